@@ -1,0 +1,75 @@
+//! Where a variable's value is.
+
+use target::{Address, Bytes, Missing, Register, Result, Space};
+
+/// How to find a variable at one pc, in any thread.
+#[derive(Debug, Clone)]
+pub enum Location {
+    Missing(Missing),
+    Constant(Vec<u8>),
+    /// The low bytes of a register.
+    Register(Register),
+    /// At `offset`, plus the value of `base`.
+    Memory {
+        space: Space,
+        base: Option<Register>,
+        offset: i64,
+    },
+    /// Parts with their sizes in bytes, lowest first.
+    Pieces(Vec<(Location, u64)>),
+    Computed(Computation),
+}
+
+/// A DWARF expression that fits no simpler [`Location`].
+#[derive(Debug, Clone)]
+pub struct Computation {}
+
+/// Where a variable is in one frame of one thread.
+#[derive(Debug, Clone)]
+pub enum Place {
+    Missing(Missing),
+    /// Known, but stored nowhere.
+    Value(Bytes),
+    Register(Register),
+    Memory(Address),
+    Pieces(Vec<(Place, u64)>),
+}
+
+/// One frame of a stopped thread.
+pub trait FrameState {
+    /// One that the frame has lost comes back as [`Missing::OptimizedOut`] bytes.
+    fn register(&self, register: Register) -> Result<Bytes>;
+
+    fn read(&self, address: Address, size: usize) -> Result<Bytes>;
+
+    /// The canonical frame address.
+    fn cfa(&self) -> Option<u64> {
+        None
+    }
+
+    /// The start of this thread's thread-local block of the object that is loaded with `bias`.
+    fn thread_local_block(&self, _bias: u64) -> Result<u64> {
+        Err(target::Error::Failed("Cannot find thread-local storage here.".into()))
+    }
+}
+
+impl Location {
+    pub fn resolve(&self, frame: &dyn FrameState) -> Result<Place> {
+        Ok(match self {
+            Self::Missing(why) => Place::Missing(*why),
+            Self::Constant(data) => Place::Value(Bytes::known(data.clone())),
+            Self::Register(register) => Place::Register(*register),
+            Self::Memory { space, base, offset } => {
+                let base = match base {
+                    Some(register) => frame.register(*register)?.to_u64(),
+                    None => Ok(0),
+                };
+                base.map_or_else(Place::Missing, |base| Place::Memory(Address::new(*space, base).plus(*offset)))
+            }
+            Self::Pieces(pieces) => Place::Pieces(
+                pieces.iter().map(|(piece, size)| Ok((piece.resolve(frame)?, *size))).collect::<Result<_>>()?,
+            ),
+            Self::Computed(_) => todo!(),
+        })
+    }
+}

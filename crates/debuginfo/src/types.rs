@@ -1,0 +1,171 @@
+//! C and C++ types. A type's parts are decoded when they are first asked for, which is what lets types refer to themselves.
+
+use std::sync::{Arc, LazyLock};
+use target::Space;
+
+type Decoder = Box<dyn FnOnce() -> TypeKind + Send>;
+
+#[derive(Clone)]
+pub struct Type(Arc<LazyLock<TypeKind, Decoder>>);
+
+impl Type {
+    pub fn new(kind: TypeKind) -> Self {
+        Self::lazy(move || kind)
+    }
+
+    pub fn lazy(decode: impl FnOnce() -> TypeKind + Send + 'static) -> Self {
+        Self(Arc::new(LazyLock::new(Box::new(decode))))
+    }
+
+    pub fn base(name: &str, size: u64, encoding: Encoding) -> Self {
+        Self::new(TypeKind::Base { name: name.into(), size, encoding })
+    }
+
+    pub fn pointer(&self) -> Self {
+        Self::new(TypeKind::Pointer(self.clone()))
+    }
+
+    pub fn array(&self, count: Option<u64>) -> Self {
+        Self::new(TypeKind::Array { element: self.clone(), count })
+    }
+
+    pub fn kind(&self) -> &TypeKind {
+        &self.0
+    }
+
+    /// The type under its typedefs and qualifiers.
+    pub fn plain(&self) -> &TypeKind {
+        let mut ty = self;
+        for _ in 0..MAX_TYPE_DEPTH {
+            match ty.kind() {
+                TypeKind::Typedef { target, .. } | TypeKind::Qualified(_, target) => ty = target,
+                kind => return kind,
+            }
+        }
+        &TypeKind::Void
+    }
+
+    /// In bytes. `None` for void, functions and incomplete types.
+    pub fn size(&self) -> Option<u64> {
+        let (mut ty, mut count) = (self, 1u64);
+        for _ in 0..MAX_TYPE_DEPTH {
+            let size = match ty.plain() {
+                TypeKind::Array { element, count: length } => {
+                    (ty, count) = (element, count.checked_mul((*length)?)?);
+                    continue;
+                }
+                TypeKind::Base { size, .. } | TypeKind::MemberPointer { size, .. } => *size,
+                TypeKind::Enum(enumeration) => enumeration.size,
+                TypeKind::Record(record) => record.size?,
+                TypeKind::Pointer(_) | TypeKind::Reference { .. } => 8,
+                _ => return None,
+            };
+            return size.checked_mul(count);
+        }
+        None
+    }
+}
+
+/// Damaged debug information can make a type contain itself.
+pub const MAX_TYPE_DEPTH: usize = 128;
+
+impl std::fmt::Debug for Type {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Type")
+    }
+}
+
+/// Names are qualified, with their template arguments: `std::vector<int, std::allocator<int> >`.
+#[derive(Debug, Clone)]
+pub enum TypeKind {
+    Void,
+    Base { name: String, size: u64, encoding: Encoding },
+    Pointer(Type),
+    Reference { target: Type, is_rvalue: bool },
+    MemberPointer { class: Type, target: Type, size: u64 },
+    Array { element: Type, count: Option<u64> },
+    Record(Record),
+    Enum(Enum),
+    Function { result: Type, parameters: Vec<Type>, is_variadic: bool },
+    Typedef { name: String, target: Type },
+    Qualified(Qualifier, Type),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    Bool,
+    Signed,
+    Unsigned,
+    SignedChar,
+    UnsignedChar,
+    /// IEEE 754 of 2, 4 or 8 bytes. At 16 bytes it is x87's format if it is called `long double`.
+    Float,
+    Bfloat16,
+    Complex,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Qualifier {
+    Const,
+    Volatile,
+    Restrict,
+    Atomic,
+    /// `@shared` and its kin: a pointer to this type holds an offset in that space.
+    Space(Space),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RecordKind {
+    Struct,
+    Class,
+    Union,
+}
+
+#[derive(Debug, Clone)]
+pub struct Record {
+    pub kind: RecordKind,
+    pub name: Option<String>,
+    /// `None` if the image only declares it.
+    pub size: Option<u64>,
+    pub bases: Vec<BaseClass>,
+    pub members: Vec<Member>,
+    /// A static member's value is the variable `Name::member`.
+    pub static_members: Vec<(String, Type)>,
+    /// Each has a function type, without `this`.
+    pub methods: Vec<(String, Type)>,
+    pub template_types: Vec<Type>,
+}
+
+#[derive(Debug, Clone)]
+pub struct BaseClass {
+    pub ty: Type,
+    pub offset: BaseOffset,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum BaseOffset {
+    Fixed(u64),
+    /// The offset is stored this many bytes before where the object's vtable pointer points.
+    Virtual(u64),
+}
+
+#[derive(Debug, Clone)]
+pub struct Member {
+    /// `None` for an anonymous struct or union.
+    pub name: Option<String>,
+    pub ty: Type,
+    /// From the least significant bit of the record's first byte.
+    pub bit_offset: u64,
+    /// Only for a bit field.
+    pub bit_size: Option<u32>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Enum {
+    pub name: Option<String>,
+    pub size: u64,
+    pub is_signed: bool,
+    pub is_scoped: bool,
+    /// Unqualified names.
+    pub enumerators: Vec<(String, i64)>,
+}

@@ -1,0 +1,1 @@
+//! Breakpoints, stepping, focus and frames, for every back end.

@@ -1,0 +1,1 @@
+//! NVIDIA hardware and its core files as a device.

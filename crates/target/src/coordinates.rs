@@ -1,0 +1,77 @@
+//! Where a device thread is: logically in its grid, and physically on the chip.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+pub const WARP_SIZE: usize = 32;
+
+/// Bit `n` stands for lane `n`.
+pub type LaneMask = u32;
+
+/// The lanes in `mask`, lowest first.
+pub fn lanes_of(mask: LaneMask) -> impl Iterator<Item = u8> {
+    let mut rest = mask;
+    std::iter::from_fn(move || {
+        let lane = (rest != 0).then(|| rest.trailing_zeros() as u8);
+        rest &= rest.wrapping_sub(1);
+        lane
+    })
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default, Serialize, Deserialize)]
+pub struct Dim3 {
+    pub x: u32,
+    pub y: u32,
+    pub z: u32,
+}
+
+impl Dim3 {
+    pub const fn new(x: u32, y: u32, z: u32) -> Self {
+        Self { x, y, z }
+    }
+
+    /// How many positions an extent of this size has.
+    pub fn count(self) -> u64 {
+        (u64::from(self.x) * u64::from(self.y)).saturating_mul(self.z.into())
+    }
+
+    pub fn contains(self, position: Self) -> bool {
+        position.x < self.x && position.y < self.y && position.z < self.z
+    }
+
+    /// The number of `position` in an extent of this size, with x running fastest.
+    pub fn index_of(self, position: Self) -> u64 {
+        let row = u64::from(position.z) * u64::from(self.y) + u64::from(position.y);
+        row * u64::from(self.x) + u64::from(position.x)
+    }
+
+    /// The inverse of [`Self::index_of`].
+    pub fn position_of(self, index: u64) -> Self {
+        let (width, height) = (u64::from(self.x.max(1)), u64::from(self.y.max(1)));
+        let row = index / width;
+        Self::new((index % width) as u32, (row % height) as u32, (row / height) as u32)
+    }
+}
+
+impl fmt::Display for Dim3 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({},{},{})", self.x, self.y, self.z)
+    }
+}
+
+/// Counts the launches on one device from 1.
+pub type GridId = u64;
+
+/// A warp's slot on the chip, which it keeps while it lives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WarpId {
+    pub device: u32,
+    pub sm: u32,
+    pub warp: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LaneId {
+    pub warp: WarpId,
+    pub lane: u8,
+}

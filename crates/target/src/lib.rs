@@ -1,0 +1,26 @@
+//! The traits and plain types where back ends meet the engine.
+
+mod coordinates;
+mod device;
+mod memory;
+mod predicate;
+mod process;
+mod register;
+
+pub use coordinates::*;
+pub use device::*;
+pub use memory::*;
+pub use predicate::*;
+pub use process::*;
+pub use register::*;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
+pub enum Error {
+    #[error("Cannot access memory at address {0:#x}")]
+    Inaccessible(u64),
+    /// A whole sentence for the user, with the way out if there is one.
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

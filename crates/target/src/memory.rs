@@ -1,0 +1,139 @@
+//! Addresses, and bytes that may be partly unknown.
+
+use crate::Result;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Space {
+    Host,
+    /// What a plain device pointer holds: global memory, with windows onto the spaces below.
+    Generic,
+    Global,
+    Shared,
+    Local,
+    Constant,
+    /// A kernel's parameters.
+    Parameter,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Address {
+    pub space: Space,
+    pub offset: u64,
+}
+
+impl Address {
+    pub const fn new(space: Space, offset: u64) -> Self {
+        Self { space, offset }
+    }
+
+    pub const fn plus(self, bytes: i64) -> Self {
+        Self::new(self.space, self.offset.wrapping_add_signed(bytes))
+    }
+}
+
+/// Why a value cannot be shown.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Missing {
+    OptimizedOut,
+    NotYetAssigned,
+    NotInCore,
+}
+
+impl std::fmt::Display for Missing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::OptimizedOut => "<optimized out>",
+            Self::NotYetAssigned => "<not yet assigned>",
+            Self::NotInCore => "<not in core file>",
+        })
+    }
+}
+
+/// Bytes read from the program. Those in `gaps` mean nothing and must never be shown.
+#[derive(Debug, Clone, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct Bytes {
+    pub data: Vec<u8>,
+    /// In order, and not overlapping.
+    pub gaps: Vec<(Range<usize>, Missing)>,
+}
+
+impl Bytes {
+    pub fn known(data: impl Into<Vec<u8>>) -> Self {
+        Self { data: data.into(), gaps: Vec::new() }
+    }
+
+    pub fn missing(size: usize, why: Missing) -> Self {
+        Self { data: vec![0; size], gaps: vec![(0..size, why)] }
+    }
+
+    /// Why some byte in `range` is unknown.
+    pub fn gap_in(&self, range: Range<usize>) -> Option<Missing> {
+        let first = self.gaps.partition_point(|(gap, _)| gap.end <= range.start);
+        let (gap, why) = self.gaps.get(first)?;
+        (gap.start < range.end).then_some(*why)
+    }
+
+    /// The part in `range`. What lies past the end is optimized out.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let end = range.end.min(self.data.len());
+        let start = range.start.min(end);
+        let first = self.gaps.partition_point(|(gap, _)| gap.end <= start);
+        let gaps = self.gaps[first..]
+            .iter()
+            .take_while(|(gap, _)| gap.start < end)
+            .map(|(gap, why)| (gap.start.max(start) - start..gap.end.min(end) - start, *why));
+        let mut part = Self { data: self.data[start..end].to_vec(), gaps: gaps.collect() };
+        if part.data.len() < range.len() {
+            part.append(Self::missing(range.len() - part.data.len(), Missing::OptimizedOut));
+        }
+        part
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        let base = self.data.len();
+        self.gaps.extend(other.gaps.into_iter().map(|(gap, why)| (base + gap.start..base + gap.end, why)));
+        self.data.append(&mut other.data);
+    }
+
+    /// The first eight bytes as a little-endian number.
+    pub fn to_u64(&self) -> Result<u64, Missing> {
+        let size = self.data.len().min(8);
+        let mut word = [0; 8];
+        word[..size].copy_from_slice(&self.data[..size]);
+        self.gap_in(0..size).map_or(Ok(u64::from_le_bytes(word)), Err)
+    }
+}
+
+/// The memory of a host process.
+pub trait Memory {
+    /// Fills all of `buffer` or fails.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()>;
+
+    fn write(&self, address: u64, data: &[u8]) -> Result<()>;
+
+    fn read_u64(&self, address: u64) -> Result<u64> {
+        let mut word = [0; 8];
+        self.read(address, &mut word)?;
+        Ok(u64::from_le_bytes(word))
+    }
+
+    /// The bytes up to a NUL, but no more than `limit`.
+    fn read_c_string(&self, address: u64, limit: usize) -> Result<Vec<u8>> {
+        const PAGE: u64 = 4096;
+        let mut text = Vec::new();
+        while text.len() < limit {
+            let start = text.len();
+            let at = address.wrapping_add(start as u64);
+            // The page after the NUL may be unmapped.
+            text.resize(limit.min(start + (PAGE - at % PAGE) as usize), 0);
+            self.read(at, &mut text[start..])?;
+            if let Some(length) = text[start..].iter().position(|&byte| byte == 0) {
+                text.truncate(start + length);
+                break;
+            }
+        }
+        Ok(text)
+    }
+}

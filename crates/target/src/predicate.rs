@@ -1,0 +1,219 @@
+//! A breakpoint's condition in a form that a device can evaluate for a whole warp.
+
+use crate::{LaneMask, Register, Space, WARP_SIZE, lanes_of};
+use serde::{Deserialize, Serialize};
+
+/// Operations on a stack of 64-bit words. The thread stops unless they leave zero.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Predicate(pub Vec<Op>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Op {
+    Constant(u64),
+    /// Pushes a register of the innermost frame, zero-extended.
+    Register(Register),
+    /// Replaces an address with the `size` bytes there, zero-extended.
+    Load {
+        space: Space,
+        size: u8,
+    },
+    /// Keeps the low `bits` bits and extends them.
+    Truncate {
+        bits: u8,
+        signed: bool,
+    },
+    Convert {
+        from: Number,
+        to: Number,
+    },
+    /// Pops the right operand, then the left.
+    Binary(Operator, Number),
+    /// `&&` on two integers. A false left operand hides an unknown right one.
+    And,
+    /// `||` on two integers. A true left operand hides an unknown right one.
+    Or,
+}
+
+/// How an operation reads a word. A float is its bits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Number {
+    Signed,
+    Unsigned,
+    F32,
+    F64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    ShiftLeft,
+    ShiftRight,
+    BitAnd,
+    BitOr,
+    BitXor,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+/// One word for each lane of a warp.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct LaneWords {
+    pub words: [u64; WARP_SIZE],
+    /// The lanes whose word means something.
+    pub known: LaneMask,
+}
+
+impl LaneWords {
+    pub fn splat(word: u64) -> Self {
+        Self { words: [word; WARP_SIZE], known: !0 }
+    }
+
+    /// Asks for each of `lanes`.
+    pub fn from_fn(lanes: LaneMask, mut word: impl FnMut(u8) -> Option<u64>) -> Self {
+        let mut all = Self::default();
+        for lane in lanes_of(lanes) {
+            if let Some(word) = word(lane) {
+                all.words[usize::from(lane)] = word;
+                all.known |= 1 << lane;
+            }
+        }
+        all
+    }
+
+    fn nonzero(&self) -> LaneMask {
+        self.words.iter().enumerate().fold(0, |mask, (lane, &word)| mask | LaneMask::from(word != 0) << lane)
+    }
+}
+
+/// The warp that a [`Predicate`] is evaluated for.
+pub trait WarpReader {
+    fn register(&mut self, register: Register, lanes: LaneMask) -> LaneWords;
+
+    fn load(&mut self, lane: u8, space: Space, address: u64, size: u8) -> Option<u64>;
+}
+
+impl Predicate {
+    /// Those of `lanes` in which the condition is true or cannot be evaluated. The engine has the last word on them.
+    pub fn candidates(&self, warp: &mut dyn WarpReader, lanes: LaneMask) -> LaneMask {
+        self.evaluate(warp, lanes).map_or(lanes, |result| lanes & (result.nonzero() | !result.known))
+    }
+
+    fn evaluate(&self, warp: &mut dyn WarpReader, lanes: LaneMask) -> Option<LaneWords> {
+        let mut stack: Vec<LaneWords> = Vec::with_capacity(4);
+        for &op in &self.0 {
+            match op {
+                Op::Constant(word) => stack.push(LaneWords::splat(word)),
+                Op::Register(register) => stack.push(warp.register(register, lanes)),
+                Op::Load { space, size } => {
+                    let top = stack.last_mut()?;
+                    *top = LaneWords::from_fn(lanes & top.known, |lane| {
+                        warp.load(lane, space, top.words[usize::from(lane)], size)
+                    });
+                }
+                Op::Truncate { bits, signed } => {
+                    let spare = 64 - u32::from(bits.clamp(1, 64));
+                    for word in &mut stack.last_mut()?.words {
+                        let high = *word << spare;
+                        *word = if signed { (high as i64 >> spare) as u64 } else { high >> spare };
+                    }
+                }
+                Op::Convert { from, to } => {
+                    stack.last_mut()?.words.iter_mut().for_each(|word| *word = convert(*word, from, to));
+                }
+                Op::Binary(operator, number) => {
+                    let (right, left) = (stack.pop()?, stack.last_mut()?);
+                    *left = LaneWords::from_fn(lanes & left.known & right.known, |lane| {
+                        operator.apply(number, left.words[usize::from(lane)], right.words[usize::from(lane)])
+                    });
+                }
+                Op::And | Op::Or => {
+                    let (right, left) = (stack.pop()?, stack.last_mut()?);
+                    let (a, b) = (left.nonzero(), right.nonzero());
+                    let (decided, truth) = if op == Op::And { (!a, a & b) } else { (a, a | b) };
+                    left.known &= decided | right.known;
+                    left.words = std::array::from_fn(|lane| u64::from(truth >> lane & 1));
+                }
+            }
+        }
+        stack.pop()
+    }
+}
+
+fn convert(word: u64, from: Number, to: Number) -> u64 {
+    macro_rules! cast {
+        ($value:expr) => {
+            match to {
+                Number::Signed => $value as i64 as u64,
+                Number::Unsigned => $value as u64,
+                Number::F32 => ($value as f32).to_bits().into(),
+                Number::F64 => ($value as f64).to_bits(),
+            }
+        };
+    }
+    match from {
+        Number::Signed => cast!(word as i64),
+        Number::Unsigned => cast!(word),
+        Number::F32 => cast!(f32::from_bits(word as u32)),
+        Number::F64 => cast!(f64::from_bits(word)),
+    }
+}
+
+impl Operator {
+    /// `None` where C gives no result, as for a division by zero.
+    pub fn apply(self, number: Number, left: u64, right: u64) -> Option<u64> {
+        macro_rules! integer {
+            ($a:expr, $b:expr) => {
+                match self {
+                    Self::Add => $a.wrapping_add($b) as u64,
+                    Self::Subtract => $a.wrapping_sub($b) as u64,
+                    Self::Multiply => $a.wrapping_mul($b) as u64,
+                    Self::Divide => $a.checked_div($b)? as u64,
+                    Self::Remainder => $a.checked_rem($b)? as u64,
+                    Self::ShiftLeft => $a.checked_shl(right.try_into().ok()?)? as u64,
+                    Self::ShiftRight => $a.checked_shr(right.try_into().ok()?)? as u64,
+                    Self::BitAnd => left & right,
+                    Self::BitOr => left | right,
+                    Self::BitXor => left ^ right,
+                    _ => self.compare($a, $b)?,
+                }
+            };
+        }
+        macro_rules! float {
+            ($a:expr, $b:expr) => {
+                match self {
+                    Self::Add => ($a + $b).to_bits().into(),
+                    Self::Subtract => ($a - $b).to_bits().into(),
+                    Self::Multiply => ($a * $b).to_bits().into(),
+                    Self::Divide => ($a / $b).to_bits().into(),
+                    _ => self.compare($a, $b)?,
+                }
+            };
+        }
+        Some(match number {
+            Number::Signed => integer!((left as i64), (right as i64)),
+            Number::Unsigned => integer!(left, right),
+            Number::F32 => float!(f32::from_bits(left as u32), f32::from_bits(right as u32)),
+            Number::F64 => float!(f64::from_bits(left), f64::from_bits(right)),
+        })
+    }
+
+    fn compare<T: PartialOrd>(self, left: T, right: T) -> Option<u64> {
+        Some(u64::from(match self {
+            Self::Equal => left == right,
+            Self::NotEqual => left != right,
+            Self::Less => left < right,
+            Self::LessOrEqual => left <= right,
+            Self::Greater => left > right,
+            Self::GreaterOrEqual => left >= right,
+            _ => return None,
+        }))
+    }
+}
