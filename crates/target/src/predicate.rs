@@ -198,7 +198,7 @@ impl Operator {
             };
         }
         Some(match number {
-            Number::Signed => integer!((left as i64), (right as i64)),
+            Number::Signed => integer!(left as i64, right as i64),
             Number::Unsigned => integer!(left, right),
             Number::F32 => float!(f32::from_bits(left as u32), f32::from_bits(right as u32)),
             Number::F64 => float!(f64::from_bits(left), f64::from_bits(right)),
