@@ -1,11 +1,23 @@
 //! The containers in which nvcc embeds device code.
 
 use std::borrow::Cow;
+use std::io::Read;
+
+use crate::limits::{MAX_CONTAINER_SIZE, MAX_INPUT_SIZE};
 
 /// Starts the 24-byte wrapper that a program passes to `__cudaRegisterFatBinary`.
 pub const WRAPPER_MAGIC: u32 = 0x4662_43b1;
 pub const CONTAINER_MAGIC: u32 = 0xba55_ed50;
 pub const CONTAINER_HEADER_SIZE: usize = 16;
+
+const ENTRY_HEADER_SIZE: usize = 64;
+const FLAG_DEBUG: u64 = 0x2;
+const FLAG_LZ4: u64 = 0x2000;
+const FLAG_ZSTD: u64 = 0x8000;
+const FLAG_ARCHITECTURE_SPECIFIC: u64 = 0x10_0000;
+const FLAG_FAMILY_SPECIFIC: u64 = 0x20_0000;
+/// No LZ4 block grows more than this.
+const MAX_LZ4_RATIO: usize = 255;
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("damaged fatbin: {0}")]
@@ -30,12 +42,86 @@ pub struct Entry<'a> {
     pub is_debug: bool,
     pub source_name: Option<&'a str>,
     stored: &'a [u8],
+    flags: u64,
+    expanded_size: usize,
+}
+
+/// The little-endian number of `SIZE` bytes at `offset` in a header whose length has been checked.
+fn field<const SIZE: usize>(header: &[u8], offset: usize) -> usize {
+    header[offset..offset + SIZE].iter().rfold(0, |value, &byte| value << 8 | usize::from(byte))
+}
+
+fn cut_short(what: &str, needed: usize, present: usize) -> Error {
+    Error(format!("{what} needs {needed} bytes but only {present} are there; the file is truncated or corrupt"))
 }
 
 impl<'a> Entry<'a> {
-    /// The PTX text or the cubin, decompressed.
+    /// Reads the entry at the start of `bytes`, and returns what follows it too.
+    fn parse(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Error> {
+        if bytes.len() < ENTRY_HEADER_SIZE {
+            return Err(cut_short("an entry's header", ENTRY_HEADER_SIZE, bytes.len()));
+        }
+        let header_size = field::<4>(bytes, 4);
+        if header_size < ENTRY_HEADER_SIZE {
+            return Err(Error(format!("an entry's header claims only {header_size} bytes")));
+        }
+        let size = header_size.saturating_add(field::<8>(bytes, 8));
+        let (entry, rest) = bytes.split_at_checked(size).ok_or_else(|| cut_short("an entry", size, bytes.len()))?;
+
+        let flags = field::<8>(entry, 40) as u64;
+        let mut stored = &entry[header_size..];
+        if flags & (FLAG_LZ4 | FLAG_ZSTD) != 0 {
+            let size = field::<4>(entry, 16);
+            stored = stored.get(..size).ok_or_else(|| cut_short("a compressed entry", size, stored.len()))?;
+        }
+        let name = entry.get(field::<4>(entry, 32)..).and_then(|name| name.get(..field::<4>(entry, 36)));
+        let name = name.and_then(|name| str::from_utf8(name).ok()).map(|name| name.trim_end_matches('\0'));
+        let entry = Self {
+            kind: match field::<2>(entry, 0) {
+                1 => Kind::Ptx,
+                2 => Kind::Cubin,
+                _ => Kind::Other,
+            },
+            architecture: field::<4>(entry, 28) as u32,
+            is_specific: flags & (FLAG_ARCHITECTURE_SPECIFIC | FLAG_FAMILY_SPECIFIC) != 0,
+            is_debug: flags & FLAG_DEBUG != 0,
+            source_name: name.filter(|name| !name.is_empty()),
+            stored,
+            flags,
+            expanded_size: field::<8>(entry, 56),
+        };
+        Ok((entry, rest))
+    }
+
+    /// The PTX text or the cubin, decompressed. PTX ends in at least one NUL.
     pub fn payload(&self) -> Result<Cow<'a, [u8]>, Error> {
-        todo!("{:?}", self.stored)
+        if self.flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
+            return Ok(Cow::Borrowed(self.stored));
+        }
+        let size = self.expanded_size;
+        if size > MAX_INPUT_SIZE {
+            return Err(Error(format!("an entry expands to {size} bytes, over the limit of {MAX_INPUT_SIZE}")));
+        }
+        let expanded = if self.flags & FLAG_ZSTD != 0 { self.expand_zstd() } else { self.expand_lz4() };
+        match expanded {
+            Ok(bytes) if bytes.len() == size => Ok(Cow::Owned(bytes)),
+            Ok(_) => Err(Error(format!("an entry does not expand to the {size} bytes that its header gives"))),
+            Err(cause) => Err(Error(format!("an entry cannot be decompressed: {cause}"))),
+        }
+    }
+
+    fn expand_zstd(&self) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+        let mut bytes = Vec::new();
+        let decoder = ruzstd::decoding::StreamingDecoder::new(self.stored)?;
+        decoder.take(self.expanded_size as u64 + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn expand_lz4(&self) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+        let mut bytes = vec![0; self.expanded_size.min(self.stored.len() * MAX_LZ4_RATIO)];
+        let size = lz4_flex::block::decompress_into(self.stored, &mut bytes).map_err(|cause| cause.to_string())?;
+        bytes.truncate(size);
+        Ok(bytes)
     }
 }
 
@@ -47,22 +133,50 @@ pub struct Container<'a> {
 
 impl<'a> Container<'a> {
     /// The size of the whole container that starts with `header`.
-    pub fn size(_header: &[u8; CONTAINER_HEADER_SIZE]) -> Result<usize, Error> {
-        todo!()
+    pub fn size(header: &[u8; CONTAINER_HEADER_SIZE]) -> Result<usize, Error> {
+        let magic = field::<4>(header, 0) as u32;
+        if magic != CONTAINER_MAGIC {
+            return Err(Error(format!("it starts with {magic:#x} in place of {CONTAINER_MAGIC:#x}")));
+        }
+        let size = field::<2>(header, 6).checked_add(field::<8>(header, 8));
+        let size = size.filter(|&size| field::<2>(header, 6) >= CONTAINER_HEADER_SIZE && size <= MAX_CONTAINER_SIZE);
+        size.ok_or_else(|| Error("its header gives an impossible size".into()))
     }
 
     /// Reads the container at the start of `bytes`.
-    pub fn parse(_bytes: &'a [u8]) -> Result<Self, Error> {
-        todo!()
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
+        Self::split(bytes).map(|(container, _)| container)
+    }
+
+    fn split(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Error> {
+        let header = bytes.first_chunk().ok_or_else(|| cut_short("its header", CONTAINER_HEADER_SIZE, bytes.len()))?;
+        let size = Self::size(header)?;
+        let (own, rest) = bytes.split_at_checked(size).ok_or_else(|| cut_short("it", size, bytes.len()))?;
+        let mut unread = &own[field::<2>(header, 6)..];
+        let mut entries = Vec::new();
+        while !unread.is_empty() {
+            let entry;
+            (entry, unread) = Entry::parse(unread)?;
+            entries.push(entry);
+        }
+        Ok((Self { entries }, rest))
     }
 
     /// The PTX that the emulator runs: the generic text for the lowest architecture.
     pub fn best_ptx(&self) -> Option<&Entry<'a>> {
-        todo!()
+        let texts = self.entries.iter().filter(|entry| entry.kind == Kind::Ptx);
+        texts.min_by_key(|entry| (entry.is_specific, entry.architecture))
     }
 }
 
 /// The containers of a `.nv_fatbin` or `__nv_relfatbin` section, in order. An error ends the list.
-pub fn containers(_section: &[u8]) -> Vec<Result<Container<'_>, Error>> {
-    todo!()
+pub fn containers(mut section: &[u8]) -> Vec<Result<Container<'_>, Error>> {
+    let mut containers = Vec::new();
+    // The linker pads between containers with zeros.
+    while let Some(start) = section.iter().position(|&byte| byte != 0) {
+        let split = Container::split(&section[start..]);
+        section = split.as_ref().map_or(&[], |&(_, rest)| rest);
+        containers.push(split.map(|(container, _)| container));
+    }
+    containers
 }

@@ -25,14 +25,17 @@ pub struct Module {
     pub architecture: u32,
     /// The target says `debug`.
     pub is_debug: bool,
+    /// In order of [`Function::code_offset`]: the definitions as they stand in the text, then those with no body.
     /// A declaration and its later definition are one item.
     pub functions: Vec<Function>,
+    /// Each `.alias`, with its target.
+    pub aliases: Vec<(String, FunctionIndex)>,
     /// Every variable and parameter outside `.reg`, those declared in functions too.
     pub variables: Vec<Variable>,
     /// The `.file` directives.
     pub files: Vec<(u32, String)>,
     pub sections: Vec<Section>,
-    /// The extent of the code offsets.
+    /// The extent of the code offsets. No function is at offset 0.
     pub code_size: u64,
 }
 
@@ -222,6 +225,7 @@ pub enum Symbol {
 }
 
 /// A `.section .debug_*` block. References to sections and their labels are already offsets in `data.bytes`.
+/// A name that the module does not declare leaves bytes of all ones.
 #[derive(Debug, Clone)]
 pub struct Section {
     pub name: String,
@@ -275,7 +279,7 @@ pub enum Operand {
     Not(RegisterIndex),
     /// `-%r`, in video instructions.
     Negated(RegisterIndex),
-    /// `%r.b0`, `%r.h1` and their kin, in video instructions: the selector without its dot.
+    /// `%r.b0`, `%r.h1` and their kin, in video instructions: the selector without its dot. `-%r.b0` has `-b0`.
     Selected(RegisterIndex, Arc<str>),
     /// A special register with its component: `%tid.x`.
     Special(Arc<str>),

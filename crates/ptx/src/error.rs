@@ -1,0 +1,58 @@
+//! Syntax errors, and how they are shown.
+
+/// Why a text is not PTX, and where.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{file}:{line}:{column}: {message}\n{excerpt}")]
+pub struct SyntaxError {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+    pub message: String,
+    /// The offending line with a mark under the fault.
+    pub excerpt: String,
+}
+
+/// How many characters an excerpt shows on each side of the fault, and a message of one name.
+const SHOWN_CHARACTERS: usize = 80;
+
+/// A syntax error before its line has been worked out. It is boxed to keep the parser's results small.
+#[derive(Debug)]
+pub(crate) struct Fault(Box<(u32, String)>);
+
+pub(crate) type Result<T> = std::result::Result<T, Fault>;
+
+impl Fault {
+    #[cold]
+    pub fn new(offset: u32, message: impl Into<String>) -> Self {
+        Self(Box::new((offset, message.into())))
+    }
+
+    pub fn locate(self, text: &str, file: String) -> SyntaxError {
+        let (offset, message) = *self.0;
+        let (before, after) = text.split_at(text.floor_char_boundary(offset as usize));
+        let line = before.matches('\n').count() as u32 + 1;
+        let before = before.rsplit('\n').next().unwrap_or_default();
+        let column = before.chars().count();
+
+        let before = printable(before.chars().skip(column.saturating_sub(SHOWN_CHARACTERS)));
+        let after = printable(after.lines().next().unwrap_or_default().chars().take(SHOWN_CHARACTERS));
+        let indent = " ".repeat(before.chars().count());
+        let excerpt = format!("{line:>5} | {before}{after}\n{:>5} | {indent}^", "");
+        SyntaxError { file, line, column: column as u32 + 1, message, excerpt }
+    }
+}
+
+/// A piece of the text, fit for a message.
+pub(crate) fn quote(text: &str) -> String {
+    let rest = if text.chars().nth(SHOWN_CHARACTERS).is_some() { "..." } else { "" };
+    format!("`{}{rest}`", printable(text.chars().take(SHOWN_CHARACTERS)))
+}
+
+fn printable(characters: impl Iterator<Item = char>) -> String {
+    let replace = |character: char| match character {
+        '\t' | '\r' => ' ',
+        _ if character.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => character,
+    };
+    characters.map(replace).collect()
+}
