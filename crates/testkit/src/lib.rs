@@ -1,35 +1,85 @@
 //! The CUDA toolkit and the built example programs, for tests.
-#![allow(unused_variables)]
+//!
+//! The functions panic with the cause when they fail, which is what a test wants. Their `try_` forms return it.
 
+mod programs;
+mod toolkit;
+
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
-/// The root of the checkout.
+use anyhow::{Context, Result, ensure};
+
+pub use programs::{built, original_folder, source, try_built};
+pub use toolkit::{nvcc, toolkit, try_toolkit};
+
+/// The root of the checkout: the one around the working folder, or else the one that this was compiled in.
 pub fn root() -> PathBuf {
-    todo!()
+    let working = std::env::current_dir().unwrap_or_default();
+    let mut candidates = working.ancestors().chain(Path::new(env!("CARGO_MANIFEST_DIR")).ancestors());
+    candidates.find(|folder| folder.join("tests/programs").is_dir()).expect("run this inside a checkout").into()
 }
 
-/// The folder of the CUDA toolkit, which is fetched if none is installed.
-pub fn toolkit() -> PathBuf {
-    todo!()
-}
-
-/// nvcc, with the toolkit's include and library folders.
-pub fn nvcc() -> Command {
-    todo!()
-}
-
-/// The sources of an example program: `tests/programs/NAME`.
-pub fn source(name: &str) -> PathBuf {
-    todo!()
-}
-
-/// The folder in which `tests/programs/NAME/build.sh` has run. It is built again only when a source has changed.
-pub fn built(name: &str) -> PathBuf {
-    todo!()
-}
-
-/// The line, counted from 1, that ends in the comment `// @marker`.
+/// The line, counted from 1, that ends in the comment `// @marker`, or `# @marker` in Python.
 pub fn line_of(file: &Path, marker: &str) -> u32 {
-    todo!()
+    or_panic(try_line_of(file, marker))
+}
+
+pub fn try_line_of(file: &Path, marker: &str) -> Result<u32> {
+    let text = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let comments = [format!("// @{marker}"), format!("# @{marker}")];
+    let is_marked = |line: &str| comments.iter().any(|comment| line.trim_end().ends_with(comment));
+    let text = String::from_utf8_lossy(&text);
+    let lines: Vec<u32> = (1..).zip(text.lines()).filter(|(_, line)| is_marked(line)).map(|(line, _)| line).collect();
+    ensure!(lines.len() == 1, "{} lines of {} end in `{}`; one should", lines.len(), file.display(), comments[0]);
+    Ok(lines[0])
+}
+
+/// Where a program is on `PATH`. A name with a slash stands for itself.
+pub fn find_program(name: impl AsRef<Path>) -> Option<PathBuf> {
+    let name = name.as_ref();
+    if name.components().count() > 1 {
+        return name.is_file().then(|| name.into());
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+}
+
+/// Whether this machine has an NVIDIA GPU and its driver.
+pub fn has_gpu() -> bool {
+    Path::new("/dev/nvidiactl").exists()
+}
+
+fn or_panic<T>(result: Result<T>) -> T {
+    result.unwrap_or_else(|error| panic!("{error:#}"))
+}
+
+/// Runs a command to its end. Its output is shown only if it fails.
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"))?;
+    let text = [output.stdout, output.stderr].concat();
+    ensure!(output.status.success(), "{program} failed ({}):\n{}", output.status, String::from_utf8_lossy(&text));
+    Ok(())
+}
+
+/// The file whose presence says that a folder is complete. It holds the path at which the folder was made.
+const STAMP: &str = ".complete";
+
+/// Runs `fill` on an empty `folder` unless that has been done before, by any thread or process.
+fn fill_once(folder: &Path, fill: impl FnOnce() -> Result<()>) -> Result<()> {
+    let stamp = folder.join(STAMP);
+    if stamp.exists() {
+        return Ok(());
+    }
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let lock = File::create(folder.with_added_extension("lock"))?;
+    lock.lock()?;
+    if !stamp.exists() {
+        fs::remove_dir_all(folder)?;
+        fs::create_dir_all(folder)?;
+        fill()?;
+        fs::write(stamp, folder.as_os_str().as_encoded_bytes())?;
+    }
+    Ok(())
 }

@@ -1,0 +1,1 @@
+cuda -O3 -lineinfo "$src/stuck.cu" -o stuck
