@@ -1,0 +1,118 @@
+//! The names of signals, and catching them in our own process.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub(crate) const LAST: i32 = 64;
+
+/// From signal 1 on.
+const STANDARD: [(&str, &str); 31] = [
+    ("SIGHUP", "Hangup"),
+    ("SIGINT", "Interrupt"),
+    ("SIGQUIT", "Quit"),
+    ("SIGILL", "Illegal instruction"),
+    ("SIGTRAP", "Trace/breakpoint trap"),
+    ("SIGABRT", "Aborted"),
+    ("SIGBUS", "Bus error"),
+    ("SIGFPE", "Arithmetic exception"),
+    ("SIGKILL", "Killed"),
+    ("SIGUSR1", "User defined signal 1"),
+    ("SIGSEGV", "Segmentation fault"),
+    ("SIGUSR2", "User defined signal 2"),
+    ("SIGPIPE", "Broken pipe"),
+    ("SIGALRM", "Alarm clock"),
+    ("SIGTERM", "Terminated"),
+    ("SIGSTKFLT", "Stack fault"),
+    ("SIGCHLD", "Child status changed"),
+    ("SIGCONT", "Continued"),
+    ("SIGSTOP", "Stopped (signal)"),
+    ("SIGTSTP", "Stopped (user)"),
+    ("SIGTTIN", "Stopped (tty input)"),
+    ("SIGTTOU", "Stopped (tty output)"),
+    ("SIGURG", "Urgent I/O condition"),
+    ("SIGXCPU", "CPU time limit exceeded"),
+    ("SIGXFSZ", "File size limit exceeded"),
+    ("SIGVTALRM", "Virtual timer expired"),
+    ("SIGPROF", "Profiling timer expired"),
+    ("SIGWINCH", "Window size changed"),
+    ("SIGIO", "I/O possible"),
+    ("SIGPWR", "Power fail/restart"),
+    ("SIGSYS", "Bad system call"),
+];
+
+static CAUGHT: [AtomicBool; LAST as usize + 1] = [const { AtomicBool::new(false) }; _];
+
+fn standard(signal: i32) -> Option<(&'static str, &'static str)> {
+    STANDARD.get(usize::try_from(signal).ok()?.checked_sub(1)?).copied()
+}
+
+/// `SIGINT`, or `SIG34`.
+pub fn name(signal: i32) -> String {
+    standard(signal).map_or_else(|| format!("SIG{signal}"), |(name, _)| name.to_owned())
+}
+
+/// GDB's words for it: `Interrupt`.
+pub fn description(signal: i32) -> String {
+    standard(signal).map_or_else(|| format!("Real-time event {signal}"), |(_, words)| words.to_owned())
+}
+
+pub fn from_name(wanted: &str) -> Option<i32> {
+    (1..=LAST).find(|&signal| name(signal) == wanted)
+}
+
+/// Whether its default action is to stop the process.
+pub(crate) fn stops(signal: i32) -> bool {
+    matches!(signal, libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU)
+}
+
+/// Whether programs get it in the ordinary course of their work.
+pub(crate) fn is_routine(signal: i32) -> bool {
+    use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGIO, SIGPROF, SIGURG, SIGVTALRM, SIGWINCH};
+    standard(signal).is_none()
+        || matches!(signal, SIGALRM | SIGCHLD | SIGCONT | SIGIO | SIGPROF | SIGURG | SIGVTALRM | SIGWINCH)
+}
+
+fn flag(signal: i32) -> &'static AtomicBool {
+    CAUGHT.get(signal as usize).unwrap_or(&CAUGHT[0])
+}
+
+/// Catches `signal` in our own process from now on: it sets the returned flag and ends any
+/// [`Tracer::wait`](crate::Tracer::wait).
+pub fn catch(signal: i32) -> &'static AtomicBool {
+    extern "C" fn handle(signal: i32) {
+        flag(signal).store(true, Ordering::SeqCst);
+        crate::wake::ring_all();
+    }
+    // SAFETY: zero is a valid `sigaction`, and the handler only stores to an atomic and writes to eventfds.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = handle as extern "C" fn(i32) as usize;
+        action.sa_flags = libc::SA_RESTART;
+        libc::sigaction(signal, &action, std::ptr::null_mut());
+    }
+    mask(libc::SIG_UNBLOCK, signal);
+    flag(signal)
+}
+
+/// Blocks or unblocks a signal for this thread.
+pub(crate) fn mask(how: i32, signal: i32) {
+    // SAFETY: zero is the empty set.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_match_the_system() {
+        assert_eq!(name(libc::SIGSYS), "SIGSYS");
+        assert_eq!(from_name("SIGCHLD"), Some(libc::SIGCHLD));
+        assert_eq!(from_name("SIG34"), Some(34));
+        assert_eq!(from_name("SIG0"), None);
+        assert_eq!(description(libc::SIGSEGV), "Segmentation fault");
+    }
+}

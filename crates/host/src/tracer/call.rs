@@ -1,0 +1,294 @@
+//! Calling the program's functions.
+
+use super::{State, Stop, Thread, Tracer};
+use crate::patches::SharedSpace;
+use crate::ptrace::{self, Registers, Restart, VectorState};
+use crate::{EventKind, Run, failed, registers, signals};
+use std::time::{Duration, Instant};
+use target::{HostProcess, HostRegisters, Memory, Pid, Result, Tid};
+
+/// The bytes below the stack pointer that a function may use without moving it.
+const RED_ZONE: u64 = 128;
+const FLOAT_REGISTERS: u16 = 8;
+const DIRECTION_FLAG: u64 = 1 << 10;
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// How long a GPU back end may keep the program running: it has no user to interrupt it.
+const BACK_END_PATIENCE: Duration = Duration::from_secs(60);
+
+/// An argument of a call into the program.
+#[derive(Debug, Clone)]
+pub enum Argument {
+    Integer(u64),
+    /// The low bytes of an SSE register.
+    Float(u64),
+    /// Copied to the stack and passed by address.
+    Buffer(Vec<u8>),
+}
+
+/// The registers in which a function returns.
+#[derive(Debug, Clone, Copy)]
+pub struct Returned {
+    pub integers: [u64; 2],
+    pub floats: [u64; 2],
+}
+
+/// A call in progress, with what it took from its thread.
+pub struct Frame {
+    registers: Registers,
+    vectors: VectorState,
+    signal: Option<i32>,
+    signal_info: Option<libc::siginfo_t>,
+    reported_at: Option<u64>,
+    /// The pc and stack pointer once the function has returned.
+    exit: (u64, u64),
+    has_returned: bool,
+}
+
+impl Frame {
+    pub(super) fn note_return(&mut self, registers: &Registers) -> bool {
+        self.has_returned = (registers.rip, registers.rsp) == self.exit;
+        self.has_returned
+    }
+
+    /// The registers include those that make the kernel restart an interrupted system call.
+    pub(super) fn restore(self, tid: Tid, thread: &mut Thread) {
+        _ = ptrace::set_registers(tid, &self.registers);
+        _ = self.vectors.write(tid);
+        (thread.signal, thread.signal_info, thread.reported_at) = (self.signal, self.signal_info, self.reported_at);
+    }
+}
+
+/// Lays out a call as the System V ABI says.
+fn set_up(
+    registers: &mut Registers,
+    vectors: &mut VectorState,
+    memory: &dyn Memory,
+    return_address: u64,
+    arguments: &[Argument],
+) -> Result<()> {
+    let mut top = registers.rsp.wrapping_sub(RED_ZONE);
+    let mut integers = HostRegisters::ARGUMENTS.into_iter();
+    let mut floats = 0;
+    let mut stacked = Vec::new();
+    for argument in arguments {
+        let word = match argument {
+            Argument::Float(bits) if floats < FLOAT_REGISTERS => {
+                let register = registers::vector_bytes(HostRegisters::XMM0 + floats)?;
+                vectors.bytes[register].copy_from_slice(&u128::from(*bits).to_le_bytes());
+                floats += 1;
+                continue;
+            }
+            Argument::Float(bits) => {
+                stacked.extend(bits.to_le_bytes());
+                continue;
+            }
+            Argument::Integer(word) => *word,
+            Argument::Buffer(bytes) => {
+                top = top.wrapping_sub(bytes.len() as u64) & !15;
+                memory.write(top, bytes)?;
+                top
+            }
+        };
+        match integers.next().and_then(|number| registers::word(registers, number)) {
+            Some(register) => *register = word,
+            None => stacked.extend(word.to_le_bytes()),
+        }
+    }
+    registers.rsp = (top.wrapping_sub(stacked.len() as u64) & !15).wrapping_sub(8);
+    // A variadic function is told how many vector registers hold arguments.
+    registers.rax = floats.into();
+    registers.eflags &= !DIRECTION_FLAG;
+    registers::cancel_restart(registers);
+    memory.write(registers.rsp, &[&return_address.to_le_bytes()[..], &stacked].concat())
+}
+
+fn read_result(tid: Tid) -> Result<Returned> {
+    let all = registers::all(tid)?;
+    let float = |index| -> Result<u64> {
+        let bytes = registers::read(tid, HostRegisters::XMM0 + index)?;
+        Ok(bytes.first_chunk().map_or(0, |low| u64::from_le_bytes(*low)))
+    };
+    Ok(Returned { integers: [all.rax, all.rdx], floats: [float(0)?, float(1)?] })
+}
+
+impl Tracer {
+    /// Runs a function on a stopped thread, with the process's other threads running, and restores the thread.
+    /// Breakpoints are passed meanwhile; a signal or `interrupted` abandons the call. Routine signals, such as those
+    /// of timers and children, are delivered instead.
+    pub fn call(
+        &mut self,
+        tid: Tid,
+        function: u64,
+        arguments: &[Argument],
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<Returned> {
+        let pid = self.thread(tid)?.pid;
+        let space = self.process(pid)?.space.clone();
+        let return_address = self.process(pid)?.loader.entry;
+        self.leave_syscall(tid)?;
+        space.get().hold(return_address)?;
+        // What the thread has yet to report is true again after the call.
+        let own_events = std::mem::take(&mut self.events).into_iter();
+        let (own_events, others) = own_events.partition(|event| event.tid == tid && event.kind.is_about_position());
+        self.events = others;
+
+        let has_returned = |tracer: &Self| {
+            tracer.threads.get(&tid).is_some_and(|thread| thread.call.as_ref().is_some_and(|call| call.has_returned))
+        };
+        let is_gone = |tracer: &Self| {
+            tracer.threads.get(&tid).is_none_or(|thread| thread.call.is_none() || thread.state == State::Exiting)
+        };
+        let outcome = self
+            .enter(tid, function, return_address, arguments)
+            .and_then(|()| {
+                self.run_unattended(pid, Some(tid), &mut |tracer| {
+                    has_returned(tracer) || is_gone(tracer) || interrupted()
+                })
+            })
+            .and_then(|()| match (has_returned(self), is_gone(self)) {
+                (true, _) => read_result(tid),
+                (_, true) => Err(failed("The thread ended during the call.")),
+                _ => Err(failed("The call was interrupted and has been abandoned.")),
+            });
+
+        space.get().release(return_address);
+        self.events.retain(|event| event.tid != tid || !event.kind.is_about_position());
+        // An abandoned call may stand in a system call of its own.
+        _ = self.leave_syscall(tid);
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            if let Some(call) = thread.call.take() {
+                call.restore(tid, thread);
+            }
+            self.events.extend::<std::collections::VecDeque<_>>(own_events);
+        }
+        self.pursue_goals();
+        outcome
+    }
+
+    /// The result of a system call that has yet to return would overwrite a register.
+    fn leave_syscall(&mut self, tid: Tid) -> Result<()> {
+        let thread = self.thread(tid)?;
+        if thread.lent_to.is_some() {
+            return Err(failed(format!("Thread {tid} is waiting for its vfork child. Call from another thread.")));
+        }
+        if thread.state == State::Stopped(Stop::Syscall) {
+            // The interrupt keeps the system call from blocking, and stops the thread as soon as it returns.
+            _ = ptrace::interrupt(tid);
+            self.run_briefly(tid, Restart::Continue);
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, tid: Tid, function: u64, return_address: u64, arguments: &[Argument]) -> Result<()> {
+        let unavailable = |error| registers::unavailable(tid, &error);
+        let original = registers::all(tid)?;
+        let vectors = VectorState::whole(tid).map_err(unavailable)?;
+        let (mut registers, mut floats) = (original, VectorState::legacy(tid).map_err(unavailable)?);
+        let Some((thread, process)) = self.thread_and_process(tid) else { return Ok(()) };
+        set_up(&mut registers, &mut floats, &process.space, return_address, arguments)?;
+        registers.rip = function;
+        thread.call = Some(Box::new(Frame {
+            registers: original,
+            vectors,
+            signal: thread.signal.take(),
+            signal_info: thread.signal_info.take(),
+            reported_at: thread.reported_at.take(),
+            exit: (return_address, registers.rsp.wrapping_add(8)),
+            has_returned: false,
+        }));
+        ptrace::set_registers(tid, &registers).and_then(|()| floats.write(tid)).map_err(unavailable)
+    }
+
+    /// Runs a process, and the children that it starts meanwhile, until `is_done`, and leaves them halted with the
+    /// goals that they had. A thread that is due a signal or in the middle of a step stays where it is.
+    pub(super) fn run_unattended(
+        &mut self,
+        pid: Pid,
+        caller: Option<Tid>,
+        is_done: &mut dyn FnMut(&Self) -> bool,
+    ) -> Result<()> {
+        self.halt(|thread| thread.pid == pid);
+        let mut goals = Vec::new();
+        for (&tid, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.pid == pid) {
+            if caller == Some(tid) || thread.signal.is_none_or(signals::is_routine) && thread.goal != Some(Run::Step) {
+                goals.push((tid, thread.goal.replace(Run::Continue)));
+                thread.unattended = true;
+            }
+        }
+        let signalled = |tracer: &Self| -> Vec<(Tid, i32)> {
+            let events = tracer.events.iter().filter(|event| event.pid == pid);
+            events
+                .filter_map(
+                    |event| if let EventKind::Signal(signal) = event.kind { Some((event.tid, signal)) } else { None },
+                )
+                .collect()
+        };
+        let earlier = signalled(self);
+        let outcome = loop {
+            self.collect();
+            if let Some(&(_, signal)) = signalled(self).iter().find(|signal| !earlier.contains(signal)) {
+                let (name, description) = (signals::name(signal), signals::description(signal));
+                break Err(failed(format!(
+                    "The program received {name}, {description}, so the call has been abandoned."
+                )));
+            }
+            if is_done(self) {
+                break Ok(());
+            }
+            if !self.processes.contains_key(&pid) {
+                break Err(failed("The program ended during the call."));
+            }
+            self.pursue_goals();
+            self.bell.sleep(Some(POLL_INTERVAL));
+        };
+        self.halt(|thread| thread.unattended);
+        for (tid, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.unattended) {
+            thread.unattended = false;
+            thread.goal = goals.iter().find(|(other, _)| other == tid).and_then(|&(_, goal)| goal);
+        }
+        // The sleeps above may have taken a wake-up that was meant for `wait`.
+        self.bell.ring();
+        outcome
+    }
+
+    /// The process for a GPU back end, whose calls run on thread `tid`.
+    pub fn host_process(&mut self, tid: Tid) -> Result<impl HostProcess + '_> {
+        let pid = self.thread(tid)?.pid;
+        Ok(Borrowed { space: self.process(pid)?.space.clone(), tracer: self, pid, tid })
+    }
+}
+
+struct Borrowed<'a> {
+    tracer: &'a mut Tracer,
+    space: SharedSpace,
+    pid: Pid,
+    tid: Tid,
+}
+
+impl Memory for Borrowed<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        self.space.read(address, buffer)
+    }
+
+    fn write(&self, address: u64, data: &[u8]) -> Result<()> {
+        self.space.write(address, data)
+    }
+}
+
+impl HostProcess for Borrowed<'_> {
+    fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    fn call(&mut self, function: u64, arguments: &[u64]) -> Result<u64> {
+        let arguments: Vec<_> = arguments.iter().copied().map(Argument::Integer).collect();
+        let start = Instant::now();
+        Ok(self.tracer.call(self.tid, function, &arguments, &|| start.elapsed() > BACK_END_PATIENCE)?.integers[0])
+    }
+
+    fn run_until(&mut self, done: &mut dyn FnMut(&dyn Memory) -> bool) -> Result<()> {
+        let outcome = self.tracer.run_unattended(self.pid, None, &mut |_| done(&self.space));
+        self.tracer.pursue_goals();
+        outcome
+    }
+}

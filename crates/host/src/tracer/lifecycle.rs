@@ -1,0 +1,146 @@
+//! Taking processes on and letting them go.
+
+use super::{Process, State, Stop, Tracer};
+use crate::loader::Loader;
+use crate::patches::{AddressSpace, SharedSpace};
+use crate::ptrace::{self, Restart};
+use crate::watchpoints::Watchpoints;
+use crate::{EventKind, Launch, failed, procfs};
+use std::time::{Duration, Instant};
+use target::{Pid, Result};
+
+/// How long a vfork child gets to leave its parent's memory before it is detached regardless.
+const VFORK_PATIENCE: Duration = Duration::from_secs(5);
+
+impl Tracer {
+    /// Starts a program and leaves it stopped as after [`EventKind::Executed`], which is not reported.
+    pub fn spawn(&mut self, launch: Launch) -> Result<Pid> {
+        let pid = launch.start()?;
+        self.processes.insert(pid, Process::load(pid, false));
+        self.add_thread(pid, pid, State::Stopped(Stop::Syscall));
+        Ok(pid)
+    }
+
+    /// Leaves all its threads stopped.
+    pub fn attach(&mut self, pid: Pid) -> Result<()> {
+        let refusal = |cause: &str| failed(format!("Cannot attach to process {pid}: {cause}"));
+        match procfs::status_field(pid, "Tgid") {
+            None => return Err(refusal("there is no such process.")),
+            Some(owner) if owner != pid.to_string() => {
+                return Err(refusal(&format!("it is a thread of process {owner}.")));
+            }
+            _ if pid as u32 == std::process::id() => return Err(refusal("that is the debugger itself.")),
+            _ if self.processes.contains_key(&pid) => return Err(refusal("it is being debugged already.")),
+            _ => {}
+        }
+        // Nothing is patched until every thread is ours.
+        self.processes.insert(pid, Process::new(SharedSpace::new(AddressSpace::open(pid)), Loader::default(), true));
+        if let Err(cause) = self.seize_threads(pid) {
+            _ = self.detach(pid);
+            return Err(refusal(&cause));
+        }
+        self.events.retain(|event| event.pid != pid || event.kind.is_about_position());
+        let threads = self.threads(pid);
+        let Some(&first) = threads.first() else {
+            self.forget(pid);
+            return Err(refusal("it has ended."));
+        };
+        for tid in threads {
+            _ = ptrace::set_options(tid, ptrace::FOLLOW_ALL);
+        }
+        self.process(pid)?.space.get().restore();
+        let mut process = Process::load(first, true);
+        process.loader.refresh(first, &process.space);
+        self.processes.insert(pid, process);
+        Ok(())
+    }
+
+    /// Goes round until no thread is left that could have started another.
+    fn seize_threads(&mut self, pid: Pid) -> Result<(), String> {
+        loop {
+            let seen = self.threads_seen;
+            for tid in procfs::threads(pid) {
+                if self.threads.contains_key(&tid) {
+                    continue;
+                }
+                match ptrace::seize(tid, ptrace::WATCH_EXEC) {
+                    Ok(()) => _ = self.add_thread(pid, tid, State::Running(Restart::Continue)),
+                    Err(_) if procfs::is_dead(tid) => {}
+                    Err(error) => return Err(procfs::explain_refusal(tid, &error)),
+                }
+            }
+            if self.threads_seen == seen {
+                return Ok(());
+            }
+            self.halt(|thread| thread.pid == pid);
+        }
+    }
+
+    /// Takes every patch out and lets the process go, with the signals that it was due.
+    pub fn detach(&mut self, pid: Pid) -> Result<()> {
+        self.process(pid)?;
+        // The patches that a vfork child sees are its parent's, and must stay.
+        if self.borrows_memory(pid) {
+            let start = Instant::now();
+            _ = self.run_unattended(pid, None, &mut |tracer| {
+                !tracer.borrows_memory(pid) || start.elapsed() > VFORK_PATIENCE
+            });
+        }
+        self.halt(|thread| thread.pid == pid);
+        // Nobody else can reap a thread that exits while we trace it.
+        self.collect_while(|tracer| {
+            tracer.threads.iter().any(|(&tid, thread)| thread.pid == pid && tid != pid && !thread.is_stopped())
+        });
+        if let Some(process) = self.processes.get(&pid) {
+            process.space.get().restore();
+            let is_watched = !process.watchpoints.is_empty();
+            for (&tid, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.pid == pid) {
+                if let Some(call) = thread.call.take() {
+                    call.restore(tid, thread);
+                }
+                if is_watched {
+                    _ = Watchpoints::default().install(tid);
+                }
+                for event in self.events.iter().filter(|event| event.tid == tid) {
+                    if let EventKind::Signal(signal) = event.kind {
+                        thread.signal = Some(signal);
+                    }
+                }
+                thread.restart(tid, Restart::Detach);
+            }
+        }
+        self.forget(pid);
+        self.withdraw(|event| event.pid == pid);
+        self.pursue_goals();
+        Ok(())
+    }
+
+    fn borrows_memory(&self, pid: Pid) -> bool {
+        self.threads.values().any(|thread| thread.lent_to == Some(pid))
+    }
+
+    /// Kills the process and waits for it. No event follows.
+    pub fn kill(&mut self, pid: Pid) {
+        if self.processes.contains_key(&pid) {
+            ptrace::kill(pid);
+            self.collect_while(|tracer| tracer.processes.contains_key(&pid));
+        }
+        self.forget(pid);
+        self.events.retain(|event| event.pid != pid);
+        self.pursue_goals();
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        _ = self.stop_all();
+        // A parent goes before its vfork child, which then need not run first.
+        while let Some((&pid, process)) = self.processes.iter().min_by_key(|(pid, _)| self.borrows_memory(**pid)) {
+            if process.attached {
+                _ = self.detach(pid);
+            } else {
+                self.kill(pid);
+            }
+        }
+    }
+}
