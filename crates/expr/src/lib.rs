@@ -1,9 +1,48 @@
 //! C and C++ expressions: parsing, evaluation and printing.
-#![allow(unused_variables)]
+
+mod ast;
+mod children;
+mod compile;
+mod containers;
+mod describe;
+mod evaluate;
+mod expression;
+mod lookup;
+mod number;
+mod parse;
+mod place;
+mod print;
+mod store;
+mod type_name;
+mod types;
+mod value;
+
+pub use describe::{ptype, whatis};
+pub use expression::Expression;
+pub use parse::{split_list, unescape};
+pub use print::{PrintOptions, Style, format_value, printf};
+pub use store::Store;
+pub use type_name::type_name;
+pub use value::Value;
 
 use debuginfo::{FrameState, Type, Variable};
 use std::cell::RefCell;
-use target::{Address, Bytes, Predicate, Register, Space};
+use target::{Address, Bytes, Register, Space};
+
+/// The longest expression, in bytes.
+pub const MAX_EXPRESSION_LENGTH: usize = 1 << 16;
+
+/// How deep operators, parentheses and types may nest.
+pub const MAX_NESTING: usize = 200;
+
+/// The most bytes that are read as one value. Parts of a larger one can still be printed.
+pub const MAX_VALUE_SIZE: usize = 64 << 20;
+
+/// The longest text of one value, in bytes.
+pub const MAX_OUTPUT_SIZE: usize = 64 << 20;
+
+/// How many bases and members a walk through one type visits.
+const MAX_TYPE_PARTS: usize = 4096;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -18,6 +57,26 @@ pub enum Error {
     Target(#[from] target::Error),
     #[error("{0}")]
     Invalid(String),
+}
+
+impl Error {
+    fn invalid(message: &str) -> Self {
+        Self::Invalid(message.into())
+    }
+
+    fn too_deep() -> Self {
+        Self::Invalid(format!(
+            "The expression is nested more than {MAX_NESTING} deep; split it with convenience variables."
+        ))
+    }
+
+    fn not_a_number() -> Self {
+        Self::invalid("Argument to arithmetic operation not a number or boolean.")
+    }
+
+    fn not_modifiable() -> Self {
+        Self::invalid("Left operand of assignment is not a modifiable lvalue.")
+    }
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -57,182 +116,4 @@ pub trait Context: Names + FrameState {
     fn call(&self, function: u64, arguments: &[Value], result: &Type) -> Result<Bytes>;
 
     fn store(&self) -> &RefCell<Store>;
-}
-
-/// The value history and the convenience variables.
-#[derive(Default)]
-pub struct Store {}
-
-impl Store {
-    /// Adds a value that was [`Value::fetched`] and returns its number.
-    pub fn record(&mut self, value: Value) -> usize {
-        todo!()
-    }
-
-    /// Sets `$name`.
-    pub fn set(&mut self, name: &str, value: Value) {
-        todo!()
-    }
-
-    pub fn variables(&self) -> Vec<(String, Value)> {
-        todo!()
-    }
-}
-
-/// A typed value. One in the program is read only when its bytes are needed.
-#[derive(Debug, Clone)]
-pub struct Value {}
-
-impl Value {
-    pub fn of_variable(variable: &Variable, context: &dyn Context) -> Result<Self> {
-        todo!()
-    }
-
-    /// `pointer_space` is what the plain pointers in it point into.
-    pub fn from_bytes(ty: Type, bytes: Bytes, pointer_space: Space) -> Self {
-        todo!()
-    }
-
-    pub fn at(ty: Type, address: Address) -> Self {
-        todo!()
-    }
-
-    pub fn integer(value: i64) -> Self {
-        todo!()
-    }
-
-    pub fn ty(&self) -> &Type {
-        todo!()
-    }
-
-    pub fn address(&self) -> Option<Address> {
-        todo!()
-    }
-
-    pub fn bytes(&self, context: &dyn Context) -> Result<Bytes> {
-        todo!()
-    }
-
-    /// A copy that keeps its present contents whatever the program does next.
-    pub fn fetched(&self, context: &dyn Context) -> Result<Self> {
-        todo!()
-    }
-
-    pub fn is_true(&self, context: &dyn Context) -> Result<bool> {
-        todo!()
-    }
-
-    pub fn to_i64(&self, context: &dyn Context) -> Result<i64> {
-        todo!()
-    }
-
-    pub fn to_f64(&self, context: &dyn Context) -> Result<f64> {
-        todo!()
-    }
-
-    /// The address that `x` and `break *` mean by it: a pointer's target, an array's or function's place, or a number.
-    pub fn to_address(&self, context: &dyn Context) -> Result<Address> {
-        todo!()
-    }
-
-    /// How many members, elements or pointees it has for a tree view. Containers show their elements.
-    pub fn child_count(&self, context: &dyn Context) -> u64 {
-        todo!()
-    }
-
-    /// One of those, with its label: a member's name or `[3]`.
-    pub fn child(&self, index: u64, context: &dyn Context) -> Result<(String, Value)> {
-        todo!()
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct Expression {}
-
-impl Expression {
-    /// `names` tells types and templates from variables.
-    pub fn parse(text: &str, names: &dyn Names) -> Result<Self> {
-        todo!()
-    }
-
-    /// Finds the syntax errors that do not depend on what the names mean, for a pending breakpoint's condition.
-    pub fn check_syntax(text: &str) -> Result<()> {
-        todo!()
-    }
-
-    /// Fails with the first name that means nothing here.
-    pub fn check_names(&self, names: &dyn Names) -> Result<()> {
-        todo!()
-    }
-
-    pub fn evaluate(&self, context: &dyn Context) -> Result<Value> {
-        todo!()
-    }
-
-    /// The expression as a condition that a device can evaluate, with the same answers, if it is simple enough.
-    pub fn compile(&self, names: &dyn Names) -> Option<Predicate> {
-        todo!()
-    }
-}
-
-/// Splits `a, f(b, c), "d,e"` at its outermost commas.
-pub fn split_list(text: &str) -> Vec<&str> {
-    todo!()
-}
-
-#[derive(Debug, Clone)]
-pub struct PrintOptions {
-    /// One of GDB's format letters: x d u o t c f a s z r.
-    pub format: Option<char>,
-    pub style: Style,
-    pub pretty: bool,
-    /// `None` is unlimited.
-    pub max_elements: Option<usize>,
-    pub repeat_threshold: Option<usize>,
-}
-
-impl Default for PrintOptions {
-    fn default() -> Self {
-        Self { format: None, style: Style::Nested, pretty: false, max_elements: Some(200), repeat_threshold: Some(10) }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
-    /// As `print` does: a pointer has its type in front.
-    Print,
-    /// As `info locals` does.
-    Nested,
-    /// As the arguments in a frame's line: `...` for what is not a scalar.
-    Summary,
-}
-
-/// A value as GDB prints it, free of control codes. What cannot be read inside it becomes `<error: …>`.
-pub fn format_value(value: &Value, context: &dyn Context, options: &PrintOptions) -> Result<String> {
-    todo!()
-}
-
-/// The text of GDB's `printf`, from its arguments as typed: `"%d\n", x`.
-pub fn printf(arguments: &str, context: &dyn Context) -> Result<String> {
-    todo!()
-}
-
-/// Replaces C's backslash escapes, for `echo`.
-pub fn unescape(text: &str) -> String {
-    todo!()
-}
-
-/// The answer to `whatis`, after `type = `. `text` is an expression or a type; it has no side effects.
-pub fn whatis(text: &str, context: &dyn Context) -> Result<String> {
-    todo!()
-}
-
-/// The answer to `ptype`, after `type = `.
-pub fn ptype(text: &str, context: &dyn Context) -> Result<String> {
-    todo!()
-}
-
-/// A type as C declares it: `const float *`, `int (*)[3]`.
-pub fn type_name(ty: &Type) -> String {
-    todo!()
 }

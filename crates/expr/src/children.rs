@@ -1,0 +1,72 @@
+//! A value as a node of a tree view.
+
+use crate::containers::{Container, Shape};
+use crate::types::{self, Scalar, pointee_of, record_of};
+use crate::{Context, Error, Result, Value, type_name};
+use debuginfo::TypeKind;
+
+enum Children {
+    Elements(Container),
+    /// Of the array or the record, or the one thing that the pointer points to.
+    Parts(Value),
+}
+
+impl Value {
+    fn children(&self, context: &dyn Context) -> Result<Children> {
+        let mut value = self.referent(context)?;
+        value = value.smart_pointer(context).unwrap_or(value);
+        if pointee_of(value.ty()).is_some() {
+            let pointee = value.pointee(0, context)?;
+            let address = pointee.require_address()?;
+            if address.offset == 0 && !types::is_window(address.space) {
+                return Err(target::Error::Inaccessible(0).into());
+            }
+            if record_of(pointee.ty()).is_some() && Scalar::of(pointee.ty()).is_none() {
+                value = pointee;
+            }
+        }
+        Ok(Container::of(&value, context)?.map_or(Children::Parts(value), Children::Elements))
+    }
+
+    /// How many members, elements or pointees it has for a tree view. Containers show their elements.
+    pub fn child_count(&self, context: &dyn Context) -> u64 {
+        match self.children(context) {
+            Ok(Children::Elements(container)) if container.shape != Shape::String => container.length,
+            Ok(Children::Parts(value)) => match value.ty().plain() {
+                TypeKind::Array { count, .. } => count.unwrap_or(0),
+                TypeKind::Pointer(target) => target.size().is_some().into(),
+                TypeKind::Record(record) if Scalar::of(value.ty()).is_none() => {
+                    (record.bases.len() + record.members.len()) as u64
+                }
+                _ => 0,
+            },
+            _ => 0,
+        }
+    }
+
+    /// One of those, with its label: a member's name or `[3]`.
+    pub fn child(&self, index: u64, context: &dyn Context) -> Result<(String, Value)> {
+        let no_child = || Error::Invalid(format!("The value has no part number {index}."));
+        let value = match self.children(context)? {
+            Children::Elements(container) if index < container.length => {
+                return Ok((format!("[{index}]"), container.element(index, context)?));
+            }
+            Children::Elements(_) => return Err(no_child()),
+            Children::Parts(value) => value,
+        };
+        match value.ty().plain() {
+            TypeKind::Array { element, count: Some(count) } if index < *count => {
+                Ok((format!("[{index}]"), value.part(element, index.wrapping_mul(types::size_of(element)?))))
+            }
+            TypeKind::Pointer(_) if index == 0 => Ok(("*".into(), value.pointee(0, context)?)),
+            TypeKind::Record(record) => match record.bases.get(index as usize) {
+                Some(base) => Ok((format!("<{}>", type_name(&base.ty)), value.base(base, context)?)),
+                None => {
+                    let member = record.members.get(index as usize - record.bases.len()).ok_or_else(no_child)?;
+                    Ok((member.name.clone().unwrap_or_else(|| "<anonymous>".into()), value.field(member)))
+                }
+            },
+            _ => Err(no_child()),
+        }
+    }
+}

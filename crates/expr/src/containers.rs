@@ -1,0 +1,203 @@
+//! The layouts of the containers and smart pointers of libstdc++, libcu++ and Thrust.
+
+use crate::lookup::{self, Found};
+use crate::types::{self, pointee_of, record_of};
+use crate::{Context, Error, Result, Value};
+use debuginfo::{Type, TypeKind};
+use target::{Address, Space};
+
+/// Anything larger is taken for the remains of something else.
+const MAX_CONTAINER_BYTES: u64 = 1 << 42;
+
+/// A `std::string` this short is kept inside the object.
+const SHORT_STRING_CAPACITY: u64 = 15;
+
+/// The name of a class template without its arguments and its library's inline namespaces.
+pub fn template_name(ty: &Type) -> Option<String> {
+    let name = record_of(ty)?.name.as_deref()?;
+    let (template, _) = name.split_once('<')?;
+    // A nested class, such as `vector<int>::iterator`, is not the template.
+    let mut depth = 0usize;
+    let end = name.bytes().position(|byte| {
+        depth = depth.saturating_add_signed(isize::from(byte == b'<') - isize::from(byte == b'>'));
+        byte == b'>' && depth == 0
+    })?;
+    let scopes = template.split("::").filter(|scope| !scope.starts_with('_') && !scope.starts_with("THRUST_"));
+    (end + 1 == name.len()).then(|| scopes.collect::<Vec<_>>().join("::"))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    String,
+    Vector(&'static str),
+    /// `std::vector<bool>`
+    Bits,
+    Array,
+}
+
+/// Elements that lie one after another.
+pub struct Container {
+    pub shape: Shape,
+    pub length: u64,
+    pub capacity: u64,
+    /// The first element or, of bits, the first byte.
+    first: Value,
+}
+
+fn not_constructed() -> Error {
+    Error::invalid("The container holds garbage; it may not have been constructed yet.")
+}
+
+impl Container {
+    /// `None` for any other type, and for a layout that is not known.
+    pub fn of(value: &Value, context: &dyn Context) -> Result<Option<Self>> {
+        let Some(template) = template_name(value.ty()) else { return Ok(None) };
+        let field = |path: &[&str]| path.iter().try_fold(value.clone(), |value, name| value.data_member(name, context));
+        let container = match template.as_str() {
+            "std::vector" => match field(&["_M_impl", "_M_start", "_M_p"]) {
+                Some(start) => field(&["_M_impl"]).and_then(|fields| Self::bits(&start, &fields, context)),
+                None => field(&["_M_impl"]).and_then(|fields| Self::vector(&fields, context)),
+            },
+            "std::basic_string" => Self::string(value, context),
+            "std::array" | "cuda::std::array" => {
+                field(&["_M_elems"]).or_else(|| field(&["__elems_"])).and_then(Self::array)
+            }
+            "thrust::device_vector" => Self::thrust("thrust::device_vector", Space::Generic, value, context),
+            "thrust::host_vector" => Self::thrust("thrust::host_vector", Space::Host, value, context),
+            _ => None,
+        };
+        container.transpose()
+    }
+
+    fn checked(shape: Shape, first: Value, length: u64, capacity: u64) -> Result<Self> {
+        let size = if shape == Shape::Bits { 1 } else { types::size_of(first.ty())? };
+        let is_null = first.address().is_some_and(|address| address.offset == 0);
+        if length > capacity || capacity.saturating_mul(size) > MAX_CONTAINER_BYTES || (is_null && length > 0) {
+            return Err(not_constructed());
+        }
+        Ok(Self { shape, length, capacity, first })
+    }
+
+    fn array(elements: Value) -> Option<Result<Self>> {
+        let TypeKind::Array { element, count: Some(length) } = elements.ty().plain() else { return None };
+        Some(Ok(Self { shape: Shape::Array, length: *length, capacity: *length, first: elements.part(element, 0) }))
+    }
+
+    fn vector(fields: &Value, context: &dyn Context) -> Option<Result<Self>> {
+        let [start, finish, end] =
+            ["_M_start", "_M_finish", "_M_end_of_storage"].map(|name| fields.data_member(name, context));
+        let (start, finish, end) = (start?, finish?, end?);
+        let size = pointee_of(start.ty())?.size()?.max(1);
+        let read = || {
+            let count = |end: &Value| {
+                let bytes = distance(&start, end, context)?;
+                if bytes % size == 0 { Ok(bytes / size) } else { Err(not_constructed()) }
+            };
+            Self::checked(Shape::Vector("std::vector"), start.pointee(0, context)?, count(&finish)?, count(&end)?)
+        };
+        Some(read())
+    }
+
+    fn bits(start: &Value, fields: &Value, context: &dyn Context) -> Option<Result<Self>> {
+        let finish = fields.data_member("_M_finish", context)?;
+        let (last_word, last_bits) = (finish.data_member("_M_p", context)?, finish.data_member("_M_offset", context)?);
+        let end = fields.data_member("_M_end_of_storage", context)?;
+        let read = || {
+            let bits = |end| Ok::<_, Error>(distance(start, end, context)?.saturating_mul(8));
+            let length = bits(&last_word)?.saturating_add(last_bits.to_i64(context)? as u64);
+            Self::checked(Shape::Bits, start.pointee(0, context)?, length, bits(&end)?)
+        };
+        Some(read())
+    }
+
+    fn string(string: &Value, context: &dyn Context) -> Option<Result<Self>> {
+        let start = string.data_member("_M_dataplus", context)?.data_member("_M_p", context)?;
+        let [length, buffer, allocated] =
+            ["_M_string_length", "_M_local_buf", "_M_allocated_capacity"].map(|name| string.data_member(name, context));
+        let (length, buffer, allocated) = (length?, buffer?, allocated?);
+        let element = pointee_of(start.ty()).filter(|element| element.size() == Some(1))?;
+        let read = || {
+            let (first, length) = (start.pointee(0, context)?, length.to_i64(context)? as u64);
+            match buffer.address() {
+                // The buffer of a copy in the value history has the text as it was.
+                own if own == first.address() => {
+                    Self::checked(Shape::String, buffer.part(element, 0), length, SHORT_STRING_CAPACITY)
+                }
+                None if length <= SHORT_STRING_CAPACITY => {
+                    Self::checked(Shape::String, first, length, SHORT_STRING_CAPACITY)
+                }
+                _ => Self::checked(Shape::String, first, length, allocated.to_i64(context)? as u64),
+            }
+        };
+        Some(read())
+    }
+
+    fn thrust(name: &'static str, space: Space, vector: &Value, context: &dyn Context) -> Option<Result<Self>> {
+        let storage = vector.data_member("m_storage", context)?;
+        let (length, capacity) = (vector.data_member("m_size", context)?, storage.data_member("m_size", context)?);
+        let start = storage.data_member("m_begin", context)?.wrapped_pointer(&["m_iterator"], context)?;
+        let element = pointee_of(start.ty())?;
+        let read = || {
+            let first = Value::at(element.clone(), Address::new(space, start.to_address(context)?.offset));
+            Self::checked(Shape::Vector(name), first, length.to_i64(context)? as u64, capacity.to_i64(context)? as u64)
+        };
+        Some(read())
+    }
+
+    /// The first `count` elements as an array.
+    pub fn prefix(&self, count: u64) -> Value {
+        self.first.part(&self.first.ty().array(Some(count.min(self.length))), 0)
+    }
+
+    pub fn element(&self, index: u64, context: &dyn Context) -> Result<Value> {
+        if self.shape == Shape::Bits {
+            let byte = self.first.part(&types::character(), index / 8).to_i64(context)?;
+            return Ok(Value::boolean(byte >> (index % 8) & 1 == 1));
+        }
+        Ok(self.first.part(self.first.ty(), index.wrapping_mul(types::size_of(self.first.ty())?)))
+    }
+
+    pub fn data(&self) -> Result<Value> {
+        Ok(Value::pointer_to(self.first.ty(), self.first.require_address()?))
+    }
+}
+
+fn distance(start: &Value, end: &Value, context: &dyn Context) -> Result<u64> {
+    end.to_address(context)?.offset.checked_sub(start.to_address(context)?.offset).ok_or_else(not_constructed)
+}
+
+impl Value {
+    /// A field of the record itself or of a base, never through a pointer.
+    pub(crate) fn data_member(&self, name: &str, context: &dyn Context) -> Option<Self> {
+        let Found::Field(path) = lookup::find_member(self.ty(), name)? else { return None };
+        self.follow(&path, context).ok()
+    }
+
+    /// The plain pointer under layers of wrappers that keep it in a member called one of `names`.
+    fn wrapped_pointer(self, names: &[&str], context: &dyn Context) -> Option<Self> {
+        const MAX_WRAPPERS: usize = 8;
+        std::iter::successors(Some(self), |value| names.iter().find_map(|name| value.data_member(name, context)))
+            .take(MAX_WRAPPERS)
+            .find(|value| pointee_of(value.ty()).is_some())
+    }
+
+    /// The plain pointer in a smart one, or in an iterator of a vector.
+    pub(crate) fn smart_pointer(&self, context: &dyn Context) -> Option<Self> {
+        match template_name(self.ty())?.as_str() {
+            "std::shared_ptr" | "std::weak_ptr" => self.data_member("_M_ptr", context),
+            "thrust::device_ptr" => self.clone().wrapped_pointer(&["m_iterator"], context),
+            "std::unique_ptr" => {
+                let tuple = self.data_member("_M_t", context)?.data_member("_M_t", context)?;
+                let (path, head) = lookup::search(tuple.ty(), |record| {
+                    record
+                        .members
+                        .first()
+                        .filter(|_| record.name.as_ref().is_some_and(|n| n.starts_with("std::_Head_base<0")))
+                })?;
+                Some(tuple.follow(&path, context).ok()?.field(head))
+            }
+            _ => self.data_member("_M_current", context),
+        }
+        .filter(|pointer| pointee_of(pointer.ty()).is_some())
+    }
+}

@@ -1,0 +1,88 @@
+//! The answers to `whatis` and `ptype`.
+
+use crate::print::printable;
+use crate::type_name::{core_name, declaration, declaration_with, keyword};
+use crate::{Context, Result, evaluate, parse, type_name};
+use debuginfo::{BaseOffset, Enum, Record, Type, TypeKind};
+
+/// How deep unnamed records are spelled out inside one another.
+const MAX_UNNAMED_DEPTH: usize = 4;
+
+fn type_of_expression(text: &str, context: &dyn Context) -> Result<Type> {
+    evaluate::type_of(&parse::expression(text, Some(context))?, context, context.store())
+}
+
+/// The answer to `whatis`, after `type = `. `text` is an expression or a type; it has no side effects.
+pub fn whatis(text: &str, context: &dyn Context) -> Result<String> {
+    Ok(match parse::type_id(text, context)? {
+        Some(ty) => type_name(if let TypeKind::Typedef { target, .. } = ty.kind() { target } else { &ty }),
+        None => type_name(&type_of_expression(text, context)?),
+    })
+}
+
+/// The answer to `ptype`, after `type = `.
+pub fn ptype(text: &str, context: &dyn Context) -> Result<String> {
+    let ty = parse::type_id(text, context)?.map_or_else(|| type_of_expression(text, context), Ok)?;
+    Ok(declaration_with(&ty, "", true, &|core| definition(core, 0)))
+}
+
+fn definition(ty: &Type, depth: usize) -> String {
+    match ty.kind() {
+        TypeKind::Record(record) => record_definition(record, depth),
+        TypeKind::Enum(enumeration) => printable(&enum_definition(enumeration)),
+        _ => printable(&core_name(ty)),
+    }
+}
+
+fn enum_definition(enumeration: &Enum) -> String {
+    let mut next = 0;
+    let enumerators = enumeration.enumerators.iter().map(|(name, value)| {
+        let is_implied = std::mem::replace(&mut next, value.wrapping_add(1)) == *value;
+        if is_implied { name.clone() } else { format!("{name} = {value}") }
+    });
+    let class = if enumeration.is_scoped { "class " } else { "" };
+    let name = enumeration.name.as_ref().map(|name| format!("{name} ")).unwrap_or_default();
+    format!("enum {class}{name}{{{}}}", enumerators.collect::<Vec<_>>().join(", "))
+}
+
+fn record_definition(record: &Record, depth: usize) -> String {
+    let mut text = keyword(record.kind).to_owned();
+    text.extend(record.name.iter().map(|name| format!(" {}", printable(name))));
+    for (index, base) in record.bases.iter().enumerate() {
+        let sharing = if matches!(base.offset, BaseOffset::Virtual(_)) { "virtual " } else { "" };
+        text += &format!("{} public {sharing}{}", if index == 0 { " :" } else { "," }, type_name(&base.ty));
+    }
+    let core = |ty: &Type| match ty.kind() {
+        TypeKind::Record(Record { name: None, .. }) if depth < MAX_UNNAMED_DEPTH => definition(ty, depth + 1),
+        _ => printable(&core_name(ty)),
+    };
+    let members =
+        record.members.iter().filter(|member| !member.name.as_ref().is_some_and(|name| name.starts_with("_vptr")));
+    let mut lines: Vec<_> = (members.map(|member| {
+        let width = member.bit_size.map(|width| format!(" : {width}")).unwrap_or_default();
+        format!(
+            "{}{width};",
+            declaration_with(&member.ty, &printable(member.name.as_deref().unwrap_or("")), false, &core)
+        )
+    }))
+    .chain(record.static_members.iter().map(|(name, ty)| format!("static {};", declaration(ty, name))))
+    .collect();
+    if !lines.is_empty() && !record.methods.is_empty() {
+        lines.push(String::new());
+    }
+    lines.extend(record.methods.iter().map(|(name, ty)| method_declaration(record, name, ty)));
+    if lines.is_empty() {
+        lines.push(if record.size.is_some() { "<no data fields>" } else { "<incomplete type>" }.into());
+    }
+    let indent = "    ".repeat(depth);
+    let body: String =
+        lines.iter().map(|line| if line.is_empty() { "\n".into() } else { format!("{indent}    {line}\n") }).collect();
+    format!("{text} {{\n{body}{indent}}}")
+}
+
+fn method_declaration(class: &Record, name: &str, ty: &Type) -> String {
+    let text = declaration(ty, name) + ";";
+    let class_name = class.name.as_deref().and_then(|name| name.split('<').next()?.rsplit("::").next());
+    let has_no_result = class_name == Some(name.trim_start_matches('~'));
+    text.strip_prefix("void ").filter(|_| has_no_result).unwrap_or(&text).into()
+}

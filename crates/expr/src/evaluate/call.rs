@@ -1,0 +1,175 @@
+//! Calls: of the program's host functions, and of the few that the debugger answers itself.
+
+use super::Evaluator;
+use crate::ast::{Kind, Node};
+use crate::containers::Container;
+use crate::lookup::{self, Found};
+use crate::number::Number;
+use crate::types::{self, Scalar};
+use crate::{Error, Result, Value};
+use debuginfo::TypeKind;
+use rustc_apfloat::Float;
+use target::{Operator, Space};
+
+/// Pure functions that work anywhere, in device code too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Builtin {
+    IsNan,
+    IsInf,
+    IsFinite,
+    Abs,
+    Min,
+    Max,
+}
+
+impl Builtin {
+    /// The one that `callee` stands for. A host function of the same name wins in host code, if its type is known.
+    pub fn called_by(callee: &Node, names: &dyn crate::Names) -> Option<Self> {
+        let Kind::Name(name) = &callee.kind else { return None };
+        let builtin = match name.strip_prefix("std::").unwrap_or(name) {
+            "isnan" => Self::IsNan,
+            "isinf" => Self::IsInf,
+            "isfinite" => Self::IsFinite,
+            "abs" | "fabs" | "fabsf" => Self::Abs,
+            "min" => Self::Min,
+            "max" => Self::Max,
+            _ => return None,
+        };
+        let is_hidden = names.pointer_space() == Space::Host
+            && !name.starts_with("std::")
+            && lookup::resolve(name, names).is_ok_and(|(variable, _)| {
+                !variable.is_on_device
+                    && matches!(variable.ty.plain(), TypeKind::Function { parameters, .. } if !parameters.is_empty())
+            });
+        (!is_hidden).then_some(builtin)
+    }
+}
+
+impl Evaluator<'_> {
+    pub(super) fn call(self, callee: &Node, arguments: &[Node]) -> Result<Value> {
+        let arguments = self.all(arguments)?;
+        if let Some(builtin) = Builtin::called_by(callee, self.context) {
+            return self.builtin(builtin, &arguments);
+        }
+        match &callee.kind {
+            Kind::Member(object, name) => self.one(object, &|object| self.call_method(object, name, &arguments)),
+            Kind::Name(name) => self.call_named(name, &arguments),
+            _ => self.one(callee, &|function| self.call_function(function, None, &arguments)),
+        }
+    }
+
+    fn call_named(self, name: &str, arguments: &[Value]) -> Result<Value> {
+        let (variable, mut members) = lookup::resolve(name, self.context)?;
+        let method = members.pop();
+        let value =
+            members.iter().try_fold(self.variable(&variable)?, |value, name| value.member(name, self.context))?;
+        match method {
+            Some(name) => self.call_method(&value, &name, arguments),
+            None => self.call_function(&value, None, arguments),
+        }
+    }
+
+    fn builtin(self, builtin: Builtin, arguments: &[Value]) -> Result<Value> {
+        let numbers = arguments.iter().map(|value| value.number(self.context)).collect::<Result<Vec<_>>>()?;
+        Ok(match (builtin, &numbers[..]) {
+            (Builtin::IsNan, [(_, number)]) => Value::boolean(number.to_quad().is_nan()),
+            (Builtin::IsInf, [(_, number)]) => Value::boolean(number.to_quad().is_infinite()),
+            (Builtin::IsFinite, [(_, number)]) => Value::boolean(number.to_quad().is_finite()),
+            (Builtin::Abs, &[(scalar, number)]) => Value::of_scalar(
+                scalar.promoted(),
+                if number.to_quad().is_negative() { number.negated() } else { number },
+            ),
+            (Builtin::Min | Builtin::Max, &[(a_type, a), (b_type, b)]) => {
+                let scalar = a_type.common(b_type);
+                let (a, b) = (a.converted(scalar), b.converted(scalar));
+                let better = if builtin == Builtin::Min { Operator::Less } else { Operator::Greater };
+                Value::of_scalar(scalar, if b.apply(better, a)?.is_true() || a.to_quad().is_nan() { b } else { a })
+            }
+            _ => return Err(Error::invalid("Wrong number of arguments in function call.")),
+        })
+    }
+
+    fn call_method(self, object: &Value, name: &str, arguments: &[Value]) -> Result<Value> {
+        let context = self.context;
+        let object = object.object(context)?;
+        if let Some(container) = Container::of(&object, context)?
+            && let Some(answer) = self.container_method(&container, name, arguments)
+        {
+            return answer;
+        }
+        let object = match object.smart_pointer(context) {
+            Some(pointer) if name == "get" => return Ok(pointer),
+            Some(pointer) if lookup::find_member(object.ty(), name).is_none() => pointer.pointee(0, context)?,
+            _ => object,
+        };
+        let Some(Found::Method(path, qualified, ty)) = lookup::find_member(object.ty(), name) else {
+            return self.call_function(&object.member(name, context)?, None, arguments);
+        };
+        if let (true, TypeKind::Function { result, .. }) = (self.is_dry, ty.plain()) {
+            return Ok(Value::at(result.clone(), target::Address::new(object.pointer_space(), 0)));
+        }
+        let function =
+            context.global(&qualified).ok_or_else(|| Error::invalid("Cannot evaluate function -- may be inlined"))?;
+        let this = object.follow(&path, context)?;
+        let this = Value::pointer_to(this.ty(), this.require_address()?);
+        // The class lists a method without `this`; its definition has it unless the method is static.
+        let count = |ty: &debuginfo::Type| match ty.plain() {
+            TypeKind::Function { parameters, .. } => parameters.len(),
+            _ => 0,
+        };
+        let this = (count(&function.ty) > count(ty)).then_some(this);
+        self.call_function(&self.variable(&function)?, this, arguments)
+    }
+
+    fn container_method(self, container: &Container, name: &str, arguments: &[Value]) -> Option<Result<Value>> {
+        let size = |count: u64| Ok(Value::of_scalar(Scalar::SIZE, Number::Unsigned(count.into())));
+        Some(match (name, arguments) {
+            ("size" | "length", []) => size(container.length),
+            ("capacity", []) => size(container.capacity),
+            ("empty", []) => Ok(Value::boolean(container.length == 0)),
+            ("front", []) => self.element(container, 0),
+            ("back", []) => self.element(container, (container.length as i64).wrapping_sub(1)),
+            ("at", [index]) => self.subscript(index).and_then(|index| self.element(container, index)),
+            ("data" | "c_str", []) => container.data(),
+            _ => return None,
+        })
+    }
+
+    fn call_function(self, function: &Value, this: Option<Value>, arguments: &[Value]) -> Result<Value> {
+        let context = self.context;
+        let pointer = function.decayed(context)?;
+        let Some(TypeKind::Function { result, parameters, is_variadic }) =
+            types::pointee_of(pointer.ty()).map(|ty| ty.plain())
+        else {
+            return Err(Error::invalid("Cannot perform a call on an expression that is not a function."));
+        };
+        let address = pointer.to_address(context)?;
+        if address.space != Space::Host && !self.is_dry {
+            return Err(Error::invalid("Device functions cannot be called from the debugger."));
+        }
+        let arguments: Vec<_> = this.iter().chain(arguments).collect();
+        if arguments.len() < parameters.len() {
+            return Err(Error::invalid("Too few arguments in function call."));
+        }
+        if arguments.len() > parameters.len() && !is_variadic && !parameters.is_empty() {
+            return Err(Error::invalid("Too many arguments in function call."));
+        }
+        let converted = arguments.iter().enumerate().map(|(index, argument)| match parameters.get(index) {
+            Some(ty) => self.initialize(ty, Space::Host, argument),
+            None => self.promote_argument(argument),
+        });
+        let returned = context.call(address.offset, &converted.collect::<Result<Vec<_>>>()?, result)?;
+        Ok(Value::from_bytes(result.clone(), returned, Space::Host))
+    }
+
+    /// What C passes where no parameter gives a type.
+    fn promote_argument(self, argument: &Value) -> Result<Value> {
+        let argument = self.in_memory(argument)?.decayed(self.context)?;
+        let scalar = match Scalar::of(argument.ty()) {
+            Some(Scalar::Pointer) | None => return Ok(argument),
+            Some(float @ Scalar::Float(_)) => float.common(Scalar::DOUBLE),
+            Some(integer) => integer.promoted(),
+        };
+        Ok(Value::of_scalar(scalar, argument.number(self.context)?.1))
+    }
+}

@@ -1,0 +1,75 @@
+//! Finds the type of an expression by evaluating it where nothing is read and nothing changes.
+
+use super::Evaluator;
+use crate::ast::Node;
+use crate::{Context, Names, Result, Store, Value};
+use debuginfo::{FrameState, Type, Variable};
+use std::cell::RefCell;
+use target::{Address, Bytes, Register, Space};
+
+pub fn type_of(node: &Node, names: &dyn Names, store: &RefCell<Store>) -> Result<Type> {
+    Ok(Evaluator { context: &Zeros { names, store }, is_dry: true }.evaluate(node)?.ty().clone())
+}
+
+struct Zeros<'a> {
+    names: &'a dyn Names,
+    store: &'a RefCell<Store>,
+}
+
+impl Names for Zeros<'_> {
+    fn local(&self, name: &str) -> Option<Variable> {
+        self.names.local(name)
+    }
+
+    fn global(&self, name: &str) -> Option<Variable> {
+        self.names.global(name)
+    }
+
+    fn register(&self, name: &str) -> Option<Variable> {
+        self.names.register(name)
+    }
+
+    fn type_named(&self, name: &str) -> Option<Type> {
+        self.names.type_named(name)
+    }
+
+    fn pointer_space(&self) -> Space {
+        self.names.pointer_space()
+    }
+}
+
+impl FrameState for Zeros<'_> {
+    fn register(&self, _: Register) -> target::Result<Bytes> {
+        Ok(Bytes::known([0; 16]))
+    }
+
+    fn read(&self, _: Address, size: usize) -> target::Result<Bytes> {
+        Ok(Bytes::known(vec![0; size]))
+    }
+}
+
+impl Context for Zeros<'_> {
+    fn write_memory(&self, _: Address, _: &[u8]) -> target::Result<()> {
+        Ok(())
+    }
+
+    fn write_register(&self, _: Register, _: &[u8]) -> target::Result<()> {
+        Ok(())
+    }
+
+    fn generic_address(&self, address: Address) -> target::Result<u64> {
+        Ok(address.offset)
+    }
+
+    fn symbol_at(&self, _: Address) -> Option<(String, u64)> {
+        None
+    }
+
+    fn call(&self, _: u64, _: &[Value], result: &Type) -> Result<Bytes> {
+        Ok(Bytes::known(vec![0; crate::value::check_size(result.size().unwrap_or(0))?]))
+    }
+
+    fn store(&self) -> &RefCell<Store> {
+        self.store
+    }
+}

@@ -1,0 +1,193 @@
+//! The value of a syntax tree.
+
+mod call;
+mod convert;
+mod dry;
+mod operators;
+
+pub use call::Builtin;
+pub use convert::pointer_after_cast;
+pub use dry::type_of;
+
+use crate::ast::{Cast, Kind, Node, Unary};
+use crate::number::Number;
+use crate::types::{self, Scalar};
+use crate::value::check_size;
+use crate::{Context, Error, Names, Result, Value, lookup};
+use debuginfo::{Location, TypeKind, Variable};
+use target::{Address, Bytes, Operator, Space};
+
+#[derive(Clone, Copy)]
+pub struct Evaluator<'a> {
+    context: &'a dyn Context,
+    /// Only types matter: the context reads zeros and changes nothing.
+    is_dry: bool,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(context: &'a dyn Context) -> Self {
+        Self { context, is_dry: false }
+    }
+
+    // Each arm is one call, which keeps the frames of this recursion small.
+    pub fn evaluate(self, node: &Node) -> Result<Value> {
+        match &node.kind {
+            Kind::Unary(operator, operand) => self.unary_node(*operator, operand),
+            Kind::Binary(operator, left, right) => self.both(left, right, &|a, b| self.binary(*operator, a, b)),
+            Kind::And(left, right) => self.logical(left, right, false),
+            Kind::Or(left, right) => self.logical(left, right, true),
+            Kind::Comma(left, right) => self.both(left, right, &|_, right| Ok(right.clone())),
+            Kind::Repeat(first, count) => self.both(first, count, &|first, count| self.repeat(first, count)),
+            Kind::Index(base, index) => self.both(base, index, &|base, index| self.index(base, index)),
+            Kind::Assign(operator, left, right) => self.both(left, right, &|left, right| match operator {
+                Some(operator) => self.assign(left, &self.binary(*operator, left, right)?),
+                None => self.assign(left, right),
+            }),
+            Kind::Step { operator, operand, is_postfix } => {
+                self.one(operand, &|operand| self.step(*operator, operand, *is_postfix))
+            }
+            Kind::Conditional(condition, yes, no) => self.conditional(condition, yes, no),
+            Kind::Member(object, name) => self.one(object, &|object| object.member(name, self.context)),
+            Kind::Call(callee, arguments) => self.call(callee, arguments),
+            Kind::Cast(Cast::At, ty, address) => self.one(address, &|address| {
+                let address = address.to_address(self.context)?;
+                Ok(Value::at(ty.clone(), self.readdress(address, types::space_of(ty).unwrap_or(address.space))))
+            }),
+            Kind::Cast(cast, ty, operand) => self.one(operand, &|operand| self.cast(operand, ty, *cast)),
+            Kind::Array(elements) => self.array(elements),
+            leaf => self.leaf(leaf),
+        }
+    }
+
+    fn one(self, node: &Node, then: &dyn Fn(&Value) -> Result<Value>) -> Result<Value> {
+        then(&self.evaluate(node)?)
+    }
+
+    fn both(self, left: &Node, right: &Node, then: &dyn Fn(&Value, &Value) -> Result<Value>) -> Result<Value> {
+        then(&self.evaluate(left)?, &self.evaluate(right)?)
+    }
+
+    fn leaf(self, leaf: &Kind) -> Result<Value> {
+        let context = self.context;
+        match leaf {
+            Kind::Literal(value) => Ok(value.clone()),
+            Kind::Name(name) => {
+                let (variable, members) = lookup::resolve(name, context)?;
+                members.iter().try_fold(self.variable(&variable)?, |value, name| value.member(name, context))
+            }
+            Kind::Global(name) => self.variable(&lookup::global(name, context)?),
+            Kind::Register(name) => self.variable(&lookup::register(name, context)?),
+            Kind::Dollar(name) => match Names::register(context, name) {
+                Some(register) => self.variable(&register),
+                None => Ok(context.store().borrow().get(name).held_by(name)),
+            },
+            Kind::History(which) => context.store().borrow().recall(*which),
+            Kind::Type(ty) => Ok(Value::from_bytes(ty.clone(), Bytes::default(), Space::Host)),
+            _ => Err(Error::Syntax(String::new())),
+        }
+    }
+
+    fn variable(self, variable: &Variable) -> Result<Value> {
+        let space = match variable.location {
+            Location::Constant(_) => None,
+            _ if !self.is_dry => None,
+            Location::Memory { space, .. } => Some(space),
+            _ => Some(if variable.is_on_device { Space::Generic } else { Space::Host }),
+        };
+        match space {
+            Some(space) => Ok(Value::at(variable.ty.clone(), Address::new(space, 0))),
+            None => Value::of_variable(variable, self.context),
+        }
+    }
+
+    fn type_of(self, node: &Node) -> Result<debuginfo::Type> {
+        if self.is_dry {
+            return Ok(self.evaluate(node)?.ty().clone());
+        }
+        type_of(node, self.context, self.context.store())
+    }
+
+    fn unary_node(self, operator: Unary, operand: &Node) -> Result<Value> {
+        if !matches!(operator, Unary::SizeOf | Unary::AlignOf) {
+            return self.one(operand, &|operand| self.unary(operator, operand));
+        }
+        let ty = self.type_of(operand)?;
+        let ty = if let TypeKind::Reference { target, .. } = ty.plain() { target } else { &ty };
+        let bytes = if operator == Unary::SizeOf { types::size_of(ty)? } else { types::align_of(ty) };
+        Ok(Value::of_scalar(Scalar::SIZE, Number::Unsigned(bytes.into())))
+    }
+
+    /// `decisive` is the left operand that settles the answer.
+    fn logical(self, left: &Node, right: &Node, decisive: bool) -> Result<Value> {
+        let is_settled = self.evaluate(left)?.is_true(self.context)? == decisive;
+        Ok(Value::boolean(if is_settled { decisive } else { self.evaluate(right)?.is_true(self.context)? }))
+    }
+
+    fn conditional(self, condition: &Node, yes: &Node, no: &Node) -> Result<Value> {
+        let (taken, other) = if self.evaluate(condition)?.is_true(self.context)? { (yes, no) } else { (no, yes) };
+        let value = self.evaluate(taken)?;
+        let other = self.type_of(other).ok().and_then(|ty| Scalar::of(&ty));
+        match (Scalar::of(value.ty()), other) {
+            (Some(a), Some(b)) if a != b && a != Scalar::Pointer && b != Scalar::Pointer => {
+                Ok(Value::of_scalar(a.common(b), value.number(self.context)?.1))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    fn repeat(self, first: &Value, count: &Value) -> Result<Value> {
+        let first = first.referent(self.context)?;
+        if first.address().is_none() {
+            let not_in_memory = Error::invalid("Only values in memory can be extended with '@'.");
+            return Err(first.absence().map_or(not_in_memory, Error::Missing));
+        }
+        let count = self.subscript(count)?;
+        if count < 1 && !self.is_dry {
+            return Err(Error::Invalid(format!("Invalid number {count} of repetitions.")));
+        }
+        // A dry run does not know a count that comes from the program.
+        let ty = first.ty().array(u64::try_from(count).ok().filter(|&count| count > 0));
+        if ty.size().is_none() && count > 0 {
+            check_size(types::size_of(first.ty())?.saturating_mul(count as u64))?;
+        }
+        Ok(first.part(&ty, 0))
+    }
+
+    fn step(self, operator: Operator, operand: &Value, is_postfix: bool) -> Result<Value> {
+        let old = operand.referent(self.context)?.fetched(self.context)?;
+        let new = self.assign(&old, &self.binary(operator, &old, &Value::integer(1))?)?;
+        Ok(if is_postfix { old } else { new })
+    }
+
+    fn assign(self, left: &Value, right: &Value) -> Result<Value> {
+        let context = self.context;
+        if self.is_dry {
+            return Ok(if left.whole_convenience_variable().is_some() { right } else { left }.clone());
+        }
+        if let Some(name) = left.whole_convenience_variable() {
+            let value = right.referent(context)?;
+            let copy = match value.ty().plain() {
+                TypeKind::Function { .. } => value.decayed(context)?,
+                _ => Value::from_bytes(value.ty().clone(), value.bytes(context)?, value.pointer_space()),
+            };
+            context.store().borrow_mut().set(name, copy.clone());
+            return Ok(copy);
+        }
+        let left = left.referent(context)?;
+        left.store(&self.initialize(left.ty(), left.pointer_space(), right)?.known_bytes(context)?, context)
+    }
+
+    /// The elements take the type of the first, or the common type if they are different kinds of number.
+    fn array(self, elements: &[Node]) -> Result<Value> {
+        let values = self.all(elements)?;
+        let first = values.first().ok_or_else(|| Error::Syntax("}".into()))?;
+        let scalars: Option<Vec<_>> = values.iter().map(|value| Scalar::of(value.ty())).collect();
+        let common = scalars.filter(|all| all.iter().any(|scalar| *scalar != all[0]) && all[0] != Scalar::Pointer);
+        let ty = common.and_then(|all| all.into_iter().reduce(Scalar::common)).map_or(first.ty().clone(), Scalar::ty);
+        self.array_of(&ty, values.len() as u64, first.pointer_space(), values.into_iter())
+    }
+
+    fn all(self, nodes: &[Node]) -> Result<Vec<Value>> {
+        nodes.iter().map(|node| self.evaluate(node)?.referent(self.context)).collect()
+    }
+}

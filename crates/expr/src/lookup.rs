@@ -1,0 +1,181 @@
+//! What names mean, which depends on types alone: variables, members and base classes.
+
+use crate::types::{class_behind, record_of};
+use crate::{Context, Error, MAX_TYPE_PARTS, Names, Result, Value};
+use debuginfo::{BaseClass, BaseOffset, Location, Member, Record, Type, TypeKind, Variable};
+use std::collections::VecDeque;
+use target::Missing;
+
+/// One step from a record to a part of it.
+#[derive(Clone, Copy)]
+pub enum Step<'a> {
+    Base(&'a BaseClass),
+    Field(&'a Member),
+}
+
+/// Offers `accept` the record and then its bases and anonymous members, nearest first.
+/// Returns its first answer, with the way to the record that it was given.
+pub fn search<'a, T>(ty: &'a Type, accept: impl Fn(&'a Record) -> Option<T>) -> Option<(Vec<Step<'a>>, T)> {
+    let mut pending = VecDeque::from([(ty, Vec::new())]);
+    for _ in 0..MAX_TYPE_PARTS {
+        let (ty, path) = pending.pop_front()?;
+        let Some(record) = record_of(ty) else { continue };
+        if let Some(found) = accept(record) {
+            return Some((path, found));
+        }
+        let anonymous = record.members.iter().filter(|member| member.name.is_none());
+        let parts = (anonymous.map(|member| (&member.ty, Step::Field(member))))
+            .chain(record.bases.iter().map(|base| (&base.ty, Step::Base(base))));
+        pending.extend(parts.map(|(ty, step)| (ty, [&path[..], &[step]].concat())));
+    }
+    None
+}
+
+pub enum Found<'a> {
+    Field(Vec<Step<'a>>),
+    /// With its qualified name.
+    Static(String, &'a Type),
+    /// With the way to its class, and its qualified name.
+    Method(Vec<Step<'a>>, String, &'a Type),
+}
+
+pub fn find_member<'a>(ty: &'a Type, name: &str) -> Option<Found<'a>> {
+    let (path, found) = search(ty, |record| {
+        let named = |list: &'a [(String, Type)]| {
+            let (_, ty) = list.iter().find(|(own, _)| own == name)?;
+            Some((format!("{}::{name}", record.name.as_deref()?), ty))
+        };
+        let field = record.members.iter().find(|member| member.name.as_deref() == Some(name));
+        (field.map(|member| Found::Field(vec![Step::Field(member)])))
+            .or_else(|| named(&record.static_members).map(|(name, ty)| Found::Static(name, ty)))
+            .or_else(|| named(&record.methods).map(|(name, ty)| Found::Method(Vec::new(), name, ty)))
+    })?;
+    Some(match found {
+        Found::Field(last) => Found::Field([path, last].concat()),
+        Found::Method(_, name, ty) => Found::Method(path, name, ty),
+        found => found,
+    })
+}
+
+/// The way from the class `derived` to the class `base`, which is empty if they are the same.
+pub fn find_base<'a>(derived: &'a Type, base: &Type) -> Option<Vec<Step<'a>>> {
+    let base = record_of(base)?;
+    let is_base = |record: &Record| std::ptr::eq(record, base) || (record.name.is_some() && record.name == base.name);
+    search(derived, |record| is_base(record).then_some(())).map(|(path, ())| path)
+}
+
+/// How many bytes `path` goes, unless it goes through a virtual base.
+pub fn fixed_offset(path: &[Step]) -> Option<u64> {
+    path.iter().try_fold(0u64, |sum, step| match step {
+        Step::Base(BaseClass { offset: BaseOffset::Fixed(offset), .. }) => sum.checked_add(*offset),
+        Step::Base(_) => None,
+        Step::Field(member) => sum.checked_add(member.bit_offset / 8),
+    })
+}
+
+/// A variable, and the members to take from it in turn.
+pub type Resolved = (Variable, Vec<String>);
+
+pub fn resolve(name: &str, names: &dyn Names) -> Result<Resolved> {
+    let alone = |variable| (variable, Vec::new());
+    let local = names.local(name);
+    // In a lambda `this` means the captured one.
+    let local = if name == "this" { implicit_member(name, names).or(local.map(alone)) } else { local.map(alone) };
+    match local.or_else(|| implicit_member(name, names)) {
+        Some(resolved) => Ok(resolved),
+        None => global(name, names).map(alone),
+    }
+}
+
+fn implicit_member(name: &str, names: &dyn Names) -> Option<Resolved> {
+    let this = names.local("this").or_else(|| names.local("__closure"))?;
+    let class = class_behind(&this.ty)?;
+    let spelling =
+        |name: &str| [name.to_owned(), format!("__{name}")].into_iter().find(|n| find_member(class, n).is_some());
+    let members = spelling(name).map(|member| vec![member]).or_else(|| {
+        let captured = spelling("this")?;
+        let Found::Field(path) = find_member(class, &captured)? else { return None };
+        let Step::Field(outer) = path.last()? else { return None };
+        find_member(class_behind(&outer.ty)?, name).map(|_| vec![captured, name.into()])
+    })?;
+    Some((this, members))
+}
+
+pub fn global(name: &str, names: &dyn Names) -> Result<Variable> {
+    names.global(name).or_else(|| enumerator(name, names)).ok_or_else(|| Error::UnknownSymbol(name.into()))
+}
+
+/// `Color::Red`, which C++ allows for unscoped enumerations too.
+fn enumerator(name: &str, names: &dyn Names) -> Option<Variable> {
+    let (scope, last) = name.rsplit_once("::")?;
+    let ty = names.type_named(scope)?;
+    let TypeKind::Enum(enumeration) = ty.plain() else { return None };
+    let (_, value) = enumeration.enumerators.iter().find(|(name, _)| name == last)?;
+    let location = Location::Constant(i128::from(*value).to_le_bytes().into());
+    Some(Variable { name: name.into(), ty, location, is_parameter: false, is_on_device: false })
+}
+
+pub fn register(name: &str, names: &dyn Names) -> Result<Variable> {
+    names.register(name).ok_or_else(|| Error::UnknownSymbol(format!("%{name}")))
+}
+
+impl Value {
+    pub(crate) fn base(&self, base: &BaseClass, context: &dyn Context) -> Result<Self> {
+        let offset = match base.offset {
+            BaseOffset::Fixed(offset) => offset,
+            BaseOffset::Virtual(before) => {
+                let word = crate::types::Scalar::LONG.ty();
+                let table = self.part(&word.pointer(), 0).held_address(&word, context)?;
+                Self::at(word, table.plus((before as i64).wrapping_neg())).to_i64(context)? as u64
+            }
+        };
+        Ok(self.part(&base.ty, offset))
+    }
+
+    pub(crate) fn follow(&self, path: &[Step], context: &dyn Context) -> Result<Self> {
+        path.iter().try_fold(self.clone(), |value, step| match step {
+            Step::Base(base) => value.base(base, context),
+            Step::Field(member) => Ok(value.field(member)),
+        })
+    }
+
+    /// The record that it is, or that its pointers and references lead to.
+    pub(crate) fn object(&self, context: &dyn Context) -> Result<Self> {
+        let mut value = self.referent(context)?;
+        if matches!(value.ty().plain(), TypeKind::Array { .. }) && value.address().is_some() {
+            value = value.decayed(context)?;
+        }
+        if class_behind(value.ty()).is_none() {
+            return Err(Error::invalid("Attempt to extract a component of a value that is not a structure."));
+        }
+        while record_of(value.ty()).is_none() {
+            value = match value.ty().plain() {
+                TypeKind::Reference { .. } => value.referent(context)?,
+                _ => value.pointee(0, context)?,
+            };
+        }
+        Ok(value)
+    }
+
+    /// `value.name` or `value->name`.
+    pub fn member(&self, name: &str, context: &dyn Context) -> Result<Self> {
+        let object = self.object(context)?;
+        match find_member(object.ty(), name) {
+            Some(Found::Field(path)) => object.follow(&path, context),
+            Some(Found::Static(name, ty) | Found::Method(_, name, ty)) => Self::static_member(&name, ty, context),
+            None => {
+                let no_member = || Error::Invalid(format!("There is no member named {name}."));
+                let pointee = object.smart_pointer(context).ok_or_else(no_member)?.pointee(0, context)?;
+                find_member(pointee.ty(), name).ok_or_else(no_member)?;
+                pointee.member(name, context)
+            }
+        }
+    }
+
+    pub(crate) fn static_member(name: &str, ty: &Type, context: &dyn Context) -> Result<Self> {
+        match context.global(name) {
+            Some(variable) => Self::of_variable(&variable, context),
+            None => Ok(Self::missing(ty.clone(), Missing::OptimizedOut)),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Numbers of every width, and arithmetic on them.
+
+use crate::types::Scalar;
+use crate::{Error, Result};
+use rustc_apfloat::ieee::{BFloat, Double, Float8E4M3FN, Float8E5M2, Half, Quad, Single, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert};
+use std::cmp::Ordering;
+use target::Operator;
+
+/// From the narrowest to the widest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FloatFormat {
+    E5m2,
+    E4m3,
+    Bfloat,
+    Half,
+    Single,
+    Double,
+    Extended,
+    Quad,
+}
+
+/// Evaluates `$body` with `$F` as the type that implements `$format`.
+macro_rules! with_format {
+    ($format:expr, $F:ident => $body:expr) => {
+        with_format!($format, $F, $body, E5m2 Float8E5M2, E4m3 Float8E4M3FN, Bfloat BFloat, Half Half,
+            Single Single, Double Double, Extended X87DoubleExtended, Quad Quad)
+    };
+    ($format:expr, $F:ident, $body:expr, $($name:ident $ty:ty),*) => {
+        match $format {
+            $(FloatFormat::$name => {
+                type $F = $ty;
+                $body
+            })*
+        }
+    };
+}
+
+impl FloatFormat {
+    pub fn of_size(size: u64, name: &str) -> Option<Self> {
+        Some(match size {
+            2 if name == "__bf16" => Self::Bfloat,
+            2 => Self::Half,
+            4 => Self::Single,
+            8 => Self::Double,
+            16 if matches!(name, "long double" | "_Float64x" | "__float80") => Self::Extended,
+            16 => Self::Quad,
+            _ => return None,
+        })
+    }
+
+    pub fn of_class(name: &str) -> Option<Self> {
+        Some(match name {
+            "__half" | "c10::Half" => Self::Half,
+            "__nv_bfloat16" | "c10::BFloat16" => Self::Bfloat,
+            "__nv_fp8_e4m3" => Self::E4m3,
+            "__nv_fp8_e5m2" => Self::E5m2,
+            _ => return None,
+        })
+    }
+
+    pub fn bits(self) -> usize {
+        with_format!(self, F => F::BITS)
+    }
+
+    pub fn size(self) -> usize {
+        (self.bits() / 8).next_power_of_two()
+    }
+
+    /// The bits of the significand, counting the implied one.
+    pub fn precision(self) -> usize {
+        with_format!(self, F => F::PRECISION)
+    }
+
+    fn decode(self, bits: u128) -> Quad {
+        with_format!(self, F => F::from_bits(extend(bits, self.bits(), false)).convert(&mut false).value)
+    }
+
+    fn encode(self, value: Quad) -> u128 {
+        with_format!(self, F => FloatConvert::<F>::convert(value, &mut false).value.to_bits())
+    }
+}
+
+/// Keeps the low `width` bits and extends them.
+pub fn extend(bits: u128, width: usize, is_signed: bool) -> u128 {
+    let spare = 128 - width.clamp(1, 128);
+    if is_signed { ((bits << spare) as i128 >> spare) as u128 } else { bits << spare >> spare }
+}
+
+/// The first 16 bytes as a little-endian number.
+pub fn bits_of(data: &[u8]) -> u128 {
+    data.iter().take(16).rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte))
+}
+
+/// A quad holds every narrower float exactly, and is wide enough that rounding its results again gives the
+/// same float or double as rounding once.
+#[derive(Debug, Clone, Copy)]
+pub enum Number {
+    Signed(i128),
+    Unsigned(u128),
+    Float(Quad),
+}
+
+impl Number {
+    pub fn decode(bits: u128, scalar: Scalar) -> Self {
+        let width = scalar.size() * 8;
+        match scalar {
+            Scalar::Float(format) => Self::Float(format.decode(bits)),
+            _ if scalar.is_signed() => Self::Signed(extend(bits, width, true) as i128),
+            _ => Self::Unsigned(extend(bits, width, false)),
+        }
+    }
+
+    /// The bits of its conversion to `scalar`, of which only the low ones count.
+    pub fn encode(self, scalar: Scalar) -> u128 {
+        match (self, scalar) {
+            (_, Scalar::Bool) => self.is_true().into(),
+            (_, Scalar::Float(format)) => format.encode(self.to_quad()),
+            (Self::Signed(value), _) => value as u128,
+            (Self::Unsigned(value), _) => value,
+            (Self::Float(value), _) if scalar.size() >= 8 && !scalar.is_signed() && !value.is_negative() => {
+                value.to_u128(scalar.size() * 8).value
+            }
+            (Self::Float(value), _) => value.to_i128(scalar.size().max(8) * 8).value as u128,
+        }
+    }
+
+    pub fn converted(self, scalar: Scalar) -> Self {
+        Self::decode(self.encode(scalar), scalar)
+    }
+
+    pub fn is_true(self) -> bool {
+        self.compare(Self::Signed(0)) != Some(Ordering::Equal)
+    }
+
+    pub fn to_u64(self) -> u64 {
+        self.encode(Scalar::SIZE) as u64
+    }
+
+    pub fn to_quad(self) -> Quad {
+        match self {
+            Self::Signed(value) => Quad::from_i128(value).value,
+            Self::Unsigned(value) => Quad::from_u128(value).value,
+            Self::Float(value) => value,
+        }
+    }
+
+    pub fn to_f64(self) -> f64 {
+        f64::from_bits(self.encode(Scalar::DOUBLE) as u64)
+    }
+
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Signed(value) => Self::Signed(value.wrapping_neg()),
+            Self::Unsigned(value) => Self::Unsigned(value.wrapping_neg()),
+            Self::Float(value) => Self::Float(-value),
+        }
+    }
+
+    pub fn compare(self, other: Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Signed(a), Self::Signed(b)) => a.partial_cmp(&b),
+            (Self::Unsigned(a), Self::Unsigned(b)) => a.partial_cmp(&b),
+            (Self::Unsigned(a), Self::Signed(b)) if b >= 0 => a.partial_cmp(&(b as u128)),
+            _ => self.to_quad().partial_cmp(&other.to_quad()),
+        }
+    }
+
+    /// Both are already of the type that `operator` works in, but for the count of a shift.
+    pub fn apply(self, operator: Operator, other: Self) -> Result<Self> {
+        use Operator::*;
+        let order = || self.compare(other);
+        let truth = match operator {
+            Equal => order().is_some_and(Ordering::is_eq),
+            NotEqual => !order().is_some_and(Ordering::is_eq),
+            Less => order().is_some_and(Ordering::is_lt),
+            LessOrEqual => order().is_some_and(Ordering::is_le),
+            Greater => order().is_some_and(Ordering::is_gt),
+            GreaterOrEqual => order().is_some_and(Ordering::is_ge),
+            _ => return self.calculate(operator, other),
+        };
+        Ok(Self::Unsigned(truth.into()))
+    }
+
+    fn calculate(self, operator: Operator, other: Self) -> Result<Self> {
+        use Operator::*;
+        let right = other.encode(Scalar::Integer { size: 16, is_signed: true });
+        macro_rules! integer {
+            ($a:expr, $b:expr) => {
+                match operator {
+                    Divide | Remainder if right == 0 => return Err(Error::invalid("Division by zero")),
+                    ShiftLeft | ShiftRight if matches!(other, Self::Signed(..0)) => {
+                        return Err(Error::invalid("The count of a shift is negative."));
+                    }
+                    Add => $a.wrapping_add($b),
+                    Subtract => $a.wrapping_sub($b),
+                    Multiply => $a.wrapping_mul($b),
+                    Divide => $a.wrapping_div($b),
+                    Remainder => $a.wrapping_rem($b),
+                    ShiftLeft => $a.unbounded_shl(right.min(128) as u32),
+                    ShiftRight => $a.unbounded_shr(right.min(128) as u32),
+                    BitAnd => $a & $b,
+                    BitOr => $a | $b,
+                    _ => $a ^ $b,
+                }
+            };
+        }
+        Ok(match self {
+            Self::Signed(left) => Self::Signed(integer!(left, right as i128)),
+            Self::Unsigned(left) => Self::Unsigned(integer!(left, right)),
+            Self::Float(left) => Self::Float(match operator {
+                Add => (left + other.to_quad()).value,
+                Subtract => (left - other.to_quad()).value,
+                Multiply => (left * other.to_quad()).value,
+                Divide => (left / other.to_quad()).value,
+                _ => return Err(Error::invalid("Integer-only operation on floating point number.")),
+            }),
+        })
+    }
+}

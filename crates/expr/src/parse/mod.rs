@@ -1,0 +1,291 @@
+//! Text to a syntax tree. There is no separate lexer, since what `%`, `<` and `@` mean depends on where they stand.
+
+mod cursor;
+mod literal;
+mod names;
+mod type_id;
+
+pub use literal::{quoted_length, unescape, unescape_bytes};
+
+use crate::ast::{Cast, History, Kind, Node, Unary};
+use crate::{Error, MAX_EXPRESSION_LENGTH, MAX_NESTING, Names, Result};
+use cursor::Cursor;
+use debuginfo::Type;
+use target::Operator;
+
+#[derive(Clone, Copy)]
+enum Infix {
+    Comma,
+    Assign(Option<Operator>),
+    Conditional,
+    Or,
+    And,
+    Repeat,
+    Binary(Operator),
+}
+
+/// The precedence of what may stand between two commas.
+const ASSIGNMENT: u8 = 2;
+
+/// The operator that `token` is between two operands, with its precedence.
+fn infix(token: &str) -> Option<(Infix, u8)> {
+    use Operator::*;
+    let (operator, precedence) = match token {
+        "," => return Some((Infix::Comma, 1)),
+        "=" => return Some((Infix::Assign(None), ASSIGNMENT)),
+        "?" => return Some((Infix::Conditional, 3)),
+        "||" => return Some((Infix::Or, 4)),
+        "&&" => return Some((Infix::And, 5)),
+        "@" => return Some((Infix::Repeat, 12)),
+        "|" => (BitOr, 6),
+        "^" => (BitXor, 7),
+        "&" => (BitAnd, 8),
+        "==" => (Equal, 9),
+        "!=" => (NotEqual, 9),
+        "<" => (Less, 10),
+        "<=" => (LessOrEqual, 10),
+        ">" => (Greater, 10),
+        ">=" => (GreaterOrEqual, 10),
+        "<<" => (ShiftLeft, 11),
+        ">>" => (ShiftRight, 11),
+        "+" => (Add, 13),
+        "-" => (Subtract, 13),
+        "*" => (Multiply, 14),
+        "/" => (Divide, 14),
+        "%" => (Remainder, 14),
+        _ => {
+            let (Infix::Binary(operator), _) = infix(token.strip_suffix('=')?)? else { return None };
+            return Some((Infix::Assign(Some(operator)), ASSIGNMENT));
+        }
+    };
+    Some((Infix::Binary(operator), precedence))
+}
+
+struct Parser<'a> {
+    cursor: Cursor<'a>,
+    /// Without them, any name may be a type or a template.
+    names: Option<&'a dyn Names>,
+    depth: usize,
+}
+
+pub fn expression(text: &str, names: Option<&dyn Names>) -> Result<Node> {
+    let mut parser = Parser::new(text, names)?;
+    let node = parser.expression(0)?;
+    if parser.cursor.rest().is_empty() { Ok(node) } else { Err(parser.cursor.error()) }
+}
+
+/// The type that all of `text` names, if it does.
+pub fn type_id(text: &str, names: &dyn Names) -> Result<Option<Type>> {
+    let mut parser = Parser::new(text, Some(names))?;
+    Ok(parser.type_id()?.filter(|_| parser.cursor.rest().is_empty()))
+}
+
+/// Splits `a, f(b, c), "d,e"` at its outermost commas.
+pub fn split_list(text: &str) -> Vec<&str> {
+    let (mut items, mut start, mut at, mut depth) = (Vec::new(), 0, 0, 0usize);
+    while let Some(character) = text[at..].chars().next() {
+        let rest = &text[at..];
+        at += match character {
+            '"' | '\'' => literal::quoted_length(rest).unwrap_or(rest.len()),
+            '<' => names::likely_template_length(rest).unwrap_or(1),
+            _ => character.len_utf8(),
+        };
+        match character {
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' => depth = depth.saturating_sub(1),
+            ',' if depth == 0 => {
+                items.push(text[start..at - 1].trim());
+                start = at;
+            }
+            _ => {}
+        }
+    }
+    if !text.trim().is_empty() {
+        items.push(text[start..].trim());
+    }
+    items
+}
+
+impl<'a> Parser<'a> {
+    fn new(text: &'a str, names: Option<&'a dyn Names>) -> Result<Self> {
+        if text.len() > MAX_EXPRESSION_LENGTH {
+            return Err(Error::Invalid(format!("The expression is longer than {MAX_EXPRESSION_LENGTH} bytes.")));
+        }
+        Ok(Self { cursor: Cursor::new(text), names, depth: 0 })
+    }
+
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth >= MAX_NESTING {
+            return Err(Error::too_deep());
+        }
+        self.depth += 1;
+        let result = parse(self);
+        self.depth -= 1;
+        result
+    }
+
+    /// Takes the operators whose precedence is at least `lowest`.
+    fn expression(&mut self, lowest: u8) -> Result<Node> {
+        let mut node = *self.operand()?;
+        while let Some((operator, precedence)) = infix(self.cursor.peek()).filter(|&(_, own)| own >= lowest) {
+            self.cursor.advance();
+            node = self.nested(|parser| parser.infix(operator, precedence, Box::new(node)))?;
+        }
+        Ok(node)
+    }
+
+    fn infix(&mut self, operator: Infix, precedence: u8, left: Box<Node>) -> Result<Node> {
+        let right = Box::new(self.expression(match operator {
+            Infix::Conditional => 0,
+            Infix::Assign(_) => precedence,
+            _ => precedence + 1,
+        })?);
+        Node::new(match operator {
+            Infix::Comma => Kind::Comma(left, right),
+            Infix::Assign(operator) => Kind::Assign(operator, left, right),
+            Infix::Or => Kind::Or(left, right),
+            Infix::And => Kind::And(left, right),
+            Infix::Repeat => Kind::Repeat(left, right),
+            Infix::Binary(operator) => Kind::Binary(operator, left, right),
+            Infix::Conditional => {
+                self.cursor.expect(":")?;
+                Kind::Conditional(left, right, Box::new(self.expression(ASSIGNMENT)?))
+            }
+        })
+    }
+
+    fn operand(&mut self) -> Result<Box<Node>> {
+        self.nested(Self::prefixed).map(Box::new)
+    }
+
+    fn step_operator(&mut self) -> Option<Operator> {
+        self.cursor.eat("++").then_some(Operator::Add).or_else(|| self.cursor.eat("--").then_some(Operator::Subtract))
+    }
+
+    fn prefixed(&mut self) -> Result<Node> {
+        if let Some(operator) = self.step_operator() {
+            return Node::new(Kind::Step { operator, operand: self.operand()?, is_postfix: false });
+        }
+        for (open, close, cast) in [("(", ")", Cast::Convert), ("{", "}", Cast::At)] {
+            if let Some(ty) = self.enclosed_type(open, close)? {
+                return Node::new(Kind::Cast(cast, ty, self.operand()?));
+            }
+        }
+        let operator = match self.cursor.peek() {
+            "+" => Unary::Plus,
+            "-" => Unary::Negate,
+            "~" => Unary::Complement,
+            "!" => Unary::Not,
+            "*" => Unary::Dereference,
+            "&" => Unary::AddressOf,
+            "sizeof" => Unary::SizeOf,
+            "alignof" | "_Alignof" | "__alignof__" => Unary::AlignOf,
+            _ => return self.primary().and_then(|node| self.suffixes(node)),
+        };
+        self.cursor.advance();
+        if matches!(operator, Unary::SizeOf | Unary::AlignOf)
+            && let Some(ty) = self.enclosed_type("(", ")")?
+        {
+            return Node::new(Kind::Unary(operator, Box::new(Node::new(Kind::Type(ty))?)));
+        }
+        Node::new(Kind::Unary(operator, self.operand()?))
+    }
+
+    fn suffixes(&mut self, mut node: Node) -> Result<Node> {
+        loop {
+            node = Node::new(if self.cursor.eat("[") {
+                Kind::Index(Box::new(node), self.closed_by("]")?)
+            } else if self.cursor.eat("(") {
+                Kind::Call(Box::new(node), self.list(")")?)
+            } else if self.cursor.eat(".") || self.cursor.eat("->") {
+                Kind::Member(Box::new(node), self.cursor.identifier().ok_or_else(|| self.cursor.error())?.into())
+            } else if let Some(operator) = self.step_operator() {
+                Kind::Step { operator, operand: Box::new(node), is_postfix: true }
+            } else {
+                return Ok(node);
+            })?;
+        }
+    }
+
+    fn closed_by(&mut self, close: &str) -> Result<Box<Node>> {
+        let node = self.expression(0)?;
+        self.cursor.expect(close)?;
+        Ok(Box::new(node))
+    }
+
+    fn list(&mut self, close: &str) -> Result<Vec<Node>> {
+        let mut items = Vec::new();
+        while !self.cursor.eat(close) {
+            if !items.is_empty() {
+                self.cursor.expect(",")?;
+            }
+            items.push(self.expression(ASSIGNMENT)?);
+        }
+        Ok(items)
+    }
+
+    fn primary(&mut self) -> Result<Node> {
+        if self.cursor.eat("(") {
+            return self.closed_by(")").map(|node| *node);
+        }
+        if self.cursor.eat("{") {
+            return Node::new(Kind::Array(self.list("}")?));
+        }
+        match self.conversion()? {
+            Some((cast, ty)) => Node::new(Kind::Cast(cast, ty, self.closed_by(")")?)),
+            None => Node::new(self.leaf()?),
+        }
+    }
+
+    /// `static_cast<T>(` and its kin, or `T(`.
+    fn conversion(&mut self) -> Result<Option<(Cast, Type)>> {
+        let start = self.cursor;
+        let cast = match self.cursor.advance() {
+            "static_cast" | "const_cast" => Cast::Convert,
+            "reinterpret_cast" => Cast::Reinterpret,
+            _ => {
+                self.cursor = start;
+                if self.names.is_some() || type_id::is_builtin(self.cursor.peek()) {
+                    if let Some(ty) = self.simple_type()?.filter(|_| self.cursor.eat("(")) {
+                        return Ok(Some((Cast::Convert, ty)));
+                    }
+                    self.cursor = start;
+                }
+                return Ok(None);
+            }
+        };
+        self.cursor.expect("<")?;
+        let ty = self.type_id()?.ok_or_else(|| self.cursor.error())?;
+        self.cursor.expect(">")?;
+        self.cursor.expect("(")?;
+        Ok(Some((cast, ty)))
+    }
+
+    fn leaf(&mut self) -> Result<Kind> {
+        if let Some(kind) = literal::parse(&mut self.cursor)? {
+            return Ok(kind);
+        }
+        if let Some(name) = self.cursor.peek().strip_prefix('$') {
+            let start = self.cursor;
+            self.cursor.advance();
+            let count = |digits: &str| digits.parse().map_err(|_| start.error());
+            let is_count = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_digit());
+            return Ok(match name.strip_prefix('$') {
+                _ if name.is_empty() => Kind::History(History::Back(0)),
+                Some("") => Kind::History(History::Back(1)),
+                Some(digits) if is_count(digits) => Kind::History(History::Back(count(digits)?)),
+                None if is_count(name) => Kind::History(History::Numbered(count(name)?)),
+                _ => Kind::Dollar(name.into()),
+            });
+        }
+        if self.cursor.eat("%") {
+            return Ok(Kind::Register(self.cursor.identifier().ok_or_else(|| self.cursor.error())?.into()));
+        }
+        let kind = if self.cursor.eat("::") { Kind::Global } else { Kind::Name };
+        if type_id::is_builtin(self.cursor.peek()) {
+            self.cursor.advance();
+            return Err(self.cursor.error());
+        }
+        self.qualified_name().map(kind).ok_or_else(|| self.cursor.error())
+    }
+}

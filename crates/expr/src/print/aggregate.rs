@@ -1,0 +1,189 @@
+//! Arrays, structs, classes and unions.
+
+use super::{Printer, Style, printable, text};
+use crate::{Error, MAX_VALUE_SIZE, Result, Value, type_name, types};
+use debuginfo::{BaseOffset, Record, Type};
+use std::ops::Range;
+use target::Bytes;
+
+/// Fails if none of the bytes is known, all for one reason.
+fn require_some(bytes: &Bytes) -> Result<()> {
+    let missing: usize = bytes.gaps.iter().map(|(gap, _)| gap.len()).sum();
+    match bytes.gaps.first() {
+        Some((_, why)) if missing == bytes.data.len() && bytes.gaps.iter().all(|(_, other)| other == why) => {
+            Err(Error::Missing(*why))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether two elements print alike.
+fn are_alike(bytes: &Bytes, a: Range<usize>, b: Range<usize>) -> bool {
+    if bytes.gap_in(a.clone()).is_none() && bytes.gap_in(b.clone()).is_none() {
+        return bytes.data.get(a) == bytes.data.get(b);
+    }
+    let masked = |range| {
+        let part = bytes.slice(range);
+        (0..part.data.len()).map(move |at| part.gap_in(at..at + 1).map_or(Ok(part.data[at]), Err))
+    };
+    masked(a).eq(masked(b))
+}
+
+impl Printer<'_> {
+    pub(super) fn array(&mut self, array: &Value, element: &Type, count: Option<u64>) -> Result<()> {
+        if self.options.style == Style::Summary {
+            self.out += "...";
+            return Ok(());
+        }
+        let (Some(count @ 1..), Some(size @ 1..)) = (count, element.size()) else {
+            match array.address() {
+                Some(address) => self.pointer(element, address),
+                None => self.out += "{}",
+            }
+            return Ok(());
+        };
+        let readable = count.min(MAX_VALUE_SIZE as u64 / size).max(1);
+        let array = array.part(&element.array(Some(readable)), 0).fetched(self.context)?;
+        let bytes = array.bytes(self.context)?;
+        require_some(&bytes)?;
+        if types::is_character(element) && self.format.is_none() && bytes.gaps.is_empty() {
+            self.out += &text::character_array(&bytes.data, readable < count, self.options);
+            return Ok(());
+        }
+        let size = size as usize;
+        let span = |index: usize| index * size..(index + 1) * size;
+        let threshold = self.options.repeat_threshold.unwrap_or(usize::MAX);
+        let (mut index, mut printed) = (0, 0usize);
+        self.out.push('{');
+        while index < readable as usize && printed < self.element_limit() && !self.is_full() {
+            if index > 0 {
+                self.out += ", ";
+            }
+            self.part(Ok(array.part(element, (index * size) as u64)));
+            let run_end = if threshold < readable as usize { readable as usize } else { 0 };
+            let run = 1 + (index + 1..run_end).take_while(|&next| are_alike(&bytes, span(index), span(next))).count();
+            if run > threshold {
+                self.out += &format!(" <repeats {run} times>");
+                (index, printed) = (index + run, printed.saturating_add(threshold.max(1)));
+            } else {
+                (index, printed) = (index + 1, printed + 1);
+            }
+        }
+        self.out += if (index as u64) < count { "...}" } else { "}" };
+        Ok(())
+    }
+
+    pub(super) fn record(&mut self, value: &Value, record: &Record) -> Result<()> {
+        if record.size.is_none() {
+            self.out += "<incomplete type>";
+            return Ok(());
+        }
+        let is_summary = self.options.style == Style::Summary;
+        if is_summary && !super::library::has_printer(value, self.context) {
+            self.out += "...";
+            return Ok(());
+        }
+        let mut value = value.clone();
+        if record.size <= Some(MAX_VALUE_SIZE as u64) {
+            value = value.fetched(self.context)?;
+            if !record.members.is_empty() || !record.bases.is_empty() {
+                require_some(&value.bytes(self.context)?)?;
+            }
+        }
+        if self.is_raw() || !self.library_type(&value)? {
+            self.fields(&value, record, &mut Vec::new());
+        }
+        Ok(())
+    }
+
+    /// Starts the next item between braces.
+    pub(super) fn item(&mut self, is_first: &mut bool) {
+        if !std::mem::take(is_first) {
+            self.out += if self.options.pretty { "," } else { ", " };
+        }
+        self.new_line();
+    }
+
+    fn new_line(&mut self) {
+        if self.options.pretty {
+            self.out += &format!("\n{:1$}", "", self.indent * 2);
+        }
+    }
+
+    pub(super) fn braces(&mut self, items: impl FnOnce(&mut Self, &mut bool)) {
+        self.out.push('{');
+        self.indent += 1;
+        items(self, &mut true);
+        self.indent -= 1;
+        self.new_line();
+        self.out.push('}');
+    }
+
+    /// `shared` names the virtual bases that are already printed.
+    fn fields(&mut self, value: &Value, record: &Record, shared: &mut Vec<String>) {
+        let has_members = !record.members.is_empty() || !record.static_members.is_empty();
+        if !has_members && record.bases.is_empty() {
+            self.out += "{<No data fields>}";
+            return;
+        }
+        self.braces(|printer, is_first| {
+            printer.bases(value, record, shared, is_first);
+            if !has_members {
+                printer.item(is_first);
+                printer.out += "<No data fields>";
+            } else if printer.options.pretty && !*is_first {
+                printer.item(is_first);
+                printer.out += &format!("members of {}:", type_name(value.ty()));
+                *is_first = true;
+            }
+            for member in &record.members {
+                printer.item(is_first);
+                printer.out.extend(member.name.iter().map(|name| format!("{} = ", printable(name))));
+                printer.part(Ok(value.field(member)));
+            }
+            for (name, ty) in &record.static_members {
+                printer.item(is_first);
+                printer.out += &format!("static {} = ", printable(name));
+                printer.static_member(format!("{}::{name}", record.name.as_deref().unwrap_or("")), ty);
+            }
+        });
+    }
+
+    fn bases(&mut self, value: &Value, record: &Record, shared: &mut Vec<String>, is_first: &mut bool) {
+        for base in &record.bases {
+            let name = type_name(&base.ty);
+            if self.is_full() || shared.contains(&name) {
+                continue;
+            }
+            self.item(is_first);
+            self.out += &format!("<{name}> = ");
+            if matches!(base.offset, BaseOffset::Virtual(_)) {
+                shared.push(name);
+            }
+            let result = self.deeper(|printer| {
+                let part = value.base(base, printer.context)?;
+                match types::record_of(&base.ty) {
+                    Some(record) if record.size.is_some() && !super::library::has_printer(&part, printer.context) => {
+                        printer.fields(&part, record, shared);
+                    }
+                    _ => printer.value(&part)?,
+                }
+                Ok(())
+            });
+            if let Err(error) = result {
+                self.error(&error);
+            }
+        }
+    }
+
+    fn static_member(&mut self, name: String, ty: &Type) {
+        if self.open_statics.contains(&name) {
+            self.out += "<same as static member of an already seen type>";
+            return;
+        }
+        let value = Value::static_member(&name, ty, self.context);
+        self.open_statics.push(name);
+        self.part(value);
+        self.open_statics.pop();
+    }
+}

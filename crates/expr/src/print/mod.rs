@@ -1,0 +1,152 @@
+//! Values as text, the way GDB prints them.
+
+mod aggregate;
+mod float;
+mod library;
+mod options;
+mod printf;
+mod scalar;
+mod text;
+
+pub use options::{PrintOptions, Style};
+pub use printf::printf;
+pub use text::printable;
+
+use crate::types::{self, Scalar};
+use crate::{Context, Error, MAX_OUTPUT_SIZE, Result, Value, type_name};
+use debuginfo::{Type, TypeKind};
+
+/// Aggregates nested deeper than this print as `{...}`, as in GDB.
+const MAX_PRINT_DEPTH: usize = 20;
+
+/// A value as GDB prints it, free of control codes. What cannot be read inside it becomes `<error: …>`.
+pub fn format_value(value: &Value, context: &dyn Context, options: &PrintOptions) -> Result<String> {
+    let format = options.format.filter(|letter| !matches!(letter, 'r' | 's'));
+    if let Some(letter) = format.filter(|letter| !"xduotcfaz".contains(*letter)) {
+        return Err(Error::Invalid(format!("Undefined output format \"{}\".", letter.escape_default())));
+    }
+    let mut printer =
+        Printer { context, options, format, out: String::new(), depth: 0, indent: 0, open_statics: Vec::new() };
+    let shows_type = options.style == Style::Print && format.is_none() && value.absence().is_none();
+    let is_missing = || value.bytes(context).is_ok_and(|bytes| !bytes.gaps.is_empty());
+    if shows_type && needs_type_prefix(value, context) && !is_missing() {
+        printer.out = format!("({}) ", type_name(value.ty()));
+    }
+    printer.value(value)?;
+    if printer.is_full() {
+        return Err(Error::Invalid(format!("The value prints as more than {MAX_OUTPUT_SIZE} bytes; ask for a part.")));
+    }
+    Ok(printer.out)
+}
+
+fn needs_type_prefix(value: &Value, context: &dyn Context) -> bool {
+    let bare = |mut ty: &'_ Type| {
+        for _ in 0..debuginfo::MAX_TYPE_DEPTH {
+            let TypeKind::Qualified(_, target) = ty.kind() else { break };
+            ty = target;
+        }
+        ty.clone()
+    };
+    match value.ty().plain() {
+        TypeKind::Pointer(target) => {
+            let is_plain_string = matches!(bare(value.ty()).kind(), TypeKind::Pointer(_))
+                && matches!(bare(target).kind(), TypeKind::Base { name, .. } if name == "char");
+            !is_plain_string
+        }
+        TypeKind::Reference { .. } => !value.referent(context).is_ok_and(|value| library::has_printer(&value, context)),
+        _ => false,
+    }
+}
+
+struct Printer<'a> {
+    context: &'a dyn Context,
+    options: &'a PrintOptions,
+    /// The letter that applies to each scalar.
+    format: Option<char>,
+    out: String,
+    depth: usize,
+    indent: usize,
+    /// The static members being printed, which may be of their own class.
+    open_statics: Vec<String>,
+}
+
+impl Printer<'_> {
+    fn is_full(&self) -> bool {
+        self.out.len() > MAX_OUTPUT_SIZE
+    }
+
+    fn element_limit(&self) -> usize {
+        self.options.max_elements.unwrap_or(usize::MAX)
+    }
+
+    fn is_raw(&self) -> bool {
+        self.options.format == Some('r')
+    }
+
+    /// Prints a part of a larger value, which goes on whatever is wrong with this part.
+    fn part(&mut self, value: Result<Value>) {
+        if !self.is_full()
+            && let Err(error) = value.and_then(|value| self.value(&value))
+        {
+            self.error(&error);
+        }
+    }
+
+    fn error(&mut self, error: &Error) {
+        self.out += &match error {
+            Error::Missing(why) => why.to_string(),
+            error => format!("<error: {}>", printable(&error.to_string())),
+        };
+    }
+
+    fn value(&mut self, value: &Value) -> Result<()> {
+        match self.present_value(value) {
+            Err(error @ Error::Missing(_)) => self.error(&error),
+            result => result?,
+        }
+        Ok(())
+    }
+
+    fn present_value(&mut self, value: &Value) -> Result<()> {
+        if let Some(why) = value.absence() {
+            return Err(Error::Missing(why));
+        }
+        let scalar = Scalar::of(value.ty()).filter(|_| !self.is_raw() || types::record_of(value.ty()).is_none());
+        match (value.ty().plain(), scalar) {
+            (_, Some(scalar)) => self.scalar(value, scalar)?,
+            (TypeKind::Void, _) => self.out += "void",
+            (TypeKind::Function { .. }, _) => {
+                let address = value.require_address()?;
+                self.out += &format!("{{{}}} {}", type_name(value.ty()), self.address(address));
+            }
+            (TypeKind::Reference { .. }, _) => self.deeper(|printer| printer.reference(value))?,
+            (TypeKind::Array { element, count }, _) => self.deeper(|printer| printer.array(value, element, *count))?,
+            (TypeKind::Record(record), _) => self.deeper(|printer| printer.record(value, record))?,
+            _ => self.unusual_scalar(value)?,
+        }
+        Ok(())
+    }
+
+    fn deeper(&mut self, print: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.depth >= MAX_PRINT_DEPTH {
+            self.out += "{...}";
+            return Ok(());
+        }
+        self.depth += 1;
+        let result = print(self);
+        self.depth -= 1;
+        result
+    }
+
+    fn reference(&mut self, reference: &Value) -> Result<()> {
+        let value = reference.referent(self.context)?;
+        let has_printer = !self.is_raw() && library::has_printer(&value, self.context);
+        let is_elided = self.options.style == Style::Summary && Scalar::of(value.ty()).is_none();
+        let is_bare = has_printer || is_elided || (self.format.is_some() && self.depth == 1);
+        if let Some(address) = value.address().filter(|_| !is_bare) {
+            self.out += &format!("@{:#x}: ", address.offset);
+        }
+        self.part(Ok(value));
+        Ok(())
+    }
+}

@@ -1,0 +1,258 @@
+//! The built-in types, and C's rules about types.
+
+use crate::number::FloatFormat;
+use crate::{Error, Result, type_name};
+use debuginfo::{Encoding, MAX_TYPE_DEPTH, Qualifier, Record, Type, TypeKind};
+use target::{Operator, Space};
+
+pub const SPACE_NAMES: [(&str, Space); 7] = [
+    ("global", Space::Global),
+    ("shared", Space::Shared),
+    ("local", Space::Local),
+    ("constant", Space::Constant),
+    ("parameter", Space::Parameter),
+    ("generic", Space::Generic),
+    ("host", Space::Host),
+];
+
+/// How the bytes of a type make one number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scalar {
+    Bool,
+    Integer { size: u8, is_signed: bool },
+    Float(FloatFormat),
+    Pointer,
+}
+
+impl Scalar {
+    pub const INT: Self = Self::Integer { size: 4, is_signed: true };
+    pub const LONG: Self = Self::Integer { size: 8, is_signed: true };
+    pub const SIZE: Self = Self::Integer { size: 8, is_signed: false };
+    pub const FLOAT: Self = Self::Float(FloatFormat::Single);
+    pub const DOUBLE: Self = Self::Float(FloatFormat::Double);
+
+    /// CUDA's classes for small floats count as numbers.
+    pub fn of(ty: &Type) -> Option<Self> {
+        let integer =
+            |size: u64, is_signed| (1..=16).contains(&size).then_some(Self::Integer { size: size as u8, is_signed });
+        match ty.plain() {
+            TypeKind::Base { name, size, encoding } => match encoding {
+                Encoding::Bool if *size == 1 => Some(Self::Bool),
+                Encoding::Signed | Encoding::SignedChar => integer(*size, true),
+                Encoding::Bool | Encoding::Unsigned | Encoding::UnsignedChar => integer(*size, false),
+                Encoding::Float => FloatFormat::of_size(*size, name).map(Self::Float),
+                Encoding::Bfloat16 => (*size == 2).then_some(Self::Float(FloatFormat::Bfloat)),
+                Encoding::Complex => None,
+            },
+            TypeKind::Enum(enumeration) => integer(enumeration.size, enumeration.is_signed),
+            TypeKind::Pointer(_) => Some(Self::Pointer),
+            TypeKind::Record(record) => FloatFormat::of_class(record.name.as_deref()?)
+                .filter(|format| record.size == Some(format.size() as u64))
+                .map(Self::Float),
+            _ => None,
+        }
+    }
+
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::Integer { size, .. } => size.into(),
+            Self::Float(format) => format.size(),
+            Self::Pointer => 8,
+        }
+    }
+
+    pub fn is_signed(self) -> bool {
+        matches!(self, Self::Integer { is_signed: true, .. })
+    }
+
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::Bool | Self::Integer { .. })
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float(_))
+    }
+
+    /// What it becomes as an operand.
+    pub fn promoted(self) -> Self {
+        match self {
+            Self::Bool | Self::Integer { size: ..4, .. } => Self::INT,
+            Self::Float(format) => Self::Float(format.max(FloatFormat::Single)),
+            Self::Pointer => Self::SIZE,
+            wide => wide,
+        }
+    }
+
+    /// C's usual arithmetic conversions.
+    pub fn common(self, other: Self) -> Self {
+        match (self.promoted(), other.promoted()) {
+            (Self::Float(a), Self::Float(b)) => Self::Float(a.max(b)),
+            (float @ Self::Float(_), _) | (_, float @ Self::Float(_)) => float,
+            (a, b) => std::cmp::max_by_key(a, b, |scalar| (scalar.size(), !scalar.is_signed())),
+        }
+    }
+
+    /// The type that `operator` works in.
+    pub fn for_operator(self, operator: Operator, right: Self) -> Self {
+        if is_shift(operator) && !right.is_float() { self.promoted() } else { self.common(right) }
+    }
+
+    pub fn ty(self) -> Type {
+        match self {
+            Self::Bool => Type::base("bool", 1, Encoding::Bool),
+            Self::Pointer => void().pointer(),
+            Self::Float(format) => {
+                let name = match format {
+                    FloatFormat::Double => "double",
+                    FloatFormat::Extended => "long double",
+                    FloatFormat::Quad => "__float128",
+                    _ => return Type::base("float", 4, Encoding::Float),
+                };
+                Type::base(name, format.size() as u64, Encoding::Float)
+            }
+            Self::Integer { size, is_signed } => {
+                let name = match size {
+                    ..=2 => "short",
+                    3..=4 => "int",
+                    5..=8 => "long",
+                    _ => "__int128",
+                };
+                integer(name, size.into(), is_signed)
+            }
+        }
+    }
+}
+
+pub fn is_shift(operator: Operator) -> bool {
+    matches!(operator, Operator::ShiftLeft | Operator::ShiftRight)
+}
+
+pub fn is_comparison(operator: Operator) -> bool {
+    use Operator::*;
+    matches!(operator, Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual)
+}
+
+pub fn integer(name: &str, size: u64, is_signed: bool) -> Type {
+    if is_signed {
+        Type::base(name, size, Encoding::Signed)
+    } else {
+        Type::base(&format!("unsigned {name}"), size, Encoding::Unsigned)
+    }
+}
+
+pub fn void() -> Type {
+    Type::new(TypeKind::Void)
+}
+
+pub fn character() -> Type {
+    Type::base("char", 1, Encoding::SignedChar)
+}
+
+pub fn is_character(ty: &Type) -> bool {
+    matches!(ty.plain(), TypeKind::Base { size: 1, encoding: Encoding::SignedChar | Encoding::UnsignedChar, .. })
+}
+
+pub fn record_of(ty: &Type) -> Option<&Record> {
+    match ty.plain() {
+        TypeKind::Record(record) => Some(record),
+        _ => None,
+    }
+}
+
+pub fn pointee_of(ty: &Type) -> Option<&Type> {
+    match ty.plain() {
+        TypeKind::Pointer(target) => Some(target),
+        _ => None,
+    }
+}
+
+/// The class that `ty` is, or that its pointers and references lead to.
+pub fn class_behind(mut ty: &Type) -> Option<&Type> {
+    for _ in 0..MAX_TYPE_DEPTH {
+        match ty.plain() {
+            TypeKind::Pointer(target) | TypeKind::Reference { target, .. } => ty = target,
+            TypeKind::Record(_) => return Some(ty),
+            _ => break,
+        }
+    }
+    None
+}
+
+/// The address space that `ty` is qualified with.
+pub fn space_of(mut ty: &Type) -> Option<Space> {
+    for _ in 0..MAX_TYPE_DEPTH {
+        match ty.kind() {
+            TypeKind::Qualified(Qualifier::Space(space), _) => return Some(*space),
+            TypeKind::Qualified(_, target) | TypeKind::Typedef { target, .. } => ty = target,
+            TypeKind::Array { element, .. } => ty = element,
+            _ => break,
+        }
+    }
+    None
+}
+
+pub fn qualified(qualifier: Qualifier, ty: Type) -> Type {
+    Type::new(TypeKind::Qualified(qualifier, ty))
+}
+
+/// Spaces whose offsets differ from the generic addresses of the same bytes.
+pub fn is_window(space: Space) -> bool {
+    !matches!(space, Space::Host | Space::Generic | Space::Global)
+}
+
+/// What the plain pointers that are stored in `space` point into.
+pub fn pointer_space_in(space: Space) -> Space {
+    if space == Space::Host { Space::Host } else { Space::Generic }
+}
+
+/// The type of a pointer to a `target` that lies in `space`.
+pub fn pointer_into(space: Space, target: &Type) -> Type {
+    match (space_of(target), target.kind()) {
+        (Some(own), _) if own == space => target.pointer(),
+        (None, _) if !is_window(space) => target.pointer(),
+        (_, TypeKind::Qualified(Qualifier::Space(_), bare)) => {
+            qualified(Qualifier::Space(space), bare.clone()).pointer()
+        }
+        _ => qualified(Qualifier::Space(space), target.clone()).pointer(),
+    }
+}
+
+/// As in GNU C, void and functions take one byte.
+pub fn size_of(ty: &Type) -> Result<u64> {
+    match ty.plain() {
+        TypeKind::Void | TypeKind::Function { .. } => Ok(1),
+        _ => ty.size().ok_or_else(|| {
+            Error::Invalid(format!("The size of \"{}\" is unknown; try casting to a complete type.", type_name(ty)))
+        }),
+    }
+}
+
+/// The largest alignment among the parts of `ty`.
+pub fn align_of(ty: &Type) -> u64 {
+    let (mut pending, mut alignment) = (vec![ty], 1);
+    for _ in 0..crate::MAX_TYPE_PARTS {
+        let Some(ty) = pending.pop() else { break };
+        match ty.plain() {
+            TypeKind::Array { element, .. } => pending.push(element),
+            TypeKind::Record(record) => {
+                alignment = alignment.max(cuda_vector_alignment(record).unwrap_or(1));
+                pending.extend(record.bases.iter().map(|base| &base.ty));
+                pending.extend(record.members.iter().map(|member| &member.ty));
+            }
+            TypeKind::Base { size, encoding: Encoding::Complex, .. } => alignment = alignment.max(size / 2),
+            TypeKind::MemberPointer { .. } => alignment = alignment.max(8),
+            _ => alignment = alignment.max(ty.size().unwrap_or(1)),
+        }
+    }
+    alignment
+}
+
+/// CUDA aligns its vectors of two and four to their size, up to 16 bytes.
+fn cuda_vector_alignment(record: &Record) -> Option<u64> {
+    let element = record.name.as_deref()?.strip_suffix(['2', '4'])?;
+    let element = element.strip_prefix('u').unwrap_or(element);
+    ["char", "short", "int", "long", "longlong", "float", "double", "__half", "__nv_bfloat16"]
+        .contains(&element)
+        .then_some(record.size?.min(16))
+}
