@@ -54,7 +54,6 @@ fn formatter(flavor: Flavor) -> Box<dyn Formatter> {
     options.set_branch_leading_zeros(false);
     options.set_show_branch_size(false);
     options.set_rip_relative_addresses(true);
-    options.set_always_show_scale(true);
     if flavor == Flavor::Intel {
         options.set_memory_size_options(MemorySizeOptions::Always);
         options.set_uppercase_keywords(true);
