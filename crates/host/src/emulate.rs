@@ -83,7 +83,7 @@ impl Machine<'_> {
             OpKind::Memory => {
                 let (address, size) = self.private_memory()?;
                 let mut word = [0; 8];
-                ptrace::load(self.tid, address, &mut word[..size]).then(|| u64::from_le_bytes(word))
+                (ptrace::load(self.tid, address, &mut word[..size])? == size).then(|| u64::from_le_bytes(word))
             }
             _ => self.instruction.try_immediate(operand).ok(),
         }

@@ -2,7 +2,7 @@
 //!
 //! There are three layers: the program's own bytes, jumps over those, and traps over both.
 
-use crate::{failed, procfs, x86};
+use crate::{failed, procfs, ptrace, x86};
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -173,12 +173,14 @@ impl AddressSpace {
     }
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
-        self.raw.read(address, buffer)?;
+        self.raw.read(address, buffer).map(|()| self.uncover(address, buffer))
+    }
+
+    fn uncover(&self, address: u64, buffer: &mut [u8]) {
         self.uncover_traps(address, buffer);
         for (&start, jump) in self.jumps_over(address, buffer.len()) {
             copy_overlap(buffer, address, &jump.original, start);
         }
-        Ok(())
     }
 
     pub fn write(&mut self, address: u64, data: &[u8]) -> Result<()> {
@@ -307,5 +309,24 @@ impl Memory for SharedSpace {
 
     fn write(&self, address: u64, data: &[u8]) -> Result<()> {
         self.get().write(address, data)
+    }
+}
+
+/// Memory as a thread sees it. /proc would show zeros in pages that allow no access, and device pointers lie in those.
+pub struct View {
+    pub space: SharedSpace,
+    pub tid: Tid,
+}
+
+impl Memory for View {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        let Some(count) = ptrace::load(self.tid, address, buffer) else { return self.space.read(address, buffer) };
+        self.space.get().uncover(address, buffer);
+        whole(address, count, buffer.len())
+    }
+
+    fn write(&self, address: u64, data: &[u8]) -> Result<()> {
+        self.read(address, &mut vec![0; data.len()])?;
+        self.space.write(address, data)
     }
 }

@@ -165,12 +165,13 @@ pub fn store(tid: Tid, address: u64, data: &[u8]) -> bool {
     unsafe { libc::process_vm_writev(tid, &local, 1, &remote, 1, 0) == data.len() as isize }
 }
 
-/// The counterpart of [`store`].
-pub fn load(tid: Tid, address: u64, buffer: &mut [u8]) -> bool {
+/// The counterpart of [`store`]. Returns how many bytes were readable, unless the system refuses the call itself.
+pub fn load(tid: Tid, address: u64, buffer: &mut [u8]) -> Option<usize> {
     let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
     // SAFETY: writes within `buffer`.
-    unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) == buffer.len() as isize }
+    let count = unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) };
+    count.try_into().ok().or_else(|| (io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)).then_some(0))
 }
 
 pub fn kill(pid: Pid) {

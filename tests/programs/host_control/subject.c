@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -31,6 +32,7 @@ __asm__(".text\n"
 int original(void) { return total > 1000 ? total * 3 : 1; }
 int replacement(void) { return 2; }
 void checkpoint(void) {}
+void *reserve(void) { return mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
 void crash(void) { *(volatile int *)0 = 0; }
 
 double mix(long a, long b, long c, long d, long e, long f, long g, const char *text, double x, double y) {

@@ -12,7 +12,7 @@ mod status;
 pub use call::{Argument, Returned};
 
 use crate::loader::Loader;
-use crate::patches::{AddressSpace, SharedSpace};
+use crate::patches::{AddressSpace, SharedSpace, View};
 use crate::ptrace::{self, Restart};
 use crate::wake::Bell;
 use crate::watchpoints::Watchpoints;
@@ -185,8 +185,10 @@ impl Tracer {
     }
 
     /// Reads see through breakpoints and jumps, and writes go under them. It works while the process runs.
+    /// Pages that the program cannot read are inaccessible.
     pub fn memory(&self, pid: Pid) -> Result<impl Memory + '_> {
-        Ok(self.process(pid)?.space.clone())
+        let live = self.threads.iter().find(|(_, thread)| thread.pid == pid && thread.state != State::Exiting);
+        Ok(View { space: self.process(pid)?.space.clone(), tid: live.map_or(pid, |(&tid, _)| tid) })
     }
 
     /// The executable comes first.

@@ -55,3 +55,14 @@ fn a_call_works_before_the_first_instruction() {
     let returned = subject.tracer.call(subject.pid, subject.address("replacement"), &[], &|| false).unwrap();
     assert_eq!((returned.integers[0], subject.finish()), (2, vec![SUCCESS]));
 }
+
+#[test]
+fn reserved_pages_are_inaccessible() {
+    let mut subject = Subject::start("once");
+    let work = subject.break_at("work");
+    subject.run_to_breakpoint(work);
+    let page = subject.tracer.call(subject.pid, subject.address("reserve"), &[], &|| false).unwrap().integers[0];
+    let memory = subject.tracer.memory(subject.pid).unwrap();
+    assert_eq!(memory.read_u64(page), Err(target::Error::Inaccessible(page)));
+    assert_eq!(memory.write(page, &[1]), Err(target::Error::Inaccessible(page)));
+}
