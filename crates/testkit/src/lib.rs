@@ -2,8 +2,10 @@
 //!
 //! The functions panic with the cause when they fail, which is what a test wants. Their `try_` forms return it.
 
+mod capture;
 mod programs;
 mod toolkit;
+pub mod transcript;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -11,6 +13,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+pub use capture::{Captured, capture};
 pub use programs::{built, original_folder, source, try_built};
 pub use toolkit::{nvcc, toolkit, try_toolkit};
 
@@ -27,13 +30,17 @@ pub fn line_of(file: &Path, marker: &str) -> u32 {
 }
 
 pub fn try_line_of(file: &Path, marker: &str) -> Result<u32> {
+    let lines = marked_lines(file, marker)?;
+    ensure!(lines.len() == 1, "{} lines of {} end in `// @{marker}`; one should", lines.len(), file.display());
+    Ok(lines[0])
+}
+
+fn marked_lines(file: &Path, marker: &str) -> Result<Vec<u32>> {
     let text = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     let comments = [format!("// @{marker}"), format!("# @{marker}")];
     let is_marked = |line: &str| comments.iter().any(|comment| line.trim_end().ends_with(comment));
     let text = String::from_utf8_lossy(&text);
-    let lines: Vec<u32> = (1..).zip(text.lines()).filter(|(_, line)| is_marked(line)).map(|(line, _)| line).collect();
-    ensure!(lines.len() == 1, "{} lines of {} end in `{}`; one should", lines.len(), file.display(), comments[0]);
-    Ok(lines[0])
+    Ok((1..).zip(text.lines()).filter(|(_, line)| is_marked(line)).map(|(line, _)| line).collect())
 }
 
 /// Where a program is on `PATH`. A name with a slash stands for itself.
@@ -48,6 +55,11 @@ pub fn find_program(name: impl AsRef<Path>) -> Option<PathBuf> {
 /// Whether this machine has an NVIDIA GPU and its driver.
 pub fn has_gpu() -> bool {
     Path::new("/dev/nvidiactl").exists()
+}
+
+/// The back ends of simtdbg, each with whether it can run here.
+pub fn backends() -> [(&'static str, bool); 2] {
+    [("emulator", true), ("gpu", has_gpu())]
 }
 
 fn or_panic<T>(result: Result<T>) -> T {

@@ -1,0 +1,144 @@
+//! Reads a transcript's header and steps.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::{backends, find_program};
+
+pub(super) const PROMPT: &str = "(simtdbg)";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Default)]
+pub struct Transcript {
+    /// The folder under `tests/programs`.
+    pub(super) program: Option<String>,
+    pub variants: Vec<Variant>,
+    pub(super) environment: Vec<(String, String)>,
+    pub(super) status: i32,
+    pub(super) timeout: Duration,
+    /// A back end, and why the other cannot run this.
+    only: Option<(String, String)>,
+    tools: Vec<String>,
+    /// With line numbers.
+    body: Vec<(usize, String)>,
+}
+
+/// One command line for simtdbg. The transcript holds for each.
+#[derive(Debug, Clone)]
+pub struct Variant {
+    pub name: Option<String>,
+    pub(super) arguments: String,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Step {
+    pub line: usize,
+    /// Empty for the first step, which is what simtdbg prints before any command.
+    pub command: String,
+    pub expected: Vec<String>,
+}
+
+impl Transcript {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut transcript = Self { timeout: DEFAULT_TIMEOUT, ..Self::default() };
+        let mut lines = (1..).zip(text.lines()).filter(|(_, line)| *line != "#" && !line.starts_with("# "));
+        for (number, line) in lines.by_ref().take_while(|(_, line)| !line.trim().is_empty()) {
+            transcript.set(line).with_context(|| format!("line {number}"))?;
+        }
+        ensure!(!transcript.variants.is_empty(), "the header needs `arguments:`");
+        transcript.body = lines.map(|(number, line)| (number, line.into())).collect();
+        Ok(transcript)
+    }
+
+    fn set(&mut self, line: &str) -> Result<()> {
+        let (key, value) = line.split_once(':').context("expected `key: value`, or a blank line to end the header")?;
+        let value = value.trim();
+        match key.split_once(' ').map_or((key, None), |(key, name)| (key, Some(name.into()))) {
+            ("arguments", name) => self.variants.push(Variant { name, arguments: value.into() }),
+            ("program", None) => self.program = Some(value.into()),
+            ("requires", None) => self.tools.extend(value.split_whitespace().map(Into::into)),
+            ("status", None) => self.status = value.parse()?,
+            ("timeout", None) => self.timeout = Duration::from_secs(value.parse()?),
+            ("environment", None) => {
+                let (name, value) = value.split_once('=').context("expected `environment: NAME=VALUE`")?;
+                self.environment.push((name.into(), value.into()));
+            }
+            ("only", None) => {
+                let (backend, reason) = value.split_once(',').context("expected `only: BACKEND, REASON`")?;
+                ensure!(is_backend(backend), "`{backend}` is not a back end");
+                self.only = Some((backend.into(), reason.trim().into()));
+            }
+            _ => bail!("`{key}` is not a key of the header"),
+        }
+        Ok(())
+    }
+
+    /// Why this cannot run on `backend` here, if it cannot.
+    pub fn reason_to_skip(&self, backend: &str) -> Option<String> {
+        if let Some((_, reason)) = self.only.as_ref().filter(|(only, _)| only != backend) {
+            return Some(reason.clone());
+        }
+        if backends().contains(&(backend, false)) {
+            return Some("this machine has no GPU".into());
+        }
+        self.tools.iter().find(|tool| find_program(tool).is_none()).map(|tool| format!("{tool} is not installed"))
+    }
+
+    /// The steps that apply to `backend`.
+    pub(super) fn steps(&self, backend: &str) -> Vec<Step> {
+        let mut steps = vec![Step { line: 1, ..Step::default() }];
+        let mut is_step_skipped = false;
+        for (number, line) in &self.body {
+            let tag = line.strip_prefix('[').and_then(|rest| rest.split_once("] ")).filter(|(tag, _)| is_backend(tag));
+            let (applies, line) = tag.map_or((true, line.as_str()), |(tag, rest)| (tag == backend, rest));
+            if let Some(command) = line.strip_prefix(PROMPT) {
+                is_step_skipped = !applies;
+                steps.extend(applies.then(|| Step { line: *number, command: command.trim().into(), expected: vec![] }));
+            } else if let Some(step) = steps.last_mut().filter(|_| applies && !is_step_skipped) {
+                match line.strip_prefix('>').filter(|_| !step.command.is_empty() && step.expected.is_empty()) {
+                    Some(continuation) => step.command.extend(["\n", continuation.trim()]),
+                    None => step.expected.push(line.into()),
+                }
+            }
+        }
+        steps
+    }
+}
+
+fn is_backend(name: &str) -> bool {
+    backends().iter().any(|(backend, _)| *backend == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_keep_only_the_lines_of_their_back_end() {
+        let text = "arguments: a\n\nhello\n# note\n(simtdbg) commands\n> end\n[gpu] 1\n[emulator] 2\n#0 main\n\
+                    [gpu] (simtdbg) skipped\n3\n(simtdbg) last";
+        let steps = Transcript::parse(text).unwrap().steps("emulator");
+        let summary: Vec<_> = steps.iter().map(|step| (step.line, &*step.command, step.expected.join("|"))).collect();
+        assert_eq!(
+            summary,
+            [(1, "", "hello".into()), (5, "commands\nend", "2|#0 main".into()), (12, "last", "".into())]
+        );
+    }
+
+    #[test]
+    fn a_skip_has_a_reason() {
+        let skip =
+            |header: &str| Transcript::parse(&format!("arguments:\n{header}")).unwrap().reason_to_skip("emulator");
+        assert_eq!(skip("requires: sh"), None);
+        assert_eq!(skip("only: gpu, it reads SASS").unwrap(), "it reads SASS");
+        assert_eq!(skip("requires: sh no-such-tool").unwrap(), "no-such-tool is not installed");
+    }
+
+    #[test]
+    fn a_faulty_header_is_refused() {
+        for header in ["program: a", "arguments:\nonly: gpu", "arguments:\nstatsu: 1", "arguments:\n(simtdbg) run"] {
+            assert!(Transcript::parse(header).is_err(), "{header}");
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Transcript tests: text files of commands and their expected output. `tests/transcripts/README.md` has the format.
+
+mod compare;
+mod file;
+mod run;
+
+pub use file::{Transcript, Variant};
