@@ -1,0 +1,62 @@
+//! Benchmarks. To add one, write a module with one function and list it in [`BENCHMARKS`].
+
+mod conditional_breakpoint;
+mod first_stop;
+mod race;
+
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use race::{Bench, Row};
+
+type Benchmark = fn(&Bench) -> Result<Vec<Row>>;
+
+const BENCHMARKS: &[(&str, Benchmark)] =
+    &[("conditional_breakpoint", conditional_breakpoint::measure), ("first_stop", first_stop::measure)];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only the benchmarks whose names contain one of these
+    names: Vec<String>,
+    /// Time this executable in place of a new release build
+    #[arg(long, value_name = "PATH")]
+    simtdbg: Option<PathBuf>,
+    #[arg(long, default_value = "emulator", value_parser = ["emulator", "gpu"])]
+    backend: String,
+    /// How many timed runs each median comes from
+    #[arg(long, default_value = "7")]
+    runs: NonZeroUsize,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let is_wanted = |name: &str| options.names.is_empty() || options.names.iter().any(|part| name.contains(part));
+    let names: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    ensure!(names.iter().any(|name| is_wanted(name)), "no such benchmark; there are: {}", names.join(", "));
+    let simtdbg = options.simtdbg.clone().map_or_else(crate::build_simtdbg, Ok)?;
+    let bench = Bench { simtdbg: std::path::absolute(simtdbg)?, backend: options.backend.clone(), runs: options.runs };
+
+    println!("Medians of {} runs on {}, with the {} back end.\n", bench.runs, processor(), bench.backend);
+    println!("| Benchmark | Case | Median | Range | Goal |\n|---|---|---:|---:|---|");
+    let mut failures = 0;
+    for (name, measure) in BENCHMARKS.iter().filter(|(name, _)| is_wanted(name)) {
+        match measure(&bench).with_context(|| format!("{name} failed")) {
+            Ok(rows) => rows.iter().for_each(|row| println!("| {name} | {row} |")),
+            Err(error) => {
+                eprintln!("{error:#}");
+                failures += 1;
+            }
+        }
+    }
+    ensure!(failures == 0, "{failures} of the benchmarks could not be measured");
+    Ok(())
+}
+
+fn processor() -> String {
+    let information = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = information.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    format!("{cores} cores of {}", model.map_or("an unknown processor", |(_, name)| name))
+}

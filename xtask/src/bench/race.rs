@@ -1,0 +1,134 @@
+//! Times whole commands against each other.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+/// What every benchmark is given.
+pub struct Bench {
+    pub simtdbg: PathBuf,
+    pub backend: String,
+    pub runs: NonZeroUsize,
+}
+
+/// One command to be timed.
+pub struct Case {
+    name: String,
+    program: PathBuf,
+    arguments: Vec<OsString>,
+    /// A run counts only if it prints this.
+    proof: String,
+}
+
+/// The times of one case.
+pub struct Row {
+    name: String,
+    /// Shortest first.
+    times: Vec<Duration>,
+    goals: Vec<String>,
+}
+
+impl Bench {
+    /// simtdbg running `commands` on `program`.
+    pub fn simtdbg(&self, name: &str, program: &Path, commands: &[&str], proof: &str) -> Case {
+        Case::new(name, &self.simtdbg, proof).arguments(["--backend", &self.backend]).debugging(program, commands)
+    }
+
+    /// GDB or cuda-gdb running `commands` on `program`, if it is installed.
+    pub fn peer(&self, debugger: &str, program: &Path, commands: &[&str], proof: &str) -> Option<Case> {
+        let found = testkit::find_program(debugger);
+        if found.is_none() {
+            eprintln!("{debugger} is not installed, so it is left out");
+        }
+        Some(Case::new(debugger, &found?, proof).debugging(program, commands))
+    }
+
+    /// Runs the cases in turn, so that a change in the machine's load falls on all alike. The first round only warms caches.
+    pub fn race(&self, cases: impl IntoIterator<Item = Case>) -> Result<Vec<Row>> {
+        let mut entrants: Vec<(Case, Vec<Duration>)> = cases.into_iter().map(|case| (case, Vec::new())).collect();
+        for round in 0..=self.runs.get() {
+            for (case, times) in &mut entrants {
+                times.extend(Some(case.time()?).filter(|_| round > 0));
+            }
+        }
+        Ok(entrants.into_iter().map(|(case, times)| Row::new(case.name, times)).collect())
+    }
+}
+
+impl Case {
+    pub fn new(name: &str, program: &Path, proof: &str) -> Self {
+        Self { name: name.into(), program: program.into(), arguments: Vec::new(), proof: proof.into() }
+    }
+
+    pub fn arguments(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self
+    }
+
+    /// Arguments added after this go to `program`.
+    fn debugging(self, program: &Path, commands: &[&str]) -> Self {
+        let commands = commands.iter().flat_map(|command| ["-ex", command]);
+        self.arguments(["-q", "-nx", "-batch"]).arguments(commands).arguments(["--args"]).arguments([program])
+    }
+
+    fn time(&self) -> Result<Duration> {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments);
+        let start = Instant::now();
+        let testkit::Captured { output, status } = testkit::capture(command, TIMEOUT)?;
+        let time = start.elapsed();
+        ensure!(status.is_some(), "{} was still running after {TIMEOUT:?}", self.name);
+        ensure!(output.contains(&self.proof), "{} did not print {:?}, but:\n{output}", self.name, self.proof);
+        Ok(time)
+    }
+}
+
+impl Row {
+    fn new(name: String, mut times: Vec<Duration>) -> Self {
+        times.sort();
+        Self { name, times, goals: Vec::new() }
+    }
+
+    pub fn median(&self) -> Duration {
+        (self.times[(self.times.len() - 1) / 2] + self.times[self.times.len() / 2]) / 2
+    }
+
+    /// Notes whether the median is within `limit`.
+    pub fn aim(&mut self, goal: &str, limit: Duration) {
+        self.goals.push(format!("{goal}: {}", if self.median() <= limit { "met" } else { "**missed**" }));
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let [median, least, most] =
+            [self.median(), self.times[0], self.times[self.times.len() - 1]].map(|time| time.as_secs_f64() * 1e3);
+        write!(formatter, "{} | {median:.1} ms | {least:.1} to {most:.1} ms | {}", self.name, self.goals.join("; "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_shows_its_median_and_goals() {
+        let mut row = Row::new("case".into(), [40, 10, 900, 20].map(Duration::from_millis).into());
+        row.aim("loose", Duration::from_millis(30));
+        row.aim("tight", Duration::from_millis(29));
+        assert_eq!(row.to_string(), "case | 30.0 ms | 10.0 to 900.0 ms | loose: met; tight: **missed**");
+    }
+
+    #[test]
+    fn a_run_with_the_wrong_output_does_not_count() {
+        let echo = |word| Case::new("echo", Path::new("echo"), "right").arguments([word]).time();
+        assert!(echo("right").is_ok() && echo("wrong").is_err());
+    }
+}
