@@ -2,6 +2,7 @@
 
 use crate::print::printable;
 use crate::type_name::{core_name, declaration, declaration_with, keyword};
+use crate::types::Scalar;
 use crate::{Context, Result, evaluate, parse, type_name};
 use debuginfo::{BaseOffset, Enum, Record, Type, TypeKind};
 
@@ -9,7 +10,7 @@ use debuginfo::{BaseOffset, Enum, Record, Type, TypeKind};
 const MAX_UNNAMED_DEPTH: usize = 4;
 
 fn type_of_expression(text: &str, context: &dyn Context) -> Result<Type> {
-    evaluate::type_of(&parse::expression(text, Some(context))?, context, context.store())
+    evaluate::type_of(&parse::expression(text, Some(context))?, context)
 }
 
 /// The answer to `whatis`, after `type = `. `text` is an expression or a type; it has no side effects.
@@ -36,13 +37,15 @@ fn definition(ty: &Type, depth: usize) -> String {
 
 fn enum_definition(enumeration: &Enum) -> String {
     let mut next = 0;
+    let scope = crate::types::enumerator_scope(enumeration);
     let enumerators = enumeration.enumerators.iter().map(|(name, value)| {
         let is_implied = std::mem::replace(&mut next, value.wrapping_add(1)) == *value;
-        if is_implied { name.clone() } else { format!("{name} = {value}") }
+        if is_implied { format!("{scope}{name}") } else { format!("{scope}{name} = {value}") }
     });
     let class = if enumeration.is_scoped { "class " } else { "" };
     let name = enumeration.name.as_ref().map(|name| format!("{name} ")).unwrap_or_default();
-    format!("enum {class}{name}{{{}}}", enumerators.collect::<Vec<_>>().join(", "))
+    let base = type_name(&Scalar::Integer { size: enumeration.size as u8, is_signed: enumeration.is_signed }.ty());
+    format!("enum {class}{name}: {base} {{{}}}", enumerators.collect::<Vec<_>>().join(", "))
 }
 
 fn record_definition(record: &Record, depth: usize) -> String {

@@ -164,7 +164,7 @@ impl Value {
             Some(Found::Field(path)) => object.follow(&path, context),
             Some(Found::Static(name, ty) | Found::Method(_, name, ty)) => Self::static_member(&name, ty, context),
             None => {
-                let no_member = || Error::Invalid(format!("There is no member named {name}."));
+                let no_member = || Error::Invalid(format!("There is no member or method named {name}."));
                 let pointee = object.smart_pointer(context).ok_or_else(no_member)?.pointee(0, context)?;
                 find_member(pointee.ty(), name).ok_or_else(no_member)?;
                 pointee.member(name, context)

@@ -2,7 +2,7 @@
 
 use crate::number::FloatFormat;
 use crate::{Error, Result, type_name};
-use debuginfo::{Encoding, MAX_TYPE_DEPTH, Qualifier, Record, Type, TypeKind};
+use debuginfo::{Encoding, Enum, MAX_TYPE_DEPTH, Qualifier, Record, Type, TypeKind};
 use target::{Operator, Space};
 
 pub const SPACE_NAMES: [(&str, Space); 7] = [
@@ -113,7 +113,8 @@ impl Scalar {
             }
             Self::Integer { size, is_signed } => {
                 let name = match size {
-                    ..=2 => "short",
+                    ..=1 => "char",
+                    2 => "short",
                     3..=4 => "int",
                     5..=8 => "long",
                     _ => "__int128",
@@ -177,6 +178,15 @@ pub fn class_behind(mut ty: &Type) -> Option<&Type> {
         }
     }
     None
+}
+
+/// What qualifies the enumerators: `Color::` or `ns::`.
+pub fn enumerator_scope(enumeration: &Enum) -> String {
+    match &enumeration.name {
+        Some(name) if enumeration.is_scoped => format!("{name}::"),
+        Some(name) => name.rsplit_once("::").map(|(outer, _)| format!("{outer}::")).unwrap_or_default(),
+        None => String::new(),
+    }
 }
 
 /// The address space that `ty` is qualified with.

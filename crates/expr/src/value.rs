@@ -308,8 +308,10 @@ impl Value {
     /// What a pointer points to, `index` elements on.
     pub(crate) fn pointee(&self, index: i64, context: &dyn Context) -> Result<Self> {
         let target = types::pointee_of(&self.ty)
-            .filter(|target| !matches!(target.plain(), TypeKind::Void))
             .ok_or_else(|| Error::invalid("Attempt to take contents of a non-pointer value."))?;
+        if matches!(target.plain(), TypeKind::Void) {
+            return Err(Error::invalid("Attempt to dereference a generic pointer."));
+        }
         let distance = if index == 0 { 0 } else { index.wrapping_mul(types::size_of(target)? as i64) };
         Ok(Self::at(target.clone(), self.held_address(target, context)?.plus(distance)))
     }

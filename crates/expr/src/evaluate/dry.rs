@@ -7,34 +7,31 @@ use debuginfo::{FrameState, Type, Variable};
 use std::cell::RefCell;
 use target::{Address, Bytes, Register, Space};
 
-pub fn type_of(node: &Node, names: &dyn Names, store: &RefCell<Store>) -> Result<Type> {
-    Ok(Evaluator { context: &Zeros { names, store }, is_dry: true }.evaluate(node)?.ty().clone())
+pub fn type_of(node: &Node, frame: &dyn Context) -> Result<Type> {
+    Ok(Evaluator { context: &Zeros(frame), frame, is_dry: true }.evaluate(node)?.ty().clone())
 }
 
-struct Zeros<'a> {
-    names: &'a dyn Names,
-    store: &'a RefCell<Store>,
-}
+struct Zeros<'a>(&'a dyn Context);
 
 impl Names for Zeros<'_> {
     fn local(&self, name: &str) -> Option<Variable> {
-        self.names.local(name)
+        self.0.local(name)
     }
 
     fn global(&self, name: &str) -> Option<Variable> {
-        self.names.global(name)
+        self.0.global(name)
     }
 
     fn register(&self, name: &str) -> Option<Variable> {
-        self.names.register(name)
+        Names::register(self.0, name)
     }
 
     fn type_named(&self, name: &str) -> Option<Type> {
-        self.names.type_named(name)
+        self.0.type_named(name)
     }
 
     fn pointer_space(&self) -> Space {
-        self.names.pointer_space()
+        self.0.pointer_space()
     }
 }
 
@@ -70,6 +67,6 @@ impl Context for Zeros<'_> {
     }
 
     fn store(&self) -> &RefCell<Store> {
-        self.store
+        self.0.store()
     }
 }

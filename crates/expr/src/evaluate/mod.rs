@@ -20,13 +20,15 @@ use target::{Address, Bytes, Operator, Space};
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
     context: &'a dyn Context,
+    /// The real context, even in a dry run.
+    frame: &'a dyn Context,
     /// Only types matter: the context reads zeros and changes nothing.
     is_dry: bool,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(context: &'a dyn Context) -> Self {
-        Self { context, is_dry: false }
+        Self { context, frame: context, is_dry: false }
     }
 
     // Each arm is one call, which keeps the frames of this recursion small.
@@ -101,10 +103,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn type_of(self, node: &Node) -> Result<debuginfo::Type> {
-        if self.is_dry {
-            return Ok(self.evaluate(node)?.ty().clone());
-        }
-        type_of(node, self.context, self.context.store())
+        type_of(node, self.frame)
     }
 
     fn unary_node(self, operator: Unary, operand: &Node) -> Result<Value> {

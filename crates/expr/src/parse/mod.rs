@@ -283,8 +283,7 @@ impl<'a> Parser<'a> {
         }
         let kind = if self.cursor.eat("::") { Kind::Global } else { Kind::Name };
         if type_id::is_builtin(self.cursor.peek()) {
-            self.cursor.advance();
-            return Err(self.cursor.error());
+            return Err(Error::invalid("Attempt to use a type name as an expression"));
         }
         self.qualified_name().map(kind).ok_or_else(|| self.cursor.error())
     }

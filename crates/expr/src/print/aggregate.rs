@@ -122,19 +122,21 @@ impl Printer<'_> {
     /// `shared` names the virtual bases that are already printed.
     fn fields(&mut self, value: &Value, record: &Record, shared: &mut Vec<String>) {
         let has_members = !record.members.is_empty() || !record.static_members.is_empty();
-        if !has_members && record.bases.is_empty() {
-            self.out += "{<No data fields>}";
+
+        if !has_members {
+            self.out.push('{');
+            self.bases(value, record, shared);
+            self.out += "<No data fields>}";
             return;
         }
         self.braces(|printer, is_first| {
-            printer.bases(value, record, shared, is_first);
-            if !has_members {
-                printer.item(is_first);
-                printer.out += "<No data fields>";
-            } else if printer.options.pretty && !*is_first {
-                printer.item(is_first);
+            printer.indent -= 1;
+            let start = printer.out.len();
+            printer.bases(value, record, shared);
+            printer.indent += 1;
+            if printer.options.pretty && printer.out.len() > start {
+                printer.new_line();
                 printer.out += &format!("members of {}:", type_name(value.ty()));
-                *is_first = true;
             }
             for member in &record.members {
                 printer.item(is_first);
@@ -149,13 +151,15 @@ impl Printer<'_> {
         });
     }
 
-    fn bases(&mut self, value: &Value, record: &Record, shared: &mut Vec<String>, is_first: &mut bool) {
+    /// Each is followed by a comma.
+    fn bases(&mut self, value: &Value, record: &Record, shared: &mut Vec<String>) {
+        self.indent += 1;
         for base in &record.bases {
             let name = type_name(&base.ty);
             if self.is_full() || shared.contains(&name) {
                 continue;
             }
-            self.item(is_first);
+            self.new_line();
             self.out += &format!("<{name}> = ");
             if matches!(base.offset, BaseOffset::Virtual(_)) {
                 shared.push(name);
@@ -173,7 +177,9 @@ impl Printer<'_> {
             if let Err(error) = result {
                 self.error(&error);
             }
+            self.out += ", ";
         }
+        self.indent -= 1;
     }
 
     fn static_member(&mut self, name: String, ty: &Type) {

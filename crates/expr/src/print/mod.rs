@@ -27,7 +27,9 @@ pub fn format_value(value: &Value, context: &dyn Context, options: &PrintOptions
     }
     let mut printer =
         Printer { context, options, format, out: String::new(), depth: 0, indent: 0, open_statics: Vec::new() };
-    let shows_type = options.style == Style::Print && format.is_none() && value.absence().is_none();
+    let shows_type = options.style == Style::Print
+        && (format.is_none() || types::pointee_of(value.ty()).is_none())
+        && value.absence().is_none();
     let is_missing = || value.bytes(context).is_ok_and(|bytes| !bytes.gaps.is_empty());
     if shows_type && needs_type_prefix(value, context) && !is_missing() {
         printer.out = format!("({}) ", type_name(value.ty()));
@@ -142,7 +144,7 @@ impl Printer<'_> {
         let value = reference.referent(self.context)?;
         let has_printer = !self.is_raw() && library::has_printer(&value, self.context);
         let is_elided = self.options.style == Style::Summary && Scalar::of(value.ty()).is_none();
-        let is_bare = has_printer || is_elided || (self.format.is_some() && self.depth == 1);
+        let is_bare = has_printer || is_elided;
         if let Some(address) = value.address().filter(|_| !is_bare) {
             self.out += &format!("@{:#x}: ", address.offset);
         }

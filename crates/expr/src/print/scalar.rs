@@ -15,11 +15,7 @@ fn decimal(number: Number) -> String {
 }
 
 fn enumerator(enumeration: &Enum, number: Number) -> String {
-    let scope = match &enumeration.name {
-        Some(name) if enumeration.is_scoped => format!("{name}::"),
-        Some(name) => name.rsplit_once("::").map(|(outer, _)| format!("{outer}::")).unwrap_or_default(),
-        None => String::new(),
-    };
+    let scope = types::enumerator_scope(enumeration);
     let own_bits = |value: i64| extend(value as u128, enumeration.size as usize * 8, false) as u64;
     let mut bits = own_bits(number.to_u64() as i64);
     if let Some((name, _)) = enumeration.enumerators.iter().find(|(_, value)| own_bits(*value) == bits) {
@@ -60,7 +56,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    /// As in GDB, the integer formats show the bits of a float.
+    /// As in GDB, the integer formats show the bits of a float, and `f` reads an integer's bits as one.
     fn formatted(&self, value: &Value, letter: char, bits: u128, scalar: Scalar) -> Result<String> {
         let (size, number) = (scalar.size(), Number::decode(bits, scalar));
         Ok(match letter {
@@ -75,6 +71,8 @@ impl Printer<'_> {
                 let byte = Scalar::Integer { size: 1, is_signed: scalar.is_signed() || scalar.is_float() };
                 format!("{} {}", decimal(number.converted(byte)), text::character(number.encode(byte) as u8))
             }
+            'f' if size == 4 => float::shortest_safe(bits, FloatFormat::Single),
+            'f' if size == 8 => float::shortest_safe(bits, FloatFormat::Double),
             'a' if scalar == Scalar::Pointer => self.address(value.to_address(self.context)?),
             'a' => self.address(Address::new(self.context.pointer_space(), number.to_u64())),
             _ => decimal(number),
