@@ -88,10 +88,18 @@ pub fn resolve(name: &str, names: &dyn Names) -> Result<Resolved> {
 }
 
 fn implicit_member(name: &str, names: &dyn Names) -> Option<Resolved> {
-    let this = names.local("this").or_else(|| names.local("__closure"))?;
+    ["__closure", "this"].into_iter().find_map(|holder| member_through(names.local(holder)?, name))
+}
+
+fn member_through(this: Variable, name: &str) -> Option<Resolved> {
     let class = class_behind(&this.ty)?;
-    let spelling =
-        |name: &str| [name.to_owned(), format!("__{name}")].into_iter().find(|n| find_member(class, n).is_some());
+    // GCC puts two underscores before the name of a capture.
+    let is_closure =
+        record_of(class)?.name.as_ref().is_none_or(|name| name.contains("lambda") || name.starts_with("_Z"));
+    let spelling = |name: &str| {
+        let mut spellings = std::iter::once(name.to_owned()).chain(is_closure.then(|| format!("__{name}")));
+        spellings.find(|spelling| find_member(class, spelling).is_some())
+    };
     let members = spelling(name).map(|member| vec![member]).or_else(|| {
         let captured = spelling("this")?;
         let Found::Field(path) = find_member(class, &captured)? else { return None };

@@ -17,10 +17,14 @@ fn require_some(bytes: &Bytes) -> Result<()> {
     }
 }
 
-/// Whether two elements print alike.
+/// Whether the element at `a` and the later one at `b` print alike.
 fn are_alike(bytes: &Bytes, a: Range<usize>, b: Range<usize>) -> bool {
     if bytes.gap_in(a.clone()).is_none() && bytes.gap_in(b.clone()).is_none() {
         return bytes.data.get(a) == bytes.data.get(b);
+    }
+    let first_gap = bytes.gaps.get(bytes.gaps.partition_point(|(gap, _)| gap.end <= a.start));
+    if first_gap.is_some_and(|(gap, _)| gap.start <= a.start && b.end <= gap.end) {
+        return true;
     }
     let masked = |range| {
         let part = bytes.slice(range);

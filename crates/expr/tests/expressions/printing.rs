@@ -47,6 +47,11 @@ fn library_types_show_their_contents() {
         name => "abc"
         two => {7, 8}
         /r two => {_M_elems = {7, 8}}
+        bits => std::vector<bool> of length 3, capacity 64 = {true, false, true}
+        owned => std::unique_ptr<Base> = {get() = 0x2008}
+        common => std::shared_ptr<Base> (use count 2, weak count 2) = {get() = 0x2008}
+        owned->x + (*common).x => 2
+        remote => thrust::device_vector of length 2, capacity 4 = {1, 2}
         h => 0.33325
         /r h => {__x = 13653}
         bf * 2 => -5

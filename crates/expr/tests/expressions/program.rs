@@ -74,6 +74,7 @@ pub fn program() -> Frame {
     scalars(&mut frame);
     classes(&mut frame);
     library(&mut frame);
+    wrappers(&mut frame);
     device(&mut frame);
     frame
 }
@@ -153,6 +154,27 @@ fn library(frame: &mut Frame) {
     frame.define("h", &small("__half", 2), host(0x3090), &0x3555u16.to_le_bytes());
     frame.define("bf", &small("__nv_bfloat16", 2), host(0x3092), &0xc020u16.to_le_bytes());
     frame.define("e4", &small("__nv_fp8_e4m3", 1), host(0x3094), &[0x7e]);
+}
+
+fn wrappers(frame: &mut Frame) {
+    let (size, word) = (unsigned("size_t", 8), unsigned("unsigned long", 8).pointer());
+    let position = structure("iterator", 16, &[("_M_p", &word, 0), ("_M_offset", &unsigned("unsigned int", 4), 8)]);
+    let fields = [("_M_start", &position, 0), ("_M_finish", &position, 16), ("_M_end_of_storage", &word, 32)];
+    let bits = structure("std::vector<bool, A>", 40, &[("_M_impl", &structure("impl", 40, &fields), 0)]);
+    frame.define("bits", &bits, host(0x3100), &words(&[0x1000, 0, 0x1000, 3, 0x1008]));
+    let wrap = |name, member, inner: &Type| structure(name, 8, &[(member, inner, 0)]);
+    let base = frame.types["Base"].pointer();
+    let tuple = wrap("tuple", "", &wrap("std::_Head_base<0, Base*, false>", "_M_head_impl", &base));
+    let unique = wrap("std::unique_ptr<Base, X>", "_M_t", &wrap("impl", "_M_t", &tuple));
+    frame.define("owned", &unique, host(0x3140), &words(&[0x2008]));
+    let counts = structure("counts", 8, &[("_M_use_count", &int(), 0), ("_M_weak_count", &int(), 4)]);
+    let fields = [("_M_ptr", &base, 0), ("_M_refcount", &wrap("count", "_M_pi", &counts.pointer()), 8)];
+    frame.define("common", &structure("std::shared_ptr<Base>", 16, &fields), host(0x3150), &words(&[0x2008, 0x1104]));
+    let begin = wrap("iterator", "m_iterator", &wrap("pointer", "m_iterator", &int().pointer()));
+    let storage = structure("storage", 16, &[("m_begin", &begin, 0), ("m_size", &size, 8)]);
+    let fields = [("m_storage", &storage, 0), ("m_size", &size, 16)];
+    let vector = structure("thrust::THRUST_300001_SM_900_NS::device_vector<int>", 24, &fields);
+    frame.define("remote", &vector, host(0x3160), &words(&[0x1100, 4, 2]));
 }
 
 fn device(frame: &mut Frame) {
