@@ -56,6 +56,45 @@ impl<'a> Lexer<'a> {
         Token { kind, text: &self.text[start..end], offset: start as u32, line: self.line }
     }
 
+    /// Called after a `.b8`, this takes lines of plain decimal bytes for as long as another `.b8` follows, and stops after that.
+    /// They are over half of a text built with `-G`, and tokens would cost several times as much.
+    pub fn take_byte_lines(&mut self, bytes: &mut Vec<u8>) {
+        let mut complete = bytes.len();
+        let mut position = self.position;
+        while let Some((byte, end)) = self.decimal_byte(self.indent_end(position)) {
+            bytes.push(byte);
+            position = end + 1;
+            if self.byte(end) == b',' {
+                continue;
+            }
+            position = self.indent_end(position);
+            if self.byte(end) != b'\n' || !self.text.as_bytes()[position..].starts_with(b".b8 ") {
+                break;
+            }
+            position += ".b8".len();
+            (self.position, self.line, complete) = (position, self.line + 1, bytes.len());
+        }
+        bytes.truncate(complete);
+    }
+
+    fn indent_end(&self, mut position: usize) -> usize {
+        while matches!(self.byte(position), b' ' | b'\t') {
+            position += 1;
+        }
+        position
+    }
+
+    /// The value of the digits at `start`, and where they end. A leading 0 stands alone, since more would be octal.
+    fn decimal_byte(&self, start: usize) -> Option<(u8, usize)> {
+        let mut value = self.byte(start).checked_sub(b'0').filter(|&digit| digit < 10)?;
+        let mut end = start + 1;
+        while value != 0 && self.byte(end).is_ascii_digit() {
+            value = value.checked_mul(10)?.checked_add(self.byte(end) - b'0')?;
+            end += 1;
+        }
+        Some((value, end))
+    }
+
     /// NUL past the end.
     #[inline(always)]
     fn byte(&self, position: usize) -> u8 {

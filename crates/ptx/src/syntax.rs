@@ -275,6 +275,10 @@ pub struct SourcePosition {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Operand {
     Register(RegisterIndex),
+    /// `%r+4`.
+    Sum(RegisterIndex, i64),
+    /// `array[%r+1]`, where the index counts elements. In `mov` and `cvta` it stands for the element's address.
+    Element(VariableIndex, RegisterIndex, i64),
     /// `!%p`.
     Not(RegisterIndex),
     /// `-%r`, in video instructions.

@@ -31,6 +31,8 @@ fn operands_take_every_shape() {
     let pair = |first, second| Pair(Box::new(first), Box::new(second));
     for (text, expected) in [
         ("%r3", Register(3)),
+        ("%r3+4", Sum(3, 4)),
+        ("array[%r2-1]", Element(0, 2, -1)),
         ("!p", Not(4)),
         ("-%r1", Negated(1)),
         ("%r1.b0123", Selected(1, "b0123".into())),
@@ -66,7 +68,10 @@ fn constant_expressions_fold_as_in_c() {
         ("010 + 0b11 + 7U", 18),
         ("(1 + 2) * 3 << 1 | 1", 19),
         ("10 - 3 - 2", 5),
-        ("-8 >> 1", -4),
+        ("(-8 | 0) >> 1", -4),
+        ("~0 >> 60", 15),
+        ("(-1 % -2) - 2 >> 60", 15),
+        ("1 << 65", 2),
         ("(.u64)-8 >> 60", 15),
         ("-1 < 0U ? 5 : 6", 6),
         ("!0 + ~0 + 7 % 4", 3),
@@ -175,6 +180,15 @@ fn sections_resolve_labels_and_the_right_functions_variables() {
     let code = |function: usize| Symbol::Code(module.functions[function].code_offset);
     let found: Vec<_> = data.relocations.iter().map(|r| (r.offset, r.symbol, r.addend)).collect();
     assert_eq!(found, [(12, code(1), 0), (20, Symbol::Variable(1), 4), (28, code(0), 0), (36, Symbol::Variable(0), 0)]);
+}
+
+#[test]
+fn lines_of_bytes_read_like_any_other_values() {
+    let lines =
+        ".b8 0\n\t.b8 255,7, 8\n.b8 010\n.b8 1,0x10\n.b8 1\n+2\n.b8 257\n.b8 3 // note\n.b8 4\r\n.b8 5\n.b16 6\n";
+    let module = module(&format!(".section .debug_str {{\n{lines}}}\n.func f {{}}"));
+    assert_eq!(module.sections[0].data.bytes, [0, 255, 7, 8, 8, 1, 16, 3, 1, 3, 4, 5, 6, 0]);
+    assert_eq!(module.functions[0].lines.start, 17);
 }
 
 #[test]

@@ -39,6 +39,12 @@ impl Constant {
     }
 
     fn literal(text: &str) -> Option<Self> {
+        // Nearly all literals are small and decimal.
+        if let [b'0'] | [b'1'..=b'9', ..] = text.as_bytes()
+            && let Ok(value) = text.parse()
+        {
+            return Some(Signed(value));
+        }
         let integer = |digits: &str, radix| {
             let unsigned = digits.strip_suffix(['U', 'u']);
             let value = u64::from_str_radix(unsigned.unwrap_or(digits), radix).ok()?;
@@ -69,7 +75,7 @@ impl Constant {
         })
     }
 
-    /// `None` for a division by zero, or an operator that floats lack.
+    /// Signedness and long shifts are as ptxas has them. `None` for a division by zero, or an operator that floats lack.
     fn binary(self, operator: &str, other: Self) -> Option<Self> {
         let (Some(left), Some(right)) = (self.integer(), other.integer()) else {
             let (left, right) = (self.float(), other.float());
@@ -83,21 +89,21 @@ impl Constant {
         };
         let is_unsigned = matches!(self, Unsigned(_)) || matches!(other, Unsigned(_));
         let converted = |value: i64| if is_unsigned { Unsigned(value as u64) } else { Signed(value) };
-        let shift = u32::try_from(right).unwrap_or(u32::MAX);
+        let shift = right as u32;
         Some(match (operator, self) {
             ("+", _) => converted(left.wrapping_add(right)),
             ("-", _) => converted(left.wrapping_sub(right)),
             ("*", _) => converted(left.wrapping_mul(right)),
             ("/", _) if is_unsigned => Unsigned((left as u64).checked_div(right as u64)?),
             ("/", _) => Signed((right != 0).then(|| left.wrapping_div(right))?),
-            ("%", _) => Signed((left as u64).checked_rem(right as u64)? as i64),
-            ("<<", Unsigned(left)) => Unsigned(left.unbounded_shl(shift)),
-            ("<<", _) => Signed(left.unbounded_shl(shift)),
-            (">>", Unsigned(left)) => Unsigned(left.unbounded_shr(shift)),
-            (">>", _) => Signed(left.unbounded_shr(shift)),
-            ("&", _) => Unsigned((left & right) as u64),
-            ("^", _) => Unsigned((left ^ right) as u64),
-            ("|", _) => Unsigned((left | right) as u64),
+            ("%", _) => Unsigned((left as u64).checked_rem(right as u64)?),
+            ("<<", Unsigned(left)) => Unsigned(left.wrapping_shl(shift)),
+            ("<<", _) => Signed(left.wrapping_shl(shift)),
+            (">>", Unsigned(left)) => Unsigned(left.wrapping_shr(shift)),
+            (">>", _) => Signed(left.wrapping_shr(shift)),
+            ("&", _) => converted(left & right),
+            ("^", _) => converted(left ^ right),
+            ("|", _) => converted(left | right),
             ("&&", _) => Signed((left != 0 && right != 0).into()),
             ("||", _) => Signed((left != 0 || right != 0).into()),
             _ if is_unsigned => compare(operator, Some((left as u64).cmp(&(right as u64))))?,

@@ -20,6 +20,7 @@ impl<'a> Parser<'a> {
             };
             match operand {
                 Operand::Variable(index, 0) if parser.at(b'[') => parser.array_element(index, opcode),
+                Operand::Register(register) if parser.at(b'+') => Ok(Operand::Sum(register, parser.addend()?)),
                 _ if parser.eat(b'|') => Ok(Operand::Pair(Box::new(operand), Box::new(parser.operand()?))),
                 _ => Ok(operand),
             }
@@ -111,8 +112,10 @@ impl<'a> Parser<'a> {
     /// The `[index]` after an array's name.
     fn array_element(&mut self, array: VariableIndex, opcode: &str) -> Result<Operand> {
         self.advance();
-        if self.token.kind == Kind::Word && self.token.text != WARP_SIZE_NAME {
-            return Err(self.fault("only a constant index is supported; compute the address in a register"));
+        if let Some(Meaning::Register { first, elements: 1 }) = self.names.get(self.token.text) {
+            self.advance();
+            let element = Operand::Element(array, first, self.addend()?);
+            return self.expect(b']').map(|()| element);
         }
         let variable = &self.module.variables[array as usize];
         let size = variable.ty.size() as i64 * i64::from(variable.elements);

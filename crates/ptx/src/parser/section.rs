@@ -71,7 +71,10 @@ impl<'a> Parser<'a> {
         self.expect(b'{')?;
         while !self.eat(b'}') {
             let size = match self.token.text {
-                ".b8" => 1,
+                ".b8" => {
+                    self.lexer.take_byte_lines(&mut bytes);
+                    1
+                }
                 ".b16" => 2,
                 ".b32" => 4,
                 ".b64" => 8,
