@@ -1,6 +1,11 @@
 //! The one facade over host ELF files, cubins and PTX.
-#![allow(unused_variables)]
 
+use crate::code::Code;
+use crate::device::Device;
+use crate::elf::Elf;
+use crate::host::Host;
+use crate::lines::FilePattern;
+use crate::names::Query;
 use crate::*;
 use std::ops::Range;
 use std::path::Path;
@@ -9,177 +14,270 @@ use target::{HostRegisters, Memory};
 
 /// A body of code with its debug information, at its place in a process. Clones are cheap and share what is decoded.
 #[derive(Clone)]
-pub struct Image {}
+pub struct Image {
+    body: Body,
+    bias: u64,
+}
+
+#[derive(Clone)]
+enum Body {
+    Host(Arc<Host>),
+    Device(Arc<Device>),
+}
 
 impl Image {
     /// Maps a host executable or library, at its link-time addresses. Nothing is indexed yet.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        todo!()
+        Ok(Self::of_host(Host::new(path.to_string_lossy().into_owned(), Some(path), Elf::open(path)?)))
     }
 
     /// A host object that exists only in memory, such as the vDSO.
     pub fn from_elf(name: &str, bytes: Arc<[u8]>) -> Result<Self, Error> {
-        todo!()
+        Ok(Self::of_host(Host::new(name.into(), None, Elf::parse(name, memory::shared(bytes))?)))
     }
 
     /// PTX as the emulator runs it; see [`target::Code::Ptx`].
     pub fn from_ptx(module: Arc<ptx::Module>, base: u64, addresses: &[(ptx::VariableIndex, u64)]) -> Self {
-        todo!()
+        Self::of_device(Device::from_ptx(module, base, addresses))
     }
 
     /// A cubin that the driver relocated, or one from a fatbin, whose functions are then laid out from address 0.
     pub fn from_cubin(bytes: Arc<[u8]>) -> Result<Self, Error> {
-        todo!()
+        Device::from_cubin(bytes).map(Self::of_device)
     }
 
     /// The same host object, `bias` bytes above its link-time addresses.
     pub fn loaded_at(&self, bias: u64) -> Self {
-        todo!()
+        Self { body: self.body.clone(), bias }
     }
 
     /// Its path, or the name of its PTX or source.
     pub fn name(&self) -> &str {
-        todo!()
+        self.code().name()
     }
 
     pub fn bias(&self) -> u64 {
-        todo!()
+        self.bias
     }
 
     pub fn is_device(&self) -> bool {
-        todo!()
+        self.device().is_some()
     }
 
     /// Whether `address` is in a loaded segment or, for device images, in code.
     pub fn contains(&self, address: u64) -> bool {
-        todo!()
+        self.code().contains(self.linked(address))
     }
 
     /// The addresses of a section, such as `.text`.
     pub fn section_range(&self, name: &str) -> Option<Range<u64>> {
-        todo!()
+        Some(self.code().elf()?.section(name)?.range().moved(self.bias))
     }
 
     /// The bytes of a section in the file.
     pub fn section_data(&self, name: &str) -> Option<&[u8]> {
-        todo!()
+        Some(&self.code().elf()?.section(name)?.data)
     }
 
     /// The bytes that the file gives the program from `address` to the end of their segment.
     pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
-        todo!()
+        self.code().bytes_at(self.linked(address))
     }
 
     /// The libraries that a host object names as needed.
     pub fn needed_libraries(&self) -> Vec<String> {
-        todo!()
+        self.code().elf().map(Elf::needed_libraries).unwrap_or_default()
     }
 
     /// Whether it has C or C++ line information.
     pub fn has_lines(&self) -> bool {
-        todo!()
+        self.code().has_lines()
     }
 
     /// Whether it describes C or C++ variables.
     pub fn has_variables(&self) -> bool {
-        todo!()
+        self.code().has_variables()
     }
 
     /// The device code that a host object embeds, one image for each translation unit, at made-up addresses: from
     /// its PTX, or else a cubin. With `mentioning`, units whose code and file names lack that word may be left out.
     pub fn embedded(&self, mentioning: Option<&str>) -> Vec<Result<Image, Error>> {
-        todo!()
+        self.host().map(|host| host.embedded(mentioning)).unwrap_or_default()
     }
 
     /// The PTX that a device image is or carries.
     pub fn ptx(&self) -> Option<Arc<ptx::Module>> {
-        todo!()
+        self.device()?.ptx()
     }
 
     /// Defined symbols whose name starts with `prefix`, local ones too. Quick enough to ask of every loaded object.
     pub fn symbols_with_prefix(&self, prefix: &str) -> Vec<Symbol> {
-        todo!()
+        self.code().symbols_with_prefix(prefix).moved(self.bias)
     }
 
     /// The defined symbol with exactly this mangled name.
     pub fn symbol(&self, name: &str) -> Option<Symbol> {
-        todo!()
+        Some(self.code().symbol(name)?.moved(self.bias))
     }
 
     /// The symbol that covers `address`; `name@plt` in the procedure linkage table.
     pub fn symbol_at(&self, address: u64) -> Option<Symbol> {
-        todo!()
+        Some(self.code().symbol_at(self.linked(address))?.moved(self.bias))
     }
 
     /// Every body and inlined copy that the user means by `name`: bare, partly or wholly qualified, with or without
     /// template arguments or parameters, or mangled. Functions that have only a symbol are included.
     pub fn functions_named(&self, name: &str) -> Vec<Function> {
-        todo!()
+        let query = Query::new(name);
+        let mut functions = if query.word().is_empty() { Vec::new() } else { self.code().functions_named(&query) };
+        functions.sort_by_key(|function| (function.entry, function.is_inlined));
+        functions.dedup_by_key(|function| function.entry);
+        functions.moved(self.bias)
     }
 
     /// Each [`Function::name`] once.
     pub fn function_names(&self) -> Vec<String> {
-        todo!()
+        sorted_once(self.code().function_names())
     }
 
     /// The qualified names of the variables outside functions.
     pub fn global_names(&self) -> Vec<String> {
-        todo!()
+        sorted_once(self.code().global_names())
     }
 
     /// The source files, the PTX text included, whose path ends with the components of `name`. All of them for "".
     pub fn files_named(&self, name: &str) -> Vec<Arc<SourceFile>> {
-        todo!()
+        let mut files = self.code().files_named(&FilePattern::new(name));
+        let mut seen = rustc_hash::FxHashSet::default();
+        files.retain(|file| seen.insert(lines::normalized(&file.path)));
+        files
     }
 
     /// Where to break for a line of the files that `file` names. A line with no code slides down, but never into another
     /// function than the one that it is in; between functions it slides to the next one's start.
     pub fn line_matches(&self, file: &str, line: u32) -> Vec<LineMatch> {
-        todo!()
+        self.code().line_matches(&FilePattern::new(file), line).moved(self.bias)
     }
 
     /// `None` for line 0 as well.
     pub fn line_at(&self, address: u64, view: View) -> Option<LineRow> {
-        todo!()
+        let row = self.code().line_at(self.linked(address), view)?;
+        Some(LineRow { range: row.range.moved(self.bias), ..row })
     }
 
     /// The functions that `address` is in: inlined ones from the innermost outwards, then the real one. Without debug
     /// information that one comes from the symbol table. The PTX view has no inlined ones.
     pub fn scopes_at(&self, address: u64, view: View) -> Vec<Scope> {
-        todo!()
+        self.code().scopes_at(self.linked(address), view).moved(self.bias)
     }
 
     /// The parameters in order, then the locals in scope from the innermost block outwards, of `scopes_at(..)[scope]`.
     /// Where PTX is the source, they are its parameters, and then its variables and registers.
     pub fn variables_at(&self, address: u64, scope: usize, view: View) -> Vec<Variable> {
-        todo!()
+        self.code().variables_at(self.linked(address), scope, view, self.bias)
     }
 
     /// The PTX register (`%r1`, `r1`), parameter or variable of that name, as seen from `address`.
     pub fn ptx_variable(&self, address: u64, name: &str) -> Option<Variable> {
-        todo!()
+        self.device()?.ptx_variable(self.linked(address), name)
     }
 
     /// A global or static variable, static member or enumerator by its qualified name. Where several translation
     /// units have one, that which holds the code at `near` wins.
     pub fn global(&self, name: &str, near: Option<u64>) -> Option<Variable> {
-        todo!()
+        self.code().global(&Query::new(name), near.map(|near| self.linked(near)), self.bias)
     }
 
     /// A struct, class, union, enum, typedef or base type by its qualified name, whatever its spacing. Types local to
     /// the function at `near` come first.
     pub fn type_named(&self, name: &str, near: Option<u64>) -> Option<Type> {
-        todo!()
+        self.code().type_named(&Query::new(name), near.map(|near| self.linked(near)))
     }
 
     /// Unwinds a host frame by its call frame information. `pc` is the address to look up, which in an outer frame is
     /// one less than the return address.
     pub fn unwind(&self, pc: u64, registers: &HostRegisters, memory: &dyn Memory) -> Option<Unwound> {
-        todo!()
+        self.host()?.unwind(pc, registers, memory, self.bias)
     }
 
     /// How to unwind the SASS frame at `pc`.
     pub fn unwind_device(&self, pc: u64) -> Option<DeviceUnwind> {
-        todo!()
+        self.device()?.unwind(self.linked(pc))
+    }
+
+    fn of_host(host: Host) -> Self {
+        Self { body: Body::Host(Arc::new(host)), bias: 0 }
+    }
+
+    fn of_device(device: Device) -> Self {
+        Self { body: Body::Device(Arc::new(device)), bias: 0 }
+    }
+
+    fn code(&self) -> &dyn Code {
+        match &self.body {
+            Body::Host(host) => &**host,
+            Body::Device(device) => &**device,
+        }
+    }
+
+    fn host(&self) -> Option<&Host> {
+        if let Body::Host(host) = &self.body { Some(host) } else { None }
+    }
+
+    fn device(&self) -> Option<&Device> {
+        if let Body::Device(device) = &self.body { Some(device) } else { None }
+    }
+
+    /// The link-time address for one of the running program.
+    fn linked(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.bias)
+    }
+}
+
+fn sorted_once(mut names: Vec<String>) -> Vec<String> {
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+/// Something that holds link-time addresses.
+trait Movable {
+    fn moved(self, bias: u64) -> Self;
+}
+
+impl<T: Movable> Movable for Vec<T> {
+    fn moved(self, bias: u64) -> Self {
+        self.into_iter().map(|item| item.moved(bias)).collect()
+    }
+}
+
+impl Movable for Range<u64> {
+    fn moved(self, bias: u64) -> Self {
+        self.start.wrapping_add(bias)..self.end.wrapping_add(bias)
+    }
+}
+
+impl Movable for Symbol {
+    fn moved(self, bias: u64) -> Self {
+        Self { address: self.address.wrapping_add(bias), ..self }
+    }
+}
+
+impl Movable for Function {
+    fn moved(self, bias: u64) -> Self {
+        let (entry, after_prologue) = (self.entry.wrapping_add(bias), self.after_prologue.wrapping_add(bias));
+        Self { entry, after_prologue, ranges: self.ranges.moved(bias), ..self }
+    }
+}
+
+impl Movable for Scope {
+    fn moved(self, bias: u64) -> Self {
+        Self { function: self.function.moved(bias), ..self }
+    }
+}
+
+impl Movable for LineMatch {
+    fn moved(self, bias: u64) -> Self {
+        Self { address: self.address.wrapping_add(bias), function: self.function.moved(bias), ..self }
     }
 }

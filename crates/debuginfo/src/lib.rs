@@ -1,21 +1,30 @@
 //! Functions, lines, scopes, types and variable locations of host ELF files, cubins and PTX.
+#![allow(non_upper_case_globals, reason = "patterns name DWARF's constants, which gimli spells as the standard does")]
 
+mod code;
+mod device;
+mod dwarf;
+mod elf;
+mod expression;
+mod host;
 mod image;
+mod lines;
 mod location;
+mod memory;
 mod model;
+mod names;
+mod sliding;
+mod symbols;
 mod types;
 
+pub use expression::Computation;
 pub use image::Image;
 pub use location::*;
 pub use model::*;
+pub use names::demangle;
 pub use types::*;
 
 /// A whole sentence that names the file and the cause.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);
-
-/// A mangled name as the user wrote it, with its parameters; any other name as it is.
-pub fn demangle(_name: &str) -> String {
-    todo!()
-}

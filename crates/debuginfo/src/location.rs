@@ -1,5 +1,6 @@
 //! Where a variable's value is.
 
+use crate::Computation;
 use target::{Address, Bytes, Missing, Register, Result, Space};
 
 /// How to find a variable at one pc, in any thread.
@@ -19,10 +20,6 @@ pub enum Location {
     Pieces(Vec<(Location, u64)>),
     Computed(Computation),
 }
-
-/// A DWARF expression that fits no simpler [`Location`].
-#[derive(Debug, Clone)]
-pub struct Computation {}
 
 /// Where a variable is in one frame of one thread.
 #[derive(Debug, Clone)]
@@ -69,7 +66,7 @@ impl Location {
             Self::Pieces(pieces) => Place::Pieces(
                 pieces.iter().map(|(piece, size)| Ok((piece.resolve(frame)?, *size))).collect::<Result<_>>()?,
             ),
-            Self::Computed(_) => todo!(),
+            Self::Computed(computation) => computation.resolve(frame)?,
         })
     }
 }

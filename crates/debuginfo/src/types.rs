@@ -1,12 +1,24 @@
 //! C and C++ types. A type's parts are decoded when they are first asked for, which is what lets types refer to themselves.
 
+use crate::{FrameState, Location};
 use std::sync::{Arc, LazyLock};
 use target::Space;
 
 type Decoder = Box<dyn FnOnce() -> TypeKind + Send>;
 
 #[derive(Clone)]
-pub struct Type(Arc<LazyLock<TypeKind, Decoder>>);
+pub struct Type {
+    kind: Arc<LazyLock<TypeKind, Decoder>>,
+    bound: Option<Arc<Bound>>,
+}
+
+/// Where a frame keeps the length of a variable-length array.
+pub(crate) struct Bound {
+    pub location: Location,
+    pub size: usize,
+    /// It is the last index, one less than the length.
+    pub is_last_index: bool,
+}
 
 impl Type {
     pub fn new(kind: TypeKind) -> Self {
@@ -14,7 +26,7 @@ impl Type {
     }
 
     pub fn lazy(decode: impl FnOnce() -> TypeKind + Send + 'static) -> Self {
-        Self(Arc::new(LazyLock::new(Box::new(decode))))
+        Self { kind: Arc::new(LazyLock::new(Box::new(decode))), bound: None }
     }
 
     pub fn base(name: &str, size: u64, encoding: Encoding) -> Self {
@@ -29,8 +41,31 @@ impl Type {
         Self::new(TypeKind::Array { element: self.clone(), count })
     }
 
+    pub(crate) fn variable_length_array(&self, bound: Bound) -> Self {
+        Self { bound: Some(Arc::new(bound)), ..self.array(None) }
+    }
+
+    /// This type with the lengths that its variable-length arrays have in `frame`. Any other type stays as it is.
+    pub fn sized_in(&self, frame: &dyn FrameState) -> Self {
+        self.resized(frame, MAX_TYPE_DEPTH).unwrap_or_else(|| self.clone())
+    }
+
+    fn resized(&self, frame: &dyn FrameState, depth: usize) -> Option<Self> {
+        let depth = depth.checked_sub(1)?;
+        match (self.kind(), &self.bound) {
+            (TypeKind::Array { element, .. }, Some(bound)) => {
+                let value = bound.location.read(frame, bound.size).ok().and_then(|bytes| bytes.to_u64().ok());
+                let count = value.map(|value| value.wrapping_add(bound.is_last_index.into()));
+                Some(element.resized(frame, depth).as_ref().unwrap_or(element).array(count))
+            }
+            (TypeKind::Array { element, count }, None) => Some(element.resized(frame, depth)?.array(*count)),
+            (TypeKind::Pointer(target), _) => Some(target.resized(frame, depth)?.pointer()),
+            _ => None,
+        }
+    }
+
     pub fn kind(&self) -> &TypeKind {
-        &self.0
+        &self.kind
     }
 
     /// The type under its typedefs and qualifiers.

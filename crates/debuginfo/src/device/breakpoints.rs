@@ -1,0 +1,65 @@
+//! Where breakpoints go in device code.
+
+use super::flow::Flow;
+use super::{Device, Position, Routine};
+use crate::code::Code;
+use crate::lines::FilePattern;
+use crate::{LineMatch, View, sliding};
+use rustc_hash::FxHashMap;
+
+impl Device {
+    /// The start of the first statement, where the parameters have been loaded and stored.
+    pub(super) fn after_prologue(&self, routine: &Routine) -> u64 {
+        let entry = routine.symbol.address;
+        let starts_inlined_copy = |pc| self.dwarf().is_some_and(|dwarf| dwarf.scopes_at(pc).len() > 1);
+        let rows = self.source().lines.rows_in(&routine.symbol.range()).iter();
+        let mut starts =
+            rows.filter(|row| row.line != 0 || starts_inlined_copy(row.range.start)).map(|row| row.range.start);
+        starts.find(|&pc| pc != entry).filter(|&pc| self.is_always_reached(Position { routine, pc })).unwrap_or(entry)
+    }
+
+    /// Whether no thread can branch or exit before it gets there.
+    fn is_always_reached(&self, position: Position) -> bool {
+        let Position { routine, pc } = position;
+        let is_compiled_in_order = self.form.elf().is_none() || self.has_variables();
+        match self.form.ptx_function(routine).zip(self.form.instruction_at(position)) {
+            Some((ptx, index)) if is_compiled_in_order => Flow::new(ptx.function).runs_straight_to(index),
+            // SASS starts by loading the stack pointer.
+            _ => is_compiled_in_order || pc - routine.symbol.address <= ptx::INSTRUCTION_SIZE,
+        }
+    }
+
+    pub(super) fn find_line(&self, pattern: &FilePattern, line: u32, view: View) -> Vec<LineMatch> {
+        let statements = self.lines(view).statements(pattern);
+        let mut by_function = FxHashMap::<_, Vec<_>>::default();
+        for found in sliding::statements_for_line(statements, line, |address| self.scopes_at(address, view)) {
+            by_function.entry((found.function.entry, found.function.name.clone())).or_default().push(found);
+        }
+        let mut matches: Vec<_> = by_function.into_values().flat_map(|rows| self.ways_in(rows, view)).collect();
+        matches.sort_by_key(|found| found.address);
+        matches.dedup_by_key(|found| found.address);
+        matches
+    }
+
+    /// Of the statements of one line in one function, those by which a thread can first come to the line.
+    fn ways_in(&self, mut statements: Vec<LineMatch>, view: View) -> Vec<LineMatch> {
+        let Some(first) = statements.first_mut() else { return statements };
+        if (first.function.entry..first.function.after_prologue).contains(&first.address) {
+            first.address = first.function.after_prologue;
+            let moved_to = self.line_at(first.address, view).filter(|row| row.line.file == first.line.file);
+            first.line = moved_to.map_or(first.line.clone(), |row| row.line);
+        }
+        let routine = self.position(first.address).map(|position| position.routine);
+        let flow = routine.and_then(|routine| self.form.ptx_function(routine)).map(|ptx| Flow::new(ptx.function));
+        let (mut chosen, mut passed) = (Vec::new(), Vec::new());
+        for found in statements {
+            let index = self.position(found.address).and_then(|position| self.form.instruction_at(position));
+            let is_way_in = || flow.as_ref().zip(index).is_some_and(|(flow, index)| flow.reaches(index, &passed));
+            if chosen.is_empty() || is_way_in() {
+                passed.extend(index);
+                chosen.push(found);
+            }
+        }
+        chosen
+    }
+}

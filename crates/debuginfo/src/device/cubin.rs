@@ -1,0 +1,297 @@
+//! SASS in an ELF file, from a fatbin or from the driver.
+
+use super::declarations::{self, Register};
+use super::frames::Frames;
+use super::inlining::{Builder, Call, SourceLines};
+use super::register_map::RegisterMap;
+use super::relocation::Layout;
+use super::{Device, Form, Position, PtxFunction, Routine};
+use crate::dwarf::{self, Dwarf, LineProgram};
+use crate::elf::Elf;
+use crate::expression::OPTIMIZED_OUT;
+use crate::lines::{Files, LineTable};
+use crate::memory::{self, Data};
+use crate::symbols::RawSymbol;
+use crate::{DeviceUnwind, Error, Location, SourceFile, Symbol, names};
+use gimli::Reader as _;
+use object::{LittleEndian as LE, elf};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use target::Space;
+
+const PTX_TEXT: &str = ".nv_debug_ptx_txt";
+/// In `st_other`.
+const KERNEL_FLAG: u8 = 0x10;
+
+struct Cubin {
+    elf: Elf,
+    layout: Layout,
+    read: Lazy,
+}
+
+#[derive(Default)]
+struct Lazy {
+    texts: OnceLock<Vec<Text>>,
+    ptx_lines: OnceLock<LineTable>,
+    registers: OnceLock<RegisterMap>,
+    frames: OnceLock<Frames>,
+}
+
+/// The PTX of one of the objects that were linked.
+struct Text {
+    section: String,
+    file: Arc<SourceFile>,
+    parsed: OnceLock<Option<Parsed>>,
+}
+
+struct Parsed {
+    module: Arc<ptx::Module>,
+    functions: FxHashMap<String, usize>,
+}
+
+impl Text {
+    fn new(section: &crate::elf::Section) -> Self {
+        let text = memory::text(&section.data).replace('\0', "\n");
+        let after_entry = text.split_once(".entry").map_or("", |(_, rest)| rest.trim_start());
+        let first_entry =
+            after_entry.split(|c: char| c == '(' || c.is_whitespace()).next().filter(|name| !name.is_empty());
+        let name = format!("{}.ptx", first_entry.unwrap_or("module"));
+        Self {
+            section: section.name.clone(),
+            file: declarations::text_file(&name, text.into()),
+            parsed: OnceLock::new(),
+        }
+    }
+
+    fn parsed(&self) -> Option<&Parsed> {
+        let parse = || {
+            let module = ptx::parse(self.file.text.as_ref()?.as_bytes(), Some(&self.file.name)).ok()?;
+            let defined = module.functions.iter().enumerate().filter(|(_, function)| function.is_defined);
+            let functions = defined.map(|(index, function)| (function.name.clone(), index)).collect();
+            Some(Parsed { module: Arc::new(module), functions })
+        };
+        self.parsed.get_or_init(parse).as_ref()
+    }
+}
+
+pub fn load(bytes: Arc<[u8]>) -> Result<Device, Error> {
+    let file = Elf::parse("cubin", memory::shared(bytes))?;
+    if file.header.e_machine.get(LE) != elf::EM_CUDA {
+        return Err(Error("The device code is an ELF file for another machine than an NVIDIA GPU.".into()));
+    }
+    let cubin = Cubin { layout: Layout::new(&file), elf: file, read: Lazy::default() };
+    let (mut routines, mut data_symbols) = (Vec::new(), Vec::new());
+    for (raw, section, symbol) in cubin.symbols() {
+        if symbol.is_function && symbol.size != 0 {
+            routines.push(Routine { symbol, is_kernel: raw.st_other.0 & KERNEL_FLAG != 0 });
+        } else if section.starts_with(".nv.global") && symbol.size != 0 {
+            data_symbols.push(symbol);
+        }
+    }
+    routines.sort_by_key(|routine| (routine.symbol.address, !routine.is_kernel));
+    routines.dedup_by_key(|routine| routine.symbol.address);
+    // An optimised kernel's symbol also covers its own copies of the functions that it calls.
+    for next in 1..routines.len() {
+        let (end, symbol) = (routines[next].symbol.address, &mut routines[next - 1].symbol);
+        symbol.size = symbol.size.min(end - symbol.address);
+    }
+    let first = routines.iter().find(|routine| routine.is_kernel).or(routines.first());
+    let name = format!("{}.cubin", first.map_or("module".into(), |routine| names::plain_name(&routine.symbol.name)));
+    Ok(Device::new(name, cubin, routines, data_symbols))
+}
+
+impl Cubin {
+    /// The defined functions and variables, each with the name of its section.
+    fn symbols(&self) -> impl Iterator<Item = (&RawSymbol, &str, Symbol)> {
+        let table = self.elf.sections_of_kind(elf::SHT_SYMTAB).next();
+        let strings = table.and_then(|table| self.elf.linked(table)).map_or(&[][..], |strings| &strings.data);
+        table.into_iter().flat_map(|table| table.items::<RawSymbol>()).filter_map(move |raw| {
+            let index = usize::from(raw.st_shndx.get(LE).0);
+            let section = self.elf.sections.get(index).filter(|_| index != 0 && raw.st_type() != elf::STT_SECTION)?;
+            let name = memory::text(memory::c_string(strings, raw.st_name.get(LE) as usize));
+            // A kernel's own copy of a function or variable is called `$kernel$name`.
+            let name =
+                name.strip_prefix('$').and_then(|name| name.split_once('$')).map_or(&*name, |(_, name)| name).into();
+            let (address, size) = (self.layout.address_of(raw), raw.st_size.get(LE));
+            let symbol =
+                Symbol { name, address, size, is_function: raw.st_type() == elf::STT_FUNC, is_indirect: false };
+            Some((raw, section.name.as_str(), symbol))
+        })
+    }
+
+    fn contents(&self, name: &str) -> Data {
+        self.layout.contents(&self.elf, name).unwrap_or_else(memory::empty)
+    }
+
+    fn code_sections(&self) -> impl Iterator<Item = (Range<u64>, &Data)> {
+        let placed = self.elf.sections.iter().zip(&self.layout.starts).filter(|(section, _)| section.is_code());
+        placed.map(|(section, &start)| (start..start.saturating_add(section.data.len() as u64), &section.data))
+    }
+
+    fn code_range(&self) -> Range<u64> {
+        let ranges = self.code_sections().map(|(range, _)| range);
+        ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
+    }
+
+    fn texts(&self) -> &[Text] {
+        let sections = self.elf.sections.iter().filter(|section| section.name.starts_with(PTX_TEXT));
+        self.read.texts.get_or_init(|| sections.map(Text::new).collect())
+    }
+
+    /// The programs of a line section, each with its files. A device link leaves one for each object.
+    fn line_programs(&self, name: &str) -> Vec<(Files, LineProgram)> {
+        let (section, no_strings) = (gimli::DebugLine::from(self.contents(name)), dwarf::load_sections(|_| None));
+        let (mut programs, mut offset) = (Vec::new(), 0);
+        while let Ok(program) = section.program(gimli::DebugLineOffset(offset), 8, None, None) {
+            let header = program.header();
+            offset += header.unit_length() + usize::from(header.format().initial_length_size());
+            programs.push((dwarf::source_files(&no_strings, header), LineProgram::run(program, &self.code_range())));
+        }
+        programs
+    }
+
+    /// The place and size of each of a kernel's parameters, from its `.nv.info` section.
+    fn kernel_parameters(&self, kernel: &str) -> gimli::Result<Vec<(Location, u64)>> {
+        const SIZED_FORMAT: u8 = 4;
+        const PARAMETER_BANK: u8 = 0x0a;
+        const PARAMETER: u8 = 0x17;
+        const LARGE_PARAMETER: u8 = 0x45;
+        let (mut input, mut base, mut parameters) = (self.elf.contents(&format!(".nv.info.{kernel}")), 0, Vec::new());
+        while !input.is_empty() {
+            let (format, attribute, size) = (input.read_u8()?, input.read_u8()?, input.read_u16()?);
+            let mut value = input.split(if format == SIZED_FORMAT { size.into() } else { 0 })?;
+            if [PARAMETER_BANK, PARAMETER, LARGE_PARAMETER].contains(&attribute) {
+                let _symbol = value.read_u32()?;
+                let (first, offset) = (value.read_u16()?, value.read_u16()?);
+                match attribute {
+                    PARAMETER_BANK => base = i64::from(first),
+                    PARAMETER => parameters.push((first, offset, value.read_u32()? >> 18)),
+                    _ => parameters.push((first, offset, value.read_u16()?.into())),
+                }
+            }
+        }
+        parameters.sort_unstable();
+        let at = |offset| Location::Memory { space: Space::Parameter, base: None, offset: base + i64::from(offset) };
+        Ok(parameters.into_iter().map(|(_, offset, size)| (at(offset), size.into())).collect())
+    }
+}
+
+impl Form for Cubin {
+    fn elf(&self) -> Option<&Elf> {
+        Some(&self.elf)
+    }
+
+    fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        let (range, code) = self.code_sections().find(|(range, _)| range.contains(&address))?;
+        code.get((address - range.start) as usize..)
+    }
+
+    fn read_dwarf(&self) -> Option<Arc<Dwarf>> {
+        let sections = || dwarf::load_sections(|id| self.layout.contents(&self.elf, id.name()));
+        self.elf.has(".debug_info").then(|| Dwarf::new(sections(), self.code_range(), true))
+    }
+
+    fn read_source_lines(&self, dwarf: Option<&Dwarf>) -> SourceLines {
+        let (mut builder, strings) = (Builder::default(), self.contents(".debug_str"));
+        // The units know how the compiler was given each file.
+        let described = dwarf.map(|dwarf| dwarf.files_named(&crate::lines::FilePattern::new(""))).unwrap_or_default();
+        let as_described =
+            |file: Arc<SourceFile>| described.iter().find(|it| it.path == file.path).cloned().unwrap_or(file);
+        for (files, mut program) in self.line_programs(".debug_line") {
+            let first_file = builder.files.len() as u32;
+            let count = files.len() as u32;
+            builder.files.extend(files.into_iter().map(|file| file.map(as_described)));
+            builder.start_routine();
+            for row in &mut program.rows {
+                row.file = if row.file < count { first_file + row.file } else { u32::MAX };
+            }
+            let mut copies = vec![None; program.rows.len()];
+            let mut inlined = program.inlined.iter().peekable();
+            for (index, row) in program.rows.iter().enumerate() {
+                copies[index] = inlined.next_if(|inlined| inlined.row == index).map(|inlined| {
+                    let callee = memory::text(memory::c_string(&strings, inlined.name_offset)).into();
+                    let (at, parent) = (&program.rows[inlined.call_row], copies[inlined.call_row]);
+                    let call = Call { callee, parent, file: at.file, line: at.line, discriminator: inlined.call_row };
+                    builder.copy(call, row.range.start)
+                });
+                builder.push(row.clone(), copies[index]);
+            }
+        }
+        builder.finish()
+    }
+
+    fn ptx_lines(&self) -> &LineTable {
+        self.read.ptx_lines.get_or_init(|| {
+            let mut rows = Vec::new();
+            for (files, program) in self.line_programs(".nv_debug_line_sass") {
+                let named = files
+                    .iter()
+                    .flatten()
+                    .find_map(|file| self.texts().iter().position(|text| text.section == file.name));
+                let file = named.or((self.texts().len() == 1).then_some(0)).map_or(u32::MAX, |text| text as u32);
+                rows.extend(program.rows.into_iter().map(|row| crate::lines::Row { file, ..row }));
+            }
+            LineTable::new(self.texts().iter().map(|text| Some(text.file.clone())).collect(), rows)
+        })
+    }
+
+    fn ptx_modules(&self) -> Vec<&Arc<ptx::Module>> {
+        self.texts().iter().filter_map(|text| Some(&text.parsed()?.module)).collect()
+    }
+
+    fn ptx_function(&self, routine: &Routine) -> Option<PtxFunction<'_>> {
+        let row = self.ptx_lines().rows_in(&routine.symbol.range()).first()?;
+        let Parsed { module, functions } = self.texts().get(row.file as usize)?.parsed()?;
+        Some(PtxFunction { module, function: &module.functions[*functions.get(&routine.symbol.name)?] })
+    }
+
+    fn instruction_at(&self, position: Position) -> Option<ptx::InstructionIndex> {
+        let (function, line) =
+            (self.ptx_function(position.routine)?.function, self.ptx_lines().row_at(position.pc)?.line);
+        let index = function.instructions.partition_point(|instruction| instruction.line < line);
+        function.lines.contains(&line).then_some(index as ptx::InstructionIndex)
+    }
+
+    fn register(&self, position: Position, register: &Register) -> Location {
+        let map = self.read.registers.get_or_init(|| RegisterMap::read(self.contents(".nv_debug_info_reg_sass")));
+        let function = &position.routine.symbol;
+        map.locate(&function.name, &register.name, register.ty.size(), position.pc - function.address)
+    }
+
+    fn variable(&self, position: Option<Position>, module: &ptx::Module, index: ptx::VariableIndex) -> Location {
+        let variable = &module.variables[index as usize];
+        let space = declarations::space_of(module, index, variable);
+        let locate = || match space {
+            Space::Parameter => {
+                let kernel = &module.functions[variable.owner? as usize];
+                let number =
+                    kernel.parameters.iter().position(|&parameter| parameter == ptx::Parameter::Variable(index))?;
+                Some(self.kernel_parameters(&kernel.name).ok()?.into_iter().nth(number)?.0)
+            }
+            Space::Global | Space::Constant | Space::Shared => {
+                // Each kernel lays out shared memory in its own way.
+                let own_section = position.map(|position| format!(".nv.shared.{}", position.routine.symbol.name));
+                let is_usable =
+                    |section: &str| !section.starts_with(".nv.shared.") || own_section.as_deref() == Some(section);
+                let (.., symbol) =
+                    self.symbols().find(|(_, section, symbol)| symbol.name == variable.name && is_usable(section))?;
+                Some(self.address(symbol.address, Some(space)))
+            }
+            _ => None,
+        };
+        locate().unwrap_or(OPTIMIZED_OUT)
+    }
+
+    fn address(&self, address: u64, space: Option<Space>) -> Location {
+        Location::Memory { space: space.unwrap_or(Space::Global), base: None, offset: address as i64 }
+    }
+
+    fn parameters(&self, position: Position) -> Vec<(Location, u64)> {
+        self.kernel_parameters(&position.routine.symbol.name).unwrap_or_default()
+    }
+
+    fn unwind(&self, pc: u64) -> Option<DeviceUnwind> {
+        self.read.frames.get_or_init(|| Frames::read(&self.contents(".debug_frame"))).unwind(pc)
+    }
+}

@@ -1,0 +1,235 @@
+//! Device code: PTX as the emulator runs it, and cubins. The two differ only in their [`Form`].
+
+mod breakpoints;
+mod cubin;
+mod declarations;
+mod flow;
+mod frames;
+mod functions;
+mod inlining;
+mod ptx_form;
+mod register_map;
+mod relocation;
+mod variables;
+
+use crate::code::Code;
+use crate::dwarf::Dwarf;
+use crate::elf::Elf;
+use crate::lines::{FilePattern, LineTable};
+use crate::names::{self, Query};
+use crate::{
+    DeviceUnwind, Error, Function, LineMatch, LineRow, Location, Scope, SourceFile, Symbol, Type, Variable, View,
+};
+use inlining::SourceLines;
+use std::sync::{Arc, OnceLock};
+use target::Space;
+
+/// A kernel or a function that is not inlined.
+struct Routine {
+    symbol: Symbol,
+    is_kernel: bool,
+}
+
+/// A function in the PTX that an image is or carries.
+#[derive(Clone, Copy)]
+struct PtxFunction<'a> {
+    module: &'a ptx::Module,
+    function: &'a ptx::Function,
+}
+
+/// An address in a routine.
+#[derive(Clone, Copy)]
+struct Position<'a> {
+    routine: &'a Routine,
+    pc: u64,
+}
+
+/// What depends on whether the code is PTX or SASS.
+trait Form: Send + Sync {
+    fn elf(&self) -> Option<&Elf> {
+        None
+    }
+
+    fn bytes_at(&self, _address: u64) -> Option<&[u8]> {
+        None
+    }
+
+    fn read_dwarf(&self) -> Option<Arc<Dwarf>>;
+
+    fn read_source_lines(&self, dwarf: Option<&Dwarf>) -> SourceLines;
+
+    /// The line table whose files are the PTX texts.
+    fn ptx_lines(&self) -> &LineTable;
+
+    fn ptx_modules(&self) -> Vec<&Arc<ptx::Module>>;
+
+    fn ptx_function(&self, routine: &Routine) -> Option<PtxFunction<'_>>;
+
+    /// The PTX instruction that is, or was compiled to, the one at a position.
+    fn instruction_at(&self, position: Position) -> Option<ptx::InstructionIndex>;
+
+    /// Where one element of a PTX register is.
+    fn register(&self, position: Position, register: &declarations::Register) -> Location;
+
+    fn variable(&self, position: Option<Position>, module: &ptx::Module, variable: ptx::VariableIndex) -> Location;
+
+    /// The memory that the operand of `DW_OP_addr` names, for a variable in `space`.
+    fn address(&self, address: u64, space: Option<Space>) -> Location;
+
+    /// Where each parameter is, with its size.
+    fn parameters(&self, position: Position) -> Vec<(Location, u64)>;
+
+    fn unwind(&self, _pc: u64) -> Option<DeviceUnwind> {
+        None
+    }
+}
+
+pub struct Device {
+    name: String,
+    form: Box<dyn Form>,
+    /// By address.
+    routines: Vec<Routine>,
+    data_symbols: Vec<Symbol>,
+    dwarf: OnceLock<Option<Arc<Dwarf>>>,
+    source: OnceLock<SourceLines>,
+}
+
+impl Device {
+    fn new(name: String, form: impl Form + 'static, mut routines: Vec<Routine>, data_symbols: Vec<Symbol>) -> Self {
+        routines.sort_by_key(|routine| routine.symbol.address);
+        Self { name, form: Box::new(form), routines, data_symbols, dwarf: OnceLock::new(), source: OnceLock::new() }
+    }
+
+    pub fn from_ptx(module: Arc<ptx::Module>, base: u64, addresses: &[(ptx::VariableIndex, u64)]) -> Self {
+        ptx_form::load(module, base, addresses)
+    }
+
+    pub fn from_cubin(bytes: Arc<[u8]>) -> Result<Self, Error> {
+        cubin::load(bytes)
+    }
+
+    pub fn ptx(&self) -> Option<Arc<ptx::Module>> {
+        self.form.ptx_modules().first().copied().cloned()
+    }
+
+    pub fn unwind(&self, pc: u64) -> Option<DeviceUnwind> {
+        self.form.unwind(pc)
+    }
+
+    fn dwarf(&self) -> Option<&Arc<Dwarf>> {
+        self.dwarf.get_or_init(|| self.form.read_dwarf()).as_ref()
+    }
+
+    fn source(&self) -> &SourceLines {
+        self.source.get_or_init(|| self.form.read_source_lines(self.dwarf().map(Arc::as_ref)))
+    }
+
+    fn position(&self, pc: u64) -> Option<Position<'_>> {
+        let routine = self.routines[..self.routines.partition_point(|routine| routine.symbol.address <= pc)].last()?;
+        routine.symbol.range().contains(&pc).then_some(Position { routine, pc })
+    }
+
+    /// The view that applies in a routine: one without C++ lines is seen as PTX.
+    fn view_of(&self, routine: &Routine, view: View) -> View {
+        let has_lines = || self.source().lines.rows_in(&routine.symbol.range()).iter().any(|row| row.line != 0);
+        if view == View::Source && has_lines() { View::Source } else { View::Ptx }
+    }
+
+    fn lines(&self, view: View) -> &LineTable {
+        match view {
+            View::Source => &self.source().lines,
+            View::Ptx => self.form.ptx_lines(),
+        }
+    }
+
+    fn symbols(&self) -> impl Iterator<Item = &Symbol> {
+        self.routines.iter().map(|routine| &routine.symbol).chain(&self.data_symbols)
+    }
+}
+
+impl Code for Device {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn elf(&self) -> Option<&Elf> {
+        self.form.elf()
+    }
+
+    fn contains(&self, address: u64) -> bool {
+        self.position(address).is_some()
+    }
+
+    fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        self.form.bytes_at(address)
+    }
+
+    fn has_lines(&self) -> bool {
+        !self.source().lines.is_empty()
+    }
+
+    fn has_variables(&self) -> bool {
+        self.dwarf().is_some_and(|dwarf| dwarf.has_types())
+    }
+
+    fn symbols_with_prefix(&self, prefix: &str) -> Vec<Symbol> {
+        self.symbols().filter(|symbol| symbol.name.starts_with(prefix)).cloned().collect()
+    }
+
+    fn symbol(&self, name: &str) -> Option<Symbol> {
+        self.symbols().find(|symbol| symbol.name == name).cloned()
+    }
+
+    fn symbol_at(&self, address: u64) -> Option<Symbol> {
+        let data = || self.data_symbols.iter().find(|symbol| symbol.range().contains(&address));
+        self.position(address).map(|position| &position.routine.symbol).or_else(data).cloned()
+    }
+
+    fn functions_named(&self, query: &Query) -> Vec<Function> {
+        self.find_functions(query)
+    }
+
+    fn function_names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.routines.iter().map(|routine| names::plain_name(&routine.symbol.name)).collect();
+        names.extend(self.source().inlined.iter().map(|copy| names::plain_name(&copy.linkage_name)));
+        names.extend(self.dwarf().iter().flat_map(|dwarf| dwarf.function_names()));
+        names
+    }
+
+    fn global_names(&self) -> Vec<String> {
+        let modules = self.form.ptx_modules();
+        let declared = modules.iter().flat_map(|module| &module.variables).filter(|variable| variable.owner.is_none());
+        let described = self.dwarf().into_iter().flat_map(|dwarf| dwarf.global_names());
+        declared.map(|variable| names::plain_name(&variable.name)).chain(described).collect()
+    }
+
+    fn files_named(&self, pattern: &FilePattern) -> Vec<Arc<SourceFile>> {
+        let files = [View::Source, View::Ptx].into_iter().flat_map(|view| self.lines(view).files.iter().flatten());
+        files.filter(|file| pattern.matches(file)).cloned().collect()
+    }
+
+    fn line_matches(&self, pattern: &FilePattern, line: u32) -> Vec<LineMatch> {
+        [View::Source, View::Ptx].into_iter().flat_map(|view| self.find_line(pattern, line, view)).collect()
+    }
+
+    fn line_at(&self, address: u64, view: View) -> Option<LineRow> {
+        let routine = self.position(address)?.routine;
+        self.lines(self.view_of(routine, view)).line_at(address, &routine.symbol.range())
+    }
+
+    fn scopes_at(&self, address: u64, view: View) -> Vec<Scope> {
+        self.position(address).map(|position| self.scopes(position, view)).unwrap_or_default()
+    }
+
+    fn variables_at(&self, address: u64, scope: usize, view: View, _bias: u64) -> Vec<Variable> {
+        self.position(address).map(|position| self.variables(position, scope, view)).unwrap_or_default()
+    }
+
+    fn global(&self, query: &Query, near: Option<u64>, _bias: u64) -> Option<Variable> {
+        self.find_global(query, near.and_then(|near| self.position(near)))
+    }
+
+    fn type_named(&self, query: &Query, near: Option<u64>) -> Option<Type> {
+        self.dwarf()?.type_named(query, near)
+    }
+}

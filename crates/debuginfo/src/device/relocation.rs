@@ -1,0 +1,85 @@
+//! The addresses of a cubin's sections and symbols.
+
+use crate::elf::{Elf, Section};
+use crate::memory::{self, Data};
+use crate::symbols::RawSymbol;
+use object::{LittleEndian as LE, elf};
+
+/// The relocation types that debug sections use for an address of eight bytes, and of four.
+const WIDE_TYPES: [u32; 2] = [2, 4];
+const NARROW_TYPES: [u32; 2] = [1, 3];
+const CODE_ALIGNMENT: u64 = 128;
+
+pub struct Layout {
+    /// The address of each section.
+    pub starts: Vec<u64>,
+    /// The driver has given the symbols their addresses and applied the relocations.
+    pub is_final: bool,
+}
+
+impl Layout {
+    pub fn new(file: &Elf) -> Self {
+        if file.sections.iter().any(|section| section.is_code() && section.range().start != 0) {
+            return Self {
+                starts: file.sections.iter().map(|section| section.range().start).collect(),
+                is_final: true,
+            };
+        }
+        let mut next = 0;
+        let place = |section: &Section| {
+            let end = next + (section.data.len() as u64).next_multiple_of(CODE_ALIGNMENT);
+            if section.is_code() { std::mem::replace(&mut next, end) } else { 0 }
+        };
+        Self { starts: file.sections.iter().map(place).collect(), is_final: false }
+    }
+
+    pub fn address_of(&self, symbol: &RawSymbol) -> u64 {
+        let start = self.starts.get(usize::from(symbol.st_shndx.get(LE).0)).filter(|_| !self.is_final);
+        symbol.st_value.get(LE).wrapping_add(start.copied().unwrap_or(0))
+    }
+
+    /// A debug section, with its relocations applied.
+    pub fn contents(&self, file: &Elf, name: &str) -> Option<Data> {
+        let index = file.sections.iter().position(|section| section.name == name)?;
+        let data = file.sections[index].contents();
+        if self.is_final {
+            return Some(data);
+        }
+        let mut bytes = data.to_vec();
+        for table in file.sections.iter().filter(|table| table.header.sh_info.get(LE) as usize == index) {
+            let symbols = file.linked(table).map(Section::items::<RawSymbol>).unwrap_or_default();
+            let mut apply = |offset, info, addend| self.apply(&mut bytes, symbols, offset, info, addend);
+            if table.kind() == elf::SHT_RELA {
+                for it in table.items::<elf::Rela64<LE>>() {
+                    apply(it.r_offset.get(LE), it.r_info.get(LE), Some(it.r_addend.get(LE)));
+                }
+            } else if table.kind() == elf::SHT_REL {
+                for it in table.items::<elf::Rel64<LE>>() {
+                    apply(it.r_offset.get(LE), it.r_info.get(LE), None);
+                }
+            }
+        }
+        Some(memory::owned(bytes))
+    }
+
+    /// Without an addend, the bytes that are replaced hold it.
+    fn apply(
+        &self,
+        bytes: &mut [u8],
+        symbols: &[RawSymbol],
+        offset: u64,
+        info: u64,
+        addend: Option<i64>,
+    ) -> Option<()> {
+        let kind = info as u32;
+        let size = WIDE_TYPES.contains(&kind).then_some(8).or(NARROW_TYPES.contains(&kind).then_some(4))?;
+        let field = bytes.get_mut(usize::try_from(offset).ok()?..)?.get_mut(..size)?;
+        let mut stored = [0; 8];
+        stored[..size].copy_from_slice(field);
+        let address = self.address_of(symbols.get((info >> 32) as usize)?);
+        field.copy_from_slice(
+            &address.wrapping_add_signed(addend.unwrap_or(i64::from_le_bytes(stored))).to_le_bytes()[..size],
+        );
+        Some(())
+    }
+}

@@ -1,0 +1,211 @@
+//! Device variables: those of C++ through DWARF, and those that PTX declares.
+
+use super::declarations::{self, Register};
+use super::{Device, Position, PtxFunction};
+use crate::dwarf::Site;
+use crate::expression::{Machine, OPTIMIZED_OUT};
+use crate::names::{self, Query};
+use crate::{Location, Type, Variable, View};
+use target::Space;
+
+/// A function may declare millions of registers. Past this many they are found by name but not listed.
+const MAX_LISTED_REGISTERS: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+struct DeviceSite<'a> {
+    device: &'a Device,
+    position: Option<Position<'a>>,
+    space: Option<Space>,
+}
+
+impl Site for DeviceSite<'_> {
+    fn pc(&self) -> Option<u64> {
+        Some(self.position?.pc)
+    }
+
+    fn machine(&self, space: Option<Space>) -> Box<dyn Machine + '_> {
+        Box::new(Self { space, ..*self })
+    }
+}
+
+/// DWARF numbers a PTX register with the characters of its name.
+fn register_name(number: u64) -> String {
+    number.to_be_bytes().into_iter().filter(|&byte| byte != 0).map(char::from).collect()
+}
+
+impl Machine for DeviceSite<'_> {
+    fn register(&self, number: u64) -> Location {
+        let locate = |position| {
+            let (ptx, at) = self.device.ptx_at(position)?;
+            Some(self.device.register_location(
+                position,
+                ptx,
+                Register::named(ptx.function, &register_name(number), at)?,
+            ))
+        };
+        self.position.and_then(locate).unwrap_or(OPTIMIZED_OUT)
+    }
+
+    fn address(&self, address: u64) -> Location {
+        self.device.form.address(address, self.space)
+    }
+
+    fn frame_address(&self) -> Option<Location> {
+        let cfa = self.position.and_then(|position| self.device.unwind(position.pc)).map(|unwind| unwind.cfa);
+        Some(cfa.map_or(OPTIMIZED_OUT, |(base, offset)| Location::Memory {
+            space: Space::Local,
+            base: Some(base),
+            offset,
+        }))
+    }
+
+    fn space(&self) -> Space {
+        self.space.unwrap_or(Space::Generic)
+    }
+}
+
+fn variable(name: String, ty: Type, location: Location, is_parameter: bool) -> Variable {
+    Variable { name, ty, location, is_parameter, is_on_device: true }
+}
+
+impl Device {
+    pub(super) fn variables(&self, position: Position, scope: usize, view: View) -> Vec<Variable> {
+        let is_source = self.view_of(position.routine, view) == View::Source;
+        if is_source
+            && let Some(dwarf) =
+                self.dwarf().filter(|dwarf| dwarf.has_types() && self.described(position.routine).is_some())
+        {
+            return dwarf.variables_at(&DeviceSite { device: self, position: Some(position), space: None }, scope);
+        }
+        if scope + 1 != self.scopes(position, view).len() {
+            return Vec::new();
+        }
+        let declared = self.ptx_at(position).filter(|_| !is_source);
+        declared.map_or_else(|| self.numbered_parameters(position), |(ptx, at)| self.declared(position, ptx, at))
+    }
+
+    pub fn ptx_variable(&self, address: u64, name: &str) -> Option<Variable> {
+        let position = self.position(address)?;
+        let declared = self.ptx_at(position).and_then(|(ptx, at)| {
+            let register =
+                |name: &str| Some(self.register_variable(position, ptx, Register::named(ptx.function, name, at)?));
+            let in_memory = || {
+                let module_level =
+                    (0..).zip(&ptx.module.variables).filter(|(_, it)| it.owner.is_none()).map(|(index, _)| index);
+                let mut visible = visible_variables(ptx, at).into_iter().rev().chain(module_level);
+                let index = visible.find(|&index| is_called(&ptx.module.variables[index as usize].name, name))?;
+                Some(self.memory_variable(Some(position), ptx.module, index))
+            };
+            register(name)
+                .or_else(in_memory)
+                .or_else(|| register(&format!("%{name}")))
+                .or_else(|| register(name.strip_prefix('%')?))
+        });
+        declared.or_else(|| self.numbered_parameters(position).into_iter().find(|parameter| parameter.name == name))
+    }
+
+    pub(super) fn find_global(&self, query: &Query, position: Option<Position>) -> Option<Variable> {
+        let site = DeviceSite { device: self, position: None, space: None };
+        let described = self.dwarf().and_then(|dwarf| dwarf.global(query, position.map(|position| position.pc), &site));
+        described.or_else(|| {
+            self.form.ptx_modules().into_iter().find_map(|module| {
+                let mut defined = (0..).zip(&module.variables).filter(|(_, it)| {
+                    it.owner.is_none() && (it.linkage != ptx::Linkage::Extern || it.space == ptx::StateSpace::Shared)
+                });
+                let (index, _) = defined
+                    .find(|(_, it)| it.name == query.text() || query.matches_whole(&names::plain_name(&it.name)))?;
+                Some(self.memory_variable(position, module, index))
+            })
+        })
+    }
+
+    fn ptx_at(&self, position: Position) -> Option<(PtxFunction<'_>, ptx::InstructionIndex)> {
+        Some((self.form.ptx_function(position.routine)?, self.form.instruction_at(position).unwrap_or(0)))
+    }
+
+    /// The parameters of a function that nothing names, with the types that its mangled name gives.
+    fn numbered_parameters(&self, position: Position) -> Vec<Variable> {
+        let located = self.form.parameters(position);
+        let mut types = declarations::parameter_types(&position.routine.symbol.name);
+        // The optimiser drops unused parameters of device functions.
+        if types.len() != located.len() {
+            types.clear();
+        }
+        let ptx = self.form.ptx_function(position.routine);
+        let parameter = |(number, (location, size))| {
+            let declared = || match *ptx?.function.parameters.get(number)? {
+                ptx::Parameter::Variable(index) => {
+                    Some(declarations::variable_type(&ptx?.module.variables[index as usize]))
+                }
+                ptx::Parameter::Register(_) => None,
+            };
+            let ty = types.get(number).cloned().flatten().filter(|ty: &Type| ty.size() <= Some(size)).or_else(declared);
+            variable(format!("param_{number}"), ty.unwrap_or_else(|| declarations::untyped(size)), location, true)
+        };
+        located.into_iter().enumerate().map(parameter).collect()
+    }
+
+    /// The parameters, variables and registers that an instruction can name.
+    fn declared(&self, position: Position, ptx: PtxFunction, at: ptx::InstructionIndex) -> Vec<Variable> {
+        let in_memory = |index| self.memory_variable(Some(position), ptx.module, index);
+        let parameters = ptx.function.parameters.iter().filter_map(|parameter| match *parameter {
+            ptx::Parameter::Variable(index) => Some(in_memory(index)),
+            ptx::Parameter::Register(index) => {
+                Some(self.register_variable(position, ptx, Register::whole(ptx.function, index)?))
+            }
+        });
+        let visible = ptx.function.registers.iter().filter(|it| ptx.function.is_in_scope(&it.scope, at));
+        let registers = visible.flat_map(|it| it.indices().step_by(it.elements.max(1).into()));
+        let registers = registers.filter_map(|index| Register::whole(ptx.function, index));
+        let registers =
+            registers.take(MAX_LISTED_REGISTERS).map(|register| self.register_variable(position, ptx, register));
+        let locals = visible_variables(ptx, at).into_iter().map(in_memory).chain(registers);
+        parameters.chain(locals.filter(|local| !local.is_parameter)).collect()
+    }
+
+    fn memory_variable(&self, position: Option<Position>, module: &ptx::Module, index: ptx::VariableIndex) -> Variable {
+        let declared = &module.variables[index as usize];
+        let is_parameter = declared.owner.is_some_and(|owner| {
+            module.functions[owner as usize].parameters.contains(&ptx::Parameter::Variable(index))
+        });
+        variable(
+            declared.name.clone(),
+            declarations::variable_type(declared),
+            self.form.variable(position, module, index),
+            is_parameter,
+        )
+    }
+
+    fn register_variable(&self, position: Position, ptx: PtxFunction, register: Register) -> Variable {
+        let is_parameter = ptx.function.parameters.contains(&ptx::Parameter::Register(register.index));
+        let (name, ty) = (register.name.clone(), declarations::type_of(register.ty, register.elements));
+        variable(name, ty, self.register_location(position, ptx, register), is_parameter)
+    }
+
+    fn register_location(&self, position: Position, ptx: PtxFunction, register: Register) -> Location {
+        if register.elements <= 1 {
+            return self.form.register(position, &register);
+        }
+        let elements = (register.index..)
+            .take(register.elements.into())
+            .filter_map(|index| Register::element(ptx.function, index));
+        Location::Pieces(elements.map(|element| (self.form.register(position, &element), element.ty.size())).collect())
+    }
+}
+
+/// The function's results and parameters, and then the variables of its body that are in scope, outermost first.
+fn visible_variables(ptx: PtxFunction, at: ptx::InstructionIndex) -> Vec<ptx::VariableIndex> {
+    let heading = ptx.function.results.iter().chain(&ptx.function.parameters).filter_map(|parameter| match parameter {
+        ptx::Parameter::Variable(index) => Some(index),
+        ptx::Parameter::Register(_) => None,
+    });
+    let is_visible =
+        |index: &&ptx::VariableIndex| ptx.function.is_in_scope(&ptx.module.variables[**index as usize].scope, at);
+    heading.chain(ptx.function.variables.iter().filter(is_visible)).copied().collect()
+}
+
+/// A mangled variable also answers to the name that it had in C++.
+fn is_called(declared: &str, name: &str) -> bool {
+    declared == name
+        || declared.contains(name) && names::try_plain_name(declared).is_some_and(|plain| names::bare(&plain) == name)
+}

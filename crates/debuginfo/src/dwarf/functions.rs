@@ -1,0 +1,116 @@
+//! The functions and blocks around an address.
+
+use super::{AddressMap, Die, DieId, Dwarf};
+use crate::{Function, Line};
+use gimli::constants::*;
+use std::sync::Arc;
+
+impl Dwarf {
+    pub(super) fn bodies(&self, unit: usize) -> &AddressMap {
+        self.units[unit].bodies.get_or_init(|| {
+            let functions = self.dies(unit).filter(|die| die.tag() == DW_TAG_subprogram);
+            let ranges =
+                functions.flat_map(|die| die.ranges().into_iter().map(move |range| (range, die.id.node as usize)));
+            AddressMap::new(ranges.collect())
+        })
+    }
+
+    pub fn body_at(&self, address: u64) -> Option<Die<'_>> {
+        let unit = self.unit_at(address)?;
+        self.die(DieId { unit, node: self.bodies(unit).get(address)? as u32 })
+    }
+
+    /// The blocks and inlined copies that hold `address`, from the innermost outwards, and then the function.
+    pub(super) fn blocks_at(&self, address: u64) -> Vec<Die<'_>> {
+        let mut blocks: Vec<_> =
+            std::iter::successors(self.body_at(address), |block| block.child_at(address)).collect();
+        blocks.reverse();
+        blocks
+    }
+
+    /// Like [`Self::blocks_at`], without the lexical blocks.
+    pub fn scopes_at(&self, address: u64) -> Vec<Die<'_>> {
+        let mut scopes = self.blocks_at(address);
+        scopes.retain(|block| block.is_function());
+        scopes
+    }
+
+    /// The innermost block at `address` that GDB would know of: one that declares something, or a function.
+    pub fn block_at(&self, address: u64) -> Option<DieId> {
+        let counts = |block: &Die| block.is_function() || block.children_tagged(DW_TAG_variable).next().is_some();
+        Some(self.blocks_at(address).into_iter().find(counts)?.id)
+    }
+}
+
+impl Die<'_> {
+    pub(super) fn is_function(self) -> bool {
+        matches!(self.tag(), DW_TAG_subprogram | DW_TAG_inlined_subroutine)
+    }
+
+    /// A block without addresses only groups what is in it.
+    pub(super) fn is_grouping(self) -> bool {
+        self.tag() == DW_TAG_lexical_block && !self.has_any(&[DW_AT_low_pc, DW_AT_ranges])
+    }
+
+    fn child_at(self, address: u64) -> Option<Self> {
+        let mut parents = vec![self];
+        while let Some(parent) = parents.pop() {
+            for child in parent.children() {
+                if child.is_grouping() {
+                    parents.push(child);
+                } else if matches!(
+                    child.tag(),
+                    DW_TAG_lexical_block | DW_TAG_inlined_subroutine | DW_TAG_try_block | DW_TAG_catch_block
+                ) && child.ranges().iter().any(|range| range.contains(&address))
+                {
+                    return Some(child);
+                }
+            }
+        }
+        None
+    }
+
+    pub fn has_children(self) -> bool {
+        self.children().next().is_some()
+    }
+
+    pub fn called_at(self) -> Option<Line> {
+        self.line(DW_AT_call_file, DW_AT_call_line)
+    }
+
+    /// Its unit tracks variables through the prologue, so they read right from a function's first instruction.
+    pub fn is_optimized(self) -> bool {
+        self.tree.has_location_lists
+    }
+
+    pub fn is_assembly(self) -> bool {
+        self.language() == Some(DW_LANG_Mips_Assembler)
+    }
+
+    /// Whether the function's outermost block declares `name`.
+    pub fn has_local(self, name: &str) -> bool {
+        let blocks = self.children_tagged(DW_TAG_lexical_block).chain([self]);
+        blocks
+            .flat_map(|block| block.children_tagged(DW_TAG_variable))
+            .any(|local| local.name().as_deref() == Some(name))
+    }
+
+    /// The function as DWARF tells it: `after_prologue` is its entry, and it is neither kernel nor twin.
+    pub fn function(self, dwarf: &Arc<Dwarf>) -> Option<Function> {
+        let ranges = self.ranges();
+        let stated = self.address(DW_AT_entry_pc).filter(|entry| ranges.iter().any(|range| range.contains(entry)));
+        let entry = stated.unwrap_or(ranges.first()?.start);
+        Some(Function {
+            name: self.full_name().unwrap_or_else(|| "??".into()),
+            linkage_name: self.linkage_name(),
+            entry,
+            after_prologue: entry,
+            ranges,
+            ty: Some(dwarf.type_from(self.id)),
+            declared_at: self.line(DW_AT_decl_file, DW_AT_decl_line),
+            is_inlined: self.tag() == DW_TAG_inlined_subroutine,
+            is_kernel: false,
+            is_device_twin: false,
+        })
+    }
+}

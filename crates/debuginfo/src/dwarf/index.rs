@@ -1,0 +1,151 @@
+//! Finding entries by name.
+
+use super::{Die, DieId, Dwarf};
+use crate::memory;
+use crate::names::{self, Query};
+use gimli::Section as _;
+use gimli::constants::*;
+use rayon::prelude::*;
+use std::hash::BuildHasher;
+use std::sync::atomic::Ordering;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Function,
+    Variable,
+    Type,
+}
+
+fn hash(bare_name: &str) -> u32 {
+    rustc_hash::FxBuildHasher.hash_one(bare_name) as u32
+}
+
+impl Die<'_> {
+    /// What it can be looked up as.
+    fn kind(self) -> Option<Kind> {
+        match self.tag() {
+            DW_TAG_subprogram | DW_TAG_inlined_subroutine => {
+                self.has_any(&[DW_AT_low_pc, DW_AT_ranges]).then_some(Kind::Function)
+            }
+            DW_TAG_variable => self.enclosing_function().is_none().then_some(Kind::Variable),
+            DW_TAG_member => self.has_any(&[DW_AT_const_value]).then_some(Kind::Variable),
+            DW_TAG_enumerator => Some(Kind::Variable),
+            DW_TAG_structure_type
+            | DW_TAG_class_type
+            | DW_TAG_union_type
+            | DW_TAG_enumeration_type
+            | DW_TAG_typedef
+            | DW_TAG_base_type => (!self.has_any(&[DW_AT_declaration, DW_AT_signature])).then_some(Kind::Type),
+            _ => None,
+        }
+    }
+
+    pub(super) fn enclosing_function(self) -> Option<Self> {
+        self.ancestors().find(|ancestor| ancestor.tag() == DW_TAG_subprogram)
+    }
+}
+
+impl Dwarf {
+    fn names(&self, unit: usize) -> &[(u32, u32)] {
+        self.units[unit].names.get_or_init(|| {
+            let named = self.dies(unit).filter(|die| die.kind().is_some());
+            let mut names: Vec<_> = named
+                .filter_map(|die| {
+                    let name = if self.is_device || die.tag() == DW_TAG_base_type {
+                        die.name()?
+                    } else {
+                        memory::text(&die.raw_name()?)
+                    };
+                    Some((hash(names::bare(&name)), die.id.node))
+                })
+                .collect();
+            names.sort_unstable();
+            names
+        })
+    }
+
+    /// `false` only if no entry has `word` in its name. Far quicker than indexing.
+    fn may_mention(&self, word: &str) -> bool {
+        let strings = [self.sections.debug_str.reader(), self.sections.debug_line_str.reader()];
+        self.is_indexed.load(Ordering::Relaxed)
+            || self.sections.sup.is_some()
+            || strings.iter().any(|strings| memory::mentions(strings, word) || memory::mentions(strings, ".dwo\0"))
+            || memory::mentions(self.sections.debug_info.reader(), word)
+            || memory::mentions(self.sections.debug_types.reader(), word)
+    }
+
+    fn index_all(&self) {
+        if !self.is_indexed.swap(true, Ordering::Relaxed) {
+            (0..self.units.len()).into_par_iter().for_each(|unit| _ = self.names(unit));
+        }
+    }
+
+    /// The entries with the query's bare name, and a few others. The unit at `near` comes first and may be all that is read.
+    fn candidates(&self, query: &Query, kind: Kind, near: Option<u64>) -> impl Iterator<Item = Die<'_>> {
+        let first = near.and_then(|address| self.unit_at(address));
+        let others = std::iter::once_with(|| self.may_mention(query.word())).filter(|&may| may).flat_map(move |_| {
+            self.index_all();
+            (0..self.units.len()).filter(move |&unit| Some(unit) != first)
+        });
+        let wanted = hash(query.bare());
+        let in_unit = move |unit| {
+            let names = self.names(unit);
+            let named = names[names.partition_point(|&(hash, _)| hash < wanted)..].iter();
+            named
+                .take_while(move |&&(hash, _)| hash == wanted)
+                .filter_map(move |&(_, node)| self.die(DieId { unit, node }))
+        };
+        first.into_iter().chain(others).flat_map(in_unit).filter(move |die| die.kind() == Some(kind))
+    }
+
+    /// Bodies and inlined copies.
+    pub fn functions_named(&self, query: &Query) -> Vec<Die<'_>> {
+        let is_meant = |die: &Die| {
+            !die.ranges().is_empty()
+                && die.full_name().is_some_and(|name| query.matches_function(&name, die.linkage_name().as_deref()))
+        };
+        self.candidates(query, Kind::Function, None).filter(is_meant).collect()
+    }
+
+    /// What is at namespace scope or, failing that, declared in the function at `near`; the latter comes first.
+    pub(super) fn visible<'a>(&'a self, query: &Query, kind: Kind, near: Option<u64>) -> impl Iterator<Item = Die<'a>> {
+        let functions: Vec<_> =
+            near.iter().flat_map(|&address| self.scopes_at(address)).flat_map(Die::origins).collect();
+        let is_meant = move |die: &Die| {
+            let name = if kind == Kind::Variable { die.full_name() } else { die.qualified_name() };
+            name.is_some_and(|name| query.matches_whole(&name))
+        };
+        let mut local = Vec::new();
+        for function in &functions {
+            let descendants =
+                (function.id.node + 1..).take_while(|&node| node < function.tree.nodes[function.id.node as usize].end);
+            local.extend(
+                descendants.map(|node| function.at(node)).filter(|die| die.kind() == Some(kind)).filter(is_meant),
+            );
+        }
+        let global = self.candidates(query, kind, near).filter(|die| die.enclosing_function().is_none());
+        local.into_iter().chain(global.filter(is_meant))
+    }
+
+    fn all_names(&self, kind: Kind, keep: impl Fn(Die) -> bool + Sync) -> Vec<String> {
+        let names_in =
+            |unit| self.dies(unit).filter(|&die| die.kind() == Some(kind) && keep(die)).filter_map(Die::full_name);
+        (0..self.units.len()).into_par_iter().flat_map_iter(names_in).collect()
+    }
+
+    pub fn function_names(&self) -> Vec<String> {
+        self.all_names(Kind::Function, |die| !die.ranges().is_empty())
+    }
+
+    pub fn global_names(&self) -> Vec<String> {
+        self.all_names(Kind::Variable, |die| die.tag() == DW_TAG_variable && die.has_any(&[DW_AT_location]))
+    }
+}
+
+impl Dwarf {
+    /// Debug information that is only for lines and inlining has none.
+    pub fn has_types(&self) -> bool {
+        let is_type = |die: Die| matches!(die.tag(), DW_TAG_base_type | DW_TAG_unspecified_type);
+        (0..self.units.len()).any(|unit| self.dies(unit).any(is_type))
+    }
+}

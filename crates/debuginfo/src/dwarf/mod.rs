@@ -1,0 +1,189 @@
+//! DWARF, whether from a host object, a cubin or PTX. Addresses are link-time ones, and units are read on demand.
+
+mod die;
+mod functions;
+mod index;
+mod line_program;
+mod types;
+mod unit;
+mod variables;
+
+use crate::SourceFile;
+use crate::elf::Elf;
+use crate::lines::{FilePattern, LineTable};
+use crate::memory::{self, Data};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use unit::Unit;
+
+pub use die::{Die, DieId};
+pub use line_program::{LineProgram, source_files};
+pub use variables::Site;
+
+pub type Sections = gimli::Dwarf<Data>;
+
+/// Damaged debug information can make an entry its own origin.
+const MAX_REFERENCE_CHAIN: usize = 16;
+
+pub struct Dwarf {
+    sections: Arc<Sections>,
+    /// Those of `.debug_info`, then of `.debug_types`, then of the supplementary file.
+    units: Vec<Unit>,
+    /// Which of `units` are in the first and the last of those.
+    own_units: Range<usize>,
+    supplementary_units: Range<usize>,
+    type_units: FxHashMap<u64, usize>,
+    /// Where code can be. The linker moves what it discards out of this range.
+    code: Range<u64>,
+    is_device: bool,
+    listed_ranges: OnceLock<AddressMap>,
+    unlisted_ranges: OnceLock<AddressMap>,
+    is_indexed: AtomicBool,
+}
+
+/// Ranges of addresses that do not overlap, each with an index.
+struct AddressMap(Vec<(Range<u64>, usize)>);
+
+impl AddressMap {
+    fn new(mut ranges: Vec<(Range<u64>, usize)>) -> Self {
+        // An inline function that several units define is described by the first.
+        ranges.sort_by_key(|(range, index)| (range.start, *index));
+        ranges.dedup_by(|(next, _), (kept, _)| next.end <= kept.end);
+        Self(ranges)
+    }
+
+    fn get(&self, address: u64) -> Option<usize> {
+        let (range, index) = self.0[..self.0.partition_point(|(range, _)| range.start <= address)].last()?;
+        range.contains(&address).then_some(*index)
+    }
+}
+
+pub fn load_sections(section: impl Fn(gimli::SectionId) -> Option<Data>) -> Sections {
+    let Ok(sections) =
+        Sections::load(|id| Ok::<_, std::convert::Infallible>(section(id).unwrap_or_else(memory::empty)));
+    sections
+}
+
+/// The DWARF sections of a file. Compressed ones are decompressed side by side.
+pub fn sections_of(file: &Elf) -> Sections {
+    const UNUSED: [&str; 4] = ["debug_macro", "debug_macinfo", "debug_names", "debug_frame"];
+    let contents: FxHashMap<&str, Data> = std::thread::scope(|scope| {
+        let jobs: Vec<_> = (file.sections.iter())
+            .map(|section| (section.name.trim_start_matches(['.', 'z']), section))
+            .filter(|(name, section)| section.is_compressed() && !UNUSED.contains(name))
+            .filter_map(|(name, section)| {
+                Some((name, std::thread::Builder::new().spawn_scoped(scope, || section.contents()).ok()?))
+            })
+            .collect();
+        jobs.into_iter().filter_map(|(name, job)| Some((name, job.join().ok()?))).collect()
+    });
+    load_sections(|id| {
+        let name = &id.name()[1..];
+        (!UNUSED.contains(&name)).then(|| contents.get(name).cloned().unwrap_or_else(|| file.contents(id.name())))
+    })
+}
+
+impl Dwarf {
+    pub fn new(sections: Sections, code: Range<u64>, is_device: bool) -> Arc<Self> {
+        let sections = Arc::new(sections);
+        let units_of = |sections: &Arc<Sections>| {
+            let (mut headers, sections) = (sections.units(), sections.clone());
+            std::iter::from_fn(move || Some(Unit::new(sections.clone(), headers.next().ok()??)))
+        };
+        let mut units: Vec<_> = units_of(&sections).collect();
+        let own_units = 0..units.len();
+        let mut headers = sections.type_units();
+        units.extend(std::iter::from_fn(|| Some(Unit::new(sections.clone(), headers.next().ok()??))));
+        let first_supplementary = units.len();
+        units.extend(sections.sup.iter().flat_map(units_of));
+        Arc::new(Self {
+            type_units: units
+                .iter()
+                .enumerate()
+                .filter_map(|(index, unit)| Some((unit.signature()?.0, index)))
+                .collect(),
+            supplementary_units: first_supplementary..units.len(),
+            own_units,
+            sections,
+            units,
+            code,
+            is_device,
+            listed_ranges: OnceLock::new(),
+            unlisted_ranges: OnceLock::new(),
+            is_indexed: AtomicBool::new(false),
+        })
+    }
+
+    fn is_live(&self, range: &Range<u64>) -> bool {
+        self.code.contains(&range.start) && !range.is_empty()
+    }
+
+    /// The unit among `units` that holds this offset of their section.
+    fn unit_holding(&self, units: &Range<usize>, offset: usize) -> Option<usize> {
+        let count = self.units[units.clone()].partition_point(|unit| unit.offset() <= offset);
+        Some(units.start + count.checked_sub(1)?)
+    }
+
+    /// The unit that describes the code at `address`.
+    fn unit_at(&self, address: u64) -> Option<usize> {
+        let listed = self.listed_ranges.get_or_init(|| self.read_address_ranges());
+        listed.get(address).or_else(|| self.unlisted_ranges.get_or_init(|| self.ranges_beside(listed)).get(address))
+    }
+
+    fn read_address_ranges(&self) -> AddressMap {
+        let (mut ranges, mut headers) = (Vec::new(), self.sections.debug_aranges.headers());
+        while let Ok(Some(header)) = headers.next() {
+            let Some(unit) = self.unit_holding(&self.own_units, header.debug_info_offset().0) else { continue };
+            let mut entries = header.entries();
+            while let Ok(Some(entry)) = entries.next() {
+                let range = entry.range().begin..entry.range().end;
+                ranges.extend(self.is_live(&range).then_some((range, unit)));
+            }
+        }
+        AddressMap::new(ranges)
+    }
+
+    /// The ranges of the units that `.debug_aranges` leaves out, as clang and nvcc do.
+    fn ranges_beside(&self, listed: &AddressMap) -> AddressMap {
+        let listed: FxHashSet<_> = listed.0.iter().map(|(_, unit)| *unit).collect();
+        let ranges_of = |unit| self.unit_ranges(unit).into_iter().map(move |range| (range, unit));
+        AddressMap::new(self.own_units.clone().filter(|unit| !listed.contains(unit)).flat_map(ranges_of).collect())
+    }
+
+    fn unit_ranges(&self, unit: usize) -> Vec<Range<u64>> {
+        let mut ranges = if self.is_device { Vec::new() } else { self.units[unit].declared_ranges() };
+        if self.is_device {
+            ranges.extend(self.bodies(unit).0.iter().map(|(range, _)| range.clone()));
+        }
+        ranges.retain(|range| self.is_live(range));
+        ranges
+    }
+
+    pub fn lines_at(&self, address: u64) -> Option<&LineTable> {
+        Some(self.units[self.unit_at(address)?].lines(&self.code))
+    }
+
+    /// The source files of the first unit.
+    pub fn first_files(&self) -> Option<&crate::lines::Files> {
+        Some(self.units.first()?.files())
+    }
+
+    /// What `collect` finds in each unit that lists a file that `pattern` names.
+    fn in_units_naming<T: Send>(&self, pattern: &FilePattern, collect: impl Fn(&Unit) -> Vec<T> + Sync) -> Vec<T> {
+        let units = self.units[self.own_units.clone()].par_iter();
+        units.filter(|unit| unit.lists_file(pattern.base_name())).flat_map_iter(&collect).collect()
+    }
+
+    pub fn files_named(&self, pattern: &FilePattern) -> Vec<Arc<SourceFile>> {
+        self.in_units_naming(pattern, |unit| {
+            unit.files().iter().flatten().filter(|file| pattern.matches(file)).cloned().collect()
+        })
+    }
+
+    pub fn statements(&self, pattern: &FilePattern) -> Vec<(u64, crate::Line)> {
+        self.in_units_naming(pattern, |unit| unit.lines(&self.code).statements(pattern))
+    }
+}

@@ -1,0 +1,232 @@
+//! From entries to [`Type`]s.
+
+use super::die::Value;
+use super::index::Kind;
+use super::{Die, DieId, Dwarf};
+use crate::names::Query;
+use crate::{BaseClass, BaseOffset, Encoding, Enum, Member, Qualifier, Record, RecordKind, Type, TypeKind};
+use gimli::Reader as _;
+use gimli::constants::*;
+use std::sync::Arc;
+use target::Space;
+
+impl Dwarf {
+    /// Types are not cached: they hold on to the debug information, which would then never be freed.
+    pub(super) fn type_from(self: &Arc<Self>, id: DieId) -> Type {
+        let dwarf = self.clone();
+        Type::lazy(move || dwarf.die(id).map_or(TypeKind::Void, |die| dwarf.decode_type(die)))
+    }
+
+    /// The type that an entry has, points to or returns.
+    pub(super) fn type_of(self: &Arc<Self>, die: Die) -> Type {
+        die.type_entry().map_or_else(|| Type::new(TypeKind::Void), |entry| self.type_from(entry.id))
+    }
+
+    pub fn type_named(self: &Arc<Self>, query: &Query, near: Option<u64>) -> Option<Type> {
+        Some(self.type_from(self.visible(query, Kind::Type, near).next()?.id))
+    }
+
+    fn decode_type(self: &Arc<Self>, die: Die) -> TypeKind {
+        let die = die.reference(DW_AT_signature).unwrap_or(die);
+        let target = || self.type_of(die);
+        let pointee = || match die.space() {
+            Some(space) if space != Space::Generic => Type::new(TypeKind::Qualified(Qualifier::Space(space), target())),
+            _ => target(),
+        };
+        match die.tag() {
+            DW_TAG_base_type => base_type(die),
+            DW_TAG_pointer_type => TypeKind::Pointer(pointee()),
+            DW_TAG_reference_type => TypeKind::Reference { target: pointee(), is_rvalue: false },
+            DW_TAG_rvalue_reference_type => TypeKind::Reference { target: pointee(), is_rvalue: true },
+            DW_TAG_const_type => TypeKind::Qualified(Qualifier::Const, target()),
+            DW_TAG_volatile_type => TypeKind::Qualified(Qualifier::Volatile, target()),
+            DW_TAG_restrict_type => TypeKind::Qualified(Qualifier::Restrict, target()),
+            DW_TAG_atomic_type => TypeKind::Qualified(Qualifier::Atomic, target()),
+            DW_TAG_typedef | DW_TAG_template_alias => {
+                TypeKind::Typedef { name: die.qualified_name().unwrap_or_default(), target: target() }
+            }
+            DW_TAG_array_type => {
+                let counts: Vec<_> = die.children_tagged(DW_TAG_subrange_type).map(Die::constant_length).collect();
+                let inner = counts.iter().skip(1).take(crate::MAX_TYPE_DEPTH).rev();
+                let element = inner.fold(target(), |element, &count| element.array(count));
+                TypeKind::Array { element, count: counts.first().copied().flatten() }
+            }
+            DW_TAG_structure_type | DW_TAG_class_type | DW_TAG_union_type => {
+                TypeKind::Record(self.record(self.defined(die)))
+            }
+            DW_TAG_enumeration_type => TypeKind::Enum(enumeration(self.defined(die))),
+            DW_TAG_subroutine_type | DW_TAG_subprogram | DW_TAG_inlined_subroutine => self.function_type(die, true),
+            DW_TAG_ptr_to_member_type => {
+                let class = die.reference(DW_AT_containing_type).map_or_else(target, |class| self.type_from(class.id));
+                let is_method = die.type_entry().is_some_and(|member| member.tag() == DW_TAG_subroutine_type);
+                TypeKind::MemberPointer { class, target: target(), size: if is_method { 16 } else { 8 } }
+            }
+            DW_TAG_unspecified_type if let Some(name) = die.name().filter(|name| name.contains("nullptr")) => {
+                TypeKind::Typedef { name, target: Type::new(TypeKind::Void).pointer() }
+            }
+            _ => TypeKind::Void,
+        }
+    }
+
+    /// The definition, from any unit, of a type that `die` may only declare.
+    fn defined<'a>(&'a self, die: Die<'a>) -> Die<'a> {
+        let Some(name) = die.flag(DW_AT_declaration).then(|| die.qualified_name()).flatten() else { return die };
+        let query = Query::new(&name);
+        self.visible(&query, Kind::Type, None).find(|found| found.tag() != DW_TAG_typedef).unwrap_or(die)
+    }
+
+    fn function_type(self: &Arc<Self>, die: Die, with_this: bool) -> TypeKind {
+        let listing = die.origins().find(|origin| !origin.has_any(&[DW_AT_abstract_origin])).unwrap_or(die);
+        let parameters = listing.parameters().filter(|parameter| with_this || !parameter.flag(DW_AT_artificial));
+        TypeKind::Function {
+            result: self.type_of(die),
+            parameters: parameters.map(|parameter| self.type_of(parameter)).collect(),
+            is_variadic: listing.children_tagged(DW_TAG_unspecified_parameters).next().is_some(),
+        }
+    }
+
+    fn record(self: &Arc<Self>, die: Die) -> Record {
+        let mut record = Record {
+            kind: match die.tag() {
+                DW_TAG_class_type => RecordKind::Class,
+                DW_TAG_union_type => RecordKind::Union,
+                _ => RecordKind::Struct,
+            },
+            name: die.qualified_name(),
+            size: die.number(DW_AT_byte_size).filter(|_| !die.flag(DW_AT_declaration)),
+            bases: Vec::new(),
+            members: Vec::new(),
+            static_members: Vec::new(),
+            methods: Vec::new(),
+            template_types: Vec::new(),
+        };
+        for child in die.children() {
+            match child.tag() {
+                DW_TAG_member if !child.flag(DW_AT_declaration) => record.members.extend(self.member(child)),
+                DW_TAG_member | DW_TAG_variable => {
+                    record.static_members.extend(child.name().map(|name| (name, self.type_of(child))));
+                }
+                DW_TAG_inheritance => {
+                    record
+                        .bases
+                        .extend(offset_in_record(child).map(|offset| BaseClass { ty: self.type_of(child), offset }));
+                }
+                DW_TAG_subprogram if !child.flag(DW_AT_artificial) => {
+                    let (dwarf, id) = (self.clone(), child.id);
+                    let ty =
+                        Type::lazy(move || dwarf.die(id).map_or(TypeKind::Void, |die| dwarf.function_type(die, false)));
+                    record.methods.extend(child.name().map(|name| (name, ty)));
+                }
+                DW_TAG_template_type_parameter => record.template_types.push(self.type_of(child)),
+                DW_TAG_GNU_template_parameter_pack => {
+                    let types = child.children_tagged(DW_TAG_template_type_parameter);
+                    record.template_types.extend(types.map(|parameter| self.type_of(parameter)));
+                }
+                _ => {}
+            }
+        }
+        record
+    }
+
+    fn member(self: &Arc<Self>, die: Die) -> Option<Member> {
+        let BaseOffset::Fixed(bytes) = offset_in_record(die)? else { return None };
+        let bit_size = die.number(DW_AT_bit_size);
+        let mut bit_offset = bytes.wrapping_mul(8).wrapping_add(die.number(DW_AT_data_bit_offset).unwrap_or(0));
+        // The older encoding counts from the most significant bit of the field's storage unit.
+        if let Some(from_top) = die.number(DW_AT_bit_offset) {
+            let storage =
+                die.number(DW_AT_byte_size).or_else(|| die.type_entry()?.underlying().number(DW_AT_byte_size))?;
+            bit_offset =
+                bit_offset.wrapping_add(storage.wrapping_mul(8)).wrapping_sub(from_top).wrapping_sub(bit_size?);
+        }
+        Some(Member { name: die.name(), ty: self.type_of(die), bit_offset, bit_size: bit_size.map(|bits| bits as u32) })
+    }
+}
+
+impl Die<'_> {
+    pub(super) fn type_entry(self) -> Option<Self> {
+        self.origins().find_map(|die| die.reference(DW_AT_type))
+    }
+
+    /// The type under its typedefs and qualifiers.
+    pub(super) fn underlying(self) -> Self {
+        let inner = |die: &Self| {
+            matches!(die.tag(), DW_TAG_typedef | DW_TAG_const_type | DW_TAG_volatile_type).then(|| die.type_entry())?
+        };
+        std::iter::successors(Some(self), inner).take(crate::MAX_TYPE_DEPTH).last().unwrap_or(self)
+    }
+
+    pub(super) fn parameters(self) -> impl Iterator<Item = Self> {
+        let unpacked = self.children().flat_map(|child| {
+            let pack = (child.tag() == DW_TAG_GNU_formal_parameter_pack).then(|| child.children());
+            pack.into_iter().flatten().chain([child])
+        });
+        unpacked.filter(|child| child.tag() == DW_TAG_formal_parameter)
+    }
+
+    /// The space that NVIDIA's `DW_AT_address_class` names.
+    pub(super) fn space(self) -> Option<Space> {
+        match self.origins().find_map(|die| die.number(DW_AT_address_class)).filter(|_| self.dwarf.is_device)? {
+            4 => Some(Space::Constant),
+            5 => Some(Space::Global),
+            6 => Some(Space::Local),
+            7 => Some(Space::Parameter),
+            8 => Some(Space::Shared),
+            12 => Some(Space::Generic),
+            _ => None,
+        }
+    }
+
+    /// The length that a subrange gives its array. nvcc gives `extern __shared__` arrays 0.
+    pub(super) fn constant_length(self) -> Option<u64> {
+        let count = self.number(DW_AT_count).or_else(|| Some(self.number(DW_AT_upper_bound)?.wrapping_add(1)));
+        count.filter(|&count| count as i64 > 0 || count == 0 && !self.dwarf.is_device)
+    }
+}
+
+fn base_type(die: Die) -> TypeKind {
+    let name = die.name().unwrap_or_default();
+    let size = die.number(DW_AT_byte_size).unwrap_or(0);
+    let encoding = match DwAte(die.number(DW_AT_encoding).unwrap_or(0) as u8) {
+        _ if name == "void" => return TypeKind::Void,
+        DW_ATE_boolean => Encoding::Bool,
+        DW_ATE_signed => Encoding::Signed,
+        DW_ATE_signed_char => Encoding::SignedChar,
+        DW_ATE_unsigned_char => Encoding::UnsignedChar,
+        DW_ATE_float if name == "__bf16" => Encoding::Bfloat16,
+        DW_ATE_float => Encoding::Float,
+        DW_ATE_complex_float => Encoding::Complex,
+        _ => Encoding::Unsigned,
+    };
+    TypeKind::Base { name, size, encoding }
+}
+
+fn enumeration(die: Die) -> Enum {
+    let underlying = die.type_entry().map(Die::underlying);
+    let size = die.number(DW_AT_byte_size).or_else(|| underlying?.number(DW_AT_byte_size)).unwrap_or(4);
+    let enumerators: Vec<_> = (die.children_tagged(DW_TAG_enumerator))
+        .filter_map(|enumerator| Some((enumerator.name()?, enumerator.number(DW_AT_const_value)? as i64)))
+        .collect();
+    let is_signed = match underlying.map(base_type) {
+        Some(TypeKind::Base { encoding, .. }) => matches!(encoding, Encoding::Signed | Encoding::SignedChar),
+        _ => enumerators.iter().any(|(_, value)| *value < 0),
+    };
+    Enum { name: die.qualified_name(), size, is_signed, is_scoped: die.flag(DW_AT_enum_class), enumerators }
+}
+
+/// Where a member or base class is.
+fn offset_in_record(die: Die) -> Option<BaseOffset> {
+    let Some(attribute) = die.attribute(DW_AT_data_member_location) else { return Some(BaseOffset::Fixed(0)) };
+    let (Value::Block(mut code) | Value::Exprloc(gimli::Expression(mut code))) = attribute.raw_value() else {
+        return die.number(DW_AT_data_member_location).map(BaseOffset::Fixed);
+    };
+    if DwOp(code.read_u8().ok()?) == DW_OP_plus_uconst {
+        return code.read_uleb128().ok().map(BaseOffset::Fixed);
+    }
+    // Compilers find a virtual base by `dup; deref; CONSTANT; minus; deref; plus`.
+    code.skip(1).ok()?;
+    match gimli::Operation::parse(&mut code, die.tree.unit.encoding()).ok()? {
+        gimli::Operation::UnsignedConstant { value } => Some(BaseOffset::Virtual(value)),
+        _ => None,
+    }
+}

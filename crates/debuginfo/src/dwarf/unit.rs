@@ -1,0 +1,159 @@
+//! One unit, and the parts of it that have been read so far.
+
+use super::line_program::{LineProgram, source_files};
+use super::{AddressMap, Sections, load_sections};
+use crate::elf::Elf;
+use crate::lines::{Files, LineTable};
+use crate::memory::{self, Data};
+use gimli::{DwTag, UnitOffset, UnitType};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+pub struct Unit {
+    sections: Arc<Sections>,
+    header: gimli::UnitHeader<Data>,
+    root: OnceLock<Option<Arc<gimli::Unit<Data>>>>,
+    tree: OnceLock<Option<Tree>>,
+    files: OnceLock<Files>,
+    lines: OnceLock<LineTable>,
+    /// The nodes of the functions that have code.
+    pub bodies: OnceLock<AddressMap>,
+    /// Nodes by the hash of their bare name, sorted.
+    pub names: OnceLock<Vec<(u32, u32)>>,
+}
+
+/// The shape of a unit's entries. Their attributes stay in the file.
+pub struct Tree {
+    pub sections: Arc<Sections>,
+    pub unit: Arc<gimli::Unit<Data>>,
+    /// In the order of the file, so a node's descendants follow it.
+    pub nodes: Vec<Node>,
+    pub has_location_lists: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub offset: u32,
+    /// The root is its own parent.
+    pub parent: u32,
+    /// The node after its last descendant.
+    pub end: u32,
+    pub tag: DwTag,
+}
+
+impl Unit {
+    pub fn new(sections: Arc<Sections>, header: gimli::UnitHeader<Data>) -> Self {
+        let (root, tree, files, lines, bodies, names) = Default::default();
+        Self { sections, header, root, tree, files, lines, bodies, names }
+    }
+
+    pub fn offset(&self) -> usize {
+        self.header.offset().0
+    }
+
+    /// A type unit's signature and the offset of its type.
+    pub fn signature(&self) -> Option<(u64, UnitOffset)> {
+        match self.header.type_() {
+            UnitType::Type { type_signature, type_offset } => Some((type_signature.0, type_offset)),
+            _ => None,
+        }
+    }
+
+    fn root(&self) -> Option<&Arc<gimli::Unit<Data>>> {
+        self.root.get_or_init(|| self.sections.unit(self.header.clone()).ok().map(Arc::new)).as_ref()
+    }
+
+    pub fn declared_ranges(&self) -> Vec<Range<u64>> {
+        self.root()
+            .and_then(|root| self.sections.unit_ranges(root).ok())
+            .map(|mut ranges| collect_ranges(|| ranges.next()))
+            .unwrap_or_default()
+    }
+
+    pub fn tree(&self) -> Option<&Tree> {
+        let read = || {
+            let root = self.root()?;
+            let (sections, unit) = self.split_part(root).unwrap_or_else(|| (self.sections.clone(), root.clone()));
+            Tree::read(sections, unit)
+        };
+        self.tree.get_or_init(read).as_ref()
+    }
+
+    /// The unit in the `.dwo` file that a skeleton names.
+    fn split_part(&self, skeleton: &gimli::Unit<Data>) -> Option<(Arc<Sections>, Arc<gimli::Unit<Data>>)> {
+        let name = self.sections.attr_string(skeleton, skeleton.dwo_name().ok()??).ok()?;
+        let folder = skeleton.comp_dir.as_deref().map(memory::text).unwrap_or_default();
+        let file = Elf::open(&Path::new(&folder).join(memory::text(&name))).ok()?;
+        let mut sections = load_sections(|id| Some(file.contents(id.dwo_name()?)));
+        sections.make_dwo(&self.sections);
+        let mut headers = sections.units();
+        let mut units = std::iter::from_fn(|| sections.unit(headers.next().ok()??).ok());
+        let mut unit = units.find(|unit| unit.dwo_id == skeleton.dwo_id)?;
+        unit.copy_relocated_attributes(skeleton);
+        Some((Arc::new(sections), Arc::new(unit)))
+    }
+
+    pub fn lists_file(&self, base_name: &str) -> bool {
+        let Some(header) = self.root().and_then(|root| Some(root.line_program.as_ref()?.header())) else {
+            return false;
+        };
+        let mut names = header.file_names().iter().map(|file| self.sections.attr_line_string(file.path_name()));
+        names.any(|name| name.is_ok_and(|name| name.ends_with(base_name.as_bytes())))
+    }
+
+    pub fn files(&self) -> &Files {
+        let read = || {
+            let root = self.root()?;
+            Some(source_files(&self.sections, root.line_program.as_ref()?.header()))
+        };
+        self.files.get_or_init(|| read().unwrap_or_default())
+    }
+
+    pub fn lines(&self, code: &Range<u64>) -> &LineTable {
+        self.lines.get_or_init(|| {
+            let program = self.root().and_then(|root| root.line_program.clone());
+            let rows = program.map(|program| LineProgram::run(program, code).rows);
+            LineTable::new(self.files().clone(), rows.unwrap_or_default())
+        })
+    }
+}
+
+pub fn collect_ranges(mut next: impl FnMut() -> gimli::Result<Option<gimli::Range>>) -> Vec<Range<u64>> {
+    std::iter::from_fn(|| next().ok()?.map(|range| range.begin..range.end)).collect()
+}
+
+impl Tree {
+    /// Keeps what comes before any damage.
+    fn read(sections: Arc<Sections>, unit: Arc<gimli::Unit<Data>>) -> Option<Self> {
+        let (mut nodes, mut open) = (Vec::<Node>::new(), Vec::<u32>::new());
+        let mut has_location_lists = false;
+        let mut entries = unit.entries_raw(None).ok()?;
+        while !entries.is_empty() && (nodes.is_empty() || !open.is_empty()) {
+            let (offset, index) = (u32::try_from(entries.next_offset().0).ok()?, nodes.len() as u32);
+            match entries.read_abbreviation() {
+                Ok(Some(abbreviation)) if entries.skip_attributes(abbreviation.attributes()).is_ok() => {
+                    let (parent, tag) = (open.last().copied().unwrap_or(0), abbreviation.tag());
+                    nodes.push(Node { offset, parent, end: index + 1, tag });
+                    open.extend(abbreviation.has_children().then_some(index));
+                    has_location_lists = has_location_lists || has_location_list(abbreviation);
+                }
+                Ok(None) => nodes[open.pop()? as usize].end = index,
+                _ => break,
+            }
+        }
+        for unclosed in open {
+            nodes[unclosed as usize].end = nodes.len() as u32;
+        }
+        (!nodes.is_empty()).then_some(Self { sections, unit, nodes, has_location_lists })
+    }
+}
+
+fn has_location_list(abbreviation: &gimli::Abbreviation) -> bool {
+    const FORMS: [gimli::DwForm; 3] = [gimli::DW_FORM_sec_offset, gimli::DW_FORM_loclistx, gimli::DW_FORM_data4];
+    matches!(abbreviation.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter)
+        && abbreviation
+            .attributes()
+            .iter()
+            .any(|spec| spec.name() == gimli::DW_AT_location && FORMS.contains(&spec.form()))
+}

@@ -1,0 +1,185 @@
+//! From entries to [`Variable`]s.
+
+use super::die::Value;
+use super::index::Kind;
+use super::{Die, Dwarf, MAX_REFERENCE_CHAIN};
+use crate::expression::{self, Machine, OPTIMIZED_OUT, Surroundings};
+use crate::memory::Data;
+use crate::names::Query;
+use crate::types::Bound;
+use crate::{Location, Type, Variable};
+use gimli::constants::*;
+use std::ops::Range;
+use std::sync::Arc;
+use target::Space;
+
+pub struct ListEntry {
+    pub range: Range<u64>,
+    pub expression: Data,
+}
+
+/// The place in the code from which variables are seen.
+pub trait Site {
+    /// `None` outside any function.
+    fn pc(&self) -> Option<u64>;
+
+    /// The machine for a variable that the debug information puts in `space`.
+    fn machine(&self, space: Option<Space>) -> Box<dyn Machine + '_>;
+
+    /// The entry of a location list that is in force.
+    fn entry_in_force<'a>(&self, list: &'a [ListEntry]) -> Option<&'a ListEntry> {
+        list.iter().find(|entry| self.pc().is_some_and(|pc| entry.range.contains(&pc)))
+    }
+
+    /// Where the symbol table puts a variable that the debug information only declares.
+    fn symbol(&self, _name: &str) -> Option<Location> {
+        None
+    }
+}
+
+struct Reader<'a> {
+    dwarf: &'a Arc<Dwarf>,
+    site: &'a dyn Site,
+    frame_base: Option<Location>,
+}
+
+impl Dwarf {
+    /// The parameters and then the locals of the `scope`th function at the site, counted from the innermost.
+    pub fn variables_at(self: &Arc<Self>, site: &dyn Site, scope: usize) -> Vec<Variable> {
+        let blocks = site.pc().map(|pc| self.blocks_at(pc)).unwrap_or_default();
+        let own_blocks = blocks.split_inclusive(|block| block.is_function()).nth(scope);
+        let Some((own_blocks @ [.., function], body)) = own_blocks.zip(blocks.last()) else { return Vec::new() };
+        let mut reader = Reader { dwarf: self, site, frame_base: None };
+        reader.frame_base = reader.location(*body, DW_AT_frame_base, false);
+        let parameters = with_dropped(*function, |function| function.parameters().collect());
+        let locals = own_blocks.iter().flat_map(|&block| with_dropped(block, locals));
+        parameters.into_iter().chain(locals).filter_map(|die| Some(reader.variable(die, die.name()?))).collect()
+    }
+
+    pub fn global(self: &Arc<Self>, query: &Query, near: Option<u64>, site: &dyn Site) -> Option<Variable> {
+        let reader = Reader { dwarf: self, site, frame_base: None };
+        let mut fallback = None;
+        for die in self.visible(query, Kind::Variable, near) {
+            let mut variable = reader.variable(die, die.full_name()?);
+            if !matches!(variable.location, Location::Missing(_)) {
+                return Some(variable);
+            }
+            let symbol = || site.symbol(&die.linkage_name().or_else(|| die.name())?);
+            if !die.origins().any(|origin| origin.flag(DW_AT_external)) {
+                // Another unit's variable of this name is not the one that is meant.
+                if near.and_then(|near| self.unit_at(near)) == Some(die.id.unit) {
+                    return Some(variable);
+                }
+            } else if let Some(location) = symbol() {
+                variable.location = location;
+            } else if die.flag(DW_AT_declaration) {
+                continue;
+            }
+            fallback.get_or_insert(variable);
+        }
+        fallback
+    }
+}
+
+fn locals(block: Die) -> Vec<Die> {
+    let (mut found, mut blocks) = (Vec::new(), vec![block]);
+    while let Some(block) = blocks.pop() {
+        // An abstract block has no addresses either, but each of its blocks stands for one that has.
+        let is_concrete = !block.ranges().is_empty();
+        blocks.extend(block.children().filter(|child| is_concrete && child.is_grouping()));
+        found.extend(block.children_tagged(DW_TAG_variable).filter(|die| !die.flag(DW_AT_declaration)));
+    }
+    // Compilers keep the bounds of arrays in variables of their own.
+    found.retain(|die| !die.flag(DW_AT_artificial) || !die.name().is_some_and(|name| name.starts_with("__vla_expr")));
+    found
+}
+
+/// What `list` finds in a block, with what only its abstract origin has, in the origin's order.
+fn with_dropped<'a>(block: Die<'a>, list: impl Fn(Die<'a>) -> Vec<Die<'a>>) -> Vec<Die<'a>> {
+    let mut concrete = list(block);
+    let mut all = block.reference(DW_AT_abstract_origin).map(list).unwrap_or_default();
+    for die in &mut all {
+        let copy = concrete.iter().position(|copy| copy.origins().any(|origin| origin.id == die.id));
+        *die = copy.map_or(*die, |copy| concrete.remove(copy));
+    }
+    all.append(&mut concrete);
+    all
+}
+
+impl Reader<'_> {
+    fn variable(&self, die: Die, name: String) -> Variable {
+        let ty = match (die.tag(), die.parent(), die.type_entry()) {
+            (DW_TAG_enumerator, Some(enumeration), _) => self.dwarf.type_from(enumeration.id),
+            (_, _, Some(entry)) if let Some(ty) = self.variable_length(entry, MAX_REFERENCE_CHAIN) => ty,
+            _ => self.dwarf.type_of(die),
+        };
+        let is_parameter = die.tag() == DW_TAG_formal_parameter;
+        Variable { name, ty, location: self.place_of(die), is_parameter, is_on_device: self.dwarf.is_device }
+    }
+
+    fn place_of(&self, die: Die) -> Location {
+        let found = die.origins().find_map(|die| self.location(die, DW_AT_location, false).or_else(|| constant(die)));
+        found.unwrap_or(OPTIMIZED_OUT)
+    }
+
+    /// `None` if the entry lacks the attribute.
+    fn location(&self, die: Die, name: DwAt, is_value: bool) -> Option<Location> {
+        let (sections, unit) = (&die.tree.sections, &die.tree.unit);
+        let expression = match die.value(name)? {
+            Value::Exprloc(gimli::Expression(code)) | Value::Block(code) => Some(code),
+            list => sections.attr_locations(unit, list).ok().flatten().and_then(|mut entries| {
+                let entries = std::iter::from_fn(|| entries.next().ok()?);
+                let list = entries
+                    .map(|entry| ListEntry { range: entry.range.begin..entry.range.end, expression: entry.data.0 });
+                Some(self.site.entry_in_force(&list.collect::<Vec<_>>())?.expression.clone())
+            }),
+        };
+        let indexed = |index| sections.address(unit, gimli::DebugAddrIndex(usize::try_from(index).ok()?)).ok();
+        let surroundings =
+            Surroundings { frame_base: self.frame_base.as_ref(), indexed_address: Some(&indexed), is_value };
+        let machine = self.site.machine(die.space());
+        Some(expression.map_or(OPTIMIZED_OUT, |code| expression::decode(&code, &*machine, surroundings)))
+    }
+
+    /// The type, if it is or points to an array with a bound that only a frame knows.
+    fn variable_length(&self, ty: Die, depth: usize) -> Option<Type> {
+        let ty = ty.underlying();
+        if !matches!(ty.tag(), DW_TAG_array_type | DW_TAG_pointer_type) {
+            return None;
+        }
+        let inner = self.variable_length(ty.type_entry()?, depth.checked_sub(1)?);
+        if ty.tag() == DW_TAG_pointer_type {
+            return Some(inner?.pointer());
+        }
+        let subranges = ty.children_tagged(DW_TAG_subrange_type).take(crate::MAX_TYPE_DEPTH);
+        let dimensions: Vec<_> = subranges.map(|subrange| (subrange.constant_length(), self.bound(subrange))).collect();
+        (inner.is_some() || dimensions.iter().any(|(_, bound)| bound.is_some())).then(|| {
+            let element = inner.unwrap_or_else(|| self.dwarf.type_of(ty));
+            dimensions.into_iter().rev().fold(element, |element, (count, bound)| match bound {
+                Some(bound) => element.variable_length_array(bound),
+                None => element.array(count),
+            })
+        })
+    }
+
+    fn bound(&self, subrange: Die) -> Option<Bound> {
+        let name = [DW_AT_count, DW_AT_upper_bound].into_iter().find(|&name| subrange.has_any(&[name]))?;
+        let (location, size) = match subrange.reference(name) {
+            Some(variable) => (self.place_of(variable), self.dwarf.type_of(variable).size()?.min(8) as usize),
+            None if subrange.number(name).is_some() => return None,
+            None => (self.location(subrange, name, true)?, 8),
+        };
+        Some(Bound { location, size, is_last_index: name == DW_AT_upper_bound })
+    }
+}
+
+fn constant(die: Die) -> Option<Location> {
+    let value = die.attribute(DW_AT_const_value)?.raw_value();
+    Some(Location::Constant(match value {
+        Value::Block(bytes) => bytes.to_vec(),
+        Value::Sdata(number) => i128::from(number).to_le_bytes().into(),
+        Value::Data16(number) => number.to_le_bytes().into(),
+        _ if let Some(number) = value.udata_value() => u128::from(number).to_le_bytes().into(),
+        _ => [die.tree.sections.attr_string(&die.tree.unit, value).ok()?.bytes(), &[0]].concat(),
+    }))
+}

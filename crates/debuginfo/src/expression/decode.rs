@@ -1,0 +1,184 @@
+//! From the bytes of an expression to a [`Location`].
+
+use super::{Computation, Machine, OPTIMIZED_OUT, Op, simplified};
+use crate::Location;
+use gimli::{EndianSlice, LittleEndian, Reader as _};
+
+type Input<'a> = EndianSlice<'a, LittleEndian>;
+
+/// What an expression takes from the debug information around it.
+#[derive(Clone, Copy, Default)]
+pub struct Surroundings<'a> {
+    pub frame_base: Option<&'a Location>,
+    /// Reads an entry of `.debug_addr`.
+    pub indexed_address: Option<&'a dyn Fn(u64) -> Option<u64>>,
+    /// The expression gives a value even without `DW_OP_stack_value`.
+    pub is_value: bool,
+}
+
+/// Whatever needs more than the frame at hand, such as a register's value on entry, is optimized out.
+pub fn decode(code: &[u8], machine: &dyn Machine, surroundings: Surroundings) -> Location {
+    let mut decoder = Decoder { input: Input::new(code, LittleEndian), size: code.len(), machine, surroundings };
+    decoder.pieces().unwrap_or(OPTIMIZED_OUT)
+}
+
+struct Decoder<'a> {
+    input: Input<'a>,
+    size: usize,
+    machine: &'a dyn Machine,
+    surroundings: Surroundings<'a>,
+}
+
+/// The expression up to the next `DW_OP_piece`.
+#[derive(Default)]
+struct Piece {
+    ops: Vec<Op>,
+    /// The offset in the expression of each of `ops`.
+    offsets: Vec<usize>,
+    /// Set by an operation that is a whole location.
+    whole: Option<Location>,
+    is_value: bool,
+    is_unavailable: bool,
+}
+
+impl Decoder<'_> {
+    fn position(&self) -> usize {
+        self.size - self.input.len()
+    }
+
+    fn pieces(&mut self) -> gimli::Result<Location> {
+        let (mut pieces, mut piece) = (Vec::new(), Piece::default());
+        while !self.input.is_empty() {
+            let start = self.position();
+            match gimli::DwOp(self.input.read_u8()?) {
+                gimli::DW_OP_piece => {
+                    pieces.push((self.finish(std::mem::take(&mut piece)), self.input.read_uleb128()?))
+                }
+                gimli::DW_OP_bit_piece => {
+                    let (bits, shift) = (self.input.read_uleb128()?, self.input.read_uleb128()?);
+                    if bits % 8 != 0 {
+                        return Ok(OPTIMIZED_OUT);
+                    }
+                    piece.is_unavailable |= shift != 0;
+                    pieces.push((self.finish(std::mem::take(&mut piece)), bits / 8));
+                }
+                opcode => {
+                    self.operation(opcode, &mut piece)?;
+                    piece.offsets.resize(piece.ops.len(), start);
+                }
+            }
+        }
+        Ok(if pieces.is_empty() { self.finish(piece) } else { Location::Pieces(pieces) })
+    }
+
+    fn finish(&self, mut piece: Piece) -> Location {
+        if piece.is_unavailable || piece.whole.is_some() && !piece.ops.is_empty() {
+            return OPTIMIZED_OUT;
+        }
+        for op in &mut piece.ops {
+            if let Op::Jump { to, .. } = op {
+                *to = piece.offsets.partition_point(|offset| offset < to);
+            }
+        }
+        let is_value = piece.is_value || self.surroundings.is_value;
+        piece.whole.unwrap_or_else(|| simplified(piece.ops, self.machine.space(), is_value))
+    }
+
+    fn indexed(&mut self) -> gimli::Result<u64> {
+        let index = self.input.read_uleb128()?;
+        self.surroundings.indexed_address.and_then(|read| read(index)).ok_or(gimli::Error::UnsupportedOffset)
+    }
+
+    fn block(&mut self) -> gimli::Result<Vec<u8>> {
+        let size = self.input.read_uleb128()?;
+        Ok(self.input.split(size as usize)?.to_vec())
+    }
+
+    fn operation(&mut self, opcode: gimli::DwOp, piece: &mut Piece) -> gimli::Result<()> {
+        use gimli::constants::*;
+        let number_in = |first: DwOp| opcode.0.checked_sub(first.0).filter(|&number| number < 32).map(u64::from);
+        match opcode {
+            DW_OP_nop => {}
+            DW_OP_stack_value => piece.is_value = true,
+            DW_OP_regx => piece.whole = Some(self.machine.register(self.input.read_uleb128()?)),
+            _ if let Some(number) = number_in(DW_OP_reg0) => piece.whole = Some(self.machine.register(number)),
+            DW_OP_implicit_value => piece.whole = Some(Location::Constant(self.block()?)),
+            _ if let Some(number) = number_in(DW_OP_lit0) => piece.ops.push(Op::Constant(number)),
+            _ if opcode == DW_OP_bregx || number_in(DW_OP_breg0).is_some() => {
+                let number = number_in(DW_OP_breg0).map_or_else(|| self.input.read_uleb128(), Ok)?;
+                piece.ops.extend([Op::Value(self.machine.register(number)), Op::Add(self.input.read_sleb128()?)]);
+            }
+            DW_OP_fbreg => {
+                let base = match self.surroundings.frame_base.cloned().unwrap_or(OPTIMIZED_OUT) {
+                    register @ Location::Register(_) => Op::Value(register),
+                    Location::Computed(base) => Op::Computed(Computation { is_value: true, ..base }),
+                    memory => Op::Address(memory),
+                };
+                piece.ops.extend([base, Op::Add(self.input.read_sleb128()?)]);
+            }
+            _ => match self.stack_operation(opcode)? {
+                Some(op) => piece.ops.push(op),
+                None => piece.is_unavailable = true,
+            },
+        }
+        Ok(())
+    }
+
+    /// `None` for an operation that can be passed over but not carried out.
+    fn stack_operation(&mut self, opcode: gimli::DwOp) -> gimli::Result<Option<Op>> {
+        use gimli::constants::*;
+        let input = &mut self.input;
+        Ok(Some(match opcode {
+            DW_OP_addr => Op::Address(self.machine.address(input.read_u64()?)),
+            DW_OP_addrx | DW_OP_GNU_addr_index => Op::Address(self.machine.address(self.indexed()?)),
+            DW_OP_constx | DW_OP_GNU_const_index => Op::Constant(self.indexed()?),
+            DW_OP_const1u => Op::Constant(input.read_u8()?.into()),
+            DW_OP_const2u => Op::Constant(input.read_u16()?.into()),
+            DW_OP_const4u => Op::Constant(input.read_u32()?.into()),
+            DW_OP_const8u | DW_OP_const8s => Op::Constant(input.read_u64()?),
+            DW_OP_const1s => Op::Constant(input.read_i8()? as u64),
+            DW_OP_const2s => Op::Constant(input.read_i16()? as u64),
+            DW_OP_const4s => Op::Constant(input.read_i32()? as u64),
+            DW_OP_constu => Op::Constant(input.read_uleb128()?),
+            DW_OP_consts => Op::Constant(input.read_sleb128()? as u64),
+            DW_OP_plus_uconst => Op::Add(input.read_uleb128()? as i64),
+            DW_OP_deref => Op::Load { size: 8 },
+            DW_OP_deref_size => Op::Load { size: input.read_u8()?.min(8) },
+            DW_OP_dup => Op::Pick(0),
+            DW_OP_over => Op::Pick(1),
+            DW_OP_pick => Op::Pick(input.read_u8()?),
+            DW_OP_call_frame_cfa => self.machine.frame_address().map_or(Op::FrameAddress, Op::Address),
+            DW_OP_form_tls_address | DW_OP_GNU_push_tls_address => Op::ThreadLocal { bias: self.machine.bias() },
+            DW_OP_skip | DW_OP_bra => {
+                let distance = input.read_i16()?;
+                Op::Jump {
+                    to: self.position().saturating_add_signed(distance.into()),
+                    is_conditional: opcode == DW_OP_bra,
+                }
+            }
+            DW_OP_xderef => return Ok(None),
+            _ if (DW_OP_drop..=DW_OP_ne).contains(&opcode) => Op::Stack(opcode),
+            _ => return self.pass_over(opcode).map(|()| None),
+        }))
+    }
+
+    fn pass_over(&mut self, opcode: gimli::DwOp) -> gimli::Result<()> {
+        use gimli::constants::*;
+        let (bytes, numbers) = match opcode {
+            DW_OP_entry_value | DW_OP_GNU_entry_value => return self.block().map(drop),
+            DW_OP_const_type | DW_OP_GNU_const_type => {
+                self.input.skip_leb128()?;
+                (self.input.read_u8()?.into(), 0)
+            }
+            DW_OP_implicit_pointer | DW_OP_GNU_implicit_pointer => (4, 1),
+            DW_OP_GNU_parameter_ref | DW_OP_GNU_variable_value => (4, 0),
+            DW_OP_regval_type | DW_OP_GNU_regval_type => (0, 2),
+            DW_OP_deref_type | DW_OP_GNU_deref_type => (1, 1),
+            DW_OP_convert | DW_OP_GNU_convert | DW_OP_reinterpret | DW_OP_GNU_reinterpret => (0, 1),
+            DW_OP_GNU_uninit => (0, 0),
+            _ => return Err(gimli::Error::InvalidExpression(opcode)),
+        };
+        self.input.skip(bytes)?;
+        (0..numbers).try_for_each(|_| self.input.skip_leb128())
+    }
+}

@@ -1,0 +1,118 @@
+//! DWARF expressions, for host and device. gimli cannot hold NVIDIA's register numbers, so they are decoded here.
+
+mod decode;
+mod run;
+
+use crate::Location;
+use std::sync::Arc;
+use target::{Missing, Register, Space};
+
+pub use decode::{Surroundings, decode};
+
+pub const OPTIMIZED_OUT: Location = Location::Missing(Missing::OptimizedOut);
+
+/// What the operands of an expression mean at one pc.
+pub trait Machine {
+    /// Where the register with this DWARF number is.
+    fn register(&self, number: u64) -> Location;
+
+    /// The memory that the operand of `DW_OP_addr` names.
+    fn address(&self, address: u64) -> Location;
+
+    /// The memory at the canonical frame address, if that is known without a frame.
+    fn frame_address(&self) -> Option<Location> {
+        None
+    }
+
+    /// The space of the addresses that an expression computes.
+    fn space(&self) -> Space;
+
+    fn bias(&self) -> u64 {
+        0
+    }
+}
+
+/// x86-64 code that is loaded `bias` bytes above its link-time addresses.
+pub struct HostMachine {
+    pub bias: u64,
+}
+
+impl Machine for HostMachine {
+    fn register(&self, number: u64) -> Location {
+        u16::try_from(number).map_or(OPTIMIZED_OUT, |number| Location::Register(Register::Host(number)))
+    }
+
+    fn address(&self, address: u64) -> Location {
+        Location::Memory { space: Space::Host, base: None, offset: address.wrapping_add(self.bias) as i64 }
+    }
+
+    fn space(&self) -> Space {
+        Space::Host
+    }
+
+    fn bias(&self) -> u64 {
+        self.bias
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Op {
+    Constant(u64),
+    /// Pushes the value that is stored at a location.
+    Value(Location),
+    /// Pushes the address of a location in memory.
+    Address(Location),
+    Computed(Computation),
+    FrameAddress,
+    ThreadLocal {
+        bias: u64,
+    },
+    Add(i64),
+    Load {
+        size: u8,
+    },
+    Pick(u8),
+    /// An operation that has no operands and only uses the stack.
+    Stack(gimli::DwOp),
+    Jump {
+        to: usize,
+        is_conditional: bool,
+    },
+}
+
+/// A DWARF expression that fits no simpler [`Location`].
+#[derive(Debug, Clone)]
+pub struct Computation {
+    ops: Arc<[Op]>,
+    space: Space,
+    /// The result is the variable's value, not its address.
+    is_value: bool,
+}
+
+/// The location of an expression's result, as simple as it can be made.
+fn simplified(ops: Vec<Op>, space: Space, is_value: bool) -> Location {
+    let added = |ops: &[Op]| {
+        ops.iter().try_fold(0i64, |sum, op| if let Op::Add(more) = op { Some(sum.wrapping_add(*more)) } else { None })
+    };
+    match (ops.split_first().map(|(first, rest)| (first, added(rest))), is_value) {
+        (None, _) | (Some((Op::Value(Location::Missing(_)) | Op::Address(Location::Missing(_)), _)), _) => {
+            OPTIMIZED_OUT
+        }
+        (Some((&Op::Constant(value), Some(0))), true) => Location::Constant(value.to_le_bytes().into()),
+        (Some((Op::Value(register), Some(0))), true) if space != Space::Host => register.clone(),
+        (Some((&Op::Value(Location::Register(register)), Some(offset))), false) => {
+            Location::Memory { space, base: Some(register), offset }
+        }
+        (Some((&Op::Address(Location::Memory { space, base, offset }), Some(more))), false) => {
+            Location::Memory { space, base, offset: offset.wrapping_add(more) }
+        }
+        _ => Location::Computed(Computation { ops: ops.into(), space, is_value }),
+    }
+}
+
+impl Location {
+    /// The value here, without its low bits.
+    pub(crate) fn shifted_right(self, bits: u64) -> Self {
+        simplified(vec![Op::Value(self), Op::Constant(bits), Op::Stack(gimli::DW_OP_shr)], Space::Generic, true)
+    }
+}

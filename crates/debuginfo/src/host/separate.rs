@@ -1,0 +1,69 @@
+//! Debug information that is kept in other files.
+
+use crate::elf::Elf;
+use crate::memory;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const SYSTEM_FOLDER: &str = "/usr/lib/debug";
+
+pub struct DebugFile {
+    pub path: PathBuf,
+    pub elf: Elf,
+    /// It is in the system's folder for such files.
+    pub is_installed: bool,
+}
+
+/// By build id, or else by `.gnu_debuglink`. A file from another build is passed over.
+pub fn find(object: &Elf, path: Option<&Path>) -> Option<DebugFile> {
+    let id = build_id(object);
+    let link = object.section(".gnu_debuglink").map(|section| section.data.bytes());
+    let linked = link.zip(path).into_iter().flat_map(|(link, path)| {
+        let (name, folder) = (OsStr::from_bytes(memory::c_string(link, 0)), real_folder(path));
+        let installed = Path::new(SYSTEM_FOLDER).join(folder.strip_prefix("/").unwrap_or(&folder));
+        [folder.join(name), folder.join(".debug").join(name), installed.join(name)]
+    });
+    id.and_then(path_for_build_id).into_iter().chain(linked).find_map(|path| {
+        let elf = Elf::open(&path).ok().filter(|elf| elf.has(".debug_info") || elf.has(".symtab"))?;
+        let is_same_build = match id {
+            Some(id) => build_id(&elf) == Some(id),
+            None => link?.last_chunk() == Some(&checksum(&elf.data).to_le_bytes()),
+        };
+        is_same_build.then(|| DebugFile { is_installed: path.starts_with(SYSTEM_FOLDER), path, elf })
+    })
+}
+
+/// The file into which dwz moved what several debug files share.
+pub fn supplementary(file: &Elf, path: Option<&Path>) -> Option<Elf> {
+    let link = &file.section(".gnu_debugaltlink")?.data;
+    let name = memory::c_string(link, 0);
+    let id = link.get(name.len() + 1..)?;
+    let named = path.map(real_folder).unwrap_or_default().join(OsStr::from_bytes(name));
+    let mut candidates = [named].into_iter().chain(path_for_build_id(id)).filter_map(|path| Elf::open(&path).ok());
+    candidates.find(|candidate| build_id(candidate) == Some(id))
+}
+
+fn real_folder(file: &Path) -> PathBuf {
+    file.canonicalize().ok().and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default()
+}
+
+fn build_id(file: &Elf) -> Option<&[u8]> {
+    /// Three words and `GNU\0`.
+    const NOTE_HEADER_SIZE: usize = 16;
+    let note = &file.section(".note.gnu.build-id")?.data;
+    let size = u32::from_le_bytes(*note.get(4..)?.first_chunk()?);
+    note.get(NOTE_HEADER_SIZE..NOTE_HEADER_SIZE + size as usize)
+}
+
+fn path_for_build_id(id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = id.split_first()?;
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(format!("{SYSTEM_FOLDER}/.build-id/{first:02x}/{rest}.debug").into())
+}
+
+fn checksum(bytes: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum()
+}

@@ -1,0 +1,82 @@
+//! Bytes that are mapped or owned, and cheap to share in slices.
+
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+/// The one reader type that gimli is used with.
+pub type Data = gimli::EndianReader<gimli::LittleEndian, Storage>;
+
+#[derive(Clone)]
+pub enum Storage {
+    Mapped(Arc<memmap2::Mmap>),
+    Owned(Arc<Vec<u8>>),
+    Shared(Arc<[u8]>),
+}
+
+impl Deref for Storage {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
+            Self::Shared(bytes) => bytes,
+        }
+    }
+}
+
+impl std::fmt::Debug for Storage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes", self.len())
+    }
+}
+
+// SAFETY: the bytes are behind an `Arc` that is never changed, so moving the storage does not move them.
+unsafe impl gimli::StableDeref for Storage {}
+// SAFETY: a clone shares the `Arc`, so it has the same bytes at the same address.
+unsafe impl gimli::CloneStableDeref for Storage {}
+
+pub fn owned(bytes: Vec<u8>) -> Data {
+    Data::new(Storage::Owned(Arc::new(bytes)), gimli::LittleEndian)
+}
+
+pub fn shared(bytes: Arc<[u8]>) -> Data {
+    Data::new(Storage::Shared(bytes), gimli::LittleEndian)
+}
+
+pub fn empty() -> Data {
+    owned(Vec::new())
+}
+
+pub fn map(path: &Path) -> std::io::Result<Data> {
+    // Opening a pipe would block.
+    if !path.metadata()?.is_file() {
+        return Err(std::io::Error::other("not a regular file"));
+    }
+    let file = std::fs::File::open(path)?;
+    // SAFETY: the mapping is only read. Linkers replace their output rather than rewrite it, and the loader relies on
+    // the same for these files.
+    let mapping = unsafe { memmap2::Mmap::map(&file) }?;
+    Ok(Data::new(Storage::Mapped(Arc::new(mapping)), gimli::LittleEndian))
+}
+
+/// `None` if the part is not all inside `data`.
+pub fn slice(data: &Data, offset: u64, size: u64) -> Option<Data> {
+    let range = usize::try_from(offset).ok()?..usize::try_from(offset.checked_add(size)?).ok()?;
+    data.get(range.clone()).is_some().then(|| data.range(range))
+}
+
+/// The bytes from `offset` up to a NUL.
+pub fn c_string(bytes: &[u8], offset: usize) -> &[u8] {
+    let rest = bytes.get(offset..).unwrap_or_default();
+    &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+pub fn mentions(bytes: &[u8], word: &str) -> bool {
+    memchr::memmem::find(bytes, word.as_bytes()).is_some()
+}

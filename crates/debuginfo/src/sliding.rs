@@ -1,0 +1,59 @@
+//! Which statements a line number means, when the line itself may have no code.
+
+use crate::{Line, LineMatch, Scope};
+use rustc_hash::FxHashMap;
+
+/// The statements of line `wanted`, or else of the line that it slides to, in order of address.
+pub fn statements_for_line(
+    mut statements: Vec<(u64, Line)>,
+    wanted: u32,
+    scopes_at: impl Fn(u64) -> Vec<Scope>,
+) -> Vec<LineMatch> {
+    let is_exact = statements.iter().any(|(_, line)| line.number == wanted);
+    statements.retain(|(_, line)| !is_exact || line.number == wanted);
+    statements.sort_by_key(|(address, _)| *address);
+    let matches = statements.into_iter().filter_map(|(address, line)| {
+        let mut scopes = scopes_at(address);
+        // Where an inlined call starts, the line of the call belongs to the caller.
+        let call = scopes.iter().rposition(|scope| scope.called_at.as_ref().is_some_and(|call| is_same(call, &line)));
+        let owner = call.map_or(0, |call| call + 1);
+        (owner < scopes.len()).then(|| LineMatch { address, line, function: scopes.swap_remove(owner).function })
+    });
+    if is_exact { matches.collect() } else { slide(matches.collect(), wanted) }
+}
+
+fn is_same(a: &Line, b: &Line) -> bool {
+    a.number == b.number && a.file.path == b.file.path
+}
+
+fn slide(statements: Vec<LineMatch>, wanted: u32) -> Vec<LineMatch> {
+    let identity =
+        |found: &LineMatch| (found.function.entry, found.function.name.clone(), found.line.file.path.clone());
+    let mut first_lines = FxHashMap::default();
+    for found in &statements {
+        let declared = found.function.declared_at.as_ref().filter(|at| at.file.path == found.line.file.path);
+        let first = first_lines.entry(identity(found)).or_insert(found.line.number);
+        *first = declared.map_or(found.line.number.min(*first), |declared| declared.number);
+    }
+    let mut later: Vec<_> = (statements.into_iter().filter(|found| found.line.number > wanted))
+        .map(|found| (first_lines[&identity(&found)], found))
+        .collect();
+    // Of the functions that go on past the line, it is in the last to start before it.
+    let enclosing = later.iter().map(|(first, _)| *first).filter(|&first| first <= wanted).max();
+    later.retain(|(first, _)| enclosing.is_none_or(|enclosing| *first == enclosing));
+    let next = later.iter().map(|(_, found)| found.line.number).min();
+    later.retain(|(_, found)| Some(found.line.number) == next);
+    if enclosing.is_none() && later.first().is_some_and(|(_, found)| a_body_ends_between(wanted, &found.line)) {
+        return Vec::new();
+    }
+    later.into_iter().map(|(_, found)| found).collect()
+}
+
+/// Whether the source shows the end of a function from line `first` up to `end`. Such a function has no code in this
+/// image, as when it runs on the other side of host and device.
+fn a_body_ends_between(first: u32, end: &Line) -> bool {
+    let on_disk = || crate::memory::map(&end.file.path).ok().map(|bytes| crate::memory::text(&bytes).into());
+    let Some(text) = end.file.text.clone().or_else(on_disk) else { return false };
+    let lines = text.lines().take(end.number as usize - 1).skip(first.saturating_sub(1) as usize);
+    lines.map(|line| line.split("//").next().unwrap_or_default().trim_end()).any(|code| code.ends_with('}'))
+}
