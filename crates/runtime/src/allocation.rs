@@ -1,0 +1,107 @@
+//! The linear memory that the program has allocated or registered.
+
+use crate::call::Call;
+use crate::error::{Error, Result, require};
+use crate::handles::{Handle, new_handle};
+use emulator::{HostMapping, chip};
+use parking_lot::Mutex;
+use shim::protocol::Command;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Device,
+    Pooled(Handle),
+    /// A graph may use it at any later launch, so only its context's end frees it.
+    Graph,
+    Managed,
+    Pinned {
+        flags: u32,
+    },
+    Registered {
+        flags: u32,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct Allocation {
+    pub range: Range<u64>,
+    pub kind: Kind,
+    /// A context, or the module of a managed variable.
+    pub owner: Handle,
+    pub id: u64,
+}
+
+#[derive(Default)]
+pub struct Allocations(Mutex<BTreeMap<u64, Allocation>>);
+
+impl Allocations {
+    /// The last one that overlaps `range`.
+    pub fn overlapping(&self, range: Range<u64>) -> Option<Allocation> {
+        let allocations = self.0.lock();
+        let (_, last) = allocations.range(..range.end).next_back()?;
+        (last.range.end > range.start).then(|| last.clone())
+    }
+
+    pub fn at(&self, address: u64) -> Option<Allocation> {
+        self.overlapping(address..address.checked_add(1)?)
+    }
+
+    pub fn size_of_kind(&self, kind: Kind) -> u64 {
+        let allocations = self.0.lock();
+        allocations.values().filter(|found| found.kind == kind).map(|found| found.range.end - found.range.start).sum()
+    }
+
+    fn add(&self, range: Range<u64>, kind: Kind, owner: Handle) -> u64 {
+        let start = range.start;
+        self.0.lock().insert(start, Allocation { range, kind, owner, id: new_handle() });
+        start
+    }
+
+    /// Forgets the one that starts at `address`, if its kind fits.
+    pub fn remove(&self, address: u64, fits: impl Fn(Kind) -> bool) -> Option<Allocation> {
+        self.0.lock().extract_if(address..=address, |_, found| fits(found.kind)).next().map(|(_, found)| found)
+    }
+}
+
+impl Call<'_> {
+    /// No bytes give a null pointer.
+    pub fn allocate(&self, size: u64, kind: Kind, owner: Handle) -> Result<u64> {
+        if size == 0 {
+            return Ok(0);
+        }
+        require(size <= chip::MEMORY_SIZE, Error::MemoryAllocation)?;
+        let emulator = self.process.emulator();
+        let address = if matches!(kind, Kind::Managed | Kind::Pinned { .. }) {
+            let (address, view) = self.link.map_shared(size)?;
+            let end = address.checked_add(size).ok_or(Error::MemoryAllocation)?;
+            emulator.map_host(address..end, HostMapping::Shared(Arc::new(view)));
+            address
+        } else {
+            emulator.allocate(size).ok_or(Error::MemoryAllocation)?
+        };
+        Ok(self.process.allocations.add(address..address + size, kind, owner))
+    }
+
+    pub fn register(&self, range: Range<u64>, flags: u32) -> Result {
+        require(self.process.allocations.overlapping(range.clone()).is_none(), Error::HostMemoryAlreadyRegistered)?;
+        self.process.emulator().map_host(range.clone(), HostMapping::Remote(self.process.executor.memory.clone()));
+        self.process.allocations.add(range, Kind::Registered { flags }, self.context());
+        Ok(())
+    }
+
+    pub fn release(&self, Allocation { range, kind, .. }: Allocation) -> Result {
+        self.process.emulator().free(range.start);
+        if matches!(kind, Kind::Managed | Kind::Pinned { .. }) {
+            self.link.ask(Command::Unmap { address: range.start, size: range.end - range.start })?;
+        }
+        Ok(())
+    }
+
+    pub fn release_memory_of(&self, owner: Handle) -> Result {
+        let owned: Vec<_> = self.process.allocations.0.lock().extract_if(.., |_, found| found.owner == owner).collect();
+        owned.into_iter().try_for_each(|(_, allocation)| self.release(allocation))
+    }
+}

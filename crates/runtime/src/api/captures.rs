@@ -1,0 +1,92 @@
+//! Stream capture.
+
+use super::graphs::skip_edge_data;
+use crate::call::{Call, Ptr};
+use crate::capture::{Mode, Position};
+use crate::error::{Error, Result, valid};
+use crate::graph::Graph;
+use crate::handles::Handle;
+use crate::stream::Stream;
+use crate::table::{Handlers, Needs};
+use std::sync::Arc;
+
+pub fn add(handlers: &mut Handlers) {
+    handlers.add(Needs::Context, "cudaStreamBeginCapture cuStreamBeginCapture", begin);
+    handlers.add(Needs::Context, "cudaStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph", begin_in_graph);
+    handlers.add(Needs::Context, "cudaStreamEndCapture cuStreamEndCapture", end);
+    handlers.add(
+        Needs::Context,
+        "cudaStreamIsCapturing cuStreamIsCapturing",
+        |call: &mut Call, stream: Arc<Stream>, out| call.put(out, status(stream.capture.lock().as_ref())),
+    );
+    handlers.add(Needs::Context, "cudaStreamGetCaptureInfo cuStreamGetCaptureInfo", info);
+    handlers.add(Needs::Context, "cudaStreamUpdateCaptureDependencies cuStreamUpdateCaptureDependencies", update);
+    handlers.add(Needs::Driver, "cudaThreadExchangeStreamCaptureMode cuThreadExchangeStreamCaptureMode", exchange_mode);
+}
+
+fn begin(call: &mut Call, stream: Arc<Stream>, mode: u32) -> Result {
+    let mode = if call.is_runtime() || call.function.revision > 1 { Mode::from_number(mode)? } else { Mode::Global };
+    let graph = call.process.graphs.lock().add(Graph::default());
+    call.begin_capture(&stream, mode, graph, Vec::new())
+}
+
+fn begin_in_graph(
+    call: &mut Call,
+    stream: Arc<Stream>,
+    graph: Handle,
+    [nodes, _, count]: [u64; 3],
+    mode: u32,
+) -> Result {
+    call.process.graphs.lock().graph(graph)?;
+    call.begin_capture(&stream, Mode::from_number(mode)?, graph, call.get_list(Ptr::new(nodes), count)?)
+}
+
+fn end(call: &mut Call, stream: Arc<Stream>, out: Ptr<Handle>) -> Result {
+    call.offer(out, 0)?;
+    call.offer(out, call.end_capture(&stream)?)
+}
+
+/// `cudaStreamCaptureStatus`: none, active or invalidated.
+fn status(position: Option<&Position>) -> u32 {
+    position.map_or(0, |position| 1 + u32::from(position.session.is_invalid()))
+}
+
+fn info(call: &mut Call, stream: Arc<Stream>, out: Ptr<u32>, id: Ptr<u64>) -> Result {
+    let position = stream.capture.lock().clone();
+    call.put(out, status(position.as_ref()))?;
+    let Some(Position { session, tails }) = position else { return Ok(()) };
+    call.offer(id, session.id)?;
+    if call.is_at_least(2) {
+        let (graph, nodes) = call.argument()?;
+        if call.is_at_least(3) {
+            let edge_data = call.argument()?;
+            call.offer(edge_data, call.place(&vec![0; 8 * tails.len()])?)?;
+        }
+        let count = call.argument()?;
+        call.offer(graph, session.graph)?;
+        call.offer(nodes, call.place(bytemuck::cast_slice(&tails))?)?;
+        call.offer(count, tails.len())?;
+    }
+    Ok(())
+}
+
+fn update(call: &mut Call, stream: Arc<Stream>, nodes: Ptr<Handle>) -> Result {
+    const REPLACE: u32 = 1;
+    skip_edge_data(call)?;
+    let (count, flags): (u64, u32) = call.argument()?;
+    valid(flags <= REPLACE)?;
+    let nodes = call.get_list(nodes, count)?;
+    let mut capture = stream.capture.lock();
+    let position = capture.as_mut().ok_or(Error::IllegalState)?;
+    if flags == REPLACE {
+        position.tails.clear();
+    }
+    position.depend_on(&nodes);
+    Ok(())
+}
+
+fn exchange_mode(call: &mut Call, mode: Ptr<u32>) -> Result {
+    let new = Mode::from_number(call.get(mode)?)?;
+    let old = std::mem::replace(&mut call.thread.capture_mode, new);
+    call.put(mode, old as u32)
+}

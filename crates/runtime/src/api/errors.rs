@@ -1,0 +1,83 @@
+//! Error reporting, versions and finding functions by name.
+
+use super::{accept, answer};
+use crate::call::{Call, Ptr};
+use crate::error::{Description, Error, Result, valid};
+use crate::registry::VERSION;
+use crate::table::{Handlers, Needs, Table};
+use std::sync::atomic::Ordering;
+
+pub fn add(handlers: &mut Handlers) {
+    handlers.add(Needs::Nothing, "cuInit", init);
+    handlers.add(Needs::Nothing, "cudaDriverGetVersion cuDriverGetVersion", answer(VERSION));
+    handlers.add(Needs::Nothing, "cudaRuntimeGetVersion", |call: &mut Call, out| call.put(out, call.runtime_version()));
+    handlers.add(Needs::Nothing, "cudaGetLastError", |call: &mut Call| {
+        let error = last_error(call);
+        call.thread.last_error = None;
+        error
+    });
+    handlers.add(Needs::Nothing, "cudaPeekAtLastError", last_error);
+    handlers.add(Needs::Nothing, "cudaGetErrorName", runtime_text(|description| description.runtime_name));
+    handlers.add(Needs::Nothing, "cudaGetErrorString", runtime_text(|description| description.text));
+    handlers.add(Needs::Nothing, "cuGetErrorName", driver_text(|description| description.driver_name));
+    handlers.add(Needs::Nothing, "cuGetErrorString", driver_text(|description| description.text));
+    handlers.add(Needs::Nothing, "cuGetProcAddress", |call: &mut Call, name, out, version, flags| {
+        let address = entry_point(call, name, out, version, flags)?;
+        // Only the first revision, which has no status to give, fails for a name that it does not know.
+        Ok(if address == 0 && call.function.revision == 1 { Error::SymbolNotFound as u64 } else { 0 })
+    });
+    handlers.add(Needs::Driver, "cudaGetDriverEntryPointByVersion", |call: &mut Call, name, out, version, flags| {
+        entry_point(call, name, out, version, flags).map(drop)
+    });
+    handlers.add(Needs::Driver, "cudaGetDriverEntryPoint", |call: &mut Call, name, out, flags| {
+        entry_point(call, name, out, call.runtime_version(), flags).map(drop)
+    });
+    handlers.add(Needs::Context, "cudaProfilerStart cudaProfilerStop cuProfilerStart cuProfilerStop", accept);
+}
+
+fn init(call: &mut Call, flags: u32) -> Result {
+    valid(flags == 0)?;
+    call.process.is_initialized.store(true, Ordering::Relaxed);
+    Ok(())
+}
+
+/// A value and not a failure, since the call that failed has been reported.
+fn last_error(call: &mut Call) -> Result<u64> {
+    Ok(call.thread.last_error.or(call.process.executor.reported_fault().err()).map_or(0, |error| error as u64))
+}
+
+fn runtime_text(pick: fn(Description) -> &'static str) -> impl Fn(&mut Call, u32) -> Result<u64> {
+    move |call, code| Ok(call.place_text(Description::of(code).map_or("unrecognized error code", pick)).unwrap_or(0))
+}
+
+fn driver_text(pick: fn(Description) -> &'static str) -> impl Fn(&mut Call, u32, Ptr<u64>) -> Result {
+    move |call, code, out| {
+        let text = Description::of(code).map(pick);
+        call.put(out, text.map_or(Ok(0), |text| call.place_text(text))?)?;
+        valid(text.is_some())
+    }
+}
+
+/// Gives the address of the latest revision of a driver function that `version` knows, or 0.
+fn entry_point(call: &mut Call, name: String, out: Ptr<u64>, version: u32, flags: u64) -> Result<u64> {
+    const LEGACY_STREAM: u64 = 1;
+    const PER_THREAD_STREAM: u64 = 2;
+    const FOUND: u32 = 0;
+    const NO_SUCH_NAME: u32 = 1;
+    const VERSION_TOO_OLD: u32 = 2;
+    valid(flags <= PER_THREAD_STREAM)?;
+    let is_per_thread =
+        flags == PER_THREAD_STREAM || (flags != LEGACY_STREAM && call.function.per_thread_suffix.is_some());
+    let revisions: Vec<_> = Table::get().revisions(&name).filter(|(_, function)| function.is_driver()).collect();
+    let found = revisions
+        .iter()
+        .rfind(|(_, function)| function.since <= version && (is_per_thread || function.per_thread_suffix.is_none()));
+    let address = found.map_or(0, |&(number, _)| call.stub(number));
+    call.put(out, address)?;
+    if call.is_runtime() || call.function.revision > 1 {
+        let status = call.argument()?;
+        let missing = if revisions.is_empty() { NO_SUCH_NAME } else { VERSION_TOO_OLD };
+        call.offer(status, found.map_or(missing, |_| FOUND))?;
+    }
+    Ok(address)
+}

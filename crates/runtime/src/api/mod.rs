@@ -1,0 +1,84 @@
+//! The functions of both APIs, one file for each family. Where the two APIs agree, one handler serves both.
+
+mod arrays;
+mod attributes;
+mod captures;
+mod contexts;
+mod copies;
+mod devices;
+mod errors;
+mod events;
+mod fills;
+mod functions;
+mod graph_nodes;
+mod graphs;
+mod launches;
+mod memory;
+mod modules;
+mod pointers;
+mod pools;
+mod registration;
+mod streams;
+mod textures;
+
+pub use contexts::Context;
+pub use launches::Configuration;
+pub use modules::Linker;
+pub use pools::Pool;
+pub use textures::TextureObject;
+
+use crate::call::{Call, Ptr};
+use crate::error::{Error, Result, require};
+use crate::operation::Operation;
+use crate::table::Handlers;
+use bytemuck::Pod;
+
+pub fn handlers() -> Handlers {
+    let mut handlers = Handlers::default();
+    let families = [
+        arrays::add,
+        captures::add,
+        contexts::add,
+        copies::add,
+        devices::add,
+        errors::add,
+        events::add,
+        fills::add,
+        functions::add,
+        graph_nodes::add,
+        graphs::add,
+        launches::add,
+        memory::add,
+        modules::add,
+        pointers::add,
+        pools::add,
+        registration::add,
+        streams::add,
+        textures::add,
+    ];
+    families.into_iter().for_each(|add| add(&mut handlers));
+    handlers
+}
+
+/// Takes the arguments that describe an operation. The same ones go to a stream, a new node and an existing node.
+type Reader = fn(&mut Call) -> Result<Operation>;
+
+/// An argument that must name the only device.
+#[derive(Clone, Copy)]
+struct Device;
+
+impl crate::call::Argument for Device {
+    fn take(call: &mut Call) -> Result<Self> {
+        require(call.argument::<i32>()? == 0, Error::InvalidDevice).map(|()| Self)
+    }
+}
+
+/// For a hint that means nothing to the emulator.
+fn accept(_: &mut Call) -> Result {
+    Ok(())
+}
+
+/// The handler of a function whose first argument always gets `value`.
+fn answer<T: Pod + Send + Sync>(value: T) -> impl Fn(&mut Call, Ptr<T>) -> Result {
+    move |call, out| call.put(out, value)
+}

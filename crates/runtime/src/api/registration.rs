@@ -1,0 +1,62 @@
+//! What nvcc's generated code calls when an object is loaded and unloaded, and the program's exit.
+
+use super::accept;
+use crate::call::Call;
+use crate::error::Result;
+use crate::table::{Handlers, Needs};
+use shim::functions::AT_EXIT;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+/// At exit, work that nobody waited for gets this many periods of running time, so that its output and breakpoints are
+/// not lost. An endless kernel then ends with the process, as on a GPU.
+const EXIT_PERIODS: u32 = 50;
+const EXIT_PERIOD: Duration = Duration::from_millis(100);
+
+pub fn add(handlers: &mut Handlers) {
+    handlers.add(Needs::Registration, "__cudaRegisterFatBinary", register_fatbin);
+    handlers.add(Needs::Registration, "__cudaUnregisterFatBinary", unregister_fatbin);
+    handlers.add(Needs::Registration, "__cudaRegisterFunction __cudaRegisterVar", register_symbol);
+    handlers.add(Needs::Registration, "__cudaRegisterManagedVar", register_managed);
+    handlers.add(Needs::Registration, "__cudaRegisterFatBinaryEnd __cudaRegisterHostVar", accept);
+    handlers.add(Needs::Registration, "__cudaRegisterUnifiedTable __cudaRegisterTexture __cudaRegisterSurface", accept);
+    handlers.add(Needs::Nothing, "__cudaInitModule", init_module);
+    handlers.add(Needs::Registration, AT_EXIT, at_exit);
+}
+
+fn register_fatbin(call: &mut Call, wrapper: u64) -> Result<u64> {
+    call.process.registry.lock().add(wrapper);
+    Ok(wrapper)
+}
+
+fn unregister_fatbin(call: &mut Call, wrapper: u64) -> Result {
+    let module = call.process.registry.lock().remove(wrapper);
+    // At exit other threads and later destructors may still use managed variables.
+    module.filter(|_| !call.process.is_exiting.load(Ordering::Relaxed)).map_or(Ok(()), |module| call.unload(module))
+}
+
+fn register_symbol(call: &mut Call, [fatbin, twin, _, name]: [u64; 4]) -> Result {
+    call.process.registry.lock().fatbin(fatbin)?.symbols.insert(twin, name);
+    Ok(())
+}
+
+fn register_managed(call: &mut Call, [fatbin, pointer, _, name]: [u64; 4]) -> Result {
+    call.process.registry.lock().fatbin(fatbin)?.managed.push((pointer, name));
+    Ok(())
+}
+
+/// Host code is about to use a managed variable. Says whether its pointer is set.
+fn init_module(call: &mut Call, fatbin: u64) -> Result<u64> {
+    Ok(call.registered_module(fatbin).is_ok().into())
+}
+
+fn at_exit(call: &mut Call) -> Result {
+    call.process.is_exiting.store(true, Ordering::Relaxed);
+    let pending = call.process.all_streams.pending();
+    for _ in 0..EXIT_PERIODS {
+        let Some(mark) = pending.iter().find(|mark| !mark.is_reached()) else { break };
+        mark.wait_for(EXIT_PERIOD);
+        call.process.emulator().wait_until_running();
+    }
+    call.flush_output()
+}

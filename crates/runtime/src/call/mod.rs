@@ -1,0 +1,201 @@
+//! One call in progress: what every function needs before it runs, and what it can ask of its caller.
+
+mod arguments;
+
+pub use arguments::{Argument, OnStack, Ptr};
+
+use crate::api::Configuration;
+use crate::capture;
+use crate::error::{Error, Refusal, Result, require};
+use crate::handles::{Handle, PRIMARY_CONTEXT};
+use crate::link::Link;
+use crate::notice::NoticeKind;
+use crate::process::Process;
+use crate::stream::Stream;
+use crate::table::{Entry, Needs, Table};
+use emulator::ARENA;
+use shim::functions::{AT_EXIT, Function, STUB_SIZE};
+use shim::protocol::{Command, Frame, RETURNS_TEXT};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use target::{HostRegisters, Memory};
+
+/// What CUDA keeps for each thread of the program.
+#[derive(Default)]
+pub struct Thread {
+    pub last_error: Option<Error>,
+    /// The current one is last.
+    pub contexts: Vec<Handle>,
+    /// Those of the `<<<...>>>` whose arguments are being evaluated.
+    pub configurations: Vec<Configuration>,
+    pub own_stream: Option<Arc<Stream>>,
+    pub capture_mode: capture::Mode,
+}
+
+pub struct Call<'a> {
+    pub process: &'a Process,
+    pub link: &'a Link,
+    pub thread: &'a mut Thread,
+    pub function: Function,
+    frame: Frame,
+    registers_taken: usize,
+    stack_taken: u64,
+}
+
+/// Carries out the call in `frame` and gives its result.
+pub fn serve(process: &Process, link: &Link, thread: &mut Thread, mut frame: Frame) -> u64 {
+    frame.function &= !RETURNS_TEXT;
+    let Some(entry) = Table::get().entry(frame.function) else { return Error::Unknown as u64 };
+    process.executor.memory.note_caller(link.tid());
+    let mut call = Call { process, link, thread, function: entry.function, frame, registers_taken: 0, stack_taken: 0 };
+    call.dispatch(entry).unwrap_or_else(|error| call.fail(error) as u64)
+}
+
+impl Call<'_> {
+    fn dispatch(&mut self, entry: &Entry) -> Result<u64> {
+        if entry.needs >= Needs::Nothing {
+            self.prepare_process();
+        }
+        if entry.needs >= Needs::Driver {
+            let is_initialized = &self.process.is_initialized;
+            require(self.is_runtime() || is_initialized.load(Relaxed), Error::InitializationError)?;
+            is_initialized.store(true, Relaxed);
+        }
+        if entry.needs >= Needs::Context {
+            self.enter_context()?;
+            self.process.executor.reported_fault()?;
+        }
+        match &entry.handler {
+            Some(handler) => handler(self),
+            None => Err(self.refuse(lack_of(self.function))),
+        }
+    }
+
+    pub fn prepare_process(&self) {
+        self.process.first_call.call_once(|| {
+            self.notify(NoticeKind::FirstCall);
+            if self.process.is_prepared.swap(true, Relaxed) {
+                return;
+            }
+            if self.link.ask(Command::Reserve { address: ARENA.start, size: ARENA.end - ARENA.start }).is_err() {
+                self.notify(NoticeKind::Warning(format!(
+                    "The device's addresses, {ARENA:x?}, could not be reserved in the program, so host memory there \
+                     would be taken for device memory. Lift any limit on address space (ulimit -v)."
+                )));
+            }
+            let _ = self.own_stub(AT_EXIT).and_then(|function| self.link.ask(Command::CallAtExit { function }));
+        });
+    }
+
+    /// The runtime API makes the primary context current on a thread that has none.
+    pub fn enter_context(&mut self) -> Result {
+        if self.thread.contexts.is_empty() && self.is_runtime() {
+            self.thread.contexts.push(PRIMARY_CONTEXT);
+        }
+        let current = *self.thread.contexts.last().ok_or(Error::DeviceUninitialized)?;
+        let context = self.process.contexts.get(current).map_err(|_| Error::ContextIsDestroyed)?;
+        require(self.is_runtime() || current != PRIMARY_CONTEXT || context.is_active(), Error::ContextIsDestroyed)?;
+        if self.is_runtime() {
+            context.retain_for_runtime();
+        }
+        Ok(())
+    }
+
+    /// The owner of what this call creates.
+    pub fn context(&self) -> Handle {
+        self.thread.contexts.last().copied().unwrap_or(PRIMARY_CONTEXT)
+    }
+
+    fn fail(&mut self, error: Error) -> Error {
+        let error = if self.is_runtime() { error } else { error.for_driver() };
+        if error != Error::NotReady {
+            if self.is_runtime() {
+                self.thread.last_error = Some(error);
+            }
+            let names = error.description();
+            let error = if self.is_runtime() { names.runtime_name } else { names.driver_name };
+            self.notify(NoticeKind::Failed { error });
+        }
+        error
+    }
+
+    /// Tells the user why the call fails.
+    pub fn refuse(&self, refusal: Refusal) -> Error {
+        self.notify(NoticeKind::Warning(refusal.reason));
+        refusal.error
+    }
+
+    /// Refuses a feature of a function that we have otherwise.
+    pub fn lacks(&self, feature: &str) -> Error {
+        let reason = format!("The emulator does not support {feature} in {}. That needs a GPU.", self.function.name);
+        self.refuse(Error::NotSupported.because(reason))
+    }
+
+    fn notify(&self, kind: NoticeKind) {
+        const PRESERVED: [usize; 6] = [3, 6, 12, 13, 14, 15];
+        let mut caller = HostRegisters::default();
+        PRESERVED.into_iter().zip(self.frame.preserved).for_each(|(number, value)| caller.0[number] = Some(value));
+        caller.0[usize::from(HostRegisters::RSP)] = Some(self.frame.stack);
+        caller.0[usize::from(HostRegisters::RIP)] = Some(self.frame.return_address);
+        self.process.notices.give(kind, self.function.name.trim_start_matches('_'), self.link.tid(), caller);
+    }
+
+    pub fn is_runtime(&self) -> bool {
+        self.function.is_runtime()
+    }
+
+    /// Whether the caller expects the parameters that came with `revision` of this function. CUDA 13's runtime gave the
+    /// plain names to the latest revisions.
+    pub fn is_at_least(&self, revision: u8) -> bool {
+        self.function.revision >= revision || (self.is_runtime() && self.runtime_version() >= 13_000)
+    }
+
+    pub fn runtime_version(&self) -> u32 {
+        self.process.registry.lock().runtime_version(&self.process.executor.memory)
+    }
+
+    /// The address in the program of the stub with this number.
+    pub fn stub(&self, number: u64) -> u64 {
+        (self.frame.stub / STUB_SIZE + number).wrapping_sub(self.frame.function).wrapping_mul(STUB_SIZE)
+    }
+
+    pub fn own_stub(&self, name: &str) -> Result<u64> {
+        Table::get().number_of(name).map(|number| self.stub(number)).ok_or(Error::Unknown)
+    }
+
+    /// The address of a lasting copy of `bytes` in the program.
+    pub fn place(&self, bytes: &[u8]) -> Result<u64> {
+        const CHUNK: u64 = 64 << 10;
+        let mut constants = self.process.constants.lock();
+        if let Some(&address) = constants.placed.get(bytes) {
+            return Ok(address);
+        }
+        let size = (bytes.len() as u64).next_multiple_of(16);
+        if constants.room.end - constants.room.start < size {
+            let start = self.link.ask(Command::MapPrivate { size: size.max(CHUNK) })?;
+            constants.room = start..start + size.max(CHUNK);
+        }
+        let address = constants.room.start;
+        self.memory().write(address, bytes)?;
+        constants.room.start += size;
+        constants.placed.insert(bytes.to_vec(), address);
+        Ok(address)
+    }
+
+    pub fn place_text(&self, text: &str) -> Result<u64> {
+        self.place(&[text.as_bytes(), &[0]].concat())
+    }
+}
+
+fn lack_of(function: Function) -> Refusal {
+    let name = function.name;
+    Error::NotSupported.because(if name.ends_with("GetExportTable") {
+        format!(
+            "The program asked for the driver's private interface ({name}), which the emulator does not have. Closed \
+             libraries such as cuBLAS and cuDNN use it, and need a GPU. So does a copy of the CUDA runtime whose \
+             functions simtdbg could not find: link that without stripping it."
+        )
+    } else {
+        format!("The emulator does not support {name}, so it returns \"not supported\". That function needs a GPU.")
+    })
+}

@@ -1,0 +1,134 @@
+//! Carries out operations, and remembers the fault that ends them.
+
+use crate::error::{Error, Result, require};
+use crate::operation::{HostCall, Operation};
+use crate::program_memory::ProgramMemory;
+use crate::transfer::Memories;
+use emulator::Emulator;
+use parking_lot::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use target::Pid;
+
+/// How often a stream that waits for a value looks at it.
+const POLL_PERIOD: Duration = Duration::from_micros(200);
+
+/// A host function to call. Its stream goes on when the sender is dropped.
+pub type HostRequest = (u64, [u64; 3], mpsc::Sender<()>);
+
+pub struct Executor {
+    pub emulator: Emulator,
+    pub memory: Arc<ProgramMemory>,
+    fault: Mutex<Option<Fault>>,
+    is_shut_down: AtomicBool,
+    host_sender: Mutex<Option<mpsc::Sender<HostRequest>>>,
+    /// For the program's thread that runs host functions to take.
+    pub host_requests: Mutex<Option<mpsc::Receiver<HostRequest>>>,
+    pub has_host_thread: Mutex<bool>,
+}
+
+#[derive(Clone, Copy)]
+struct Fault {
+    error: Error,
+    /// Only a call that waits for the device reports a fault, so that which calls fail does not depend on timing.
+    is_reported: bool,
+}
+
+impl Executor {
+    pub fn new(pid: Pid) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        Self {
+            emulator: Emulator::default(),
+            memory: Arc::new(ProgramMemory::new(pid)),
+            fault: Mutex::default(),
+            is_shut_down: AtomicBool::new(false),
+            host_sender: Mutex::new(Some(sender)),
+            host_requests: Mutex::new(Some(receiver)),
+            has_host_thread: Mutex::new(false),
+        }
+    }
+
+    pub fn memories(&self) -> Memories<'_> {
+        Memories { emulator: &self.emulator, program: &self.memory }
+    }
+
+    /// The sticky error that every call now returns.
+    pub fn reported_fault(&self) -> Result {
+        self.fault.lock().filter(|fault| fault.is_reported).map_or(Ok(()), |fault| Err(fault.error))
+    }
+
+    pub fn report_fault(&self) -> Result {
+        self.fault.lock().as_mut().map_or(Ok(()), |fault| {
+            fault.is_reported = true;
+            Err(fault.error)
+        })
+    }
+
+    pub fn clear_fault(&self) {
+        *self.fault.lock() = None;
+    }
+
+    /// Why no more work is done.
+    fn halt(&self) -> Result {
+        require(!self.is_shut_down.load(Ordering::Relaxed), Error::CudartUnloading)?;
+        self.fault.lock().map_or(Ok(()), |fault| Err(fault.error))
+    }
+
+    /// Runs an operation of a stream, whose failure is a fault.
+    pub fn run(&self, operation: &Operation) {
+        self.emulator.wait_until_running();
+        let outcome = match (operation, self.halt()) {
+            (Operation::Callback { call, stream }, halt) => {
+                self.call_host(call.function, [*stream, halt.err().map_or(0, |error| error as u64), call.data])
+            }
+            (Operation::Free(address), _) => {
+                self.emulator.free(*address);
+                Ok(())
+            }
+            (Operation::DestroyTexture(handle), _) => {
+                self.emulator.destroy_texture(*handle);
+                Ok(())
+            }
+            (_, Err(_)) => Ok(()),
+            (Operation::Kernel(launch), _) => self.emulator.run(launch.for_emulator()).map_err(Error::from),
+            (Operation::Host(HostCall { function, data }), _) => self.call_host(*function, [*data, 0, 0]),
+            (other, _) => self.access_memory(other).map_err(|_| Error::IllegalAddress),
+        };
+        if let Err(error) = outcome {
+            self.fault.lock().get_or_insert(Fault { error, is_reported: false });
+        }
+    }
+
+    pub fn access_memory(&self, operation: &Operation) -> Result {
+        match operation {
+            Operation::Copy(copy) => copy.run(self.memories())?,
+            Operation::Fill(fill) => fill.run(self.memories())?,
+            Operation::Store { address, bytes } => self.memories().write(*address, bytes)?,
+            Operation::AwaitValue(condition) => {
+                while self.halt().is_ok() && !condition.holds(self.memories())? {
+                    std::thread::sleep(POLL_PERIOD);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn call_host(&self, function: u64, arguments: [u64; 3]) -> Result {
+        let (hold, released) = mpsc::channel();
+        let sender = self.host_sender.lock().clone().ok_or(Error::CudartUnloading)?;
+        sender.send((function, arguments, hold)).map_err(|_| Error::CudartUnloading)?;
+        drop(sender);
+        let _ = released.recv();
+        Ok(())
+    }
+
+    /// From now on every operation ends at once, so every wait does.
+    pub fn shut_down(&self) {
+        self.is_shut_down.store(true, Ordering::Relaxed);
+        self.emulator.shut_down();
+        *self.host_sender.lock() = None;
+        *self.host_requests.lock() = None;
+    }
+}

@@ -1,0 +1,186 @@
+//! Finds the PTX in whatever a program loads: text, a fatbin, a cubin, an object file or the result of `cuLinkComplete`.
+
+use crate::error::{Error, Refusal, Result};
+use object::{Object, ObjectSection};
+use ptx::fatbin::{self, CONTAINER_HEADER_SIZE, CONTAINER_MAGIC, Container, Kind, WRAPPER_MAGIC};
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+use target::Memory;
+
+/// The largest image, in bytes.
+const MAX_SIZE: u64 = 2 << 30;
+/// The most objects in a program linked with `-rdc`.
+const MAX_OBJECTS: u64 = 1 << 16;
+const ELF_MAGIC: u32 = u32::from_le_bytes(*b"\x7fELF");
+/// Starts our stand-in for a linked cubin. Its size follows, then names and texts that each end in NUL.
+const BUNDLE_MAGIC: u32 = u32::from_le_bytes(*b"\x7fPTX");
+const BUNDLE_HEADER_SIZE: usize = 12;
+
+pub type Texts = Vec<Arc<ptx::Module>>;
+
+fn magic_of(bytes: &[u8]) -> Option<u32> {
+    bytes.first_chunk().copied().map(u32::from_le_bytes)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Refusal {
+    Error::InvalidKernelImage.because(format!("Cannot load device code: {cause}. Build it again."))
+}
+
+fn unreadable(cause: target::Error) -> Refusal {
+    damaged(format_args!("it is truncated, or not where the program says ({cause})"))
+}
+
+/// The PTX of the image at `address`.
+pub fn from_memory(memory: &dyn Memory, address: u64) -> Result<Texts, Refusal> {
+    let mut texts = Vec::new();
+    for part in parts(memory, address)? {
+        texts.extend(texts_in(&read(memory, part)?, None)?);
+    }
+    with_ptx(texts)
+}
+
+pub fn from_file(path: &Path) -> Result<Texts, Refusal> {
+    let cannot_read = |cause| Error::FileNotFound.because(format!("Cannot read {}: {cause}.", path.display()));
+    let mut bytes = Vec::new();
+    let metadata = std::fs::metadata(path).map_err(cannot_read)?;
+    if !metadata.is_file() || metadata.len() > MAX_SIZE {
+        return Err(cannot_read(std::io::Error::other("it is not a regular file of at most 2 GiB")));
+    }
+    std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).map_err(cannot_read)?;
+    with_ptx(texts_in(&bytes, Some(&path.to_string_lossy()))?)
+}
+
+fn with_ptx(texts: Texts) -> Result<Texts, Refusal> {
+    if texts.is_empty() {
+        return Err(Error::NoKernelImageForDevice.because(
+            "This device code was built without PTX, which the emulator needs. Build it with -arch=sm_90, or add \
+             -gencode arch=compute_90,code=compute_90 to nvcc's flags.",
+        ));
+    }
+    Ok(texts)
+}
+
+/// The images that the one at `address` stands for. After a device link the PTX is only in those of the objects.
+fn parts(memory: &dyn Memory, address: u64) -> Result<Vec<u64>, Refusal> {
+    let start = memory.read_c_string(address, 4).map_err(unreadable)?;
+    if magic_of(&start) != Some(WRAPPER_MAGIC) {
+        return Ok(vec![address]);
+    }
+    let word = |address: u64, index: u64| memory.read_u64(address.wrapping_add(8 * index)).map_err(unreadable);
+    let (version, container, objects) = (word(address, 0)? >> 32, word(address, 1)?, word(address, 2)?);
+    let listed = (0..MAX_OBJECTS).take_while(|_| version == 2 && objects != 0).map(|index| word(objects, index));
+    let parts: Vec<_> = listed.take_while(|part| !matches!(part, Ok(0))).collect::<Result<_, _>>()?;
+    Ok(if parts.is_empty() { vec![container] } else { parts })
+}
+
+/// The bytes of an image, which says itself where it ends.
+fn read(memory: &dyn Memory, address: u64) -> Result<Vec<u8>, Refusal> {
+    let field = |offset: u64| memory.read_u64(address.wrapping_add(offset)).map_err(unreadable);
+    let size = match magic_of(&memory.read_c_string(address, 4).map_err(unreadable)?) {
+        Some(CONTAINER_MAGIC) => {
+            let mut header = [0; CONTAINER_HEADER_SIZE];
+            memory.read(address, &mut header).map_err(unreadable)?;
+            Container::size(&header).map_err(damaged)? as u64
+        }
+        Some(ELF_MAGIC) => {
+            // The tables of segments and of sections come last.
+            let [segment_size, segments, section_size, sections] =
+                bytemuck::cast::<_, [u16; 4]>(field(54)?).map(u64::from);
+            field(32)?.saturating_add(segment_size * segments).max(field(40)?.saturating_add(section_size * sections))
+        }
+        Some(BUNDLE_MAGIC) => field(4)?,
+        _ => return memory.read_c_string(address, MAX_SIZE as usize).map_err(unreadable),
+    };
+    read_sized(memory, address, size)
+}
+
+fn read_sized(memory: &dyn Memory, address: u64, size: u64) -> Result<Vec<u8>, Refusal> {
+    if size > MAX_SIZE {
+        return Err(damaged(format_args!("it claims {size} bytes, and the limit is {MAX_SIZE}")));
+    }
+    let mut bytes = vec![0; size as usize];
+    memory.read(address, &mut bytes).map_err(unreadable)?;
+    Ok(bytes)
+}
+
+/// The PTX of an image whose size the program gives, so that a text need not end in NUL.
+pub fn from_sized(memory: &dyn Memory, address: u64, size: u64) -> Result<Texts, Refusal> {
+    let bytes = read_sized(memory, address, size)?;
+    if magic_of(&bytes) == Some(WRAPPER_MAGIC) {
+        from_memory(memory, address)
+    } else {
+        with_ptx(texts_in(&bytes, None)?)
+    }
+}
+
+fn texts_in(bytes: &[u8], name: Option<&str>) -> Result<Texts, Refusal> {
+    match magic_of(bytes) {
+        Some(CONTAINER_MAGIC) => texts_in_container(&Container::parse(bytes).map_err(damaged)?),
+        Some(ELF_MAGIC) => texts_in_elf(bytes),
+        Some(BUNDLE_MAGIC) => {
+            let strings: Vec<_> =
+                bytes.get(BUNDLE_HEADER_SIZE..).unwrap_or_default().split(|&byte| byte == 0).collect();
+            strings.chunks_exact(2).map(|pair| parse(pair[1], Some(&String::from_utf8_lossy(pair[0])))).collect()
+        }
+        _ => Ok(vec![parse(bytes, name)?]),
+    }
+}
+
+fn texts_in_container(container: &Container) -> Result<Texts, Refusal> {
+    if let Some(entry) = container.best_ptx() {
+        let stem = entry.source_name.and_then(|source| Path::new(source.trim()).file_stem());
+        let name = stem.map(|stem| format!("{}.ptx", stem.display()));
+        return Ok(vec![parse(&entry.payload().map_err(damaged)?, name.as_deref())?]);
+    }
+    let cubin =
+        container.entries.iter().filter(|entry| entry.kind == Kind::Cubin).min_by_key(|entry| entry.architecture);
+    cubin.map_or(Ok(Vec::new()), |cubin| texts_in_cubin(&parse_elf(&cubin.payload().map_err(damaged)?)?))
+}
+
+fn parse_elf(bytes: &[u8]) -> Result<object::File<'_>, Refusal> {
+    object::File::parse(bytes).map_err(damaged)
+}
+
+fn texts_in_elf(bytes: &[u8]) -> Result<Texts, Refusal> {
+    let file = parse_elf(bytes)?;
+    let Some(section) = file.section_by_name("__nv_relfatbin").or_else(|| file.section_by_name(".nv_fatbin")) else {
+        return texts_in_cubin(&file);
+    };
+    let mut texts = Vec::new();
+    for container in fatbin::containers(section.data().map_err(damaged)?) {
+        texts.extend(texts_in_container(&container.map_err(damaged)?)?);
+    }
+    Ok(texts)
+}
+
+/// A cubin built with `-G` or `-lineinfo` keeps its PTX, with NUL for newline and without the debug information.
+fn texts_in_cubin(cubin: &object::File) -> Result<Texts, Refusal> {
+    let sections =
+        cubin.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".nv_debug_ptx_txt")));
+    let recover = |section: object::Section| {
+        let text = String::from_utf8_lossy(section.data().map_err(damaged)?).replace('\0', "\n");
+        parse(text.replacen(", debug", "", 1).as_bytes(), None)
+    };
+    sections.map(recover).collect()
+}
+
+fn parse(text: &[u8], name: Option<&str>) -> Result<Arc<ptx::Module>, Refusal> {
+    ptx::parse(text, name).map(Arc::new).map_err(|error| Error::InvalidPtx.because(format!("Cannot load PTX: {error}")))
+}
+
+/// An image that loads as `texts`.
+pub fn bundle(texts: &Texts) -> Vec<u8> {
+    let body: Vec<u8> =
+        texts.iter().flat_map(|text| [&*text.name, "\0", &text.text, "\0"]).flat_map(str::bytes).collect();
+    let size = (BUNDLE_HEADER_SIZE + body.len()) as u64;
+    [&BUNDLE_MAGIC.to_le_bytes()[..], &size.to_le_bytes(), &body].concat()
+}
+
+/// The major version of the PTX in the fatbin at `address`, which tells which toolkit built it.
+pub fn ptx_major_version(memory: &dyn Memory, address: u64) -> Option<u32> {
+    let bytes = read(memory, *parts(memory, address).ok()?.first()?).ok()?;
+    let text = Container::parse(&bytes).ok()?.best_ptx()?.payload().ok()?;
+    let version = text.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b".version "))?;
+    str::from_utf8(version).ok()?.split('.').next()?.parse().ok()
+}

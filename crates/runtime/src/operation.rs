@@ -1,0 +1,94 @@
+//! The work that a stream or a graph node can hold.
+
+use crate::kernel::Launch;
+use crate::stream::Event;
+use crate::transfer::{Copy, Fill, Memories};
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub enum Operation {
+    Empty,
+    Kernel(Arc<Launch>),
+    Copy(Copy),
+    Fill(Fill),
+    /// A copy from pageable memory, which has been read already.
+    Store {
+        address: u64,
+        bytes: Arc<[u8]>,
+    },
+    AwaitValue(Condition),
+    Host(HostCall),
+    /// A host function that is also told its stream and the fault, if any.
+    Callback {
+        call: HostCall,
+        stream: u64,
+    },
+    Record(Arc<Event>),
+    Await(Arc<Event>),
+    Graph(Arc<[Operation]>),
+    Free(u64),
+    DestroyTexture(u64),
+    /// A graph's allocation lives from the making of its node on, so these two only mark a place.
+    GraphAllocation,
+    GraphFree,
+}
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct HostCall {
+    pub function: u64,
+    pub data: u64,
+}
+
+impl Operation {
+    /// Its `cudaGraphNodeType`.
+    pub fn node_type(&self) -> u32 {
+        match self {
+            Self::Kernel(_) => 0,
+            Self::Copy(_) => 1,
+            Self::Fill(_) => 2,
+            Self::Host(_) | Self::Callback { .. } => 3,
+            Self::Graph(_) => 4,
+            Self::Empty | Self::DestroyTexture(_) => 5,
+            Self::Await(_) => 6,
+            Self::Record(_) => 7,
+            Self::GraphAllocation => 10,
+            Self::GraphFree | Self::Free(_) => 11,
+            Self::Store { .. } | Self::AwaitValue(_) => 12,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Comparison {
+    /// Cyclic, so a counter may wrap.
+    AtLeast,
+    Equal,
+    And,
+    Nor,
+}
+
+/// What `cuStreamWaitValue32` and its twin wait for.
+#[derive(Clone, Copy)]
+pub struct Condition {
+    pub address: u64,
+    pub size: usize,
+    pub comparison: Comparison,
+    pub value: u64,
+}
+
+impl Condition {
+    pub fn holds(&self, memories: Memories) -> target::Result<bool> {
+        let mut word = [0; 8];
+        memories.read(self.address, &mut word[..self.size])?;
+        // At the top of a word, both widths compare alike.
+        let unused = 64 - 8 * self.size;
+        let (found, wanted) = (u64::from_le_bytes(word) << unused, self.value << unused);
+        Ok(match self.comparison {
+            Comparison::AtLeast => found.wrapping_sub(wanted) as i64 >= 0,
+            Comparison::Equal => found == wanted,
+            Comparison::And => found & wanted != 0,
+            Comparison::Nor => !(found | wanted) >> unused != 0,
+        })
+    }
+}

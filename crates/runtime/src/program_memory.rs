@@ -1,0 +1,82 @@
+//! The memory of the program, and files that it can map.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::atomic::{AtomicI32, Ordering};
+use target::{Error, Memory, Pid, Result, Tid};
+
+/// Unlike ptrace it heeds page protections, so a copy to read-only memory fails.
+pub struct ProgramMemory {
+    pub pid: Pid,
+    /// The way in once the main thread has exited.
+    latest_caller: AtomicI32,
+}
+
+type Transfer = unsafe extern "C" fn(Pid, *const libc::iovec, u64, *const libc::iovec, u64, u64) -> isize;
+
+impl ProgramMemory {
+    pub fn new(pid: Pid) -> Self {
+        Self { pid, latest_caller: AtomicI32::new(pid) }
+    }
+
+    pub fn note_caller(&self, tid: Tid) {
+        self.latest_caller.store(tid, Ordering::Relaxed);
+    }
+
+    fn live_thread(&self) -> Option<Tid> {
+        let tid = self.latest_caller.load(Ordering::Relaxed);
+        // The number comes from the program, and may have gone to another process since.
+        std::fs::exists(format!("/proc/{}/task/{tid}", self.pid)).ok()?.then_some(tid)
+    }
+
+    /// # Safety
+    /// `local` must have `size` bytes that `transfer` may access.
+    unsafe fn transfer(&self, transfer: Transfer, address: u64, local: *mut u8, size: usize) -> Result<()> {
+        let mut done = 0;
+        while done < size {
+            let at = address.wrapping_add(done as u64);
+            let ours = libc::iovec { iov_base: local.wrapping_add(done).cast(), iov_len: size - done };
+            let theirs = libc::iovec { iov_base: at as *mut _, ..ours };
+            // SAFETY: the caller vouches for our side, and the kernel checks the other.
+            let through = |tid| usize::try_from(unsafe { transfer(tid, &ours, 1, &theirs, 1, 0) }).ok();
+            let moved = through(self.pid).or_else(|| through(self.live_thread()?));
+            done += moved.filter(|&moved| moved > 0).ok_or(Error::Inaccessible(at))?;
+        }
+        Ok(())
+    }
+}
+
+impl Memory for ProgramMemory {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        // SAFETY: the buffer is ours to write.
+        unsafe { self.transfer(libc::process_vm_readv, address, buffer.as_mut_ptr(), buffer.len()) }
+    }
+
+    fn write(&self, address: u64, data: &[u8]) -> Result<()> {
+        // SAFETY: this call only reads our side.
+        unsafe { self.transfer(libc::process_vm_writev, address, data.as_ptr().cast_mut(), data.len()) }
+    }
+}
+
+/// A file that is only in memory, so that none is left behind.
+pub struct SharedFile(pub File);
+
+impl SharedFile {
+    pub fn new(name: &std::ffi::CStr, size: u64) -> io::Result<Self> {
+        // SAFETY: the name ends in NUL.
+        let descriptor = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        let file = unsafe { File::from_raw_fd(descriptor) };
+        file.set_len(size)?;
+        Ok(Self(file))
+    }
+
+    /// Where the program can open it.
+    pub fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd())
+    }
+}

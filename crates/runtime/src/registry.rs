@@ -1,0 +1,139 @@
+//! What nvcc's generated code has registered. Only addresses are noted, until a kernel or a variable is used.
+
+use crate::call::{Call, Ptr};
+use crate::error::{Error, Refusal, Result};
+use crate::handles::{Handle, PRIMARY_CONTEXT};
+use crate::image;
+use crate::kernel::{Function, Module};
+use crate::program_memory::ProgramMemory;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The CUDA version that we present.
+pub const VERSION: u32 = 13_000;
+/// The one that we report to a program built with any CUDA 12.
+const VERSION_12: u32 = 12_090;
+const FIRST_PTX_OF_CUDA_13: u32 = 9;
+
+#[derive(Default)]
+pub struct Registry {
+    /// In order of registration.
+    fatbins: Vec<Fatbin>,
+    /// The handles of the kernels used so far, by the addresses of their host stubs.
+    resolved: FxHashMap<u64, Handle>,
+    runtime_version: Option<u32>,
+}
+
+#[derive(Clone)]
+pub struct Fatbin {
+    /// The wrapper's address, which is also the handle.
+    address: u64,
+    /// From the address of each host twin, of a kernel or a variable, to that of its device name.
+    pub symbols: FxHashMap<u64, u64>,
+    /// Where the program keeps its pointer to each managed variable, and the address of its name.
+    pub managed: Vec<(u64, u64)>,
+    loaded: Arc<Mutex<Option<Result<Handle, Refusal>>>>,
+}
+
+impl Registry {
+    pub fn add(&mut self, address: u64) {
+        self.fatbins.push(Fatbin {
+            address,
+            symbols: FxHashMap::default(),
+            managed: Vec::new(),
+            loaded: Arc::default(),
+        });
+    }
+
+    pub fn fatbin(&mut self, address: u64) -> Result<&mut Fatbin> {
+        self.fatbins.iter_mut().rfind(|fatbin| fatbin.address == address).ok_or(Error::InvalidResourceHandle)
+    }
+
+    /// Gives its module, if it was loaded.
+    pub fn remove(&mut self, address: u64) -> Option<Handle> {
+        let fatbin = self.fatbins.remove(self.fatbins.iter().rposition(|fatbin| fatbin.address == address)?);
+        self.resolved.retain(|stub, _| !fatbin.symbols.contains_key(stub));
+        fatbin.loaded.try_lock()?.take()?.ok()
+    }
+
+    pub fn stub_of(&self, function: Handle) -> Option<u64> {
+        self.resolved.iter().find(|(_, handle)| **handle == function).map(|(&stub, _)| stub)
+    }
+
+    pub fn unloaded_copy(&self) -> Self {
+        let fatbins = self.fatbins.iter().map(|fatbin| Fatbin { loaded: Arc::default(), ..fatbin.clone() });
+        Self { fatbins: fatbins.collect(), ..Self::default() }
+    }
+
+    /// The version of the runtime that the program was linked with, whose functions we have replaced.
+    pub fn runtime_version(&mut self, memory: &ProgramMemory) -> u32 {
+        *self.runtime_version.get_or_insert_with(|| {
+            let is_12 = match self.fatbins.iter().find_map(|fatbin| image::ptx_major_version(memory, fatbin.address)) {
+                Some(major) => major < FIRST_PTX_OF_CUDA_13,
+                None => std::fs::read_to_string(format!("/proc/{}/maps", memory.pid))
+                    .is_ok_and(|maps| maps.contains("libcudart.so.12")),
+            };
+            if is_12 { VERSION_12 } else { VERSION }
+        })
+    }
+}
+
+impl Call<'_> {
+    /// The module of a registered fatbin, which is loaded at its first use and again after a reset.
+    pub fn registered_module(&self, address: u64) -> Result<Arc<Module>> {
+        let (loaded, managed) = {
+            let mut registry = self.process.registry.lock();
+            let fatbin = registry.fatbin(address)?;
+            (Arc::clone(&fatbin.loaded), fatbin.managed.clone())
+        };
+        let mut loaded = loaded.lock();
+        match loaded.clone().map(|loaded| loaded.map(|handle| self.process.modules.get(handle))) {
+            Some(Ok(Ok(module))) => return Ok(module),
+            Some(Err(refusal)) => return Err(refusal.error),
+            _ => {}
+        }
+        // The program goes on using its pointers to managed variables after a reset, so their module has to stay.
+        let owner = if managed.is_empty() { PRIMARY_CONTEXT } else { 0 };
+        let module = image::from_memory(self.memory(), address).and_then(|texts| self.load(texts, owner));
+        *loaded = Some(module.clone().map(|module| module.handle));
+        let module = module.map_err(|refusal| self.refuse(refusal))?;
+        for (pointer, name) in managed {
+            if let Some(variable) = module.code.variable(&self.text(name)?) {
+                self.put(Ptr::new(pointer), variable.start)?;
+            }
+        }
+        Ok(module)
+    }
+
+    /// The module and the device name of a host twin.
+    fn registered_symbol(&self, twin: u64, unknown: Error) -> Result<(Arc<Module>, String)> {
+        let registry = self.process.registry.lock();
+        let found = registry.fatbins.iter().find_map(|fatbin| Some((fatbin.address, *fatbin.symbols.get(&twin)?)));
+        drop(registry);
+        let (fatbin, name) = found.ok_or(unknown)?;
+        Ok((self.registered_module(fatbin)?, self.text(name)?))
+    }
+
+    pub fn registered_function(&self, stub: u64) -> Result<Arc<Function>> {
+        let known = self.process.registry.lock().resolved.get(&stub).copied();
+        if let Some(function) = known.and_then(|handle| self.process.functions.get(handle).ok()) {
+            return Ok(function);
+        }
+        let (module, name) = self.registered_symbol(stub, Error::InvalidDeviceFunction)?;
+        let function = self.function_in(&module, &name).map_err(|_| Error::InvalidDeviceFunction)?;
+        self.process.registry.lock().resolved.insert(stub, function.handle);
+        Ok(function)
+    }
+
+    pub fn registered_variable(&self, twin: u64) -> Result<Range<u64>> {
+        // In host code a managed variable is its own twin.
+        let managed = self.process.allocations.at(twin).filter(|found| self.process.modules.get(found.owner).is_ok());
+        if let Some(allocation) = managed {
+            return Ok(twin..allocation.range.end);
+        }
+        let (module, name) = self.registered_symbol(twin, Error::InvalidSymbol)?;
+        module.code.variable(&name).ok_or(Error::InvalidSymbol)
+    }
+}

@@ -1,0 +1,173 @@
+//! Accepts the threads of the programs being debugged, and gives each a thread here.
+
+use crate::call::{self, Thread};
+use crate::library::Library;
+use crate::link::{Link, peer_of};
+use crate::notice::Notice;
+use crate::process::Process;
+use crate::table::Table;
+use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashMap;
+use shim::functions::STUB_SIZE;
+use shim::protocol::SOCKET_NAME_SIZE;
+use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+use target::{Device, Error, Pid, Result};
+
+/// How long a process that calls before it is announced is kept waiting.
+const ANNOUNCEMENT_WAIT: Duration = Duration::from_secs(5);
+/// The pause after a failed accept, which most likely ran out of descriptors.
+const ACCEPT_RETRY: Duration = Duration::from_millis(10);
+
+/// Serves the shim in every process of one debugging session.
+pub struct Server {
+    library: Library,
+    address: SocketAddr,
+    directory: Arc<Directory>,
+    waker: Waker,
+}
+
+/// The processes to serve. `None` once the server is gone.
+struct Directory {
+    processes: Mutex<Option<FxHashMap<Pid, Weak<Process>>>>,
+    changed: Condvar,
+}
+
+impl Server {
+    /// `waker` is woken for each [`Notice`] and device event.
+    pub fn start(waker: Waker) -> Result<Self> {
+        Self::listen(waker)
+            .map_err(|error| Error::Failed(format!("Cannot set up the emulator's CUDA library: {error}.")))
+    }
+
+    fn listen(waker: Waker) -> io::Result<Self> {
+        let name = format!("simtdbg-{:x}", RandomState::new().hash_one(std::process::id()));
+        let name = format!("{name:-<SOCKET_NAME_SIZE$}");
+        let address = SocketAddr::from_abstract_name(&name)?;
+        let listener = UnixListener::bind_addr(&address)?;
+        let library = Library::publish(name.as_bytes())?;
+        let directory =
+            Arc::new(Directory { processes: Mutex::new(Some(FxHashMap::default())), changed: Condvar::new() });
+        let listed = Arc::clone(&directory);
+        thread::Builder::new().name("CUDA server".into()).spawn(move || listed.accept_all(&listener))?;
+        Ok(Self { library, address, directory, waker })
+    }
+
+    /// Adds to a program's environment what makes it and its children load the shim.
+    pub fn prepare_environment(&self, environment: &mut Vec<(OsString, OsString)>) {
+        self.library.prepare_environment(environment);
+    }
+
+    /// Whether the loader's name for an object is the shim's.
+    pub fn is_shim(&self, name: &Path) -> bool {
+        self.library.is_shim(name)
+    }
+
+    /// The runtime for a process that has just been started or has called exec. It costs next to nothing until the
+    /// process calls CUDA. The one before, if any, has been dropped.
+    pub fn serve(&self, pid: Pid) -> (Runtime, Box<dyn Device>) {
+        self.announce(pid, Process::new(pid, self.waker.clone()))
+    }
+
+    /// The runtime for a forked child, which inherits what its parent had registered.
+    pub fn serve_fork(&self, pid: Pid, parent: &Runtime) -> (Runtime, Box<dyn Device>) {
+        self.announce(pid, parent.process.fork(pid, self.waker.clone()))
+    }
+
+    fn announce(&self, pid: Pid, process: Process) -> (Runtime, Box<dyn Device>) {
+        let process = Arc::new(process);
+        let device = process.emulator().debugger(self.waker.clone());
+        if let Some(processes) = &mut *self.directory.processes.lock() {
+            processes.retain(|_, process| process.strong_count() > 0);
+            processes.insert(pid, Arc::downgrade(&process));
+        }
+        self.directory.changed.notify_all();
+        (Runtime { process }, device)
+    }
+
+    /// Where, from the start of the shim, the stub for a function of the runtime API is. `None` for a name that is not
+    /// to be patched. Every such name starts with `cuda` or `__cuda`.
+    pub fn stub_offset(&self, function: &str) -> Option<u64> {
+        let table = Table::get();
+        let number = table.number_of(function)?;
+        table.entry(number)?.function.is_runtime().then_some(self.library.stubs_offset + number * STUB_SIZE)
+    }
+
+    /// The runtime or driver function whose stub covers this offset in the shim.
+    pub fn stub_name(&self, offset: u64) -> Option<String> {
+        let function = Table::get().entry(offset.checked_sub(self.library.stubs_offset)? / STUB_SIZE)?.function;
+        (function.is_runtime() || function.is_driver()).then(|| function.to_string())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        *self.directory.processes.lock() = None;
+        self.directory.changed.notify_all();
+        // Wakes the thread that accepts, so that it ends.
+        let _ = UnixStream::connect_addr(&self.address);
+    }
+}
+
+impl Directory {
+    fn accept_all(self: Arc<Self>, listener: &UnixListener) {
+        while self.processes.lock().is_some() {
+            let Ok((socket, _)) = listener.accept() else {
+                thread::sleep(ACCEPT_RETRY);
+                continue;
+            };
+            if let Some(pid) = peer_of(&socket) {
+                let directory = Arc::clone(&self);
+                // If no thread can be had, the socket closes and the call fails.
+                let _ = thread::Builder::new().name("CUDA calls".into()).spawn(move || directory.serve(pid, socket));
+            }
+        }
+    }
+
+    fn find(&self, pid: Pid) -> Option<Arc<Process>> {
+        let deadline = Instant::now() + ANNOUNCEMENT_WAIT;
+        let mut processes = self.processes.lock();
+        loop {
+            let process = processes.as_ref()?.get(&pid).and_then(Weak::upgrade);
+            if process.is_some() || self.changed.wait_until(&mut processes, deadline).timed_out() {
+                return process;
+            }
+        }
+    }
+
+    fn serve(&self, pid: Pid, socket: UnixStream) -> Option<()> {
+        let process = self.find(pid)?;
+        let link = Arc::new(Link::accept(socket).ok()?);
+        process.adopt(&link);
+        let mut thread = Thread::default();
+        let mut next = link.first_call();
+        while let Some(frame) = next {
+            next = link.next_call(call::serve(&process, &link, &mut thread, frame));
+        }
+        Some(())
+    }
+}
+
+/// The CUDA state of one process. Dropping it ends its kernels and threads.
+pub struct Runtime {
+    process: Arc<Process>,
+}
+
+impl Runtime {
+    pub fn next_notice(&self) -> Option<Notice> {
+        self.process.notices.next()
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.process.shut_down();
+    }
+}

@@ -1,0 +1,137 @@
+//! The values of `--arg`.
+
+use super::element::Element;
+use emulator::chip;
+use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// How many elements are made at a time.
+const PIECE: u64 = 1 << 16;
+
+pub enum Argument {
+    /// A number, or several that make up a struct.
+    Value(Vec<u8>),
+    /// An array in device memory, passed by its address.
+    Buffer(Buffer, Contents),
+}
+
+#[derive(Clone)]
+pub struct Buffer {
+    element: Element,
+    shape: Vec<u64>,
+}
+
+pub enum Contents {
+    /// The bits of every element.
+    Repeated(u64),
+    Iota,
+    Bytes(Vec<u8>),
+}
+
+impl Argument {
+    pub fn parse(spec: &str) -> Result<Self, String> {
+        let (ty, value) =
+            spec.split_once(':').ok_or("write TYPE:VALUE, such as u32:7, f32[128]:zero or f32[]:@in.npy")?;
+        let Some((element, length)) = ty.strip_suffix(']').and_then(|ty| ty.split_once('[')) else {
+            return listed(Element::parse(ty)?, value).map(Self::Value);
+        };
+        let element = Element::parse(element)?;
+        let length = (!length.is_empty())
+            .then(|| length.parse().map_err(|_| format!("\"{length}\" is not a length")))
+            .transpose()?;
+        let (shape, contents) = if let Some(path) = value.strip_prefix('@') {
+            read_npy(element, path).map_err(|error| format!("cannot read {path}: {error}"))?
+        } else if value.contains(',') {
+            (vec![value.split(',').count() as u64], Contents::Bytes(listed(element, value)?))
+        } else {
+            let contents = match value {
+                "zero" => Contents::Repeated(0),
+                "iota" => Contents::Iota,
+                _ => {
+                    Contents::Repeated(element.bits_of(value).map_err(|cause| cause + ", nor zero, iota or @FILE.npy")?)
+                }
+            };
+            (vec![length.ok_or("give the array's length between the brackets")?], contents)
+        };
+        let buffer = Buffer { element, shape };
+        match (length, buffer.length()) {
+            (Some(stated), found) if stated != found => Err(format!("it has {found} elements, not {stated}")),
+            _ if !(1..=chip::MEMORY_SIZE).contains(&buffer.size()) => {
+                Err(format!("an array must take from 1 to {} bytes", chip::MEMORY_SIZE))
+            }
+            _ => Ok(Self::Buffer(buffer, contents)),
+        }
+    }
+
+    /// The size of the parameter that it fills.
+    pub fn passed_size(&self) -> usize {
+        match self {
+            Self::Value(bytes) => bytes.len(),
+            Self::Buffer(..) => size_of::<u64>(),
+        }
+    }
+}
+
+fn listed(element: Element, values: &str) -> Result<Vec<u8>, String> {
+    let bits: Vec<_> = values.split(',').map(|value| element.bits_of(value.trim())).collect::<Result<_, _>>()?;
+    Ok(bits.into_iter().flat_map(|bits| element.bytes(bits)).collect())
+}
+
+fn read_npy(element: Element, path: &str) -> io::Result<(Vec<u64>, Contents)> {
+    if !std::fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut file = File::open(path)?;
+    let header = NpyHeader::from_reader(&file)?;
+    let (found, wanted) = (header.dtype().descr().replace('\'', ""), element.numpy_type());
+    if found != wanted {
+        return Err(io::Error::other(format!("its elements are {found}, not {wanted}; convert them with astype")));
+    }
+    if header.order() == Order::Fortran && header.shape().len() > 1 {
+        return Err(io::Error::other("it is in Fortran order; convert it with numpy.ascontiguousarray"));
+    }
+    let (buffer, mut bytes) = (Buffer { element, shape: header.shape().to_vec() }, Vec::new());
+    if (&mut file).take(buffer.size().min(chip::MEMORY_SIZE)).read_to_end(&mut bytes)? as u64 != buffer.size() {
+        return Err(io::Error::other("it is shorter than its header says"));
+    }
+    Ok((buffer.shape, Contents::Bytes(bytes)))
+}
+
+impl Buffer {
+    fn length(&self) -> u64 {
+        self.shape.iter().fold(1, |length, &side| length.saturating_mul(side))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.length().saturating_mul(self.element.size as u64)
+    }
+
+    /// A NumPy file that lacks only the elements.
+    pub fn create_npy(&self, path: &Path) -> io::Result<File> {
+        let dtype = DType::Plain(self.element.numpy_type().parse().map_err(io::Error::other)?);
+        WriteOptions::new_header_only().dtype(dtype).shape(&self.shape).writer(File::create(path)?).write_header_only()
+    }
+}
+
+impl Contents {
+    /// Gives the bytes to `write` in pieces, each with its offset.
+    pub fn write(
+        &self,
+        buffer: &Buffer,
+        write: &mut dyn FnMut(u64, &[u8]) -> target::Result<()>,
+    ) -> target::Result<()> {
+        let (element, length) = (buffer.element, buffer.length());
+        let repeated = match self {
+            Self::Bytes(bytes) => return write(0, bytes),
+            Self::Repeated(bits) => Some(*bits),
+            Self::Iota => None,
+        };
+        (0..length).step_by(PIECE as usize).try_for_each(|start| {
+            let bits = (start..length.min(start + PIECE))
+                .map(|index| repeated.unwrap_or_else(|| element.bits_of_index(index)));
+            write(start * element.size as u64, &bits.flat_map(|bits| element.bytes(bits)).collect::<Vec<_>>())
+        })
+    }
+}

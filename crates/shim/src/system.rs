@@ -1,0 +1,167 @@
+//! The little of libc and Linux that the shim uses.
+
+use core::ffi::{c_int, c_long, c_uint, c_void};
+use core::sync::atomic::AtomicU32;
+
+unsafe extern "C" {
+    pub static stdout: *mut c_void;
+    pub static stderr: *mut c_void;
+    #[cfg(loadable)]
+    pub safe fn abort() -> !;
+    pub safe fn __errno_location() -> *mut c_int;
+    pub fn __cxa_atexit(function: u64, argument: u64, object: u64) -> c_int;
+    pub fn fwrite(data: *const c_void, size: usize, count: usize, stream: *mut c_void) -> usize;
+    pub fn fflush(stream: *mut c_void) -> c_int;
+    pub fn pthread_create(thread: *mut u64, attributes: u64, function: u64, argument: u64) -> c_int;
+    pub fn pthread_detach(thread: u64) -> c_int;
+    pub fn pthread_key_create(key: *mut c_uint, destructor: unsafe extern "C" fn(*mut c_void)) -> c_int;
+    pub fn pthread_key_delete(key: c_uint) -> c_int;
+    pub safe fn pthread_getspecific(key: c_uint) -> *mut c_void;
+    pub fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
+}
+
+pub const PROT_NONE: u64 = 0;
+pub const PROT_READ_WRITE: u64 = 3;
+pub const MAP_SHARED: u64 = 1;
+pub const MAP_PRIVATE_ANONYMOUS: u64 = 0x22;
+pub const MAP_NORESERVE: u64 = 0x4000;
+pub const MAP_FIXED_NOREPLACE: u64 = 0x10_0000;
+const CLOEXEC: u64 = 0o200_0000;
+const ENOENT: c_long = 2;
+const EINTR: c_long = 4;
+
+#[derive(Clone, Copy)]
+enum Number {
+    Read = 0,
+    Open = 2,
+    Close = 3,
+    Map = 9,
+    Unmap = 11,
+    SignalMask = 14,
+    Access = 21,
+    Pid = 39,
+    Socket = 41,
+    Connect = 42,
+    Send = 44,
+    Tid = 186,
+    Futex = 202,
+}
+
+/// A system call that is no cancellation point, leaves errno alone and is repeated when a signal interrupts it.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+unsafe fn call<const N: usize>(number: Number, given: [u64; N]) -> Result<u64, c_long> {
+    let argument = |index: usize| given.get(index).copied().unwrap_or(0);
+    loop {
+        let result: c_long;
+        // SAFETY: this is the x86-64 convention for system calls, and the caller vouches for the arguments.
+        unsafe {
+            core::arch::asm!(
+                "syscall",
+                inlateout("rax") number as c_long => result,
+                in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
+                in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+                lateout("rcx") _, lateout("r11") _,
+                options(nostack),
+            );
+        }
+        match result {
+            -4095..0 if -result == EINTR && !matches!(number, Number::Close | Number::Futex) => {}
+            -4095..0 => return Err(-result),
+            _ => return Ok(result as u64),
+        }
+    }
+}
+
+pub fn pid() -> u32 {
+    // SAFETY: it takes no arguments.
+    unsafe { call(Number::Pid, []) }.unwrap_or(0) as u32
+}
+
+pub fn tid() -> u32 {
+    // SAFETY: it takes no arguments.
+    unsafe { call(Number::Tid, []) }.unwrap_or(0) as u32
+}
+
+/// Whether nothing is at the path that starts at `path` and ends in NUL.
+pub fn is_missing(path: *const u8) -> bool {
+    // SAFETY: the kernel checks the pointer, and only reads through it.
+    unsafe { call(Number::Access, [path as u64]) == Err(ENOENT) }
+}
+
+/// Sleeps while `word` holds `value`, but may return early.
+pub fn sleep_while(word: &AtomicU32, value: u32, seconds: Option<u64>) {
+    let limit = seconds.map(|seconds| [seconds, 0]);
+    let limit = limit.as_ref().map_or(0, |limit| limit.as_ptr() as u64);
+    // SAFETY: FUTEX_WAIT only reads the word and the time.
+    let _ = unsafe { call(Number::Futex, [word.as_ptr() as u64, 0, value.into(), limit]) };
+}
+
+pub fn wake_all(word: &AtomicU32) {
+    // SAFETY: FUTEX_WAKE touches no memory.
+    let _ = unsafe { call(Number::Futex, [word.as_ptr() as u64, 1, i32::MAX as u64]) };
+}
+
+/// Sets the thread's signal mask and returns the one before.
+pub fn swap_signal_mask(mask: u64) -> u64 {
+    const SET: u64 = 2;
+    let mut before = 0u64;
+    // SAFETY: both sets are eight bytes of our own.
+    let _ = unsafe { call(Number::SignalMask, [SET, &raw const mask as u64, &raw mut before as u64, 8]) };
+    before
+}
+
+/// Maps fresh pages. `flags` must not replace any.
+pub fn map(address: u64, size: u64, protection: u64, flags: u64, file: Option<&File>) -> Option<u64> {
+    // SAFETY: without MAP_FIXED no memory in use is touched.
+    unsafe { call(Number::Map, [address, size, protection, flags, file.map_or(u64::MAX, |file| file.0)]) }.ok()
+}
+
+/// # Safety
+/// Nothing may use the pages again.
+pub unsafe fn unmap(address: u64, size: u64) {
+    // SAFETY: the caller gives up the pages.
+    let _ = unsafe { call(Number::Unmap, [address, size]) };
+}
+
+/// A descriptor. None is kept between calls, so the program may close all that it finds.
+pub struct File(u64);
+
+impl File {
+    /// Opens the path that starts at `path` and ends in NUL, to read and write.
+    pub fn open(path: *const u8) -> Option<Self> {
+        // SAFETY: the kernel checks the pointer, and only reads through it.
+        unsafe { call(Number::Open, [path as u64, 2 | CLOEXEC]) }.ok().map(Self)
+    }
+
+    /// Connects to the `sockaddr_un` in `address`.
+    pub fn connect(address: &[u8]) -> Option<Self> {
+        const UNIX: u64 = 1;
+        const STREAM: u64 = 1;
+        // SAFETY: it takes no pointers.
+        let socket = Self(unsafe { call(Number::Socket, [UNIX, STREAM | CLOEXEC]) }.ok()?);
+        // SAFETY: the address is read within its length.
+        unsafe { call(Number::Connect, [socket.0, address.as_ptr() as u64, address.len() as u64]) }.ok()?;
+        Some(socket)
+    }
+
+    /// Sends one byte, and raises no SIGPIPE if it cannot.
+    pub fn acknowledge(&self) -> bool {
+        const NO_SIGNAL: u64 = 0x4000;
+        // SAFETY: one byte of a constant is read.
+        unsafe { call(Number::Send, [self.0, c"".as_ptr() as u64, 1, NO_SIGNAL]) }.is_ok()
+    }
+
+    pub fn read(&self, buffer: &mut [u8]) -> Option<u64> {
+        // SAFETY: the buffer is written within its length.
+        unsafe { call(Number::Read, [self.0, buffer.as_mut_ptr() as u64, buffer.len() as u64]) }.ok()
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        let _ = unsafe { call(Number::Close, [self.0]) };
+    }
+}
