@@ -57,7 +57,7 @@ impl Value {
 
     pub fn of_variable(variable: &Variable, context: &dyn Context) -> Result<Self> {
         let pointer_space = if variable.is_on_device { Space::Generic } else { Space::Host };
-        Ok(Self::new(variable.ty.clone(), variable.location.resolve(context)?, Owner::Program, pointer_space))
+        Ok(Self::new(variable.ty.sized_in(context), variable.location.resolve(context)?, Owner::Program, pointer_space))
     }
 
     /// `pointer_space` is what the plain pointers in it point into.

@@ -97,7 +97,7 @@ impl<'a> Evaluator<'a> {
             _ => Some(if variable.is_on_device { Space::Generic } else { Space::Host }),
         };
         match space {
-            Some(space) => Ok(Value::at(variable.ty.clone(), Address::new(space, 0))),
+            Some(space) => Ok(Value::at(variable.ty.sized_in(self.frame), Address::new(space, 0))),
             None => Value::of_variable(variable, self.context),
         }
     }

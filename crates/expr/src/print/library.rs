@@ -33,7 +33,8 @@ impl Printer<'_> {
         else {
             return Ok(false);
         };
-        let target = types::pointee_of(pointer.ty()).map(type_name).unwrap_or_default();
+        let argument = types::record_of(value.ty()).and_then(|record| record.template_types.first());
+        let target = argument.or(types::pointee_of(pointer.ty())).map(type_name).unwrap_or_default();
         let owners = field("_M_refcount").and_then(|count| count.data_member("_M_pi", context));
         let counts = owners.map(|owners| self.owner_counts(&owners)).transpose()?.unwrap_or_default();
         self.out += &format!("{template}<{target}>{counts} = ");
