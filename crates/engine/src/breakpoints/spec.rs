@@ -1,0 +1,94 @@
+//! Locations as the user writes them: `file:line`, `function`, `file:function`, `*address`.
+
+use crate::{Engine, Result, refusal, refuse};
+use debuginfo::Line;
+use std::fmt;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Spec {
+    Line { file: String, line: u32 },
+    Function { file: Option<String>, name: String },
+    /// `is_in_file` for an address in the program's file, which moves when that is loaded.
+    Address { address: u64, is_in_file: bool },
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line { file, line } => write!(f, "{file}:{line}"),
+            Self::Function { file: Some(file), name } => write!(f, "{file}:{name}"),
+            Self::Function { file: None, name } => f.write_str(name),
+            Self::Address { address, .. } => write!(f, "*{address:#x}"),
+        }
+    }
+}
+
+fn unquote(text: &str) -> &str {
+    let text = text.trim();
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inside: &&str| !inside.contains(quote));
+    inside('"').or_else(|| inside('\'')).unwrap_or(text)
+}
+
+/// Splits at the last colon that is not half of `::`.
+fn split_file(text: &str) -> Option<(&str, &str)> {
+    let is_alone = |&at: &usize| !text[..at].ends_with(':') && !text[at + 1..].starts_with(':') && !text[..at].ends_with("[abi");
+    let colon = text.rmatch_indices(':').map(|(at, _)| at).find(is_alone)?;
+    Some((unquote(&text[..colon]), unquote(&text[colon + 1..])))
+}
+
+fn line_number(text: &str) -> Result<Option<u32>> {
+    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Ok(None);
+    }
+    text.parse().map(Some).map_err(|_| refusal!("Line number {text} is out of range."))
+}
+
+impl Engine {
+    /// A bare line number, and an offset such as `+2`, go by `here`. No text at all means the selected frame's pc.
+    pub fn parse_spec(&self, text: &str, here: Option<&Line>) -> Result<Spec> {
+        let text = unquote(text);
+        let is_in_file = !self.is_alive();
+        if text.is_empty() {
+            let frame = self.selected_frame().map_err(|_| refusal!("No default breakpoint address now selected."))?;
+            return Ok(Spec::Address { address: frame.pc(), is_in_file });
+        }
+        if let Some(expression) = text.strip_prefix('*') {
+            let context = self.context();
+            return Ok(Spec::Address { address: context.evaluate(expression)?.to_address(&context)?.offset, is_in_file });
+        }
+        if let Some((file, rest)) = split_file(text) {
+            if file.is_empty() || rest.is_empty() {
+                refuse!("A location is FILE:LINE, FILE:FUNCTION, FUNCTION, LINE or *ADDRESS, and \"{text}\" is none.");
+            }
+            let file = file.strip_prefix("./").unwrap_or(file).to_string();
+            return Ok(match line_number(rest)? {
+                Some(line) => Spec::Line { file, line },
+                None => Spec::Function { file: Some(file), name: rest.into() },
+            });
+        }
+        let Some(number) = line_number(text.strip_prefix(['+', '-']).unwrap_or(text))? else {
+            return Ok(Spec::Function { file: None, name: text.into() });
+        };
+        let Some(here) = here else { refuse!("No source file is current. Name one, as in FILE:{number}.") };
+        let line = match text.as_bytes()[0] {
+            b'+' => here.number.saturating_add(number),
+            b'-' => here.number.saturating_sub(number).max(1),
+            _ => number,
+        };
+        Ok(Spec::Line { file: here.file.path.display().to_string(), line })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_ends_at_a_single_colon() {
+        assert_eq!(split_file("a.cu:7"), Some(("a.cu", "7")));
+        assert_eq!(split_file("a.cu:ns::f"), Some(("a.cu", "ns::f")));
+        assert_eq!(split_file("'my é.cu':7"), Some(("my é.cu", "7")));
+        assert_eq!(split_file("ns::f<a::b>"), None);
+        assert_eq!(split_file("name[abi:cxx11]"), None);
+    }
+}

@@ -1,0 +1,72 @@
+//! Saying, when the program ends, why a breakpoint never had anywhere to stop.
+
+use super::{Breakpoint, Spec};
+use crate::Engine;
+use crate::names::{function_names, with_embedded};
+use crate::process::is_system;
+use debuginfo::Image;
+use std::path::Path;
+
+const MAX_SUGGESTIONS: usize = 3;
+
+impl Engine {
+    pub(crate) fn report_unresolved_breakpoints(&mut self) {
+        let unresolved = self.breakpoints.all.iter().filter(|breakpoint| breakpoint.is_enabled && !breakpoint.was_resolved);
+        let report = |breakpoint: &Breakpoint| {
+            let cause = likely_cause(breakpoint, &self.run.last_images);
+            format!("Breakpoint {} ({}) was never resolved: {cause}", breakpoint.number, breakpoint.request.spec)
+        };
+        for warning in unresolved.map(report).collect::<Vec<_>>() {
+            self.warn(warning);
+        }
+    }
+}
+
+fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
+    if let Some(obstacle) = &breakpoint.obstacle {
+        return obstacle.clone();
+    }
+    if let Some(site) = breakpoint.sites.first() {
+        return match site.image.ptx() {
+            Some(_) => "the program never loaded the device code that it is in.".into(),
+            None => "the device code that it is in was never loaded, and has no PTX for the emulator. \
+                     Build it with nvcc -arch=sm_90, which keeps the PTX."
+                .into(),
+        };
+    }
+    let own = || images.iter().filter(|image| !is_system(image)).flat_map(with_embedded);
+    let lacks_device_lines = || own().any(|image| image.is_device() && !image.has_lines() && image.name().ends_with(".ptx"));
+    match &breakpoint.request.spec {
+        Spec::Address { .. } => "no code was loaded at that address.".into(),
+        Spec::Function { name, .. } => {
+            let names = function_names(images);
+            let bare_names = names.iter().filter_map(|name| name.split('<').next()?.rsplit("::").next());
+            let hint = match suggest(name.rsplit("::").next().unwrap_or(name), bare_names) {
+                hint if hint.is_empty() && lacks_device_lines() => " A device function needs nvcc -G, or it is inlined.".into(),
+                hint => hint,
+            };
+            format!("no function has that name.{hint}")
+        }
+        Spec::Line { file, line } if own().any(|image| !image.files_named(file).is_empty()) => {
+            let hint = if lacks_device_lines() { " Device code has no line information without nvcc -G or -lineinfo." } else { "" };
+            format!("there is no code at line {line} or after it in its function.{hint}")
+        }
+        Spec::Line { file, .. } => {
+            let files: Vec<_> = own().flat_map(|image| image.files_named("")).collect();
+            let name = Path::new(file).file_name().and_then(|name| name.to_str()).unwrap_or(file);
+            let hint = suggest(name, files.iter().filter_map(|file| file.path.file_name()?.to_str()));
+            format!("no code has line information for that file. It needs -g, and in device code -G or -lineinfo.{hint}")
+        }
+    }
+}
+
+/// A sentence with the names that are nearest to `name`, if any is near.
+fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let limit = (name.len() / 3).max(1);
+    let candidates = known.filter(|other| other.len().abs_diff(name.len()) <= limit && *other != name);
+    let mut near: Vec<_> = candidates.map(|other| (strsim::osa_distance(name, other), other)).filter(|(distance, _)| *distance <= limit).collect();
+    near.sort_unstable();
+    near.dedup();
+    let names: Vec<_> = near.into_iter().take(MAX_SUGGESTIONS).map(|(_, name)| name).collect();
+    if names.is_empty() { String::new() } else { format!(" Did you mean {}?", names.join(" or ")) }
+}

@@ -1,0 +1,111 @@
+//! What is at a code address: its function, its line and its instruction.
+
+use crate::names::with_embedded;
+use crate::process::is_system;
+use crate::{Engine, Focus, Result, refusal};
+use debuginfo::{Function, Image, LineRow, SourceFile};
+use std::ops::Range;
+use std::sync::Arc;
+use target::{Address, Pid, Space};
+
+const LONGEST_X86_INSTRUCTION: usize = 15;
+
+#[derive(Debug, Clone, Default)]
+pub struct CodeLocation {
+    /// The function that has the frame, never an inlined one.
+    pub function: Option<Function>,
+    pub row: Option<LineRow>,
+    pub is_device: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Instruction {
+    pub address: u64,
+    pub length: u64,
+    pub text: String,
+    /// The address that it refers to.
+    pub target: Option<u64>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Library {
+    pub name: String,
+    pub text: Option<Range<u64>>,
+    pub has_lines: bool,
+}
+
+impl Engine {
+    fn image_at(&self, address: u64) -> Option<&Image> {
+        self.current_images().into_iter().find(|image| image.contains(address))
+    }
+
+    pub fn locate(&self, address: u64) -> CodeLocation {
+        self.image_at(address).map_or_else(CodeLocation::default, |image| CodeLocation {
+            function: image.scopes_at(address, self.settings.view).pop().map(|scope| scope.function),
+            row: image.line_at(address, self.settings.view),
+            is_device: image.is_device(),
+        })
+    }
+
+    /// The demangled symbol that covers `address`, and how far into it the address is.
+    pub fn symbol_at(&self, address: u64) -> Option<(String, u64)> {
+        self.symbol_in(self.selection.focus.map(|focus| focus.pid()), address)
+    }
+
+    pub(crate) fn symbol_in(&self, pid: Option<Pid>, address: u64) -> Option<(String, u64)> {
+        let symbol = self.images_of(pid).into_iter().find(|image| image.contains(address))?.symbol_at(address)?;
+        Some((debuginfo::demangle(&symbol.name), address - symbol.address))
+    }
+
+    pub fn instruction_at(&self, address: u64) -> Result<Instruction> {
+        if let Some(image) = self.image_at(address).filter(|image| image.is_device()) {
+            return ptx_instruction(image, address).ok_or_else(|| refusal!("No instruction starts at {address:#x}."));
+        }
+        let decoded = host::x86::decode(&self.read_host_code(self.selection.focus, address)?, address, self.settings.flavor);
+        Ok(Instruction { address, length: decoded.length.max(1) as u64, text: decoded.text, target: decoded.target })
+    }
+
+    /// Enough bytes for one instruction.
+    pub(crate) fn read_host_code(&self, thread: Option<Focus>, address: u64) -> Result<Vec<u8>> {
+        let read = |size| self.read_memory(thread, Address::new(Space::Host, address), size);
+        // The last instruction of a mapping is shorter than the longest.
+        Ok((2..=LONGEST_X86_INSTRUCTION).rev().find_map(|size| read(size).ok()).map_or_else(|| read(1), Ok)?.data)
+    }
+
+    /// The shared libraries of the focused process.
+    pub fn libraries(&self) -> Vec<Library> {
+        let process = self.selection.focus.and_then(|focus| self.processes.get(&focus.pid()));
+        let objects = process.into_iter().flat_map(|process| process.objects.iter().skip(1));
+        let library = |object: &crate::process::Object| Library {
+            name: if object.is_shim { "libcuda.so.1 (emulator)".into() } else { object.loaded.name.display().to_string() },
+            text: object.image.section_range(".text"),
+            has_lines: object.image.has_lines(),
+        };
+        objects.filter(|object| object.loaded.path.is_some()).map(library).collect()
+    }
+
+    /// The source files whose path ends with `name`, those of the user's own code first.
+    pub fn files_named(&self, name: &str) -> Vec<Arc<SourceFile>> {
+        let (system, own): (Vec<_>, Vec<_>) = self.current_images().into_iter().partition(|image| is_system(image));
+        let mut files: Vec<_> = own.iter().flat_map(|image| image.files_named(name)).collect();
+        if files.is_empty() {
+            files.extend(own.into_iter().flat_map(with_embedded).flat_map(|image| image.files_named(name)));
+        }
+        if files.is_empty() {
+            files.extend(system.into_iter().flat_map(|image| image.files_named(name)));
+        }
+        files
+    }
+}
+
+fn ptx_instruction(image: &Image, address: u64) -> Option<Instruction> {
+    let module = image.ptx()?;
+    let offset = address.checked_sub(image.bias()).filter(|offset| offset % ptx::INSTRUCTION_SIZE == 0)?;
+    let function = module.functions.iter().filter(|function| function.is_defined && function.code_offset <= offset).max_by_key(|function| function.code_offset)?;
+    let text = match function.instructions.get(((offset - function.code_offset) / ptx::INSTRUCTION_SIZE) as usize) {
+        Some(instruction) => module.text.get(instruction.span.start as usize..instruction.span.end as usize)?,
+        None => "}",
+    };
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    Some(Instruction { address, length: ptx::INSTRUCTION_SIZE, text, target: None })
+}

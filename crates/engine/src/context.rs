@@ -1,0 +1,240 @@
+//! Reading, writing and evaluating in one frame.
+
+use crate::frames::State;
+use crate::names::CodeScope;
+use crate::{Engine, Error, Focus, Frame, Result, declarations, refusal};
+use debuginfo::{FrameState, Place, Type, Variable};
+use expr::{Expression, Names, Value};
+use std::cell::RefCell;
+use target::{Address, Bytes, Device, Memory, Missing, Pid, Register, Space};
+
+/// What expressions see of the program.
+pub struct FrameContext<'a> {
+    engine: &'a Engine,
+    frame: Option<Frame>,
+    scope: CodeScope<'a>,
+}
+
+fn failed(message: &str) -> target::Error {
+    target::Error::Failed(message.into())
+}
+
+impl Engine {
+    /// The selected frame, or the program's file while nothing runs.
+    pub fn context(&self) -> FrameContext<'_> {
+        match self.selected_frame() {
+            Ok(frame) => self.context_of(&frame),
+            Err(_) => FrameContext { engine: self, frame: None, scope: CodeScope::global(self) },
+        }
+    }
+
+    pub fn context_of(&self, frame: &Frame) -> FrameContext<'_> {
+        FrameContext { engine: self, frame: Some(frame.clone()), scope: CodeScope::of_frame(self, frame) }
+    }
+
+    /// The innermost frame of a thread.
+    pub fn context_of_thread(&self, thread: Focus) -> Result<FrameContext<'_>> {
+        Ok(self.context_of(&self.frames(thread, 1)?.pop().ok_or_else(|| refusal!("No stack."))?))
+    }
+
+    pub(crate) fn device_of(&self, pid: Pid) -> target::Result<&RefCell<Box<dyn Device>>> {
+        self.cuda(pid).map(|cuda| &cuda.device).map_err(|_| failed("The program has no CUDA device."))
+    }
+
+    pub(crate) fn read_memory(&self, thread: Option<Focus>, address: Address, size: usize) -> target::Result<Bytes> {
+        let Some(thread) = thread else { return self.read_file(address, size) };
+        let inaccessible = target::Error::Inaccessible(address.offset);
+        if address.space == Space::Host {
+            let mut data = vec![0; size];
+            let read = self.tracer.borrow().memory(thread.pid()).and_then(|memory| memory.read(address.offset, &mut data));
+            // What the host cannot reach may be a device pointer.
+            return read.map(|()| Bytes::known(data)).or_else(|error| {
+                self.read_memory(Some(thread), Address::new(Space::Global, address.offset), size).map_err(|_| error)
+            });
+        }
+        let device = self.device_of(thread.pid()).map_err(|_| inaccessible)?;
+        let (lane, address) = seen_by(thread, address);
+        device.borrow().read_memory(lane, address, size)
+    }
+
+    fn write_memory(&self, thread: Focus, address: Address, data: &[u8]) -> target::Result<()> {
+        if address.space == Space::Host
+            && let Ok(memory) = self.tracer.borrow().memory(thread.pid())
+            && memory.read(address.offset, &mut [0]).is_ok()
+        {
+            return memory.write(address.offset, data);
+        }
+        let device = self.device_of(thread.pid()).map_err(|_| target::Error::Inaccessible(address.offset))?;
+        let (lane, address) = seen_by(thread, address);
+        device.borrow_mut().write_memory(lane, address, data)
+    }
+
+    /// The program's initial data, while it is not running.
+    fn read_file(&self, address: Address, size: usize) -> target::Result<Bytes> {
+        let inaccessible = || target::Error::Inaccessible(address.offset);
+        let image = self.program_image().filter(|_| address.space == Space::Host).ok_or_else(inaccessible)?;
+        let is_zeroed = image.section_range(".bss").is_some_and(|zeros| {
+            zeros.contains(&address.offset) && size as u64 <= zeros.end - address.offset
+        });
+        if is_zeroed {
+            return Ok(Bytes::known(vec![0; size]));
+        }
+        image.bytes_at(address.offset).and_then(|bytes| bytes.get(..size)).map(Bytes::known).ok_or_else(inaccessible)
+    }
+}
+
+/// A host thread has no windows onto the other spaces, so all its device pointers are global.
+fn seen_by(thread: Focus, address: Address) -> (Option<target::LaneId>, Address) {
+    match (thread, address.space) {
+        (Focus::Host(_), Space::Generic) | (_, Space::Host) => (None, Address::new(Space::Global, address.offset)),
+        (Focus::Host(_), _) => (None, address),
+        (Focus::Device(thread), _) => (Some(thread.lane), address),
+    }
+}
+
+impl FrameContext<'_> {
+    pub fn frame(&self) -> Option<&Frame> {
+        self.frame.as_ref()
+    }
+
+    fn thread(&self) -> Option<Focus> {
+        self.frame.as_ref().map(Frame::thread)
+    }
+
+    fn state(&self) -> target::Result<&State> {
+        self.frame.as_ref().map(|frame| &frame.activation.state).ok_or_else(|| failed("No registers."))
+    }
+
+    pub fn evaluate(&self, text: &str) -> Result<Value> {
+        Expression::parse(text, self).and_then(|expression| expression.evaluate(self)).map_err(|error| self.explain(error))
+    }
+
+    /// Says why a name is unknown, where there is more to it than a typing mistake.
+    pub fn explain(&self, error: expr::Error) -> Error {
+        let (expr::Error::UnknownSymbol(name), Some(frame)) = (&error, &self.frame) else { return error.into() };
+        let is_optimised_device_code = frame.activation.image.as_ref().is_some_and(|image| image.is_device() && !image.has_variables());
+        match self.declaration_line(frame, name) {
+            _ if is_optimised_device_code && frame.line.as_ref().is_none_or(|line| line.file.text.is_none()) => {
+                refusal!("{error} This device code does not describe its variables: build it with -G.")
+            }
+            Some(line) => refusal!(
+                "The compiler dropped \"{name}\", which line {line} declares, so it has no value: <optimized out>."
+            ),
+            None => error.into(),
+        }
+    }
+
+    fn declaration_line(&self, frame: &Frame, name: &str) -> Option<usize> {
+        let (start, here) = (frame.function.as_ref()?.declared_at.as_ref()?, frame.line.as_ref()?);
+        let lines = self.engine.sources.lines(&here.file).ok().filter(|_| start.file.path == here.file.path)?;
+        let first = (start.number as usize).checked_sub(1)?;
+        Some(first + 1 + declarations::declaration_of(name, lines.get(first..here.number as usize)?)?)
+    }
+}
+
+impl Names for FrameContext<'_> {
+    fn local(&self, name: &str) -> Option<Variable> {
+        self.scope.local(name)
+    }
+
+    fn global(&self, name: &str) -> Option<Variable> {
+        self.scope.global(name)
+    }
+
+    fn register(&self, name: &str) -> Option<Variable> {
+        self.engine.frame_register(self.frame.as_ref()?, name).or_else(|| self.scope.register(name))
+    }
+
+    fn type_named(&self, name: &str) -> Option<Type> {
+        self.scope.type_named(name)
+    }
+
+    fn pointer_space(&self) -> Space {
+        self.scope.pointer_space()
+    }
+}
+
+impl FrameState for FrameContext<'_> {
+    fn register(&self, register: Register) -> target::Result<Bytes> {
+        match (self.state()?, register, self.thread()) {
+            (State::Device(state), ..) => self.engine.read_device_register(state, register),
+            (State::Host(state), Register::Host(number), Some(Focus::Host(thread))) => {
+                Ok(match state.registers.get(number) {
+                    Some(word) => Bytes::known(word.to_le_bytes()),
+                    None if state.is_innermost => Bytes::known(self.engine.tracer.borrow().register(thread.tid, number)?),
+                    None => Bytes::missing(16, Missing::OptimizedOut),
+                })
+            }
+            _ => Err(failed("That value belongs to a device thread, and the focus is on the host.")),
+        }
+    }
+
+    fn read(&self, address: Address, size: usize) -> target::Result<Bytes> {
+        self.engine.read_memory(self.thread(), address, size)
+    }
+
+    fn cfa(&self) -> Option<u64> {
+        self.frame.as_ref()?.cfa()
+    }
+
+    fn thread_local_block(&self, bias: u64) -> target::Result<u64> {
+        let Some(Focus::Host(thread)) = self.thread() else {
+            return Err(failed("A thread-local variable needs a host thread in focus."));
+        };
+        self.engine.tracer.borrow().thread_local_block(thread.tid, bias)
+    }
+}
+
+impl expr::Context for FrameContext<'_> {
+    fn write_memory(&self, address: Address, data: &[u8]) -> target::Result<()> {
+        self.engine.write_memory(self.thread().ok_or(target::Error::Inaccessible(address.offset))?, address, data)
+    }
+
+    fn write_register(&self, register: Register, data: &[u8]) -> target::Result<()> {
+        let lost = || failed("That register cannot be changed from this frame.");
+        match (self.state()?, register, self.thread()) {
+            (State::Device(state), ..) => match state.place_of(register) {
+                (Place::Register(register), depth) => {
+                    let device = self.engine.device_of(state.thread.pid)?;
+                    device.borrow_mut().write_register(state.thread.lane, depth, register, data)
+                }
+                (Place::Memory(address), _) => self.write_memory(address, data),
+                _ => Err(lost()),
+            },
+            (State::Host(state), Register::Host(number), Some(Focus::Host(thread))) => {
+                let is_unchanged = number != target::HostRegisters::RSP && state.registers.get(number).is_some();
+                match state.saved_at.iter().find(|(saved, _)| *saved == number) {
+                    Some((_, slot)) => self.write_memory(Address::new(Space::Host, *slot), data),
+                    None if state.is_innermost || is_unchanged => self.engine.tracer.borrow().set_register(thread.tid, number, data),
+                    None => Err(lost()),
+                }
+            }
+            _ => Err(lost()),
+        }
+    }
+
+    fn generic_address(&self, address: Address) -> target::Result<u64> {
+        match (address.space, self.thread()) {
+            (Space::Host | Space::Generic | Space::Global, _) => Ok(address.offset),
+            (_, Some(Focus::Device(thread))) => self.engine.device_of(thread.pid)?.borrow().generic_address(thread.lane, address),
+            _ => Err(failed("That address belongs to a device thread, and the focus is on the host.")),
+        }
+    }
+
+    fn symbol_at(&self, address: Address) -> Option<(String, u64)> {
+        matches!(address.space, Space::Host | Space::Generic | Space::Global)
+            .then(|| self.engine.symbol_in(self.thread().map(|thread| thread.pid()), address.offset))?
+    }
+
+    fn call(&self, function: u64, arguments: &[Value], result: &Type) -> expr::Result<Bytes> {
+        match self.thread() {
+            Some(Focus::Host(thread)) => self.engine.call_function(thread, function, arguments, result, self),
+            Some(Focus::Device(_)) => Err(failed("Functions cannot be called from device code.").into()),
+            None => Err(failed("You can't do that without a process to debug.").into()),
+        }
+    }
+
+    fn store(&self) -> &RefCell<expr::Store> {
+        self.engine.store()
+    }
+}

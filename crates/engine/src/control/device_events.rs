@@ -1,0 +1,194 @@
+//! What devices report: modules that come and go, and suspensions.
+
+use crate::{DeviceThread, Ending, Engine, Focus, Result, StopReason};
+use debuginfo::Image;
+use target::{Code, DeviceEvent, LaneMask, Module, ModuleId, Pid, Warp};
+
+/// The pc of the first of `lanes`.
+pub(super) fn pc_of(warp: &Warp, lanes: LaneMask) -> u64 {
+    warp.pcs.get(lanes.trailing_zeros() as usize).copied().unwrap_or(0)
+}
+
+/// Stands in the place of a pc, among what has been handled, for a warp's exception and for its grid's launch.
+const EXCEPTION: u64 = u64::MAX;
+const LAUNCH: u64 = u64::MAX - 1;
+
+fn among(threads: &[DeviceThread], lanes: LaneMask) -> impl Iterator<Item = DeviceThread> + '_ {
+    threads.iter().copied().filter(move |thread| lanes >> thread.lane.lane & 1 == 1)
+}
+
+impl Engine {
+    /// Handles one event of a process's device, if there is one.
+    pub(super) fn serve_device(&mut self, pid: Pid) -> Result<bool> {
+        let process = self.process_mut(pid)?;
+        let Some(cuda) = &mut process.cuda else { return Ok(false) };
+        match cuda.device.get_mut().next_event()? {
+            Some(DeviceEvent::ModuleLoaded(module)) => self.load_module(pid, module)?,
+            Some(DeviceEvent::ModuleUnloaded(id)) => self.unload_module(pid, id)?,
+            Some(DeviceEvent::Suspended) => {
+                cuda.is_suspended = true;
+                match self.run.step.as_ref().and_then(|step| step.thread.device_thread()) {
+                    Some(thread) if thread.pid == pid => self.device_motion_ended(thread)?,
+                    _ if self.examine_device(pid)? || !self.run.is_host_running => {}
+                    _ => self.resume_device(pid)?,
+                }
+            }
+            None => {
+                let Some(outcome) = process.kernel_run.as_mut().and_then(|run| run.finish()) else { return Ok(false) };
+                let status = outcome.inspect_err(|error| self.warn(error)).is_err();
+                self.process_ended(pid, Ending::Exited(status.into()));
+            }
+        }
+        Ok(true)
+    }
+
+    fn load_module(&mut self, pid: Pid, module: Module) -> Result<()> {
+        let image = match module.code {
+            Code::Ptx { module, base, addresses } => Image::from_ptx(module, base, &addresses),
+            Code::Cubin(bytes) => match Image::from_cubin(bytes) {
+                Ok(image) => image,
+                Err(error) => {
+                    self.warn(format!("Cannot read a module's symbols: {error}"));
+                    return Ok(());
+                }
+            },
+        };
+        self.cuda_mut(pid)?.modules.push((module.id, image.clone()));
+        self.resolve_breakpoints_in(pid, &image);
+        self.arm_device(pid)
+    }
+
+    fn unload_module(&mut self, pid: Pid, id: ModuleId) -> Result<()> {
+        let cuda = self.cuda_mut(pid)?;
+        let images: Vec<_> = cuda.modules.extract_if(.., |(other, _)| *other == id).map(|(_, image)| image).collect();
+        cuda.breakpoints.retain(|&address, _| !images.iter().any(|image| image.contains(address)));
+        images.iter().for_each(|image| self.breakpoints.forget_image(pid, image));
+        Ok(())
+    }
+
+    pub(super) fn resume_device(&mut self, pid: Pid) -> Result<()> {
+        if let Ok(cuda) = self.cuda_mut(pid)
+            && std::mem::take(&mut cuda.is_suspended)
+        {
+            cuda.handled.clear();
+            cuda.removed_breakpoints.clear();
+            cuda.device.get_mut().resume()?;
+        }
+        Ok(())
+    }
+
+    /// Reports the first thing about a suspended device that calls for a stop and has not had one. Says if it did.
+    pub(super) fn examine_device(&mut self, pid: Pid) -> Result<bool> {
+        let warps = self.warps_of(pid)?;
+        Ok(self.report_exception(pid, &warps)? || self.report_launch(pid, &warps)? || self.report_hits(pid, &warps)?)
+    }
+
+    /// Puts the thread with the coordinates that were last in focus first, and leaves the rest in order.
+    fn in_order_of_preference(&self, mut threads: Vec<DeviceThread>) -> Vec<DeviceThread> {
+        let last = self.selection.device_thread.map(|last| (last.block, last.thread));
+        if let Some(index) = threads.iter().position(|thread| Some((thread.block, thread.thread)) == last) {
+            threads[..=index].rotate_right(1);
+        }
+        threads
+    }
+
+    /// Notes that these warps have had their stop, and says if that is news.
+    fn mark_handled<'a>(&mut self, pid: Pid, warps: impl Iterator<Item = &'a Warp>, cause: u64) -> Result<bool> {
+        let handled = &mut self.cuda_mut(pid)?.handled;
+        let is_news = !handled.iter().any(|(_, other)| *other == cause);
+        handled.extend(warps.map(|warp| (warp.id, cause)));
+        Ok(is_news)
+    }
+
+    pub(super) fn report_exception(&mut self, pid: Pid, warps: &[(Warp, Vec<DeviceThread>)]) -> Result<bool> {
+        let faulted = || warps.iter().filter_map(|(warp, threads)| Some((warp, threads, warp.exception.as_ref()?)));
+        let at_fault = faulted().flat_map(|(warp, threads, exception)| {
+            let lanes = [exception.lanes, warp.active_lanes].into_iter().find(|lanes| lanes & warp.live_lanes != 0);
+            among(threads, lanes.unwrap_or(warp.live_lanes)).map(move |thread| (thread, exception))
+        });
+        // An exception's address is that of its warp's first faulting lane.
+        let Some((thread, exception)) = at_fault.min_by_key(|(_, exception)| exception.lanes == 0) else { return Ok(false) };
+        // The launch is lost, so its breakpoints no longer matter.
+        let hits = warps.iter().map(|(warp, _)| (warp.id, pc_of(warp, warp.hit_lanes)));
+        self.cuda_mut(pid)?.handled.extend(hits);
+        if !self.mark_handled(pid, faulted().map(|(warp, ..)| warp), EXCEPTION)? {
+            return Ok(false);
+        }
+        self.selection.unentered = (0, 0);
+        self.stop(Focus::Device(thread), StopReason::Exception(exception.clone()))?;
+        Ok(true)
+    }
+
+    fn report_launch(&mut self, pid: Pid, warps: &[(Warp, Vec<DeviceThread>)]) -> Result<bool> {
+        let grids = self.cuda(pid)?.device.borrow().grids()?;
+        let is_launched = |warp: &Warp| grids.iter().any(|grid| grid.id == warp.grid && grid.stopped_at_launch);
+        let launched = || warps.iter().filter(|(warp, _)| is_launched(warp));
+        let threads = self.in_order_of_preference(launched().flat_map(|(_, threads)| threads.clone()).collect());
+        let Some(&thread) = threads.first() else { return Ok(false) };
+        if !self.mark_handled(pid, launched().map(|(warp, _)| warp), LAUNCH)? {
+            return Ok(false);
+        }
+        self.stop(Focus::Device(thread), StopReason::KernelLaunched)?;
+        Ok(true)
+    }
+
+    fn report_hits(&mut self, pid: Pid, warps: &[(Warp, Vec<DeviceThread>)]) -> Result<bool> {
+        let handled = &self.cuda(pid)?.handled;
+        let is_new = |warp: &Warp| warp.hit_lanes != 0 && !handled.contains(&(warp.id, pc_of(warp, warp.hit_lanes)));
+        let new: Vec<_> = warps.iter().filter(|(warp, _)| is_new(warp)).collect();
+        let address_of: std::collections::HashMap<_, _> = new.iter().map(|(warp, _)| (warp.id, pc_of(warp, warp.hit_lanes))).collect();
+        let mut waiting = self.in_order_of_preference(new.iter().flat_map(|(warp, threads)| among(threads, warp.hit_lanes)).collect());
+        while let Some(first) = waiting.first() {
+            let address = address_of[&first.lane.warp];
+            let here: Vec<_> = waiting.extract_if(.., |thread| address_of[&thread.lane.warp] == address).collect();
+            let cuda = self.cuda_mut(pid)?;
+            cuda.handled.extend(here.iter().map(|thread| (thread.lane.warp, address)));
+            let is_ours = cuda.breakpoints.contains_key(&address) || cuda.removed_breakpoints.contains(&address);
+            let threads: Vec<_> = here.into_iter().map(Focus::Device).collect();
+            if !is_ours {
+                self.stop(threads[0], StopReason::DeviceTrap)?;
+                return Ok(true);
+            }
+            if let Some(verdict) = self.judge_hit(&threads, address) {
+                self.stop_at_breakpoints(address, verdict)?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Counts the warps of a block that was started late as part of the stop that its peers have made.
+    pub(crate) fn join_reported_stop(&mut self, pid: Pid) -> Result<()> {
+        let cuda = self.cuda_mut(pid)?;
+        let reported: std::collections::HashSet<u64> = cuda.handled.iter().map(|(_, address)| *address).collect();
+        let hits = cuda.device.get_mut().warps()?.into_iter().map(|warp| (warp.id, pc_of(&warp, warp.hit_lanes)));
+        cuda.handled.extend(hits.filter(|(_, address)| reported.contains(address)));
+        Ok(())
+    }
+
+    fn device_motion_ended(&mut self, thread: DeviceThread) -> Result<()> {
+        let pid = thread.pid;
+        let warp = self.cuda(pid)?.device.borrow().warp(thread.lane.warp)?.filter(|warp| thread.lives_in(warp));
+        let is_calm = warp.as_ref().is_some_and(|warp| warp.exception.is_none() && warp.active_lanes >> thread.lane.lane & 1 == 1);
+        if !is_calm && self.report_exception(pid, &self.warps_of(pid)?)? {
+            return Ok(());
+        }
+        let Some(warp) = warp else {
+            self.run.step = None;
+            let same_launch = crate::Coordinates { grid: Some(thread.grid), ..Default::default() };
+            return match self.nearest_thread(pid, &same_launch)? {
+                Some(other) => self.stop(Focus::Device(other), StopReason::ThreadExited),
+                None => self.resume_everything(),
+            };
+        };
+        let (pc, focus) = (warp.pcs[usize::from(thread.lane.lane)], Focus::Device(thread));
+        self.cuda_mut(pid)?.handled.insert((warp.id, pc));
+        if warp.hit_lanes != 0 && !self.has_breakpoint_at(focus, pc) && !self.cuda(pid)?.removed_breakpoints.contains(&pc) {
+            return self.stop(focus, StopReason::DeviceTrap);
+        }
+        match self.judge_hit(&[focus], pc) {
+            Some(verdict) => self.stop_at_breakpoints(pc, verdict),
+            None => self.continue_step(),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! The event loop: resuming everything, stopping everything, and what happens in between.
+
+mod device_events;
+mod host_events;
+mod host_motion;
+mod stepping;
+
+use crate::backend::Choice;
+use crate::breakpoints::Verdict;
+use crate::process::NO_HOST;
+use crate::{Coordinates, Ending, Engine, Event, FailedCall, Focus, HostThread, Result, Spec, Stop, StopReason, refuse};
+use debuginfo::Image;
+use std::sync::atomic::Ordering;
+use std::task::Waker;
+use std::time::Duration;
+use target::{Pid, Tid};
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    Continue,
+    /// To the next line.
+    Step { over_calls: bool },
+    Instruction { over_calls: bool },
+    /// Like a step over calls, but on through a jump backwards, and so out of a loop.
+    Until,
+    /// Out of the selected frame.
+    Finish,
+    /// To a location, or else out of the selected frame. With `in_callees`, also to one in a function that it calls.
+    Reach { spec: Spec, in_callees: bool },
+}
+
+/// The state of one run of the program.
+#[derive(Default)]
+pub(crate) struct Run {
+    pub main: Pid,
+    pub backend: Choice,
+    pub threads: Vec<HostThread>,
+    pub last_thread_number: u32,
+    pub failed_calls: Vec<FailedCall>,
+    /// How the first process ended, and what it had loaded.
+    pub ending: Option<Ending>,
+    pub last_images: Vec<Image>,
+    /// Something moves: everything, or only the warp that is being stepped.
+    is_running: bool,
+    is_host_running: bool,
+    step: Option<stepping::Step>,
+    /// CUDA calls that wait until the front end has had the events so far.
+    held_calls: Vec<runtime::Notice>,
+}
+
+impl Run {
+    pub fn add_thread(&mut self, pid: Pid, tid: Tid) -> HostThread {
+        self.last_thread_number += 1;
+        let thread = HostThread { number: self.last_thread_number, pid, tid };
+        self.threads.push(thread);
+        thread
+    }
+
+    pub fn forget_threads_of(&mut self, pid: Pid) {
+        self.threads.retain(|thread| thread.pid != pid);
+        self.step.take_if(|step| step.thread.pid() == pid);
+    }
+
+    pub fn step_breakpoints(&self, pid: Pid) -> impl Iterator<Item = u64> {
+        let step = self.step.as_ref().filter(|step| step.thread.pid() == pid);
+        step.and_then(|step| step.host.as_ref()).into_iter().flat_map(host_motion::HostMotion::breakpoints)
+    }
+}
+
+impl Engine {
+    pub fn is_running(&self) -> bool {
+        self.run.is_running
+    }
+
+    pub(crate) fn require_stopped(&self) -> Result<()> {
+        if !self.is_alive() {
+            refuse!("The program is not being run.");
+        }
+        if self.is_running() {
+            refuse!("The program is running. Interrupt it first.");
+        }
+        Ok(())
+    }
+
+    /// Ends a [`Engine::wait`] from another thread.
+    pub fn waker(&self) -> Waker {
+        self.tracer.borrow().waker()
+    }
+
+    /// Sleeps until [`Engine::next_event`] may have something.
+    pub fn wait(&mut self, timeout: Option<Duration>) {
+        self.tracer.get_mut().wait(timeout);
+    }
+
+    /// Whether Ctrl-C has been pressed since this was last asked.
+    pub fn take_interrupt(&self) -> bool {
+        self.interrupt.swap(false, Ordering::Relaxed)
+    }
+
+    /// Serves the running program until there is something to tell or nothing to do. It never sleeps.
+    pub fn next_event(&mut self) -> Option<Event> {
+        loop {
+            if let Some(event) = self.events.pop_front() {
+                return Some(event);
+            }
+            self.run.held_calls.clear();
+            if !self.run.is_running {
+                return None;
+            }
+            match self.serve_one() {
+                Ok(true) => {}
+                Ok(false) => return None,
+                Err(error) => self.fail(error),
+            }
+        }
+    }
+
+    /// Whether there was anything to do.
+    fn serve_one(&mut self) -> Result<bool> {
+        // A program that shares our terminal has had the Ctrl-C too.
+        if self.take_interrupt() && (!self.settings.is_unattended || self.run.main == NO_HOST) {
+            self.interrupt()?;
+            return Ok(true);
+        }
+        for pid in self.pids() {
+            if let Some(call) = self.take_runtime_notice(pid) {
+                self.run.held_calls.push(call);
+                return Ok(true);
+            }
+            if self.serve_device(pid)? {
+                return Ok(true);
+            }
+        }
+        if !self.run.is_host_running {
+            return Ok(false);
+        }
+        let Some(event) = self.tracer.get_mut().next_event()? else { return Ok(false) };
+        let (pid, tid) = (event.pid, event.tid);
+        // A thread that is killed while we look at it is no failure: its end is the next event.
+        self.handle_host_event(event).or_else(|error| {
+            let is_dying = self.processes.contains_key(&pid) && self.tracer.get_mut().registers(tid).is_err();
+            if is_dying { Ok(()) } else { Err(error) }
+        })?;
+        Ok(true)
+    }
+
+    /// Leaves the user with a stopped program if there can be one.
+    fn fail(&mut self, error: crate::Error) {
+        self.warn(error);
+        if self.pause(StopReason::Failure).is_err() {
+            let pid = self.main_pid();
+            self.release();
+            self.events.push_back(Event::Ended { pid, ending: Ending::Killed(libc::SIGKILL) });
+        }
+    }
+
+    /// Stops the running program as Ctrl-C does.
+    pub fn interrupt(&mut self) -> Result<()> {
+        if self.run.is_running { self.pause(StopReason::Signal(libc::SIGINT)) } else { Ok(()) }
+    }
+
+    /// Stops wherever the program is: in a kernel if one is running.
+    pub(crate) fn pause(&mut self, reason: StopReason) -> Result<()> {
+        self.stop_everything()?;
+        let focus = self.selection.focus;
+        let mut pids = self.pids();
+        pids.sort_by_key(|&pid| Some(pid) != focus.map(|focus| focus.pid()));
+        for pid in pids {
+            if let Some(thread) = self.nearest_thread(pid, &Coordinates::default())? {
+                return self.stop(Focus::Device(thread), reason);
+            }
+        }
+        let threads = self.run.threads.iter().map(|&thread| Focus::Host(thread));
+        let Some(thread) = threads.min_by_key(|&thread| Some(thread) != focus) else { refuse!("No thread is left to stop in.") };
+        self.stop(thread, reason)
+    }
+
+    /// Returns at once. A [`Event::Stopped`] or [`Event::Ended`] follows.
+    pub fn resume(&mut self, action: Action) -> Result<()> {
+        self.require_stopped()?;
+        self.take_interrupt();
+        self.plant_all_breakpoints()?;
+        let resumed = match action {
+            Action::Continue => self.resume_everything(),
+            action => self.begin_step(action),
+        };
+        resumed.or_else(|error| self.stop_everything().and(Err(error)))
+    }
+
+    pub(crate) fn resume_everything(&mut self) -> Result<()> {
+        if self.report_waiting_stop()? {
+            return Ok(());
+        }
+        self.resume_others()
+    }
+
+    /// Threads that reached another breakpoint than the one that was reported get their turn before anything moves.
+    fn report_waiting_stop(&mut self) -> Result<bool> {
+        for pid in self.pids() {
+            if self.cuda(pid).is_ok_and(|cuda| cuda.is_suspended) && self.examine_device(pid)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Lets everything run that is not yet running.
+    fn resume_others(&mut self) -> Result<()> {
+        (self.run.is_running, self.run.is_host_running) = (true, true);
+        self.selection.unentered = (0, 0);
+        self.pids().into_iter().try_for_each(|pid| self.resume_device(pid))?;
+        if let Some(terminal) = &mut self.terminal {
+            terminal.lend(self.run.main);
+        }
+        Ok(self.tracer.get_mut().resume_all()?)
+    }
+
+    fn stop_everything(&mut self) -> Result<()> {
+        self.run.is_running = false;
+        self.run.step = None;
+        if let Some(terminal) = &mut self.terminal {
+            terminal.take_back();
+        }
+        // Devices go first, since a GPU may need the program's threads to be suspended.
+        for cuda in self.processes.values_mut().filter_map(|process| process.cuda.as_mut()) {
+            cuda.device.get_mut().suspend()?;
+            cuda.is_suspended = true;
+        }
+        if std::mem::take(&mut self.run.is_host_running) {
+            self.tracer.get_mut().stop_all()?;
+            self.update_threads();
+        }
+        Ok(())
+    }
+
+    /// Stops everything, focuses `thread` and tells the front end.
+    pub(crate) fn stop(&mut self, thread: Focus, reason: StopReason) -> Result<()> {
+        self.stop_everything()?;
+        let focus_changed = self.selection.focus != Some(thread);
+        self.set_focus(thread);
+        self.events.push_back(Event::Stopped(Stop { reason, focus_changed }));
+        self.plant_all_breakpoints()
+    }
+
+    fn stop_at_breakpoints(&mut self, address: u64, verdict: Verdict) -> Result<()> {
+        self.selection.unentered = (address, verdict.unentered);
+        self.stop(verdict.thread, StopReason::Breakpoints(verdict.hits))
+    }
+}

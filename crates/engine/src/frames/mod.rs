@@ -1,0 +1,191 @@
+//! Stacks: the frames of a host or device thread, inlined ones included.
+
+mod device;
+mod host;
+
+pub(crate) use device::DeviceState;
+pub(crate) use host::HostState;
+
+use crate::{Caller, Engine, Focus, HostThread, Result};
+use debuginfo::{Function, Image, Line, Variable, View};
+use std::rc::Rc;
+use target::{HostRegisters, Pid, Tid};
+
+/// Stops the unwinding of a damaged stack.
+const MAX_FRAMES: usize = 1 << 20;
+
+/// A call that has a frame of its own on the machine.
+pub(crate) struct Activation {
+    pub thread: Focus,
+    pub pc: u64,
+    /// An address inside the instruction in progress: for a caller, its call.
+    pub code_address: u64,
+    /// Greater in a callee than in its caller, and constant while the call lasts.
+    pub depth: usize,
+    pub image: Option<Image>,
+    /// A name that overrides the symbols', as for the shim.
+    pub label: Option<String>,
+    pub state: State,
+}
+
+pub(crate) enum State {
+    Host(HostState),
+    Device(DeviceState),
+}
+
+#[derive(Clone)]
+pub struct Frame {
+    pub level: usize,
+    pub function: Option<Function>,
+    pub line: Option<Line>,
+    /// The pc is in the middle of `line`, or there is no line.
+    pub is_mid_line: bool,
+    /// The shared library that it is in.
+    pub library: Option<String>,
+    /// Indexes the scopes at the activation's code address.
+    pub(crate) scope: usize,
+    pub(crate) view: View,
+    pub(crate) activation: Rc<Activation>,
+}
+
+impl Frame {
+    pub fn pc(&self) -> u64 {
+        self.activation.pc
+    }
+
+    pub fn thread(&self) -> Focus {
+        self.activation.thread
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.activation.label.as_deref().or(self.function.as_ref().map(|function| function.name.as_str()))
+    }
+
+    pub fn is_inlined(&self) -> bool {
+        self.function.as_ref().is_some_and(|function| function.is_inlined)
+    }
+
+    pub fn is_kernel(&self) -> bool {
+        matches!(self.activation.state, State::Device(_)) && self.activation.depth == 1 && !self.is_inlined()
+    }
+
+    /// The kernel's return path from a signal handler.
+    pub fn is_signal_trampoline(&self) -> bool {
+        matches!(&self.activation.state, State::Host(host) if host.is_signal_frame)
+    }
+
+    /// The canonical frame address of a host frame.
+    pub fn cfa(&self) -> Option<u64> {
+        match &self.activation.state {
+            State::Host(host) => host.cfa,
+            State::Device(_) => None,
+        }
+    }
+
+    /// The parameters, then the locals from the innermost block outwards.
+    pub fn variables(&self) -> Vec<Variable> {
+        let Activation { image, code_address, .. } = &*self.activation;
+        image.as_ref().map_or(Vec::new(), |image| image.variables_at(*code_address, self.scope, self.view))
+    }
+
+    /// Whether the debug information describes its variables.
+    pub fn has_variables(&self) -> bool {
+        self.function.as_ref().is_some_and(|function| function.ty.is_some()) || !self.variables().is_empty()
+    }
+
+    /// The user wrote it, rather than nvcc or a toolkit header.
+    pub fn is_users(&self) -> bool {
+        let name = self.name().unwrap_or_default();
+        let is_twin = self.function.as_ref().is_some_and(|function| function.is_device_twin);
+        let in_toolkit = self.line.as_ref().is_some_and(|line| is_toolkit_header(&line.file.name));
+        let is_wrapper = self.line.is_none() && is_api_name(name.rsplit(' ').next().unwrap_or(name));
+        !(self.activation.label.is_some() || is_twin || in_toolkit || is_wrapper)
+    }
+}
+
+/// Whether a function is named like those of CUDA's runtime and driver.
+pub(crate) fn is_api_name(name: &str) -> bool {
+    ["cuda", "__cuda", "cu"].iter().any(|prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase)))
+}
+
+pub(crate) fn is_toolkit_header(path: &str) -> bool {
+    let Some((_, header)) = path.rsplit_once("/include/") else { return false };
+    let prefixes = ["cuda", "crt/", "cccl/", "thrust/", "cub/", "cooperative_groups", "sm_", "device_", "texture_", "surface_", "vector_"];
+    prefixes.iter().any(|prefix| header.starts_with(prefix))
+}
+
+impl Engine {
+    /// The innermost frames of a stopped thread, at most `limit` of them.
+    pub fn frames(&self, thread: Focus, limit: usize) -> Result<Vec<Frame>> {
+        Ok(self.expand(self.activations(thread)?).take(limit).collect())
+    }
+
+    pub(crate) fn activations(&self, thread: Focus) -> Result<Box<dyn Iterator<Item = Activation> + '_>> {
+        Ok(match thread {
+            Focus::Host(thread) => {
+                let registers = self.tracer.borrow().registers(thread.tid)?;
+                Box::new(self.host_activations(thread, registers, true))
+            }
+            Focus::Device(thread) => Box::new(self.device_activations(thread)?),
+        })
+    }
+
+    fn expand<'a>(&'a self, activations: impl Iterator<Item = Activation> + 'a) -> impl Iterator<Item = Frame> + 'a {
+        let mut frames = activations.flat_map(|activation| self.frames_of(Rc::new(activation))).take(MAX_FRAMES).enumerate();
+        let mut is_past_main = false;
+        std::iter::from_fn(move || {
+            let (level, frame) = if is_past_main { None } else { frames.next() }?;
+            is_past_main = frame.name() == Some("main") && !self.settings.backtrace_past_main;
+            Some(Frame { level, ..frame })
+        })
+    }
+
+    fn frames_of(&self, activation: Rc<Activation>) -> Vec<Frame> {
+        let (view, address) = (self.settings.view, activation.code_address);
+        let image = activation.image.as_ref();
+        let scopes = image.map_or(Vec::new(), |image| image.scopes_at(address, view));
+        let row = image.and_then(|image| image.line_at(address, view));
+        let mut frame = Frame {
+            level: 0,
+            function: None,
+            is_mid_line: row.as_ref().is_none_or(|row| row.range.start != activation.pc) || address != activation.pc,
+            line: row.map(|row| row.line),
+            library: image.and_then(|_| self.library_at(activation.thread.pid(), address)),
+            scope: 0,
+            view,
+            activation: activation.clone(),
+        };
+        if scopes.is_empty() {
+            return vec![frame];
+        }
+        let (pc, count) = self.selection.unentered;
+        let unentered = if pc == address { count.min(scopes.len() - 1) } else { 0 };
+        let mut frames = Vec::new();
+        for (index, scope) in scopes.into_iter().enumerate() {
+            if index >= unentered {
+                frames.push(Frame { function: Some(scope.function), scope: index, ..frame.clone() });
+            }
+            frame.line = scope.called_at;
+            frame.is_mid_line = false;
+        }
+        frames
+    }
+
+    fn library_at(&self, pid: Pid, address: u64) -> Option<String> {
+        let libraries = self.processes.get(&pid)?.objects.get(1..)?;
+        let library = libraries.iter().find(|object| object.image.contains(address))?;
+        Some(library.loaded.name.display().to_string())
+    }
+
+    /// Who made the CUDA call that a thread is waiting in, given the registers that it will return with.
+    pub(crate) fn caller_of_call(&self, pid: Pid, tid: Tid, registers: HostRegisters) -> Caller {
+        const MAX_WRAPPERS: usize = 64;
+        let activations = self.host_activations(HostThread { number: 0, pid, tid }, registers, false);
+        let frame = self.expand(activations).take(MAX_WRAPPERS).find(Frame::is_users);
+        frame.map_or_else(Caller::default, |frame| Caller {
+            function: frame.name().map(String::from),
+            line: frame.line,
+            library: frame.library,
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Finding and reading source files.
+
+use crate::{Result, refusal, refuse};
+use debuginfo::SourceFile;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+const MAX_SOURCE_SIZE: u64 = 256 << 20;
+
+#[derive(Default)]
+pub struct Sources {
+    directories: Vec<PathBuf>,
+    substitutions: Vec<(PathBuf, PathBuf)>,
+    /// Keyed by the address of a carried text too, since two of them can have one name.
+    read: RefCell<HashMap<(PathBuf, usize), Cached>>,
+}
+
+struct Cached {
+    lines: Rc<[String]>,
+    /// Keeps the address in the key from being used again.
+    _text: Option<std::sync::Arc<str>>,
+}
+
+impl Sources {
+    pub fn directories(&self) -> &[PathBuf] {
+        &self.directories
+    }
+
+    pub fn set_directories(&mut self, directories: Vec<PathBuf>) {
+        self.directories = directories;
+        self.forget();
+    }
+
+    pub fn substitutions(&self) -> &[(PathBuf, PathBuf)] {
+        &self.substitutions
+    }
+
+    /// `None` removes the rule for `from`.
+    pub fn substitute(&mut self, from: PathBuf, to: Option<PathBuf>) {
+        self.substitutions.retain(|(other, _)| *other != from);
+        self.substitutions.extend(to.map(|to| (from, to)));
+        self.forget();
+    }
+
+    pub(crate) fn forget(&mut self) {
+        self.read.get_mut().clear();
+    }
+
+    /// Where the file is on this machine.
+    pub fn find(&self, file: &SourceFile) -> Option<PathBuf> {
+        let substituted = self.substitutions.iter().flat_map(|(from, to)| {
+            [&file.path, Path::new(&file.name)].into_iter().filter_map(move |path| Some(to.join(path.strip_prefix(from).ok()?)))
+        });
+        // A tree that has moved keeps some tail of the old path; the longest is the surest.
+        let components: Vec<_> = file.path.iter().filter(|&part| part != "/").collect();
+        let tails: Vec<PathBuf> = (0..components.len()).map(|start| components[start..].iter().collect()).collect();
+        let under_directories = self.directories.iter().flat_map(|folder| tails.iter().map(|tail| folder.join(tail)));
+        let as_given = [file.path.clone(), PathBuf::from(&file.name)];
+        let here = tails.last().cloned();
+        substituted.chain(under_directories).chain(as_given).chain(here).find(|path| path.is_file())
+    }
+
+    /// The lines of a file, without their endings.
+    pub fn lines(&self, file: &SourceFile) -> Result<Rc<[String]>> {
+        let key = (file.path.clone(), file.text.as_ref().map_or(0, |text| text.as_ptr() as usize));
+        if let Some(cached) = self.read.borrow().get(&key) {
+            return Ok(cached.lines.clone());
+        }
+        let lines = match &file.text {
+            Some(text) => split(text),
+            None => split(&String::from_utf8_lossy(&self.read_file(file)?)),
+        };
+        self.read.borrow_mut().insert(key, Cached { lines: lines.clone(), _text: file.text.clone() });
+        Ok(lines)
+    }
+
+    fn read_file(&self, file: &SourceFile) -> Result<Vec<u8>> {
+        let Some(path) = self.find(file) else {
+            refuse!(
+                "{}: No such file or directory. Say where it is with \"directory\" or \"set substitute-path\".",
+                file.name
+            );
+        };
+        if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_SOURCE_SIZE) {
+            refuse!("{} is over the limit of {} MiB for a source file.", path.display(), MAX_SOURCE_SIZE >> 20);
+        }
+        std::fs::read(&path).map_err(|error| refusal!("{}: {error}.", path.display()))
+    }
+}
+
+fn split(text: &str) -> Rc<[String]> {
+    text.trim_start_matches('\u{feff}').lines().map(String::from).collect()
+}
