@@ -1,1 +1,162 @@
-//! GDB's command language.
+//! GDB's command language, on top of the engine.
+
+/// Prints a formatted line.
+macro_rules! say {
+    ($session:expr, $($text:tt)*) => {{
+        let line = format!($($text)*);
+        $session.print(&(line + "\n"))
+    }};
+}
+
+mod arguments;
+mod breakpoints;
+mod columns;
+mod completion;
+mod cuda;
+mod data;
+pub mod describe;
+mod examine;
+mod help;
+mod listing;
+mod machine;
+mod report;
+mod running;
+mod scripts;
+mod settings;
+mod stack;
+mod table;
+mod threads;
+
+pub use completion::Completions;
+pub use help::reference;
+
+use engine::{Ending, Engine, Result};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+/// Where a session's text goes, and where its questions are answered.
+pub trait Console {
+    fn print(&mut self, text: &str);
+
+    /// Errors and warnings.
+    fn print_error(&mut self, text: &str);
+
+    /// One more line for the command in progress. `None` at the end of input.
+    fn read_line(&mut self, prompt: &str) -> Option<String>;
+
+    /// Whether somebody is there to answer questions.
+    fn is_interactive(&self) -> bool;
+}
+
+/// An engine, and what commands remember from one to the next.
+pub struct Session {
+    pub engine: Engine,
+    pub options: settings::Options,
+    /// The status that `quit` has asked for.
+    pub exit_status: Option<i32>,
+    /// How the program last ended.
+    pub ending: Option<Ending>,
+    console: RefCell<Box<dyn Console>>,
+    scripts: scripts::Scripts,
+    definitions: BTreeMap<String, Vec<String>>,
+    listing: listing::Listing,
+    examination: examine::Examination,
+    displays: data::Displays,
+    /// The breakpoints that made the last stop.
+    last_hits: Vec<u32>,
+    /// What an empty line stands for.
+    repetition: String,
+}
+
+impl Session {
+    pub fn new(engine: Engine, console: Box<dyn Console>) -> Self {
+        Self {
+            engine,
+            options: Default::default(),
+            exit_status: None,
+            ending: None,
+            console: RefCell::new(console),
+            scripts: Default::default(),
+            definitions: BTreeMap::new(),
+            listing: Default::default(),
+            examination: Default::default(),
+            displays: Default::default(),
+            last_hits: Vec::new(),
+            repetition: String::new(),
+        }
+    }
+
+    /// Runs a line that the user has typed, and says whether it succeeded. An empty one repeats the last command.
+    pub fn enter(&mut self, line: &str) -> bool {
+        let line = if line.trim().is_empty() { self.repetition.clone() } else { line.to_string() };
+        self.repetition = table::repetition(&line);
+        self.engine.take_interrupt();
+        let outcome = self.execute(&line);
+        self.conclude(outcome)
+    }
+
+    /// Prints an error if there is one, and says whether there was none.
+    pub fn conclude(&self, outcome: Result<()>) -> bool {
+        outcome.inspect_err(|error| self.print_error(&format!("{error}\n"))).is_ok()
+    }
+
+    /// Runs one command, and the commands of the breakpoints that it stops at.
+    pub fn execute(&mut self, line: &str) -> Result<()> {
+        let line = line.trim();
+        if line.is_empty() || line.starts_with('#') {
+            return Ok(());
+        }
+        let outcome = self.nested(|session| session.dispatch(line));
+        self.report_notices();
+        outcome?;
+        self.run_breakpoint_commands()
+    }
+
+    fn dispatch(&mut self, line: &str) -> Result<()> {
+        let (word, rest) = arguments::first_word(line);
+        match self.definitions.get(word) {
+            Some(body) => self.call_definition(body.clone(), rest),
+            None => table::look_up(line).and_then(|(command, arguments)| command.run(self, arguments)),
+        }
+    }
+
+    /// Whether the user typed the command, and so wants the remarks that scripts are spared.
+    fn is_typed(&self) -> bool {
+        self.options.is_talkative && self.scripts.is_at_top()
+    }
+
+    fn confirm(&self, question: &str) -> Result<()> {
+        let mut console = self.console.borrow_mut();
+        if !(self.options.confirms && self.is_typed() && console.is_interactive()) {
+            return Ok(());
+        }
+        loop {
+            match console.read_line(&format!("{question} (y or n) ")).map(|answer| answer.trim().to_lowercase()).as_deref() {
+                None | Some("y" | "yes") => return Ok(()),
+                Some("n" | "no") => engine::refuse!("Not confirmed."),
+                _ => console.print("Please answer y or n.\n"),
+            }
+        }
+    }
+
+    /// Long listings call this, so that Ctrl-C ends them.
+    fn check_interrupt(&self) -> Result<()> {
+        if self.engine.take_interrupt() {
+            engine::refuse!("Quit");
+        }
+        Ok(())
+    }
+
+    fn print(&self, text: &str) {
+        self.console.borrow_mut().print(&describe::without_controls(text));
+    }
+
+    fn print_error(&self, text: &str) {
+        self.console.borrow_mut().print_error(&describe::without_controls(text));
+    }
+
+    /// For the user's own text, whose escapes are meant.
+    fn print_verbatim(&self, text: &str) {
+        self.console.borrow_mut().print(text);
+    }
+}

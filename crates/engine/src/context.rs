@@ -112,9 +112,8 @@ impl FrameContext<'_> {
     /// Says why a name is unknown, where there is more to it than a typing mistake.
     pub fn explain(&self, error: expr::Error) -> Error {
         let (expr::Error::UnknownSymbol(name), Some(frame)) = (&error, &self.frame) else { return error.into() };
-        let is_optimised_device_code = frame.activation.image.as_ref().is_some_and(|image| image.is_device() && !image.has_variables());
         match self.declaration_line(frame, name) {
-            _ if is_optimised_device_code && frame.line.as_ref().is_none_or(|line| line.file.text.is_none()) => {
+            _ if frame.lacks_device_variables() => {
                 refusal!("{error} This device code does not describe its variables: build it with -G.")
             }
             Some(line) => refusal!(

@@ -93,6 +93,12 @@ impl Frame {
         self.function.as_ref().is_some_and(|function| function.ty.is_some()) || !self.variables().is_empty()
     }
 
+    /// It is C++ device code that was built with line information only.
+    pub fn lacks_device_variables(&self) -> bool {
+        self.activation.image.as_ref().is_some_and(|image| image.is_device() && !image.has_variables())
+            && self.line.as_ref().is_none_or(|line| line.file.text.is_none())
+    }
+
     /// The user wrote it, rather than nvcc or a toolkit header.
     pub fn is_users(&self) -> bool {
         let name = self.name().unwrap_or_default();

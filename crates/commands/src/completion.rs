@@ -1,0 +1,101 @@
+//! Completing commands, names and files.
+
+use crate::Session;
+use crate::table::{self, Complete};
+use debuginfo::{MAX_TYPE_DEPTH, Type, TypeKind};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+const BUILTINS: [&str; 5] = ["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"];
+
+pub struct Completions {
+    /// Where, in the line, the text that each word replaces begins.
+    pub start: usize,
+    pub words: Vec<String>,
+}
+
+/// Where the run of such characters that ends `text` begins.
+fn tail_start(text: &str, belongs: impl Fn(char) -> bool) -> usize {
+    text.trim_end_matches(belongs).len()
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '_' | ':' | '%')
+}
+
+impl Session {
+    /// The ways to go on from the end of `line`.
+    pub fn complete(&self, line: &str) -> Completions {
+        let word_start = tail_start(line, |c| !c.is_whitespace());
+        let (path, rest) = table::resolve(&line[..word_start]).unwrap_or_default();
+        let mut start = word_start;
+        let mut words: Vec<String> = Vec::new();
+        if rest.is_empty() {
+            words.extend(table::words_after(&path).into_iter().map(String::from));
+            words.extend(self.definitions.keys().filter(|_| path.is_empty()).cloned());
+        }
+        match table::named(&path).map_or(Complete::Nothing, |command| command.complete) {
+            Complete::Nothing => {}
+            Complete::Words(choices) => words.extend(choices.iter().map(|word| word.to_string())),
+            Complete::Command => {
+                let asked = &line[word_start - rest.len()..];
+                words = self.complete(asked).words;
+            }
+            Complete::File => words.extend(files(&line[start..])),
+            Complete::Location if !rest.contains(" if ") => {
+                words.extend(self.engine.function_names());
+                let files = self.engine.files_named("");
+                words.extend(files.iter().filter_map(|file| Some(file.path.file_name()?.to_string_lossy().into_owned())));
+            }
+            Complete::Expression | Complete::Location if path != ["set"] => {
+                start = tail_start(line, is_in_name);
+                words.extend(self.members(&line[..start]).unwrap_or_else(|| self.names()));
+            }
+            Complete::Expression | Complete::Location => {}
+        }
+        let words: BTreeSet<_> = words.into_iter().filter(|word| word.starts_with(&line[start..]) && !word.contains(char::is_control)).collect();
+        Completions { start, words: words.into_iter().collect() }
+    }
+
+    fn names(&self) -> Vec<String> {
+        let frame = self.engine.selected_frame().ok();
+        let locals = frame.iter().flat_map(|frame| frame.variables()).map(|variable| variable.name);
+        let builtins = BUILTINS.iter().filter(|_| frame.as_ref().is_some_and(|frame| frame.thread().device_thread().is_some()));
+        locals.chain(builtins.map(|name| name.to_string())).chain(self.engine.global_names()).chain(self.engine.function_names()).collect()
+    }
+
+    /// The members of what `text` ends in, if that is followed by `.` or `->`.
+    fn members(&self, text: &str) -> Option<Vec<String>> {
+        let text = text.strip_suffix('.').or(text.strip_suffix("->"))?;
+        // These characters cannot spell a call or an assignment.
+        let object = &text[tail_start(text, |c| is_in_name(c) || ".->[]$".contains(c))..];
+        let mut names = Vec::new();
+        if let (false, Ok(value)) = (object.contains("--"), self.engine.context().evaluate(&object.replace("--", ""))) {
+            add_members(value.ty(), &mut names, 0);
+        }
+        Some(names)
+    }
+}
+
+fn add_members(ty: &Type, names: &mut Vec<String>, depth: usize) {
+    match ty.plain() {
+        _ if depth > MAX_TYPE_DEPTH => {}
+        TypeKind::Pointer(target) | TypeKind::Reference { target, .. } => add_members(target, names, depth + 1),
+        TypeKind::Record(record) => {
+            record.bases.iter().for_each(|base| add_members(&base.ty, names, depth + 1));
+            for member in &record.members {
+                match &member.name {
+                    Some(name) => names.push(name.clone()),
+                    None => add_members(&member.ty, names, depth + 1),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn files(partial: &str) -> Vec<String> {
+    let folder = &partial[..tail_start(partial, |c| c != '/')];
+    let entries = std::fs::read_dir(Path::new(".").join(crate::arguments::path(folder))).into_iter().flatten().flatten();
+    entries.map(|entry| format!("{folder}{}{}", entry.file_name().display(), if entry.path().is_dir() { "/" } else { "" })).collect()
+}

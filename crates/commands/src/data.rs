@@ -1,0 +1,236 @@
+//! Printing and changing values.
+
+use crate::Session;
+use crate::arguments::{first_word, required};
+use crate::table::{Command, Complete, Repeat, command};
+use debuginfo::TypeKind;
+use engine::{Result, refusal, refuse};
+use expr::{Expression, PrintOptions, Style, Value};
+
+pub fn commands() -> Vec<Command> {
+    let evaluating = |usage, handler, help| command(usage, handler, help).completes(Complete::Expression);
+    vec![
+        evaluating("print  [/FORMAT] [EXPRESSION]", print, "Print a C or C++ expression. The formats are x, d, u, o, t, c, f, a, s and z, and r for an object's raw members. A@N is N elements from A.")
+            .aliases(&["p", "inspect"])
+            .repeats(Repeat::Whole),
+        evaluating("call  EXPRESSION", call, "Evaluate an expression, and print its value unless that is void."),
+        evaluating("output  [/FORMAT] EXPRESSION", output, "Print a value with no number and no newline."),
+        evaluating("printf  \"FORMAT\", ARGUMENT...", printf, "Print as C's printf does."),
+        command("echo  TEXT", echo, "Print text, with C's backslash escapes."),
+        evaluating("set  ASSIGNMENT", assign, "Evaluate an assignment such as $i = 0, or change a setting."),
+        evaluating("set variable  ASSIGNMENT", assign, "Change a variable of the program, in the thread in focus.").aliases(&["var"]),
+        evaluating("whatis  EXPRESSION|TYPE", |session, text| print_type(session, text, expr::whatis), "Print the name of a type."),
+        evaluating("ptype  EXPRESSION|TYPE", |session, text| print_type(session, text, expr::ptype), "Print the definition of a type."),
+        evaluating("display  [/FORMAT] [EXPRESSION]", display, "Print an expression at each stop where it has a meaning. With /i or /s it is examined as \"x\" does."),
+        command("undisplay  [N...]", undisplay, "Stop displaying expressions."),
+        command("delete display  [N...]", undisplay, "The same as \"undisplay\"."),
+        command("enable display  [N...]", |session, text| switch_displays(session, text, true), "Display expressions again."),
+        command("disable display  [N...]", |session, text| switch_displays(session, text, false), "Keep expressions without displaying them."),
+        command("info display", info_display, "List the displayed expressions."),
+        command("show convenience", show_convenience, "List the $ variables."),
+    ]
+}
+
+/// Splits `/x expression`.
+pub fn split_format(text: &str) -> (&str, &str) {
+    let Some(rest) = text.strip_prefix('/') else { return ("", text) };
+    let (format, expression) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '-').unwrap_or(rest.len()));
+    (format, expression.trim_start())
+}
+
+fn format_letter(format: &str) -> Result<Option<char>> {
+    let mut letters = format.chars();
+    match (letters.next(), letters.next()) {
+        (letter @ (None | Some('x' | 'd' | 'u' | 'o' | 't' | 'c' | 'f' | 'a' | 's' | 'z' | 'r')), None) => Ok(letter),
+        _ if format.contains(|c: char| c.is_ascii_digit()) => refuse!("Item count other than 1 is meaningless here. Use A@N for an array."),
+        _ => refuse!("Undefined output format \"{format}\"."),
+    }
+}
+
+impl Session {
+    fn format(&self, value: &Value, format: Option<char>) -> Result<String> {
+        let options = PrintOptions { format, style: Style::Print, ..self.options.print.clone() };
+        Ok(expr::format_value(value, &self.engine.context(), &options)?)
+    }
+
+    fn evaluate(&self, text: &str) -> Result<Value> {
+        self.engine.context().evaluate(text)
+    }
+
+    /// Adds a value to the history, and gives `$1 = 10`.
+    pub(crate) fn record(&self, value: Value, format: Option<char>) -> Result<String> {
+        let value = value.fetched(&self.engine.context())?;
+        let text = self.format(&value, format)?;
+        Ok(format!("${} = {text}", self.engine.store().borrow_mut().record(value)))
+    }
+
+    pub(crate) fn show_displays(&mut self) {
+        for display in self.displays.all.clone().into_iter().filter(|display| display.is_enabled) {
+            let context = self.engine.context();
+            if Expression::parse(&display.expression, &context).and_then(|parsed| parsed.check_names(&context)).is_ok() {
+                self.show_display(&display);
+            }
+        }
+    }
+
+    fn show_display(&mut self, Display { number, format, expression, .. }: &Display) {
+        if format.ends_with(['i', 's']) {
+            say!(self, "{number}: x/{format} {expression}");
+            let outcome = crate::examine::examine(self, &format!("/{format} {expression}"));
+            self.conclude(outcome);
+            return;
+        }
+        let text = format_letter(format).and_then(|letter| self.format(&self.evaluate(expression)?, letter));
+        say!(self, "{number}: {}{expression} = {}", slashed(format), text.unwrap_or_else(|error| format!("<error: {error}>")));
+    }
+}
+
+fn slashed(format: &str) -> String {
+    if format.is_empty() { String::new() } else { format!("/{format} ") }
+}
+
+/// Takes GDB's options, as in `print -pretty -- x`, which hold for one command.
+fn take_print_options<'a>(text: &'a str, options: &mut PrintOptions) -> Result<&'a str> {
+    let is_option = ["-pretty", "-elements", "--"].contains(&first_word(text).0);
+    let (true, Some((flags, expression))) = (is_option, text.split_once("-- ")) else { return Ok(text) };
+    for flag in flags.split('-').filter(|flag| !flag.trim().is_empty()) {
+        match first_word(flag) {
+            ("pretty", value) => options.pretty = crate::arguments::switch(value)?,
+            ("elements", value) => options.max_elements = crate::settings::limit(value)?,
+            (other, _) => refuse!("Unrecognized option: -{other}"),
+        }
+    }
+    Ok(expression.trim_start())
+}
+
+fn print(session: &mut Session, text: &str) -> Result<()> {
+    let usual = session.options.print.clone();
+    let line = take_print_options(text, &mut session.options.print).and_then(|text| {
+        let (format, expression) = split_format(text);
+        let letter = format_letter(format)?;
+        session.record(session.evaluate(if expression.is_empty() { "$" } else { expression })?, letter)
+    });
+    session.options.print = usual;
+    say!(session, "{}", line?);
+    Ok(())
+}
+
+fn call(session: &mut Session, text: &str) -> Result<()> {
+    let value = session.evaluate(required(text, "expression to compute")?)?;
+    if !matches!(value.ty().plain(), TypeKind::Void) {
+        say!(session, "{}", session.record(value, None)?);
+    }
+    Ok(())
+}
+
+fn output(session: &mut Session, text: &str) -> Result<()> {
+    let (format, expression) = split_format(text);
+    let value = session.evaluate(required(expression, "expression to compute")?)?;
+    session.print(&session.format(&value, format_letter(format)?)?);
+    Ok(())
+}
+
+fn printf(session: &mut Session, text: &str) -> Result<()> {
+    let context = session.engine.context();
+    let printed = expr::printf(required(text, "format-control string and values to print")?, &context);
+    session.print_verbatim(&printed.map_err(|error| context.explain(error))?);
+    Ok(())
+}
+
+fn echo(session: &mut Session, text: &str) -> Result<()> {
+    session.print_verbatim(&expr::unescape(text));
+    Ok(())
+}
+
+fn assign(session: &mut Session, text: &str) -> Result<()> {
+    if !required(text, "expression to compute")?.contains(['=', '(', '+', '-']) {
+        refuse!("No setting or assignment in \"{text}\".  Try \"help settings\".");
+    }
+    session.evaluate(text).map(drop)
+}
+
+fn print_type(session: &mut Session, text: &str, describe: fn(&str, &dyn expr::Context) -> expr::Result<String>) -> Result<()> {
+    let (context, (_, text)) = (session.engine.context(), split_format(text));
+    let ty = describe(if text.is_empty() { "$" } else { text }, &context).map_err(|error| context.explain(error))?;
+    say!(session, "type = {}", ty.trim_end());
+    Ok(())
+}
+
+#[derive(Default)]
+pub struct Displays {
+    all: Vec<Display>,
+    last_number: u32,
+}
+
+#[derive(Clone)]
+struct Display {
+    number: u32,
+    format: String,
+    expression: String,
+    is_enabled: bool,
+}
+
+fn display(session: &mut Session, text: &str) -> Result<()> {
+    let (format, expression) = split_format(text);
+    if expression.is_empty() {
+        session.show_displays();
+        return Ok(());
+    }
+    if !format.ends_with(['i', 's']) {
+        format_letter(format)?;
+    }
+    if session.engine.is_alive() {
+        let context = session.engine.context();
+        Expression::parse(expression, &context).and_then(|parsed| parsed.check_names(&context)).map_err(|error| context.explain(error))?;
+    } else {
+        Expression::check_syntax(expression)?;
+    }
+    session.displays.last_number += 1;
+    let display = Display { number: session.displays.last_number, format: format.into(), expression: expression.into(), is_enabled: true };
+    if session.engine.is_alive() {
+        session.show_display(&display);
+    }
+    session.displays.all.push(display);
+    Ok(())
+}
+
+/// Those listed, or else all.
+fn chosen_displays(session: &Session, text: &str) -> Result<Vec<u32>> {
+    let (known, listed): (Vec<_>, _) = (session.displays.all.iter().map(|display| display.number).collect(), session.numbers(text)?);
+    match listed.iter().find(|number| !known.contains(number)) {
+        Some(unknown) => Err(refusal!("No display number {unknown}.")),
+        None => Ok(if listed.is_empty() { known } else { listed }),
+    }
+}
+
+fn undisplay(session: &mut Session, text: &str) -> Result<()> {
+    let numbers = chosen_displays(session, text)?;
+    session.displays.all.retain(|display| !numbers.contains(&display.number));
+    Ok(())
+}
+
+fn switch_displays(session: &mut Session, text: &str, is_enabled: bool) -> Result<()> {
+    let numbers = chosen_displays(session, text)?;
+    session.displays.all.iter_mut().filter(|display| numbers.contains(&display.number)).for_each(|display| display.is_enabled = is_enabled);
+    Ok(())
+}
+
+fn info_display(session: &mut Session, _: &str) -> Result<()> {
+    if session.displays.all.is_empty() {
+        say!(session, "There are no auto-display expressions now.");
+        return Ok(());
+    }
+    say!(session, "Auto-display expressions now in effect:\nNum Enb Expression");
+    for Display { number, format, expression, is_enabled } in &session.displays.all {
+        say!(session, "{number}:   {}  {}{expression}", if *is_enabled { 'y' } else { 'n' }, slashed(format));
+    }
+    Ok(())
+}
+
+fn show_convenience(session: &mut Session, _: &str) -> Result<()> {
+    let variables = session.engine.store().borrow().variables();
+    for (name, value) in variables {
+        say!(session, "${name} = {}", session.format(&value, None)?);
+    }
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! The words for threads, frames, addresses and faults, shared by commands and reports.
+
+use debuginfo::{Line, Variable};
+use engine::{Caller, DeviceThread, Engine, FailedCall, Frame, FrameContext, HostThread, Result, signals};
+use expr::{PrintOptions, Style, Value};
+use std::borrow::Cow;
+use target::ExceptionKind;
+
+/// Spells out control codes, so that text from the program cannot drive the terminal.
+pub fn without_controls(text: &str) -> Cow<'_, str> {
+    let is_control = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    if !text.contains(is_control) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_control(c) { format!("\\{:03o}", c as u32) } else { c.into() }).collect::<String>().into()
+}
+
+pub fn line(line: &Line) -> String {
+    format!("{}:{}", line.file.name, line.number)
+}
+
+pub fn host_thread(thread: &HostThread) -> String {
+    if thread.tid == thread.pid { format!("process {}", thread.pid) } else { format!("Thread {}.{}", thread.pid, thread.tid) }
+}
+
+pub fn device_thread(thread: &DeviceThread) -> String {
+    let (warp, lane) = (thread.lane.warp, thread.lane.lane);
+    format!(
+        "CUDA kernel {}, grid {}, block {}, thread {}, device {}, sm {}, warp {}, lane {lane}",
+        thread.kernel(),
+        thread.grid,
+        thread.block,
+        thread.thread,
+        warp.device,
+        warp.sm,
+        warp.warp
+    )
+}
+
+pub fn signal(signal: i32) -> String {
+    format!("{}, {}", signals::name(signal), signals::description(signal))
+}
+
+/// ` <main+4>`, or nothing.
+pub fn symbol(engine: &Engine, address: u64) -> String {
+    match engine.symbol_at(address) {
+        Some((name, 0)) => format!(" <{name}>"),
+        Some((name, offset)) => format!(" <{name}+{offset}>"),
+        None => String::new(),
+    }
+}
+
+pub fn variable(variable: &Variable, context: &FrameContext, options: &PrintOptions) -> String {
+    let variable = Variable { ty: variable.ty.sized_in(context), ..variable.clone() };
+    let text = Value::of_variable(&variable, context).and_then(|value| expr::format_value(&value, context, options));
+    text.unwrap_or_else(|error| format!("<error reading variable: {error}>"))
+}
+
+/// `a=1, b=...`
+pub fn arguments(engine: &Engine, frame: &Frame) -> String {
+    let (context, options) = (engine.context_of(frame), PrintOptions { style: Style::Summary, ..PrintOptions::default() });
+    let parameters = frame.variables().into_iter().filter(|variable| variable.is_parameter);
+    let named = parameters.map(|parameter| format!("{}={}", parameter.name, variable(&parameter, &context, &options)));
+    named.collect::<Vec<_>>().join(", ")
+}
+
+/// `kernel<<<(1,1,1),(32,1,1)>>>`, or a function's name.
+pub fn function(frame: &Frame) -> String {
+    let name = frame.name().unwrap_or("??");
+    match frame.thread().device_thread().filter(|_| frame.is_kernel()) {
+        Some(thread) => format!("{name}<<<{},{}>>>", thread.grid_dim, thread.block_dim),
+        None => name.into(),
+    }
+}
+
+/// `0x… in f (a=1) at file:line`, with the address only in the middle of a line.
+pub fn frame(engine: &Engine, frame: &Frame) -> String {
+    if frame.is_signal_trampoline() {
+        return "<signal handler called>".into();
+    }
+    let address = if frame.is_mid_line { format!("{:#018x} in ", frame.pc()) } else { String::new() };
+    let place = match (&frame.line, &frame.library) {
+        (Some(at), _) => format!(" at {}", line(at)),
+        (None, Some(library)) => format!(" from {library}"),
+        (None, None) => String::new(),
+    };
+    format!("{address}{} ({}){place}", function(frame), arguments(engine, frame))
+}
+
+pub fn numbered_frame(engine: &Engine, numbered: &Frame) -> String {
+    format!("#{:<2} {}", numbered.level, frame(engine, numbered))
+}
+
+/// `7<tab>text`.
+pub fn source_line(engine: &Engine, line: &Line) -> Result<String> {
+    let lines = engine.sources.lines(&line.file)?;
+    match lines.get((line.number as usize).wrapping_sub(1)) {
+        Some(text) => Ok(format!("{}\t{text}", line.number)),
+        None => engine::refuse!("Line number {} out of range; \"{}\" has {} lines.", line.number, line.file.name, lines.len()),
+    }
+}
+
+pub fn caller(caller: &Caller) -> String {
+    let function = caller.function.as_ref().map_or(String::new(), |name| format!(" in {name}"));
+    match (&caller.line, &caller.library) {
+        (Some(at), _) => format!("{function} at {}", line(at)),
+        (None, Some(library)) => format!("{function} from {library}"),
+        (None, None) => function,
+    }
+}
+
+pub fn failed_call(failure: &FailedCall) -> String {
+    let times = if failure.count > 1 { format!(" {} times", failure.count) } else { String::new() };
+    format!("{} returned {}{times}{}", failure.call, failure.error, caller(&failure.caller))
+}
+
+/// An exception's name, and the signal that cuda-gdb reports it as.
+pub fn exception(kind: ExceptionKind) -> (&'static str, &'static str) {
+    match kind {
+        ExceptionKind::IllegalAddress => ("Warp Illegal Address", "CUDA_EXCEPTION_14"),
+        ExceptionKind::MisalignedAddress => ("Warp Misaligned Address", "CUDA_EXCEPTION_6"),
+        ExceptionKind::OutOfRangeAddress => ("Warp Out-of-range Address", "CUDA_EXCEPTION_5"),
+        ExceptionKind::InvalidAddressSpace => ("Warp Invalid Address Space", "CUDA_EXCEPTION_7"),
+        ExceptionKind::IllegalInstruction => ("Warp Illegal Instruction", "CUDA_EXCEPTION_4"),
+        ExceptionKind::UnsupportedInstruction => ("Instruction Not Emulated", "CUDA_EXCEPTION_4"),
+        ExceptionKind::InvalidPc => ("Warp Invalid PC", "CUDA_EXCEPTION_8"),
+        ExceptionKind::StackOverflow => ("Warp Stack Overflow", "CUDA_EXCEPTION_9"),
+        ExceptionKind::Assert => ("Warp Assert", "CUDA_EXCEPTION_12"),
+        ExceptionKind::Trap => ("Trap Instruction", "SIGTRAP"),
+        ExceptionKind::Deadlock => ("Deadlock", "CUDA_EXCEPTION_0"),
+        ExceptionKind::Other => ("Device Exception", "CUDA_EXCEPTION_0"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn control_codes_are_spelled_out() {
+        assert_eq!(super::without_controls("é\x1b[2J\u{9b}\r\ta\n"), "é\\033[2J\\233\\015\ta\n");
+    }
+}

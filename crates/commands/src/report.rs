@@ -1,0 +1,166 @@
+//! Telling the user what the program has done.
+
+use crate::{Session, describe};
+use engine::{Ending, Event, Focus, Frame, Hit, Notice, Result, Stop, StopReason};
+use target::{Exception, Pid};
+
+impl Session {
+    /// Serves the program until it stops or ends. Says whether it stopped at the end of a step.
+    pub(crate) fn follow(&mut self) -> Result<bool> {
+        loop {
+            match self.engine.next_event() {
+                Some(event @ Event::Notice(_)) => self.report(event)?,
+                Some(event) => {
+                    let is_step = matches!(&event, Event::Stopped(Stop { reason: StopReason::Stepped { .. }, .. }));
+                    return self.report(event).map(|()| is_step);
+                }
+                None if self.engine.is_running() => self.engine.wait(None),
+                None => return Ok(false),
+            }
+        }
+    }
+
+    /// Prints what a command has left behind.
+    pub(crate) fn report_notices(&mut self) {
+        while !self.engine.is_running()
+            && let Some(event) = self.engine.next_event()
+        {
+            let outcome = self.report(event);
+            self.conclude(outcome);
+        }
+    }
+
+    /// Prints an event as the prompt does.
+    pub fn report(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Stopped(stop) => return self.report_stop(stop),
+            Event::Ended { pid, ending } => self.report_end(pid, ending),
+            Event::Notice(notice) => self.report_notice(notice),
+        }
+        Ok(())
+    }
+
+    fn report_notice(&self, notice: Notice) {
+        let is_attended = !self.engine.settings.is_unattended;
+        let shows_threads = is_attended && self.options.shows_thread_events;
+        match notice {
+            Notice::Emulating(reason) => self.print_error(&format!("simtdbg: running kernels on the CPU emulator: {reason}\n")),
+            Notice::Warning(text) => self.print_error(&format!("warning: {}\n", text.trim_end())),
+            Notice::CallFailed(failure) => self.print_error(&format!("warning: {}\n", describe::failed_call(&failure))),
+            Notice::Printed(text) => self.print_verbatim(&text),
+            Notice::Signal(thread, signal) => say!(self, "\n{} received signal {}.", self.subject(Focus::Host(thread)), describe::signal(signal)),
+            Notice::ThreadStarted(thread) if shows_threads => say!(self, "[New {}]", describe::host_thread(&thread)),
+            Notice::ThreadExited(thread) if shows_threads => say!(self, "[{} exited]", describe::host_thread(&thread)),
+            Notice::Executed(pid, path) if is_attended => say!(self, "process {pid} is executing new program: {}", path.display()),
+            Notice::ThreadStarted(_) | Notice::ThreadExited(_) | Notice::Executed(..) => {}
+        }
+    }
+
+    fn report_end(&mut self, pid: Option<Pid>, ending: Ending) {
+        self.ending = Some(ending);
+        self.last_hits.clear();
+        match (pid, ending) {
+            _ if self.engine.settings.is_unattended => {}
+            (None, Ending::Exited(0)) => say!(self, "[Kernel finished normally]"),
+            (None, _) => say!(self, "[Kernel failed]"),
+            (Some(pid), Ending::Exited(0)) => say!(self, "[Inferior 1 (process {pid}) exited normally]"),
+            (Some(pid), Ending::Exited(status)) => say!(self, "[Inferior 1 (process {pid}) exited with code {status:02o}]"),
+            (Some(_), Ending::Killed(signal)) => {
+                say!(self, "\nProgram terminated with signal {}.\nThe program no longer exists.", describe::signal(signal));
+            }
+        }
+    }
+
+    /// Who a sentence about a stop begins with.
+    fn subject(&self, thread: Focus) -> String {
+        match thread {
+            Focus::Device(_) => "CUDA thread".into(),
+            Focus::Host(thread) if self.engine.is_multithreaded() => {
+                format!("Thread {} \"{}\"", thread.number, self.engine.thread_name(thread))
+            }
+            Focus::Host(_) => "Program".into(),
+        }
+    }
+
+    fn report_stop(&mut self, Stop { reason, focus_changed }: Stop) -> Result<()> {
+        let frame = self.engine.selected_frame()?;
+        let thread = frame.thread();
+        self.last_hits.clear();
+        self.listing.center_on(frame.line.clone());
+        if let StopReason::Breakpoints(hits) = &reason
+            && self.queue_commands(hits)
+        {
+            return Ok(());
+        }
+        match &reason {
+            StopReason::Signal(signal) => {
+                let subject = if thread.device_thread().is_some() { "Program".into() } else { self.subject(thread) };
+                say!(self, "\n{subject} received signal {}.", describe::signal(*signal));
+            }
+            StopReason::DeviceTrap => say!(self, "\nCUDA thread received signal SIGTRAP, Trace/breakpoint trap."),
+            StopReason::Exception(exception) => self.report_exception(exception),
+            StopReason::ThreadExited => say!(self, "[The CUDA thread in focus has exited]"),
+            _ => {}
+        }
+        if focus_changed {
+            self.announce_focus(thread);
+        }
+        match &reason {
+            StopReason::Breakpoints(hits) => {
+                let subject = self.subject(thread);
+                let subject = if subject == "Program" { String::new() } else { subject + " hit " };
+                let kind = if hits[0].is_temporary { "Temporary breakpoint" } else { "Breakpoint" };
+                say!(self, "\n{subject}{kind} {}, {}", hits[0].number, describe::frame(&self.engine, &frame));
+                self.print_source_of(&frame, false);
+            }
+            StopReason::Stepped { in_new_frame: false } if frame.line.is_some() => self.print_source_of(&frame, self.options.steps_instructions),
+            _ => {
+                say!(self, "{}", describe::frame(&self.engine, &frame));
+                self.print_source_of(&frame, false);
+            }
+        }
+        self.show_displays();
+        if let StopReason::Finished { value: Some(value) } = reason {
+            let text = self.record(value, None)?;
+            say!(self, "Value returned is {text}");
+        }
+        Ok(())
+    }
+
+    /// Says whether the breakpoints are all silent.
+    fn queue_commands(&mut self, hits: &[Hit]) -> bool {
+        self.last_hits = hits.iter().map(|hit| hit.number).collect();
+        let is_silent = |hit: &Hit| hit.commands.first().is_some_and(|first| first == "silent");
+        self.scripts.breakpoint_commands = hits.iter().flat_map(|hit| hit.commands[usize::from(is_silent(hit))..].to_vec()).collect();
+        hits.iter().all(is_silent)
+    }
+
+    fn report_exception(&self, exception: &Exception) {
+        let (name, signal) = describe::exception(exception.kind);
+        say!(self, "\nCUDA Exception: {name}{}", exception.detail.as_ref().map_or(String::new(), |detail| format!(": {detail}")));
+        if let Some(pc) = exception.pc {
+            let place = self.engine.locate(pc).row.map_or(String::new(), |row| format!(" ({})", describe::line(&row.line)));
+            say!(self, "The exception was triggered at PC {pc:#x}{place}");
+        }
+        say!(self, "\nCUDA thread received signal {signal}, {name}.");
+    }
+
+    pub(crate) fn announce_focus(&self, thread: Focus) {
+        match thread {
+            Focus::Device(thread) => say!(self, "[Switching focus to {}]", describe::device_thread(&thread)),
+            Focus::Host(thread) => say!(self, "[Switching to {}]", describe::host_thread(&thread)),
+        }
+    }
+
+    /// With `shows_address`, the pc comes first if it is in the middle of the line.
+    pub(crate) fn print_source_of(&mut self, frame: &Frame, shows_address: bool) {
+        let Some(line) = &frame.line else { return };
+        let address = if shows_address && frame.is_mid_line { format!("{:#018x}\t", frame.pc()) } else { String::new() };
+        match describe::source_line(&self.engine, line) {
+            Ok(text) => say!(self, "{address}{text}"),
+            Err(_) if self.listing.is_known_missing(&line.file) => say!(self, "{address}{}\tin {}", line.number, line.file.name),
+            Err(error) => say!(self, "{address}{}\t{error}", line.number),
+        }
+        self.listing.center_on(Some(line.clone()));
+    }
+}

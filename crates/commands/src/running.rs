@@ -1,0 +1,241 @@
+//! Starting, resuming and ending the program.
+
+use crate::arguments::{self, required};
+use crate::table::{Command, Complete, Repeat, command};
+use crate::{Session, describe};
+use engine::{Action, Arguments, BreakpointRequest, Result, Spec, refusal, refuse, signals};
+
+const LAST_SIGNAL: i32 = 64;
+
+pub fn commands() -> Vec<Command> {
+    let stepping = |usage, aliases, handler, help| command(usage, handler, help).aliases(aliases).repeats(Repeat::Whole);
+    vec![
+        command("run  [ARGUMENTS]", run, "Start the program. The arguments go through the shell, so quotes, wildcards and redirections work. Without any, the last ones are used.")
+            .aliases(&["r"])
+            .completes(Complete::File),
+        command("start  [ARGUMENTS]", start, "Start the program and stop in main, or in the kernel if that runs alone.").completes(Complete::File),
+        stepping("continue  [N]", &["c", "cont", "fg"], resume, "Let the program run. With N, pass the breakpoint that it stands on N-1 times."),
+        stepping("next  [N]", &["n"], |session, count| step(session, count, Action::Step { over_calls: true }), "Run to the next line, over calls. In a kernel this moves the focused warp, and other warps only as far as a barrier needs."),
+        stepping("step  [N]", &["s"], |session, count| step(session, count, Action::Step { over_calls: false }), "Run to the next line, into calls that have source."),
+        stepping("nexti  [N]", &["ni"], |session, count| step(session, count, Action::Instruction { over_calls: true }), "Run one instruction, or a whole call."),
+        stepping("stepi  [N]", &["si"], |session, count| step(session, count, Action::Instruction { over_calls: false }), "Run one instruction."),
+        stepping("finish", &["fin"], finish, "Run until the selected frame returns, and print its result."),
+        stepping("until  [LOCATION]", &["u"], until, "Run to a later line of this frame, which leaves a loop, or to a location in it. It also stops when the frame returns.")
+            .completes(Complete::Location),
+        stepping("advance  LOCATION", &[], advance, "Run to a location, or until the frame returns.").completes(Complete::Location),
+        command("kill", kill, "End the program and its children.").aliases(&["k"]),
+        command("attach  PID", attach, "Stop a running process and debug it."),
+        command("detach", detach, "Let the program go on without the debugger. One that runs on the emulator cannot."),
+        command("file  PROGRAM", file, "Choose the program to debug.").completes(Complete::File),
+        command("handle  SIGNAL... ACTION...", handle, "Say what a signal leads to. The actions are stop, nostop, print, noprint, pass and nopass; \"all\" stands for every signal but SIGINT and SIGTRAP.")
+            .completes(Complete::Words(&["stop", "nostop", "print", "noprint", "pass", "nopass", "all"])),
+        command("info signals  [SIGNAL]", info_signals, "Show what each signal leads to.").aliases(&["handle"]),
+        command("quit  [STATUS]", quit, "Leave simtdbg. A program that it started is killed, and one that it attached to is released.").aliases(&["q", "exit"]),
+    ]
+}
+
+fn confirm_restart(session: &Session) -> Result<()> {
+    if !session.engine.is_alive() {
+        return Ok(());
+    }
+    session.confirm("The program being debugged has been started already. Start it from the beginning?")
+}
+
+fn run(session: &mut Session, arguments: &str) -> Result<()> {
+    confirm_restart(session)?;
+    launch(session, arguments)
+}
+
+fn start(session: &mut Session, arguments: &str) -> Result<()> {
+    confirm_restart(session)?;
+    session.engine.release();
+    if session.engine.program_path().is_some() {
+        let spec = Spec::Function { file: None, name: session.engine.entry_function() };
+        session.add_breakpoint(BreakpointRequest { is_temporary: true, ..BreakpointRequest::new(spec) })?;
+    }
+    launch(session, arguments)
+}
+
+fn launch(session: &mut Session, arguments: &str) -> Result<()> {
+    if !arguments.is_empty() {
+        session.engine.settings.arguments = Arguments::Shell(arguments.into());
+    }
+    if let (true, Some(path)) = (session.is_typed(), session.engine.program_path()) {
+        say!(session, "Starting program: {} {}", path.display(), arguments_text(&session.engine.settings.arguments));
+    }
+    session.engine.start()?;
+    session.follow().map(drop)
+}
+
+pub fn arguments_text(arguments: &Arguments) -> String {
+    match arguments {
+        Arguments::Shell(text) => text.clone(),
+        Arguments::Words(words) => shell_words::join(words.iter().map(|word| word.to_string_lossy())),
+    }
+}
+
+impl Session {
+    /// Says whether the program stopped at the end of a step, rather than for another reason.
+    pub(crate) fn go(&mut self, action: Action) -> Result<bool> {
+        self.options.steps_instructions = matches!(action, Action::Instruction { .. });
+        self.engine.resume(action)?;
+        self.scripts.note_resumption();
+        if self.options.waits_for_stops { self.follow() } else { Ok(false) }
+    }
+}
+
+fn resume(session: &mut Session, count: &str) -> Result<()> {
+    session.engine.focus()?;
+    if !count.is_empty() {
+        let passes = session.count(count)?.saturating_sub(1);
+        let numbers: Vec<_> = session.last_hits.iter().copied().filter(|&number| session.engine.breakpoint(number).is_ok()).collect();
+        if numbers.is_empty() {
+            say!(session, "Not stopped at any breakpoint; argument ignored.");
+        }
+        numbers.into_iter().try_for_each(|number| session.set_ignore_count(number, passes))?;
+    }
+    if session.is_typed() {
+        say!(session, "Continuing.");
+    }
+    session.go(Action::Continue).map(drop)
+}
+
+fn step(session: &mut Session, count: &str, action: Action) -> Result<()> {
+    session.engine.focus()?;
+    for _ in 0..session.count(count)? {
+        let frame = session.engine.selected_frame()?;
+        if matches!(action, Action::Step { .. }) && frame.line.is_none() && !frame.has_variables() {
+            let name = frame.name().ok_or_else(|| refusal!("Cannot find bounds of current function"))?;
+            say!(session, "Single stepping until exit from function {name},\nwhich has no line number information.");
+        }
+        if !session.go(action.clone())? {
+            break;
+        }
+        session.check_interrupt()?;
+    }
+    Ok(())
+}
+
+fn finish(session: &mut Session, _: &str) -> Result<()> {
+    let (thread, frame) = (session.engine.focus()?, session.engine.selected_frame()?);
+    if session.is_typed() && session.engine.frames(thread, frame.level + 2)?.len() > frame.level + 1 {
+        say!(session, "Run till exit from {}", describe::numbered_frame(&session.engine, &frame));
+    }
+    session.go(Action::Finish).map(drop)
+}
+
+fn reach(session: &mut Session, location: &str, in_callees: bool) -> Result<()> {
+    session.engine.focus()?;
+    let spec = session.engine.parse_spec(location, session.engine.selected_frame()?.line.as_ref())?;
+    session.go(Action::Reach { spec, in_callees }).map(drop)
+}
+
+fn until(session: &mut Session, location: &str) -> Result<()> {
+    if location.is_empty() { session.go(Action::Until).map(drop) } else { reach(session, location, false) }
+}
+
+fn advance(session: &mut Session, location: &str) -> Result<()> {
+    reach(session, required(location, "a location")?, true)
+}
+
+fn report_parting(session: &Session, pid: Option<i32>, how: &str) {
+    match pid {
+        Some(pid) => say!(session, "[Inferior 1 (process {pid}) {how}]"),
+        None => say!(session, "[Kernel {how}]"),
+    }
+}
+
+fn kill(session: &mut Session, _: &str) -> Result<()> {
+    session.engine.focus()?;
+    session.confirm("Kill the program being debugged?")?;
+    let pid = session.engine.main_pid();
+    session.engine.kill()?;
+    report_parting(session, pid, "killed");
+    Ok(())
+}
+
+fn attach(session: &mut Session, pid: &str) -> Result<()> {
+    let pid = required(pid, "process-id to attach")?;
+    let pid = pid.parse().ok().filter(|&pid: &i32| pid > 0).ok_or_else(|| refusal!("Illegal process-id: {pid}."))?;
+    if session.engine.is_alive() {
+        session.confirm("A program is being debugged already. Leave it?")?;
+    }
+    if session.is_typed() {
+        say!(session, "Attaching to process {pid}");
+    }
+    session.engine.attach(pid)?;
+    session.follow().map(drop)
+}
+
+fn detach(session: &mut Session, _: &str) -> Result<()> {
+    let pid = session.engine.main_pid();
+    session.engine.detach()?;
+    report_parting(session, pid, "detached");
+    Ok(())
+}
+
+fn file(session: &mut Session, path: &str) -> Result<()> {
+    session.listing = Default::default();
+    session.engine.load_program(&arguments::path(required(path, "a program")?))
+}
+
+fn signal_named(name: &str) -> Option<i32> {
+    signals::from_name(name).or_else(|| name.parse().ok().filter(|number| (1..=LAST_SIGNAL).contains(number)))
+}
+
+fn handle(session: &mut Session, arguments: &str) -> Result<()> {
+    let (mut chosen, mut actions) = (Vec::new(), Vec::new());
+    for word in required(arguments, "signal to handle")?.split_whitespace() {
+        match (word, signal_named(word)) {
+            (_, Some(signal)) => chosen.push(signal),
+            ("all", _) => chosen.extend((1..=LAST_SIGNAL).filter(|&signal| !matches!(&*signals::name(signal), "SIGINT" | "SIGTRAP"))),
+            ("stop" | "nostop" | "print" | "noprint" | "pass" | "nopass" | "ignore" | "noignore", _) => actions.push(word),
+            _ => refuse!("Unrecognized flag word: \"{word}\"."),
+        }
+    }
+    for &signal in &chosen {
+        let mut handling = session.engine.settings.signal_handling(signal);
+        for &action in &actions {
+            match action {
+                "stop" => (handling.stop, handling.print) = (true, true),
+                "noprint" => (handling.stop, handling.print) = (false, false),
+                "nostop" => handling.stop = false,
+                "print" => handling.print = true,
+                _ => handling.pass = matches!(action, "pass" | "noignore"),
+            }
+        }
+        session.engine.settings.handle_signal(signal, handling);
+    }
+    if session.is_typed() {
+        print_signals(session, &chosen);
+    }
+    Ok(())
+}
+
+fn info_signals(session: &mut Session, name: &str) -> Result<()> {
+    let chosen = match name {
+        "" => (1..=LAST_SIGNAL).collect(),
+        _ => vec![signal_named(name).ok_or_else(|| refusal!("No signal is called \"{name}\"."))?],
+    };
+    print_signals(session, &chosen);
+    Ok(())
+}
+
+fn print_signals(session: &Session, chosen: &[i32]) {
+    say!(session, "Signal        Stop\tPrint\tPass to program\tDescription");
+    for &signal in chosen {
+        let handling = session.engine.settings.signal_handling(signal);
+        let [stop, print, pass] = [handling.stop, handling.print, handling.pass].map(|flag| if flag { "Yes" } else { "No" });
+        say!(session, "{:<14}{stop}\t{print}\t{pass}\t\t{}", signals::name(signal), signals::description(signal));
+    }
+}
+
+fn quit(session: &mut Session, status: &str) -> Result<()> {
+    let status = if status.is_empty() { 0 } else { session.integer(status)? as i32 };
+    if session.engine.is_alive() {
+        let fate = if session.engine.is_attached() { "detached" } else { "killed" };
+        session.confirm(&format!("A debugging session is active, and the program will be {fate}. Quit anyway?"))?;
+    }
+    session.exit_status = Some(status);
+    Ok(())
+}

@@ -1,0 +1,256 @@
+//! Command files, blocks of commands, and the shell.
+
+use crate::Session;
+use crate::arguments::{self, first_word, required};
+use crate::table::{self, Command, Complete, command};
+use engine::{Result, refusal, refuse};
+use std::collections::VecDeque;
+use std::io::Read;
+use std::path::Path;
+
+/// How deep command files, definitions and blocks may call each other.
+const MAX_DEPTH: usize = 200;
+const MAX_FILE_SIZE: u64 = 64 << 20;
+
+pub fn commands() -> Vec<Command> {
+    vec![
+        command("source  FILE", |session, path| session.source(&arguments::path(required(path, "file name of commands")?)), "Run the commands in a file, up to the first that fails.")
+            .completes(Complete::File),
+        command("shell  [COMMAND]", shell, "Run a shell command.").aliases(&["!"]).completes(Complete::File),
+        command("cd  [FOLDER]", change_folder, "Change the folder that simtdbg and the programs that it starts work in.").completes(Complete::File),
+        command("pwd", print_folder, "Show that folder."),
+        command("if  CONDITION", conditional, "Run the lines up to \"else\" or \"end\" if the condition holds, and otherwise those after \"else\".").completes(Complete::Expression),
+        command("while  CONDITION", repeat, "Run the lines up to \"end\" while the condition holds.").completes(Complete::Expression),
+        command("loop_break", |session, _| session.leave_iteration(Exit::Break), "Leave a \"while\" loop."),
+        command("loop_continue", |session, _| session.leave_iteration(Exit::Continue), "Go on with the next round of a \"while\" loop."),
+        command("define  NAME", define, "Make a command of the lines up to \"end\". Its arguments are $arg0, $arg1 and so on, and $argc counts them."),
+        command("document  NAME", |session, _| session.read_block().map(drop), "Skip the lines up to \"end\", which describe a definition."),
+    ]
+}
+
+/// Why the rest of a block is skipped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Break,
+    Continue,
+    /// A breakpoint's commands end with the first that resumes the program.
+    Resumed,
+}
+
+#[derive(Default)]
+pub struct Scripts {
+    /// The lines still to come, with their numbers, in each script that is running.
+    stack: Vec<VecDeque<(usize, String)>>,
+    /// How many of those stand for the command line.
+    top: usize,
+    depth: usize,
+    loops: usize,
+    exit: Option<Exit>,
+    is_in_breakpoint_commands: bool,
+    pub breakpoint_commands: Vec<String>,
+}
+
+impl Scripts {
+    pub fn is_at_top(&self) -> bool {
+        self.stack.len() == self.top
+    }
+
+    pub fn note_resumption(&mut self) {
+        if self.is_in_breakpoint_commands {
+            self.exit = Some(Exit::Resumed);
+        }
+    }
+}
+
+fn opens_block(line: &str) -> bool {
+    let opens = |command: &Command| matches!(command.words[..], ["if" | "while" | "commands" | "define" | "document"]);
+    table::look_up(line).is_ok_and(|(command, _)| opens(command))
+}
+
+/// How a line changes the number of open blocks.
+fn nesting(line: &str) -> isize {
+    if line == "end" { -1 } else { opens_block(line).into() }
+}
+
+impl Session {
+    pub(crate) fn nested(&mut self, run: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.scripts.depth >= MAX_DEPTH {
+            refuse!("Commands are nested over {MAX_DEPTH} deep. Does one call itself?");
+        }
+        self.scripts.depth += 1;
+        let outcome = run(self);
+        self.scripts.depth -= 1;
+        outcome
+    }
+
+    fn next_line(&mut self) -> Option<(usize, String)> {
+        self.scripts.stack.last_mut()?.pop_front()
+    }
+
+    /// Runs lines up to the first that fails, whose number comes with the error.
+    fn run_lines(&mut self, lines: impl IntoIterator<Item = (usize, String)>) -> Result<(), (usize, engine::Error)> {
+        self.scripts.stack.push(lines.into_iter().collect());
+        let mut outcome = Ok(());
+        while outcome.is_ok()
+            && self.exit_status.is_none()
+            && self.scripts.exit.is_none()
+            && let Some((number, line)) = self.next_line()
+        {
+            outcome = self.check_interrupt().and_then(|()| self.execute(&line)).map_err(|error| (number, error));
+        }
+        self.scripts.stack.pop();
+        outcome
+    }
+
+    fn run_block(&mut self, lines: &[String]) -> Result<()> {
+        self.run_lines(lines.iter().cloned().enumerate()).map_err(|(_, error)| error)
+    }
+
+    /// Runs commands from the command line, all of them whatever fails. Says whether the last succeeded.
+    pub fn run_arguments(&mut self, commands: &[String]) -> bool {
+        self.scripts.stack.push(commands.iter().flat_map(|text| text.lines()).map(String::from).enumerate().collect());
+        self.scripts.top += 1;
+        let mut succeeded = true;
+        while self.exit_status.is_none()
+            && let Some((_, line)) = self.next_line()
+        {
+            let outcome = self.execute(&line);
+            succeeded = self.conclude(outcome);
+        }
+        self.scripts.top -= 1;
+        self.scripts.stack.pop();
+        succeeded
+    }
+
+    pub fn source(&mut self, path: &Path) -> Result<()> {
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| refusal!("{}: {error}.", path.display()))? as u64 > MAX_FILE_SIZE {
+            refuse!("{} is over the limit of {} MiB for a command file.", path.display(), MAX_FILE_SIZE >> 20);
+        }
+        if bytes.contains(&0) {
+            refuse!("{} is not a text file in UTF-8, so it cannot be a command file.", path.display());
+        }
+        let mut lines: Vec<(usize, String)> = Vec::new();
+        for (index, line) in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().enumerate() {
+            match lines.last_mut().filter(|(_, previous)| previous.ends_with('\\')) {
+                Some((_, previous)) => previous.replace_range(previous.len() - 1.., line),
+                None => lines.push((index + 1, line.into())),
+            }
+        }
+        self.run_lines(lines).map_err(|(number, error)| match error.to_string() {
+            text if text.contains(": Error in sourced command file:\n") => error,
+            text => refusal!("{}:{number}: Error in sourced command file:\n{text}", path.display()),
+        })
+    }
+
+    /// The lines up to the `end` that closes the command in progress.
+    pub(crate) fn read_block(&mut self) -> Result<Vec<String>> {
+        let (mut body, mut depth) = (Vec::new(), 1);
+        loop {
+            let asks = self.scripts.is_at_top();
+            let line = self.next_line().map(|(_, line)| line).or_else(|| asks.then(|| self.console.get_mut().read_line(">"))?);
+            let line = line.ok_or_else(|| refusal!("A block of commands has no \"end\"."))?.trim().to_string();
+            depth += nesting(&line);
+            if depth == 0 {
+                return Ok(body);
+            }
+            if !line.is_empty() && !line.starts_with('#') {
+                body.push(line);
+            }
+        }
+    }
+
+    /// A loop, so that breakpoints whose commands end in `continue` can be hit any number of times.
+    pub fn run_breakpoint_commands(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.scripts.is_in_breakpoint_commands, true) {
+            return Ok(());
+        }
+        let mut outcome = Ok(());
+        while !self.scripts.breakpoint_commands.is_empty() {
+            let commands = std::mem::take(&mut self.scripts.breakpoint_commands);
+            outcome = outcome.and_then(|()| self.run_block(&commands));
+            self.scripts.exit = None;
+        }
+        self.scripts.is_in_breakpoint_commands = false;
+        outcome
+    }
+
+    pub(crate) fn call_definition(&mut self, body: Vec<String>, arguments: &str) -> Result<()> {
+        let arguments: Vec<_> = arguments.split_whitespace().collect();
+        let substitute = |line: String| {
+            let line = line.replace("$argc", &arguments.len().to_string());
+            // From the last, so that $arg1 does not take the start of $arg10.
+            arguments.iter().enumerate().rev().fold(line, |line, (index, argument)| line.replace(&format!("$arg{index}"), argument))
+        };
+        self.run_block(&body.into_iter().map(substitute).collect::<Vec<_>>())
+    }
+
+    fn holds(&self, condition: &str) -> Result<bool> {
+        let context = self.engine.context();
+        Ok(context.evaluate(required(condition, "a condition")?)?.is_true(&context)?)
+    }
+
+    fn leave_iteration(&mut self, exit: Exit) -> Result<()> {
+        if self.scripts.loops == 0 {
+            refuse!("Not in a \"while\" loop.");
+        }
+        self.scripts.exit = Some(exit);
+        Ok(())
+    }
+}
+
+fn conditional(session: &mut Session, condition: &str) -> Result<()> {
+    let (body, mut depth) = (session.read_block()?, 0);
+    let middle = body.iter().position(|line| {
+        depth += nesting(line);
+        depth == 0 && line == "else"
+    });
+    let (then, otherwise) = middle.map_or((&body[..], &[][..]), |middle| (&body[..middle], &body[middle + 1..]));
+    session.run_block(if session.holds(condition)? { then } else { otherwise })
+}
+
+fn repeat(session: &mut Session, condition: &str) -> Result<()> {
+    let body = session.read_block()?;
+    while session.exit_status.is_none() && session.scripts.exit.is_none() && session.holds(condition)? {
+        session.check_interrupt()?;
+        session.scripts.loops += 1;
+        let outcome = session.run_block(&body);
+        session.scripts.loops -= 1;
+        outcome?;
+        if session.scripts.exit.take_if(|exit| *exit != Exit::Resumed) == Some(Exit::Break) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn define(session: &mut Session, text: &str) -> Result<()> {
+    let (name, _) = first_word(required(text, "name of command to define")?);
+    let body = session.read_block()?;
+    session.definitions.insert(name.into(), body);
+    Ok(())
+}
+
+fn shell(session: &mut Session, text: &str) -> Result<()> {
+    let mut shell = std::process::Command::new(std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into()));
+    if !text.is_empty() {
+        shell.args(["-c", text]);
+    }
+    let status = shell.status().map_err(|error| refusal!("Cannot start the shell: {error}."))?;
+    session.engine.store().borrow_mut().set("_shell_exitcode", expr::Value::integer(status.code().unwrap_or(-1).into()));
+    session.engine.take_interrupt();
+    Ok(())
+}
+
+fn change_folder(session: &mut Session, text: &str) -> Result<()> {
+    let folder = arguments::path(if text.is_empty() { "~" } else { text });
+    std::env::set_current_dir(&folder).map_err(|error| refusal!("{}: {error}.", folder.display()))?;
+    if session.is_typed() { print_folder(session, "") } else { Ok(()) }
+}
+
+fn print_folder(session: &mut Session, _: &str) -> Result<()> {
+    let folder = std::env::current_dir().map_err(|error| refusal!("The working directory is unknown: {error}."))?;
+    say!(session, "Working directory {}.", folder.display());
+    Ok(())
+}

@@ -1,0 +1,210 @@
+//! The command line.
+
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use engine::{Arguments, Engine, KernelSpec, Settings};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use target::Dim3;
+
+/// A debugger for CUDA programs, on a GPU or on a CPU emulator.
+///
+/// GDB's flags take one dash or two.
+#[derive(Parser)]
+#[command(name = "simtdbg", version, args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub tool: Option<Tool>,
+    #[command(flatten)]
+    pub debug: Debug,
+}
+
+#[derive(Subcommand)]
+pub enum Tool {
+    /// Run a program to its end, with its exit status, and explain a device fault if one happens
+    Run(Run),
+}
+
+#[derive(Args)]
+pub struct Debug {
+    /// The program, or a PTX file to debug alone
+    pub program: Option<PathBuf>,
+    /// A running process of that program
+    #[arg(value_name = "PID", conflicts_with = "pid")]
+    pub process: Option<i32>,
+    /// The program, then its arguments
+    #[arg(long, num_args = 1.., allow_hyphen_values = true, conflicts_with = "program", value_name = "PROGRAM ARGUMENTS")]
+    pub args: Vec<OsString>,
+    /// Attach to a running process
+    #[arg(short, long)]
+    pub pid: Option<i32>,
+    /// Run a command
+    #[arg(long = "ex", alias = "eval-command", value_name = "COMMAND", allow_hyphen_values = true)]
+    commands: Vec<String>,
+    /// Run a file of commands
+    #[arg(short = 'x', long = "command", alias = "x", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Run a command before loading the program
+    #[arg(long = "iex", alias = "init-eval-command", value_name = "COMMAND")]
+    pub early_commands: Vec<String>,
+    /// Exit after the commands, with status 1 if the last one failed
+    #[arg(long)]
+    pub batch: bool,
+    /// Exit with the program's status
+    #[arg(long)]
+    pub return_child_result: bool,
+    /// Print no greeting
+    #[arg(short, long, aliases = ["silent", "q"])]
+    pub quiet: bool,
+    /// Do not read ~/.simtdbginit
+    #[arg(short = 'n', long = "nx", alias = "nh")]
+    pub skips_init_file: bool,
+    /// Work in this folder
+    #[arg(long, value_name = "FOLDER")]
+    pub cd: Option<PathBuf>,
+    /// Look for source files in this folder too
+    #[arg(short, long, value_name = "FOLDER")]
+    pub directory: Vec<PathBuf>,
+    #[command(flatten)]
+    pub target: Target,
+    /// `-ex` and `-x` in the order given.
+    #[arg(skip)]
+    pub script: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The program and its arguments, after "--"; or a PTX file
+    #[arg(required = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
+    /// Write reports to a file instead of stderr
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+/// How the program runs, for every tool that runs one.
+#[derive(Args)]
+pub struct Target {
+    /// What runs the kernels
+    #[arg(long, value_enum, default_value = "auto")]
+    backend: Backend,
+    /// The kernel to launch, if the file has several
+    #[arg(long, help_heading = ALONE, value_name = "NAME")]
+    kernel: Option<String>,
+    /// The size of the grid, in blocks [default: 1]
+    #[arg(long, help_heading = ALONE, value_name = "X[,Y,Z]", value_parser = dimensions)]
+    grid: Option<Dim3>,
+    /// The size of a block, in threads [default: 1]
+    #[arg(long, help_heading = ALONE, value_name = "X[,Y,Z]", value_parser = dimensions)]
+    block: Option<Dim3>,
+    /// Dynamic shared memory for each block
+    #[arg(long, help_heading = ALONE, value_name = "BYTES", default_value_t = 0)]
+    shared: u32,
+    /// An argument: u32:7, f32:2.5, f32[128]:zero, f32[128]:iota or f32[]:@in.npy
+    #[arg(long = "arg", help_heading = ALONE, value_name = "SPEC")]
+    arguments: Vec<String>,
+    /// Write argument N, counted from 0, to a NumPy file afterwards
+    #[arg(long = "save", help_heading = ALONE, value_name = "N=FILE", value_parser = save)]
+    saves: Vec<(usize, PathBuf)>,
+}
+
+const ALONE: &str = "A PTX file with no host program";
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Backend {
+    /// The GPU if one can be debugged, and otherwise the emulator
+    Auto,
+    Gpu,
+    Emulator,
+}
+
+fn dimensions(text: &str) -> Result<Dim3, &'static str> {
+    let sizes: Option<Vec<u32>> = text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0)).collect();
+    match sizes.as_deref() {
+        Some(&[x]) => Ok(Dim3::new(x, 1, 1)),
+        Some(&[x, y]) => Ok(Dim3::new(x, y, 1)),
+        Some(&[x, y, z]) => Ok(Dim3::new(x, y, z)),
+        _ => Err("expected one to three positive numbers, with commas between them"),
+    }
+}
+
+fn save(text: &str) -> Result<(usize, PathBuf), &'static str> {
+    let parsed = text.split_once('=').and_then(|(index, path)| Some((index.parse().ok()?, path.into())));
+    parsed.ok_or("expected an argument's number, \"=\" and a file")
+}
+
+impl Cli {
+    /// Exits with status 2 on a usage error.
+    pub fn read() -> Self {
+        let matches = Self::command().get_matches_from(with_double_dashes(std::env::args_os()));
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        cli.debug.script = script(&cli.debug, &matches);
+        cli
+    }
+}
+
+/// Spells GDB's `-batch` as `--batch`, up to where the program's own arguments begin.
+fn with_double_dashes(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let command = Cli::command();
+    let flags = || command.get_arguments().chain(command.get_subcommands().flat_map(clap::Command::get_arguments));
+    let is_long = |name: &str| {
+        matches!(name, "help" | "version")
+            || flags().any(|flag| flag.get_long() == Some(name) || flag.get_all_aliases().is_some_and(|all| all.contains(&name)))
+    };
+    let mut is_ours = true;
+    let respell = |argument: OsString| {
+        let name = argument.to_str().and_then(|text| text.strip_prefix('-')?.split('=').next());
+        let needs_dash = is_ours && name.is_some_and(is_long);
+        is_ours &= !matches!(name, Some("-" | "args" | "-args"));
+        if needs_dash { [OsString::from("-"), argument].into_iter().collect() } else { argument }
+    };
+    arguments.map(respell).collect()
+}
+
+fn script(debug: &Debug, matches: &ArgMatches) -> Vec<String> {
+    let positions = |id| matches.indices_of(id).into_iter().flatten();
+    let sources = debug.files.iter().map(|file| format!("source {}", shell_words::quote(&file.to_string_lossy())));
+    let mut lines: Vec<_> = positions("commands").zip(debug.commands.clone()).chain(positions("files").zip(sources)).collect();
+    lines.sort();
+    lines.into_iter().map(|(_, line)| line).collect()
+}
+
+impl Target {
+    pub fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.backend = match self.backend {
+            Backend::Auto => engine::Backend::Auto,
+            Backend::Gpu => engine::Backend::Gpu,
+            Backend::Emulator => engine::Backend::Emulator,
+        };
+        settings
+    }
+
+    /// Loads a program with its arguments, or a PTX file with the launch that the flags describe.
+    pub fn load(&self, engine: &mut Engine, program: &Path, arguments: &[OsString]) -> engine::Result<()> {
+        let describes_launch = self.kernel.is_some() || self.grid.is_some() || self.block.is_some() || !self.arguments.is_empty();
+        if !describes_launch && program.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("ptx")) {
+            if !arguments.is_empty() {
+                engine.settings.arguments = Arguments::Words(arguments.into());
+            }
+            return engine.load_program(program);
+        }
+        if self.backend == Backend::Gpu {
+            engine::refuse!("A PTX file with no host program runs on the emulator only. Leave out --backend gpu.");
+        }
+        if let Some(extra) = arguments.first() {
+            engine::refuse!("A kernel takes its arguments as --arg SPEC, not as \"{}\".", extra.display());
+        }
+        let one = Dim3::new(1, 1, 1);
+        engine.load_kernel(KernelSpec {
+            file: program.into(),
+            kernel: self.kernel.clone(),
+            grid: self.grid.unwrap_or(one),
+            block: self.block.unwrap_or(one),
+            shared_size: self.shared,
+            arguments: self.arguments.clone(),
+            saves: self.saves.clone(),
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! Consoles: the standard streams for the prompt, and one stream for reports.
+
+use commands::Console;
+use rustyline::error::ReadlineError;
+use std::io::{IsTerminal, Write};
+use std::os::fd::AsFd;
+
+/// GDB's habits: answers on stdout, errors on stderr.
+pub struct Standard;
+
+/// Nothing is buffered, since the program writes to the same places. A reader that has gone is no reason to stop.
+fn send(stream: &mut impl Write, text: &str) {
+    let _ = stream.write_all(text.as_bytes()).and_then(|()| stream.flush());
+}
+
+impl Console for Standard {
+    fn print(&mut self, text: &str) {
+        send(&mut std::io::stdout(), text);
+    }
+
+    fn print_error(&mut self, text: &str) {
+        send(&mut std::io::stderr(), text);
+    }
+
+    fn read_line(&mut self, prompt: &str) -> Option<String> {
+        if !self.is_interactive() {
+            self.print(prompt);
+            return read_unbuffered_line();
+        }
+        match rustyline::DefaultEditor::new().ok()?.readline(prompt) {
+            Err(ReadlineError::Interrupted) if prompt.ends_with("(y or n) ") => Some("n".into()),
+            line => line.ok(),
+        }
+    }
+
+    fn is_interactive(&self) -> bool {
+        std::io::stdin().is_terminal()
+    }
+}
+
+/// Reads no further than the line, since the rest of stdin may be meant for the program.
+fn read_unbuffered_line() -> Option<String> {
+    use std::io::Read;
+    let mut input = std::fs::File::from(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
+    let (mut line, mut byte) = (Vec::new(), [0]);
+    while input.read_exact(&mut byte).is_ok() {
+        line.push(byte[0]);
+        if byte == *b"\n" {
+            break;
+        }
+    }
+    (!line.is_empty()).then(|| String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+}
+
+/// Everything in one stream, which leaves stdout to the program.
+pub struct Report(pub Box<dyn Write>);
+
+impl Console for Report {
+    fn print(&mut self, text: &str) {
+        send(&mut self.0, text);
+    }
+
+    fn print_error(&mut self, text: &str) {
+        self.print(text);
+    }
+
+    fn read_line(&mut self, _prompt: &str) -> Option<String> {
+        None
+    }
+
+    fn is_interactive(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,113 @@
+//! The debugger as GDB's users know it: start-up files, commands from the command line, then the prompt.
+
+use crate::cli::Debug;
+use crate::console::Standard;
+use anyhow::Context as _;
+use commands::{Console, Session};
+use engine::Engine;
+use rustyline::error::ReadlineError;
+use rustyline::history::DefaultHistory;
+use rustyline::{CompletionType, Config, Editor};
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+const HISTORY_SIZE: usize = 1000;
+
+/// Returns the exit status.
+pub fn debug(options: Debug) -> anyhow::Result<i32> {
+    if let Some(folder) = &options.cd {
+        std::env::set_current_dir(folder).with_context(|| folder.display().to_string())?;
+    }
+    let mut session = Session::new(Engine::new(options.target.settings())?, Box::new(Standard));
+    session.options.is_talkative = !options.batch;
+    if !options.quiet && !options.batch {
+        Standard.print(&format!("simtdbg {}. Type \"help\" for the commands.\n", env!("CARGO_PKG_VERSION")));
+    }
+    let succeeded = start_up(&mut session, &options);
+    let session = if options.batch || session.exit_status.is_some() { session } else { converse(session)? };
+    let child_status = session.ending.filter(|_| options.return_child_result).map(crate::status_of);
+    let own_status = session.exit_status.unwrap_or(i32::from(options.batch && !succeeded));
+    Ok(child_status.filter(|_| session.exit_status.unwrap_or(0) == 0).unwrap_or(own_status))
+}
+
+/// Says whether the last thing that it did succeeded.
+fn start_up(session: &mut Session, options: &Debug) -> bool {
+    let init_file = std::env::home_dir().map(|home| home.join(".simtdbginit"));
+    if let Some(file) = init_file.filter(|file| !options.skips_init_file && file.exists()) {
+        let outcome = session.source(&file);
+        session.conclude(outcome);
+    }
+    let mut succeeded = session.run_arguments(&options.early_commands);
+    if !options.directory.is_empty() {
+        session.engine.sources.set_directories([&options.directory, session.engine.sources.directories()].concat());
+    }
+    let with_arguments = options.args.split_first().map(|(program, arguments)| (Path::new(program), arguments));
+    if let Some((program, arguments)) = with_arguments.or(options.program.as_deref().map(|program| (program, &[][..]))) {
+        let outcome = options.target.load(&mut session.engine, program, arguments);
+        succeeded = session.conclude(outcome);
+    }
+    let attach = options.pid.or(options.process).map(|pid| format!("attach {pid}"));
+    let script: Vec<_> = attach.into_iter().chain(options.script.iter().cloned()).collect();
+    if script.is_empty() { succeeded } else { session.run_arguments(&script) }
+}
+
+fn converse(mut session: Session) -> anyhow::Result<Session> {
+    if Standard.is_interactive() {
+        return converse_on_terminal(session);
+    }
+    while session.exit_status.is_none() {
+        match Standard.read_line(&session.options.prompt) {
+            Some(line) => drop(session.enter(&line)),
+            None => return Ok(session).inspect(|_| Standard.print("quit\n")),
+        }
+    }
+    Ok(session)
+}
+
+#[derive(rustyline::Helper, rustyline::Highlighter, rustyline::Hinter, rustyline::Validator)]
+struct Completer<'a>(&'a RefCell<Session>);
+
+impl rustyline::completion::Completer for Completer<'_> {
+    type Candidate = String;
+
+    fn complete(&self, line: &str, position: usize, _: &rustyline::Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
+        let mut completions = self.0.borrow().complete(&line[..position]);
+        if let [only] = completions.words.as_mut_slice()
+            && !only.ends_with('/')
+            && !only.contains('.')
+        {
+            only.push(' ');
+        }
+        Ok((completions.start, completions.words))
+    }
+}
+
+fn history_file() -> Option<PathBuf> {
+    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    let folder = state.join("simtdbg");
+    std::fs::create_dir_all(&folder).ok().map(|()| folder.join("history"))
+}
+
+fn converse_on_terminal(session: Session) -> anyhow::Result<Session> {
+    let session = RefCell::new(session);
+    let config = Config::builder().completion_type(CompletionType::List).auto_add_history(true).max_history_size(HISTORY_SIZE)?;
+    let mut editor = Editor::<_, DefaultHistory>::with_config(config.build())?;
+    editor.set_helper(Some(Completer(&session)));
+    // History is a convenience: a read-only home folder only means doing without it.
+    let history = history_file();
+    let _ = history.as_ref().map(|file| editor.load_history(file));
+    while session.borrow().exit_status.is_none() {
+        let prompt = session.borrow().options.prompt.clone();
+        match editor.readline(&prompt) {
+            Ok(text) if text.contains('\n') => drop(session.borrow_mut().run_arguments(&[text])),
+            Ok(line) => drop(session.borrow_mut().enter(&line)),
+            Err(ReadlineError::Interrupted) => Standard.print_error("Quit\n"),
+            Err(ReadlineError::Eof) => drop(session.borrow_mut().enter("quit")),
+            Err(ReadlineError::Signal(_)) => {}
+            Err(error) => return Err(error).context("cannot read from the terminal"),
+        }
+    }
+    let _ = history.as_ref().map(|file| editor.append_history(file));
+    drop(editor);
+    Ok(session.into_inner())
+}
