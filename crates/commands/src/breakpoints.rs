@@ -32,7 +32,9 @@ fn split_keyword<'a>(text: &'a str, keyword: &str) -> (&'a str, Option<&'a str>)
         let (before, after) = (&text[..at], &text[at + keyword.len()..]);
         let is_quoted = ['"', '\''].iter().any(|&quote| before.matches(quote).count() % 2 == 1);
         let opens_condition = keyword == "if" && (after.is_empty() || after.starts_with('('));
-        !is_quoted && (before.is_empty() || before.ends_with([' ', '\t'])) && (after.starts_with([' ', '\t']) || opens_condition)
+        !is_quoted
+            && (before.is_empty() || before.ends_with([' ', '\t']))
+            && (after.starts_with([' ', '\t']) || opens_condition)
     };
     match text.match_indices(keyword).map(|(at, _)| at).find(is_keyword) {
         Some(at) => (text[..at].trim(), Some(text[at + keyword.len()..].trim())),
@@ -69,7 +71,8 @@ impl Session {
             say!(self, "{title} {number} ({spec}) pending.");
             return Ok(());
         };
-        let place = if first.kind == SiteKind::Embedded { "in device code".into() } else { format!("at {:#x}", first.address) };
+        let place =
+            if first.kind == SiteKind::Embedded { "in device code".into() } else { format!("at {:#x}", first.address) };
         match (&first.line, sites.len()) {
             (Some(line), 1) => say!(self, "{title} {number} {place}: file {}, line {}.", line.file.name, line.number),
             (None, 1) => say!(self, "{title} {number} {place}"),
@@ -93,7 +96,11 @@ impl Session {
 
     /// Those listed, or else all.
     fn chosen_breakpoints(&self, text: &str) -> Result<Vec<u32>> {
-        if text.is_empty() { Ok(self.engine.breakpoints().iter().map(|breakpoint| breakpoint.number).collect()) } else { self.numbers(text) }
+        if text.is_empty() {
+            Ok(self.engine.breakpoints().iter().map(|breakpoint| breakpoint.number).collect())
+        } else {
+            self.numbers(text)
+        }
     }
 }
 
@@ -101,7 +108,9 @@ fn why_pending(engine: &Engine, breakpoint: &Breakpoint) -> String {
     match (&breakpoint.request.spec, &breakpoint.obstacle) {
         (spec, Some(obstacle)) => format!("Cannot stop at {spec}: {obstacle}"),
         (Spec::Line { file, .. }, _) if engine.files_named(file).is_empty() => format!("No source file named {file}."),
-        (Spec::Line { file, line }, _) => format!("No code at line {line} of \"{file}\". Device code needs nvcc -G or -lineinfo."),
+        (Spec::Line { file, line }, _) => {
+            format!("No code at line {line} of \"{file}\". Device code needs nvcc -G or -lineinfo.")
+        }
         (Spec::Function { file: Some(file), name }, _) => format!("Function \"{name}\" not defined in \"{file}\"."),
         (spec, _) => format!("Function \"{spec}\" not defined."),
     }
@@ -126,7 +135,8 @@ fn rbreak(session: &mut Session, text: &str) -> Result<()> {
 }
 
 fn dprintf(session: &mut Session, text: &str) -> Result<()> {
-    let format_start = text.match_indices(',').map(|(at, _)| at).find(|&at| text[at + 1..].trim_start().starts_with('"'));
+    let format_start =
+        text.match_indices(',').map(|(at, _)| at).find(|&at| text[at + 1..].trim_start().starts_with('"'));
     let (location, format) = text.split_at(format_start.ok_or_else(|| refusal!("Format string required"))?);
     let kind = BreakpointKind::Print(format[1..].trim().into());
     session.add_breakpoint(BreakpointRequest { kind, ..BreakpointRequest::new(session.spec(location)?) })
@@ -159,12 +169,19 @@ fn set_commands(session: &mut Session, text: &str) -> Result<()> {
         say!(session, "Type the commands, one per line. End with a line saying just \"end\".");
     }
     let body = session.read_block()?;
-    numbers.into_iter().try_for_each(|number| session.engine.update_breakpoint(number, |breakpoint| breakpoint.commands = body.clone()))
+    numbers.into_iter().try_for_each(|number| {
+        session.engine.update_breakpoint(number, |breakpoint| breakpoint.commands = body.clone())
+    })
 }
 
 /// Does all that it can before it reports the first number that is no breakpoint's.
-fn for_each_chosen(session: &mut Session, text: &str, mut act: impl FnMut(&mut Engine, u32) -> Result<()>) -> Result<()> {
-    let outcomes: Vec<_> = session.chosen_breakpoints(text)?.into_iter().map(|number| act(&mut session.engine, number)).collect();
+fn for_each_chosen(
+    session: &mut Session,
+    text: &str,
+    mut act: impl FnMut(&mut Engine, u32) -> Result<()>,
+) -> Result<()> {
+    let outcomes: Vec<_> =
+        session.chosen_breakpoints(text)?.into_iter().map(|number| act(&mut session.engine, number)).collect();
     outcomes.into_iter().collect()
 }
 
@@ -179,9 +196,11 @@ fn clear(session: &mut Session, location: &str) -> Result<()> {
     let spec = session.spec(if location.is_empty() { "+0" } else { location })?;
     let places: Vec<_> = session.engine.sites_of(&spec).into_iter().map(|site| (site.address, site.line)).collect();
     let is_there = |breakpoint: &&Breakpoint| {
-        breakpoint.request.spec == spec || breakpoint.sites().iter().any(|site| places.contains(&(site.address, site.line.clone())))
+        breakpoint.request.spec == spec
+            || breakpoint.sites().iter().any(|site| places.contains(&(site.address, site.line.clone())))
     };
-    let numbers: Vec<_> = session.engine.breakpoints().iter().filter(is_there).map(|breakpoint| breakpoint.number.to_string()).collect();
+    let numbers: Vec<_> =
+        session.engine.breakpoints().iter().filter(is_there).map(|breakpoint| breakpoint.number.to_string()).collect();
     if numbers.is_empty() {
         refuse!("No breakpoint at {}.", if location.is_empty() { "this line" } else { location });
     }
@@ -199,18 +218,22 @@ fn switch(session: &mut Session, text: &str, is_enabled: bool) -> Result<()> {
     if whole.is_empty() && !sites.is_empty() {
         return Ok(());
     }
-    for_each_chosen(session, &whole.join(" "), |engine, number| engine.update_breakpoint(number, |breakpoint| breakpoint.is_enabled = is_enabled))
+    for_each_chosen(session, &whole.join(" "), |engine, number| {
+        engine.update_breakpoint(number, |breakpoint| breakpoint.is_enabled = is_enabled)
+    })
 }
 
 fn enable_once(session: &mut Session, text: &str) -> Result<()> {
     for_each_chosen(session, required(text, "one or more breakpoint numbers")?, |engine, number| {
-        engine.update_breakpoint(number, |breakpoint| (breakpoint.is_enabled, breakpoint.is_enabled_once) = (true, true))
+        engine
+            .update_breakpoint(number, |breakpoint| (breakpoint.is_enabled, breakpoint.is_enabled_once) = (true, true))
     })
 }
 
 fn list(session: &mut Session, text: &str) -> Result<()> {
     let numbers = session.chosen_breakpoints(text)?;
-    let chosen: Vec<_> = session.engine.breakpoints().iter().filter(|breakpoint| numbers.contains(&breakpoint.number)).collect();
+    let chosen: Vec<_> =
+        session.engine.breakpoints().iter().filter(|breakpoint| numbers.contains(&breakpoint.number)).collect();
     match (chosen.is_empty(), text) {
         (true, "") => say!(session, "No breakpoints or watchpoints."),
         (true, _) => say!(session, "No breakpoint or watchpoint matching '{text}'."),
@@ -224,7 +247,13 @@ fn print_breakpoint(session: &Session, breakpoint: &Breakpoint) {
     let (request, sites) = (&breakpoint.request, breakpoint.sites());
     let flag = |is_enabled| if is_enabled { 'y' } else { 'n' };
     let kind = if request.kind == BreakpointKind::Stop { "breakpoint" } else { "dprintf" };
-    let disposition = if request.is_temporary { "del" } else if breakpoint.is_enabled_once { "dis" } else { "keep" };
+    let disposition = if request.is_temporary {
+        "del"
+    } else if breakpoint.is_enabled_once {
+        "dis"
+    } else {
+        "keep"
+    };
     let place = match sites.as_slice() {
         [] => format!("{:<18} {}", "<PENDING>", request.spec),
         [site] => describe_site(&session.engine, site),
@@ -237,9 +266,14 @@ fn print_breakpoint(session: &Session, breakpoint: &Breakpoint) {
         request.thread.map(|thread| format!("\tstop only in thread {thread}")),
         (breakpoint.hit_count > 0).then(|| format!("\tbreakpoint already hit {} time{plural}", breakpoint.hit_count)),
         (breakpoint.ignore_count > 0).then(|| format!("\tignore next {} hits", breakpoint.ignore_count)),
-        if let BreakpointKind::Print(arguments) = &request.kind { Some(format!("        printf {arguments}")) } else { None },
+        if let BreakpointKind::Print(arguments) = &request.kind {
+            Some(format!("        printf {arguments}"))
+        } else {
+            None
+        },
     ];
-    for remark in remarks.into_iter().flatten().chain(breakpoint.commands.iter().map(|line| format!("        {line}"))) {
+    for remark in remarks.into_iter().flatten().chain(breakpoint.commands.iter().map(|line| format!("        {line}")))
+    {
         say!(session, "{remark}");
     }
     for (index, site) in sites.iter().enumerate().filter(|_| sites.len() > 1) {
@@ -249,7 +283,11 @@ fn print_breakpoint(session: &Session, breakpoint: &Breakpoint) {
 }
 
 fn describe_site(engine: &Engine, site: &Site) -> String {
-    let address = if site.kind == SiteKind::Embedded { format!("{:<18}", "<NOT YET LOADED>") } else { format!("{:#018x}", site.address) };
+    let address = if site.kind == SiteKind::Embedded {
+        format!("{:<18}", "<NOT YET LOADED>")
+    } else {
+        format!("{:#018x}", site.address)
+    };
     match (&site.function, &site.line) {
         (Some(function), Some(line)) => format!("{address} in {} at {}", function.name, describe::line(line)),
         (Some(function), None) if site.kind == SiteKind::Embedded => format!("{address} in {}", function.name),

@@ -15,7 +15,10 @@ pub struct Columns {
 impl Columns {
     /// Aligned right.
     pub fn new(titles: &[&str]) -> Self {
-        Self { rows: vec![Row::Cells(false, titles.iter().map(|title| title.to_string()).collect())], first_left: usize::MAX }
+        Self {
+            rows: vec![Row::Cells(false, titles.iter().map(|title| title.to_string()).collect())],
+            first_left: usize::MAX,
+        }
     }
 
     pub fn left_from(self, first_left: usize) -> Self {
@@ -28,7 +31,8 @@ impl Columns {
 
     /// Starts a section, unless the rows are already in that one.
     pub fn section(&mut self, heading: String) {
-        let current = self.rows.iter().rev().find_map(|row| if let Row::Heading(heading) = row { Some(heading) } else { None });
+        let current =
+            self.rows.iter().rev().find_map(|row| if let Row::Heading(heading) = row { Some(heading) } else { None });
         if current != Some(&heading) {
             self.rows.push(Row::Heading(heading));
         }

@@ -45,7 +45,9 @@ impl Session {
             Complete::Location if !rest.contains(" if ") => {
                 words.extend(self.engine.function_names());
                 let files = self.engine.files_named("");
-                words.extend(files.iter().filter_map(|file| Some(file.path.file_name()?.to_string_lossy().into_owned())));
+                words.extend(
+                    files.iter().filter_map(|file| Some(file.path.file_name()?.to_string_lossy().into_owned())),
+                );
             }
             Complete::Expression | Complete::Location if path != ["set"] => {
                 start = tail_start(line, is_in_name);
@@ -53,15 +55,23 @@ impl Session {
             }
             Complete::Expression | Complete::Location => {}
         }
-        let words: BTreeSet<_> = words.into_iter().filter(|word| word.starts_with(&line[start..]) && !word.contains(char::is_control)).collect();
+        let words: BTreeSet<_> = words
+            .into_iter()
+            .filter(|word| word.starts_with(&line[start..]) && !word.contains(char::is_control))
+            .collect();
         Completions { start, words: words.into_iter().collect() }
     }
 
     fn names(&self) -> Vec<String> {
         let frame = self.engine.selected_frame().ok();
         let locals = frame.iter().flat_map(|frame| frame.variables()).map(|variable| variable.name);
-        let builtins = BUILTINS.iter().filter(|_| frame.as_ref().is_some_and(|frame| frame.thread().device_thread().is_some()));
-        locals.chain(builtins.map(|name| name.to_string())).chain(self.engine.global_names()).chain(self.engine.function_names()).collect()
+        let builtins =
+            BUILTINS.iter().filter(|_| frame.as_ref().is_some_and(|frame| frame.thread().device_thread().is_some()));
+        locals
+            .chain(builtins.map(|name| name.to_string()))
+            .chain(self.engine.global_names())
+            .chain(self.engine.function_names())
+            .collect()
     }
 
     /// The members of what `text` ends in, if that is followed by `.` or `->`.
@@ -96,6 +106,9 @@ fn add_members(ty: &Type, names: &mut Vec<String>, depth: usize) {
 
 fn files(partial: &str) -> Vec<String> {
     let folder = &partial[..tail_start(partial, |c| c != '/')];
-    let entries = std::fs::read_dir(Path::new(".").join(crate::arguments::path(folder))).into_iter().flatten().flatten();
-    entries.map(|entry| format!("{folder}{}{}", entry.file_name().display(), if entry.path().is_dir() { "/" } else { "" })).collect()
+    let entries =
+        std::fs::read_dir(Path::new(".").join(crate::arguments::path(folder))).into_iter().flatten().flatten();
+    entries
+        .map(|entry| format!("{folder}{}{}", entry.file_name().display(), if entry.path().is_dir() { "/" } else { "" }))
+        .collect()
 }

@@ -34,7 +34,8 @@ pub fn commands() -> Vec<Command> {
 /// Splits `/x expression`.
 pub fn split_format(text: &str) -> (&str, &str) {
     let Some(rest) = text.strip_prefix('/') else { return ("", text) };
-    let (format, expression) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '-').unwrap_or(rest.len()));
+    let (format, expression) =
+        rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '-').unwrap_or(rest.len()));
     (format, expression.trim_start())
 }
 
@@ -42,7 +43,9 @@ fn format_letter(format: &str) -> Result<Option<char>> {
     let mut letters = format.chars();
     match (letters.next(), letters.next()) {
         (letter @ (None | Some('x' | 'd' | 'u' | 'o' | 't' | 'c' | 'f' | 'a' | 's' | 'z' | 'r')), None) => Ok(letter),
-        _ if format.contains(|c: char| c.is_ascii_digit()) => refuse!("Item count other than 1 is meaningless here. Use A@N for an array."),
+        _ if format.contains(|c: char| c.is_ascii_digit()) => {
+            refuse!("Item count other than 1 is meaningless here. Use A@N for an array.")
+        }
         _ => refuse!("Undefined output format \"{format}\"."),
     }
 }
@@ -67,7 +70,8 @@ impl Session {
     pub(crate) fn show_displays(&mut self) {
         for display in self.displays.all.clone().into_iter().filter(|display| display.is_enabled) {
             let context = self.engine.context();
-            if Expression::parse(&display.expression, &context).and_then(|parsed| parsed.check_names(&context)).is_ok() {
+            if Expression::parse(&display.expression, &context).and_then(|parsed| parsed.check_names(&context)).is_ok()
+            {
                 self.show_display(&display);
             }
         }
@@ -81,7 +85,12 @@ impl Session {
             return;
         }
         let text = format_letter(format).and_then(|letter| self.format(&self.evaluate(expression)?, letter));
-        say!(self, "{number}: {}{expression} = {}", slashed(format), text.unwrap_or_else(|error| format!("<error: {error}>")));
+        say!(
+            self,
+            "{number}: {}{expression} = {}",
+            slashed(format),
+            text.unwrap_or_else(|error| format!("<error: {error}>"))
+        );
     }
 }
 
@@ -149,7 +158,11 @@ fn assign(session: &mut Session, text: &str) -> Result<()> {
     session.evaluate(text).map(drop)
 }
 
-fn print_type(session: &mut Session, text: &str, describe: fn(&str, &dyn expr::Context) -> expr::Result<String>) -> Result<()> {
+fn print_type(
+    session: &mut Session,
+    text: &str,
+    describe: fn(&str, &dyn expr::Context) -> expr::Result<String>,
+) -> Result<()> {
     let (context, (_, text)) = (session.engine.context(), split_format(text));
     let ty = describe(if text.is_empty() { "$" } else { text }, &context).map_err(|error| context.explain(error))?;
     say!(session, "type = {}", ty.trim_end());
@@ -181,12 +194,19 @@ fn display(session: &mut Session, text: &str) -> Result<()> {
     }
     if session.engine.is_alive() {
         let context = session.engine.context();
-        Expression::parse(expression, &context).and_then(|parsed| parsed.check_names(&context)).map_err(|error| context.explain(error))?;
+        Expression::parse(expression, &context)
+            .and_then(|parsed| parsed.check_names(&context))
+            .map_err(|error| context.explain(error))?;
     } else {
         Expression::check_syntax(expression)?;
     }
     session.displays.last_number += 1;
-    let display = Display { number: session.displays.last_number, format: format.into(), expression: expression.into(), is_enabled: true };
+    let display = Display {
+        number: session.displays.last_number,
+        format: format.into(),
+        expression: expression.into(),
+        is_enabled: true,
+    };
     if session.engine.is_alive() {
         session.show_display(&display);
     }
@@ -196,7 +216,8 @@ fn display(session: &mut Session, text: &str) -> Result<()> {
 
 /// Those listed, or else all.
 fn chosen_displays(session: &Session, text: &str) -> Result<Vec<u32>> {
-    let (known, listed): (Vec<_>, _) = (session.displays.all.iter().map(|display| display.number).collect(), session.numbers(text)?);
+    let (known, listed): (Vec<_>, _) =
+        (session.displays.all.iter().map(|display| display.number).collect(), session.numbers(text)?);
     match listed.iter().find(|number| !known.contains(number)) {
         Some(unknown) => Err(refusal!("No display number {unknown}.")),
         None => Ok(if listed.is_empty() { known } else { listed }),
@@ -211,7 +232,12 @@ fn undisplay(session: &mut Session, text: &str) -> Result<()> {
 
 fn switch_displays(session: &mut Session, text: &str, is_enabled: bool) -> Result<()> {
     let numbers = chosen_displays(session, text)?;
-    session.displays.all.iter_mut().filter(|display| numbers.contains(&display.number)).for_each(|display| display.is_enabled = is_enabled);
+    session
+        .displays
+        .all
+        .iter_mut()
+        .filter(|display| numbers.contains(&display.number))
+        .for_each(|display| display.is_enabled = is_enabled);
     Ok(())
 }
 

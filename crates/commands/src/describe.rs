@@ -12,7 +12,10 @@ pub fn without_controls(text: &str) -> Cow<'_, str> {
     if !text.contains(is_control) {
         return text.into();
     }
-    text.chars().map(|c| if is_control(c) { format!("\\{:03o}", c as u32) } else { c.into() }).collect::<String>().into()
+    text.chars()
+        .map(|c| if is_control(c) { format!("\\{:03o}", c as u32) } else { c.into() })
+        .collect::<String>()
+        .into()
 }
 
 pub fn line(line: &Line) -> String {
@@ -20,7 +23,11 @@ pub fn line(line: &Line) -> String {
 }
 
 pub fn host_thread(thread: &HostThread) -> String {
-    if thread.tid == thread.pid { format!("process {}", thread.pid) } else { format!("Thread {}.{}", thread.pid, thread.tid) }
+    if thread.tid == thread.pid {
+        format!("process {}", thread.pid)
+    } else {
+        format!("Thread {}.{}", thread.pid, thread.tid)
+    }
 }
 
 pub fn device_thread(thread: &DeviceThread) -> String {
@@ -51,14 +58,14 @@ pub fn symbol(engine: &Engine, address: u64) -> String {
 }
 
 pub fn variable(variable: &Variable, context: &FrameContext, options: &PrintOptions) -> String {
-    let variable = Variable { ty: variable.ty.sized_in(context), ..variable.clone() };
-    let text = Value::of_variable(&variable, context).and_then(|value| expr::format_value(&value, context, options));
+    let text = Value::of_variable(variable, context).and_then(|value| expr::format_value(&value, context, options));
     text.unwrap_or_else(|error| format!("<error reading variable: {error}>"))
 }
 
 /// `a=1, b=...`
 pub fn arguments(engine: &Engine, frame: &Frame) -> String {
-    let (context, options) = (engine.context_of(frame), PrintOptions { style: Style::Summary, ..PrintOptions::default() });
+    let (context, options) =
+        (engine.context_of(frame), PrintOptions { style: Style::Summary, ..PrintOptions::default() });
     let parameters = frame.variables().into_iter().filter(|variable| variable.is_parameter);
     let named = parameters.map(|parameter| format!("{}={}", parameter.name, variable(&parameter, &context, &options)));
     named.collect::<Vec<_>>().join(", ")
@@ -96,7 +103,12 @@ pub fn source_line(engine: &Engine, line: &Line) -> Result<String> {
     let lines = engine.sources.lines(&line.file)?;
     match lines.get((line.number as usize).wrapping_sub(1)) {
         Some(text) => Ok(format!("{}\t{text}", line.number)),
-        None => engine::refuse!("Line number {} out of range; \"{}\" has {} lines.", line.number, line.file.name, lines.len()),
+        None => engine::refuse!(
+            "Line number {} out of range; \"{}\" has {} lines.",
+            line.number,
+            line.file.name,
+            lines.len()
+        ),
     }
 }
 

@@ -34,7 +34,8 @@ impl Default for Examination {
 impl Examination {
     fn with_format(mut self, text: &str) -> Result<Self> {
         let (count, letters) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        self.count = if count.is_empty() { 1 } else { count.parse().map_err(|_| refusal!("Invalid number \"{count}\"."))? };
+        self.count =
+            if count.is_empty() { 1 } else { count.parse().map_err(|_| refusal!("Invalid number \"{count}\"."))? };
         let (previous_format, mut size) = (self.format, None);
         for letter in letters.chars() {
             match "bhwg".find(letter) {
@@ -133,7 +134,13 @@ fn print_row(session: &Session, plan: &Examination, address: Address, units: u64
 
 fn print_instruction(session: &Session, address: Address) -> Result<u64> {
     let instruction = session.engine.instruction_at(address.offset)?;
-    say!(session, "{}{}\t{}", session.pc_marker(address.offset), label(session, address), session.instruction_text(&instruction));
+    say!(
+        session,
+        "{}{}\t{}",
+        session.pc_marker(address.offset),
+        label(session, address),
+        session.instruction_text(&instruction)
+    );
     Ok(instruction.length)
 }
 
@@ -152,6 +159,12 @@ fn print_string(session: &Session, address: Address) -> Result<u64> {
     };
     let text = Value::at(Type::base("char", 1, Encoding::SignedChar).array(Some(length)), address);
     let options = PrintOptions { max_elements: None, ..session.options.print.clone() };
-    say!(session, "{}\t{}{}", label(session, address), expr::format_value(&text, &context, &options)?, if is_complete { "" } else { "..." });
+    say!(
+        session,
+        "{}\t{}{}",
+        label(session, address),
+        expr::format_value(&text, &context, &options)?,
+        if is_complete { "" } else { "..." }
+    );
     Ok(length)
 }

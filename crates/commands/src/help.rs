@@ -8,7 +8,9 @@ use engine::Result;
 
 pub fn commands() -> Vec<Command> {
     vec![
-        command("help  [COMMAND | TOPIC]", help, "Describe a command, or list those of a topic.").aliases(&["h"]).completes(Complete::Command),
+        command("help  [COMMAND | TOPIC]", help, "Describe a command, or list those of a topic.")
+            .aliases(&["h"])
+            .completes(Complete::Command),
         command("apropos  REGEX", apropos, "List the commands whose help matches."),
         command("complete  LINE", complete, "List the ways to complete a line."),
         command("info", |session, _| help(session, "info"), "Show things about the program.").aliases(&["i", "inf"]),
@@ -30,7 +32,10 @@ fn help(session: &mut Session, topic: &str) -> Result<()> {
     if topic.is_empty() {
         say!(session, "Topics:\n");
         GROUPS.iter().for_each(|group| say!(session, "{} -- {}", group.name, group.title));
-        say!(session, "\nType \"help\" and a topic or a command. A command may be shortened while it stays unambiguous.");
+        say!(
+            session,
+            "\nType \"help\" and a topic or a command. A command may be shortened while it stays unambiguous."
+        );
         return Ok(());
     }
     if let Some(group) = GROUPS.iter().find(|group| group.name == topic) {
@@ -53,7 +58,10 @@ fn help(session: &mut Session, topic: &str) -> Result<()> {
 
 fn apropos(session: &mut Session, pattern: &str) -> Result<()> {
     let pattern = regex(&format!("(?i){}", required(pattern, "a regular expression")?))?;
-    print_summaries(session, table::all().filter(|command| pattern.is_match(command.help) || pattern.is_match(&command.name())));
+    print_summaries(
+        session,
+        table::all().filter(|command| pattern.is_match(command.help) || pattern.is_match(&command.name())),
+    );
     Ok(())
 }
 
@@ -73,9 +81,15 @@ pub fn reference() -> String {
     for group in GROUPS.iter() {
         page += &format!("\n## {}\n\n| Command | Also | Does |\n|---|---|---|\n", group.title);
         for command in group.commands.iter().filter(|command| !command.is_show() && command.help != ACCEPTED_HELP) {
-            page += &format!("| `{}` | {} | {} |\n", cell(&usage(command)), command.aliases.join(", "), cell(command.help).replace('*', "\\*"));
+            page += &format!(
+                "| `{}` | {} | {} |\n",
+                cell(&usage(command)),
+                command.aliases.join(", "),
+                cell(command.help).replace('*', "\\*")
+            );
         }
     }
-    let accepted = table::all().filter(|command| command.help == ACCEPTED_HELP).map(|command| format!("`{}`", command.name()));
+    let accepted =
+        table::all().filter(|command| command.help == ACCEPTED_HELP).map(|command| format!("`{}`", command.name()));
     page + &format!("\n{ACCEPTED_HELP}\n{}.\n", accepted.collect::<Vec<_>>().join(", "))
 }

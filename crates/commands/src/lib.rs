@@ -131,7 +131,11 @@ impl Session {
             return Ok(());
         }
         loop {
-            match console.read_line(&format!("{question} (y or n) ")).map(|answer| answer.trim().to_lowercase()).as_deref() {
+            match console
+                .read_line(&format!("{question} (y or n) "))
+                .map(|answer| answer.trim().to_lowercase())
+                .as_deref()
+            {
                 None | Some("y" | "yes") => return Ok(()),
                 Some("n" | "no") => engine::refuse!("Not confirmed."),
                 _ => console.print("Please answer y or n.\n"),

@@ -50,7 +50,13 @@ impl Listing {
 impl Session {
     /// The line that bare line numbers go by: the last one shown, or else where the program starts.
     fn current_line(&self) -> Option<Line> {
-        let start = || self.engine.sites_of(&Spec::Function { file: None, name: self.engine.entry_function() }).into_iter().next()?.line;
+        let start = || {
+            self.engine
+                .sites_of(&Spec::Function { file: None, name: self.engine.entry_function() })
+                .into_iter()
+                .next()?
+                .line
+        };
         self.listing.current.clone().or_else(start)
     }
 
@@ -62,13 +68,20 @@ impl Session {
     /// The line that a location names, whether or not it has code. For a function, that is its heading.
     fn line_of(&self, spec: &Spec) -> Result<Line> {
         if let Spec::Line { file, line } = spec {
-            let current = self.listing.current.iter().map(|line| line.file.clone()).find(|current| current.path.as_os_str() == file.as_str());
+            let current = self
+                .listing
+                .current
+                .iter()
+                .map(|line| line.file.clone())
+                .find(|current| current.path.as_os_str() == file.as_str());
             let found = current.or_else(|| self.engine.files_named(file).into_iter().next());
             return Ok(Line { file: found.ok_or_else(|| refusal!("No source file named {file}."))?, number: *line });
         }
         let site = self.first_site(spec)?;
-        let heading = site.function.filter(|_| matches!(spec, Spec::Function { .. })).and_then(|function| function.declared_at);
-        let heading = heading.filter(|heading| site.line.as_ref().is_none_or(|line| line.file.path == heading.file.path));
+        let heading =
+            site.function.filter(|_| matches!(spec, Spec::Function { .. })).and_then(|function| function.declared_at);
+        let heading =
+            heading.filter(|heading| site.line.as_ref().is_none_or(|line| line.file.path == heading.file.path));
         heading.or(site.line).ok_or_else(|| refusal!("No line number information available for {spec}."))
     }
 
@@ -86,7 +99,11 @@ fn list(session: &mut Session, text: &str) -> Result<()> {
     let from = |line: Line, first: u32| (line, first, first.saturating_add(size - 1));
     let around = |line: Line| from(line.clone(), line.number.saturating_sub(size / 2).max(1));
     let up_to = |line: Line, last: u32| (line, last.saturating_sub(size - 1).max(1), last);
-    let current = || session.current_line().ok_or_else(|| refusal!("No source file is current. Build the program with -g, or name a file."));
+    let current = || {
+        session
+            .current_line()
+            .ok_or_else(|| refusal!("No source file is current. Build the program with -g, or name a file."))
+    };
     let parts = expr::split_list(text);
     let (line, first, last) = match (text, session.listing.first_listed) {
         ("" | "+", Some(_)) => current().map(|line| from(line.clone(), line.number.saturating_add(1)))?,
@@ -130,7 +147,8 @@ fn directory(session: &mut Session, text: &str) -> Result<()> {
 }
 
 fn show_directories(session: &mut Session, _: &str) -> Result<()> {
-    let folders: String = session.engine.sources.directories().iter().map(|folder| format!("{}:", folder.display())).collect();
+    let folders: String =
+        session.engine.sources.directories().iter().map(|folder| format!("{}:", folder.display())).collect();
     say!(session, "Source directories searched: {folders}$cdir:$cwd");
     Ok(())
 }
@@ -170,11 +188,20 @@ fn info_line(session: &mut Session, text: &str) -> Result<()> {
     let entry = site.function.filter(|_| matches!(spec, Spec::Function { .. })).map(|function| function.entry);
     let address = entry.unwrap_or(site.address);
     let at = |address| format!("{address:#x}{}", describe::symbol(&session.engine, address));
-    let Some(row) = session.engine.locate(address).row else { refuse!("No line number information available for address {}", at(address)) };
+    let Some(row) = session.engine.locate(address).row else {
+        refuse!("No line number information available for address {}", at(address))
+    };
     let (name, start) = (&row.line.file.name, at(row.range.start));
     match spec {
-        Spec::Line { line, .. } if line != row.line.number => say!(session, "Line {line} of \"{name}\" is at address {start} but contains no code."),
-        _ => say!(session, "Line {} of \"{name}\" starts at address {start} and ends at {}.", row.line.number, at(row.range.end)),
+        Spec::Line { line, .. } if line != row.line.number => {
+            say!(session, "Line {line} of \"{name}\" is at address {start} but contains no code.")
+        }
+        _ => say!(
+            session,
+            "Line {} of \"{name}\" starts at address {start} and ends at {}.",
+            row.line.number,
+            at(row.range.end)
+        ),
     }
     Ok(())
 }

@@ -9,13 +9,19 @@ use engine::{Instruction, Result, SiteKind, Spec, refusal, refuse};
 use expr::{PrintOptions, Style};
 use std::ops::Range;
 
-const FLAGS: [(u32, &str); 9] = [(0, "CF"), (2, "PF"), (4, "AF"), (6, "ZF"), (7, "SF"), (8, "TF"), (9, "IF"), (10, "DF"), (11, "OF")];
+const FLAGS: [(u32, &str); 9] =
+    [(0, "CF"), (2, "PF"), (4, "AF"), (6, "ZF"), (7, "SF"), (8, "TF"), (9, "IF"), (10, "DF"), (11, "OF")];
 
 pub fn commands() -> Vec<Command> {
     vec![
-        command("disassemble  [/s] [FUNCTION | ADDRESS | START,END | START,+LENGTH]", disassemble, "Show a function's instructions: x86 on the host, and PTX on the emulator. /s adds the source lines.")
-            .completes(Complete::Location),
-        command("info registers  [NAME...]", info_registers, "Show the registers of the selected frame.").aliases(&["r"]),
+        command(
+            "disassemble  [/s] [FUNCTION | ADDRESS | START,END | START,+LENGTH]",
+            disassemble,
+            "Show a function's instructions: x86 on the host, and PTX on the emulator. /s adds the source lines.",
+        )
+        .completes(Complete::Location),
+        command("info registers  [NAME...]", info_registers, "Show the registers of the selected frame.")
+            .aliases(&["r"]),
         command("info symbol  ADDRESS", info_symbol, "Name the symbol at an address.").completes(Complete::Expression),
         command("info sharedlibrary  [REGEX]", info_libraries, "List the loaded shared libraries."),
     ]
@@ -27,7 +33,8 @@ impl Session {
     }
 
     pub(crate) fn instruction_text(&self, instruction: &Instruction) -> String {
-        instruction.text.clone() + &instruction.target.map_or(String::new(), |target| describe::symbol(&self.engine, target))
+        instruction.text.clone()
+            + &instruction.target.map_or(String::new(), |target| describe::symbol(&self.engine, target))
     }
 
     fn address(&self, text: &str) -> Result<u64> {
@@ -40,7 +47,9 @@ impl Session {
 fn code_address(session: &Session, text: &str) -> Result<u64> {
     let named = session.engine.sites_of(&Spec::Function { file: None, name: text.trim_matches('\'').into() });
     match named.first() {
-        Some(site) if site.kind == SiteKind::Embedded => refuse!("The device code of {text} is not loaded yet. \"list\" shows its source."),
+        Some(site) if site.kind == SiteKind::Embedded => {
+            refuse!("The device code of {text} is not loaded yet. \"list\" shows its source.")
+        }
         Some(site) => Ok(site.address),
         None => session.address(text),
     }
@@ -57,9 +66,14 @@ fn disassemble(session: &mut Session, text: &str) -> Result<()> {
         say!(session, "Dump of assembler code from {start:#x} to {end:#x}:");
         vec![(start..end, None)]
     } else {
-        let selected = || session.engine.selected_frame().map(|frame| frame.pc()).map_err(|_| refusal!("No frame selected."));
+        let selected =
+            || session.engine.selected_frame().map(|frame| frame.pc()).map_err(|_| refusal!("No frame selected."));
         let address = if text.is_empty() { selected() } else { code_address(session, text) }?;
-        let function = session.engine.locate(address).function.ok_or_else(|| refusal!("No function contains specified address."))?;
+        let function = session
+            .engine
+            .locate(address)
+            .function
+            .ok_or_else(|| refusal!("No function contains specified address."))?;
         say!(session, "Dump of assembler code for function {}:", function.name);
         function.ranges.into_iter().map(|range| (range, Some(function.entry))).collect()
     };
@@ -78,11 +92,23 @@ fn print_instructions(session: &Session, range: Range<u64>, entry: Option<u64>, 
             && let Some(row) = session.engine.locate(address).row
             && shown_line.replace(row.line.clone()).as_ref() != Some(&row.line)
         {
-            say!(session, "{}", describe::source_line(&session.engine, &row.line).unwrap_or_else(|_| describe::line(&row.line)));
+            say!(
+                session,
+                "{}",
+                describe::source_line(&session.engine, &row.line).unwrap_or_else(|_| describe::line(&row.line))
+            );
         }
         let instruction = session.engine.instruction_at(address)?;
-        let offset = entry.map_or_else(|| describe::symbol(&session.engine, address), |entry| format!(" <{:+}>", address.wrapping_sub(entry) as i64));
-        say!(session, "{}{address:#018x}{offset}:\t{}", session.pc_marker(address), session.instruction_text(&instruction));
+        let offset = entry.map_or_else(
+            || describe::symbol(&session.engine, address),
+            |entry| format!(" <{:+}>", address.wrapping_sub(entry) as i64),
+        );
+        say!(
+            session,
+            "{}{address:#018x}{offset}:\t{}",
+            session.pc_marker(address),
+            session.instruction_text(&instruction)
+        );
         address = address.saturating_add(instruction.length);
     }
     Ok(())
@@ -92,16 +118,22 @@ fn info_registers(session: &mut Session, text: &str) -> Result<()> {
     let frame = session.engine.selected_frame().map_err(|_| refusal!("The program has no registers now."))?;
     let context = session.engine.context_of(&frame);
     let with_sigil = |name: &str| if name.starts_with(['$', '%']) { name.into() } else { format!("${name}") };
-    let names = if text.is_empty() { session.engine.register_names(&frame) } else { text.split_whitespace().map(with_sigil).collect() };
+    let names = if text.is_empty() {
+        session.engine.register_names(&frame)
+    } else {
+        text.split_whitespace().map(with_sigil).collect()
+    };
     for name in names {
         let label = name.trim_start_matches('$');
         let value = context.evaluate(&name).ok().filter(|value| !matches!(value.ty().plain(), TypeKind::Void));
         let value = value.ok_or_else(|| refusal!("Invalid register `{label}'"))?;
-        let natural = expr::format_value(&value, &context, &PrintOptions { style: Style::Nested, ..PrintOptions::default() })?;
+        let natural =
+            expr::format_value(&value, &context, &PrintOptions { style: Style::Nested, ..PrintOptions::default() })?;
         let bytes = value.bytes(&context)?;
         match bytes.to_u64() {
             Ok(word) if label == "eflags" => {
-                let set: String = FLAGS.iter().filter(|(bit, _)| word >> bit & 1 == 1).map(|(_, flag)| format!("{flag} ")).collect();
+                let set: String =
+                    FLAGS.iter().filter(|(bit, _)| word >> bit & 1 == 1).map(|(_, flag)| format!("{flag} ")).collect();
                 say!(session, "{label:<14} {word:<#19x} [ {set}]");
             }
             Ok(word) if bytes.data.len() <= 8 => say!(session, "{label:<14} {word:<#19x} {natural}"),
@@ -131,7 +163,14 @@ fn info_libraries(session: &mut Session, pattern: &str) -> Result<()> {
     say!(session, "From                To                  Syms Read   Shared Object Library");
     for library in &libraries {
         let text = library.text.clone().unwrap_or_default();
-        say!(session, "{:#018x}  {:#018x}  {:<11} {}", text.start, text.end, if library.has_lines { "Yes" } else { "Yes (*)" }, library.name);
+        say!(
+            session,
+            "{:#018x}  {:#018x}  {:<11} {}",
+            text.start,
+            text.end,
+            if library.has_lines { "Yes" } else { "Yes (*)" },
+            library.name
+        );
     }
     if libraries.iter().any(|library| !library.has_lines) {
         say!(session, "(*): Shared library is missing debugging information.");

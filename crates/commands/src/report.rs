@@ -44,14 +44,20 @@ impl Session {
         let is_attended = !self.engine.settings.is_unattended;
         let shows_threads = is_attended && self.options.shows_thread_events;
         match notice {
-            Notice::Emulating(reason) => self.print_error(&format!("simtdbg: running kernels on the CPU emulator: {reason}\n")),
+            Notice::Emulating(reason) => {
+                self.print_error(&format!("simtdbg: running kernels on the CPU emulator: {reason}\n"))
+            }
             Notice::Warning(text) => self.print_error(&format!("warning: {}\n", text.trim_end())),
             Notice::CallFailed(failure) => self.print_error(&format!("warning: {}\n", describe::failed_call(&failure))),
             Notice::Printed(text) => self.print_verbatim(&text),
-            Notice::Signal(thread, signal) => say!(self, "\n{} received signal {}.", self.subject(Focus::Host(thread)), describe::signal(signal)),
+            Notice::Signal(thread, signal) => {
+                say!(self, "\n{} received signal {}.", self.subject(Focus::Host(thread)), describe::signal(signal))
+            }
             Notice::ThreadStarted(thread) if shows_threads => say!(self, "[New {}]", describe::host_thread(&thread)),
             Notice::ThreadExited(thread) if shows_threads => say!(self, "[{} exited]", describe::host_thread(&thread)),
-            Notice::Executed(pid, path) if is_attended => say!(self, "process {pid} is executing new program: {}", path.display()),
+            Notice::Executed(pid, path) if is_attended => {
+                say!(self, "process {pid} is executing new program: {}", path.display())
+            }
             Notice::ThreadStarted(_) | Notice::ThreadExited(_) | Notice::Executed(..) => {}
         }
     }
@@ -64,9 +70,15 @@ impl Session {
             (None, Ending::Exited(0)) => say!(self, "[Kernel finished normally]"),
             (None, _) => say!(self, "[Kernel failed]"),
             (Some(pid), Ending::Exited(0)) => say!(self, "[Inferior 1 (process {pid}) exited normally]"),
-            (Some(pid), Ending::Exited(status)) => say!(self, "[Inferior 1 (process {pid}) exited with code {status:02o}]"),
+            (Some(pid), Ending::Exited(status)) => {
+                say!(self, "[Inferior 1 (process {pid}) exited with code {status:02o}]")
+            }
             (Some(_), Ending::Killed(signal)) => {
-                say!(self, "\nProgram terminated with signal {}.\nThe program no longer exists.", describe::signal(signal));
+                say!(
+                    self,
+                    "\nProgram terminated with signal {}.\nThe program no longer exists.",
+                    describe::signal(signal)
+                );
             }
         }
     }
@@ -113,7 +125,9 @@ impl Session {
                 say!(self, "\n{subject}{kind} {}, {}", hits[0].number, describe::frame(&self.engine, &frame));
                 self.print_source_of(&frame, false);
             }
-            StopReason::Stepped { in_new_frame: false } if frame.line.is_some() => self.print_source_of(&frame, self.options.steps_instructions),
+            StopReason::Stepped { in_new_frame: false } if frame.line.is_some() => {
+                self.print_source_of(&frame, self.options.steps_instructions)
+            }
             _ => {
                 say!(self, "{}", describe::frame(&self.engine, &frame));
                 self.print_source_of(&frame, false);
@@ -131,15 +145,21 @@ impl Session {
     fn queue_commands(&mut self, hits: &[Hit]) -> bool {
         self.last_hits = hits.iter().map(|hit| hit.number).collect();
         let is_silent = |hit: &Hit| hit.commands.first().is_some_and(|first| first == "silent");
-        self.scripts.breakpoint_commands = hits.iter().flat_map(|hit| hit.commands[usize::from(is_silent(hit))..].to_vec()).collect();
+        self.scripts.breakpoint_commands =
+            hits.iter().flat_map(|hit| hit.commands[usize::from(is_silent(hit))..].to_vec()).collect();
         hits.iter().all(is_silent)
     }
 
     fn report_exception(&self, exception: &Exception) {
         let (name, signal) = describe::exception(exception.kind);
-        say!(self, "\nCUDA Exception: {name}{}", exception.detail.as_ref().map_or(String::new(), |detail| format!(": {detail}")));
+        say!(
+            self,
+            "\nCUDA Exception: {name}{}",
+            exception.detail.as_ref().map_or(String::new(), |detail| format!(": {detail}"))
+        );
         if let Some(pc) = exception.pc {
-            let place = self.engine.locate(pc).row.map_or(String::new(), |row| format!(" ({})", describe::line(&row.line)));
+            let place =
+                self.engine.locate(pc).row.map_or(String::new(), |row| format!(" ({})", describe::line(&row.line)));
             say!(self, "The exception was triggered at PC {pc:#x}{place}");
         }
         say!(self, "\nCUDA thread received signal {signal}, {name}.");
@@ -155,10 +175,13 @@ impl Session {
     /// With `shows_address`, the pc comes first if it is in the middle of the line.
     pub(crate) fn print_source_of(&mut self, frame: &Frame, shows_address: bool) {
         let Some(line) = &frame.line else { return };
-        let address = if shows_address && frame.is_mid_line { format!("{:#018x}\t", frame.pc()) } else { String::new() };
+        let address =
+            if shows_address && frame.is_mid_line { format!("{:#018x}\t", frame.pc()) } else { String::new() };
         match describe::source_line(&self.engine, line) {
             Ok(text) => say!(self, "{address}{text}"),
-            Err(_) if self.listing.is_known_missing(&line.file) => say!(self, "{address}{}\tin {}", line.number, line.file.name),
+            Err(_) if self.listing.is_known_missing(&line.file) => {
+                say!(self, "{address}{}\tin {}", line.number, line.file.name)
+            }
             Err(error) => say!(self, "{address}{}\t{error}", line.number),
         }
         self.listing.center_on(Some(line.clone()));

@@ -8,7 +8,8 @@ use engine::{Action, Arguments, BreakpointRequest, Result, Spec, refusal, refuse
 const LAST_SIGNAL: i32 = 64;
 
 pub fn commands() -> Vec<Command> {
-    let stepping = |usage, aliases, handler, help| command(usage, handler, help).aliases(aliases).repeats(Repeat::Whole);
+    let stepping =
+        |usage, aliases, handler, help| command(usage, handler, help).aliases(aliases).repeats(Repeat::Whole);
     vec![
         command("run  [ARGUMENTS]", run, "Start the program. The arguments go through the shell, so quotes, wildcards and redirections work. Without any, the last ones are used.")
             .aliases(&["r"])
@@ -88,7 +89,8 @@ fn resume(session: &mut Session, count: &str) -> Result<()> {
     session.engine.focus()?;
     if !count.is_empty() {
         let passes = session.count(count)?.saturating_sub(1);
-        let numbers: Vec<_> = session.last_hits.iter().copied().filter(|&number| session.engine.breakpoint(number).is_ok()).collect();
+        let numbers: Vec<_> =
+            session.last_hits.iter().copied().filter(|&number| session.engine.breakpoint(number).is_ok()).collect();
         if numbers.is_empty() {
             say!(session, "Not stopped at any breakpoint; argument ignored.");
         }
@@ -188,8 +190,11 @@ fn handle(session: &mut Session, arguments: &str) -> Result<()> {
     for word in required(arguments, "signal to handle")?.split_whitespace() {
         match (word, signal_named(word)) {
             (_, Some(signal)) => chosen.push(signal),
-            ("all", _) => chosen.extend((1..=LAST_SIGNAL).filter(|&signal| !matches!(&*signals::name(signal), "SIGINT" | "SIGTRAP"))),
-            ("stop" | "nostop" | "print" | "noprint" | "pass" | "nopass" | "ignore" | "noignore", _) => actions.push(word),
+            ("all", _) => chosen
+                .extend((1..=LAST_SIGNAL).filter(|&signal| !matches!(&*signals::name(signal), "SIGINT" | "SIGTRAP"))),
+            ("stop" | "nostop" | "print" | "noprint" | "pass" | "nopass" | "ignore" | "noignore", _) => {
+                actions.push(word)
+            }
             _ => refuse!("Unrecognized flag word: \"{word}\"."),
         }
     }
@@ -225,7 +230,8 @@ fn print_signals(session: &Session, chosen: &[i32]) {
     say!(session, "Signal        Stop\tPrint\tPass to program\tDescription");
     for &signal in chosen {
         let handling = session.engine.settings.signal_handling(signal);
-        let [stop, print, pass] = [handling.stop, handling.print, handling.pass].map(|flag| if flag { "Yes" } else { "No" });
+        let [stop, print, pass] =
+            [handling.stop, handling.print, handling.pass].map(|flag| if flag { "Yes" } else { "No" });
         say!(session, "{:<14}{stop}\t{print}\t{pass}\t\t{}", signals::name(signal), signals::description(signal));
     }
 }

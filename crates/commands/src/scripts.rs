@@ -14,17 +14,44 @@ const MAX_FILE_SIZE: u64 = 64 << 20;
 
 pub fn commands() -> Vec<Command> {
     vec![
-        command("source  FILE", |session, path| session.source(&arguments::path(required(path, "file name of commands")?)), "Run the commands in a file, up to the first that fails.")
-            .completes(Complete::File),
+        command(
+            "source  FILE",
+            |session, path| session.source(&arguments::path(required(path, "file name of commands")?)),
+            "Run the commands in a file, up to the first that fails.",
+        )
+        .completes(Complete::File),
         command("shell  [COMMAND]", shell, "Run a shell command.").aliases(&["!"]).completes(Complete::File),
-        command("cd  [FOLDER]", change_folder, "Change the folder that simtdbg and the programs that it starts work in.").completes(Complete::File),
+        command(
+            "cd  [FOLDER]",
+            change_folder,
+            "Change the folder that simtdbg and the programs that it starts work in.",
+        )
+        .completes(Complete::File),
         command("pwd", print_folder, "Show that folder."),
-        command("if  CONDITION", conditional, "Run the lines up to \"else\" or \"end\" if the condition holds, and otherwise those after \"else\".").completes(Complete::Expression),
-        command("while  CONDITION", repeat, "Run the lines up to \"end\" while the condition holds.").completes(Complete::Expression),
+        command(
+            "if  CONDITION",
+            conditional,
+            "Run the lines up to \"else\" or \"end\" if the condition holds, and otherwise those after \"else\".",
+        )
+        .completes(Complete::Expression),
+        command("while  CONDITION", repeat, "Run the lines up to \"end\" while the condition holds.")
+            .completes(Complete::Expression),
         command("loop_break", |session, _| session.leave_iteration(Exit::Break), "Leave a \"while\" loop."),
-        command("loop_continue", |session, _| session.leave_iteration(Exit::Continue), "Go on with the next round of a \"while\" loop."),
-        command("define  NAME", define, "Make a command of the lines up to \"end\". Its arguments are $arg0, $arg1 and so on, and $argc counts them."),
-        command("document  NAME", |session, _| session.read_block().map(drop), "Skip the lines up to \"end\", which describe a definition."),
+        command(
+            "loop_continue",
+            |session, _| session.leave_iteration(Exit::Continue),
+            "Go on with the next round of a \"while\" loop.",
+        ),
+        command(
+            "define  NAME",
+            define,
+            "Make a command of the lines up to \"end\". Its arguments are $arg0, $arg1 and so on, and $argc counts them.",
+        ),
+        command(
+            "document  NAME",
+            |session, _| session.read_block().map(drop),
+            "Skip the lines up to \"end\", which describe a definition.",
+        ),
     ]
 }
 
@@ -149,7 +176,10 @@ impl Session {
         let (mut body, mut depth) = (Vec::new(), 1);
         loop {
             let asks = self.scripts.is_at_top();
-            let line = self.next_line().map(|(_, line)| line).or_else(|| asks.then(|| self.console.get_mut().read_line(">"))?);
+            let line = self
+                .next_line()
+                .map(|(_, line)| line)
+                .or_else(|| asks.then(|| self.console.get_mut().read_line(">"))?);
             let line = line.ok_or_else(|| refusal!("A block of commands has no \"end\"."))?.trim().to_string();
             depth += nesting(&line);
             if depth == 0 {
@@ -181,7 +211,11 @@ impl Session {
         let substitute = |line: String| {
             let line = line.replace("$argc", &arguments.len().to_string());
             // From the last, so that $arg1 does not take the start of $arg10.
-            arguments.iter().enumerate().rev().fold(line, |line, (index, argument)| line.replace(&format!("$arg{index}"), argument))
+            arguments
+                .iter()
+                .enumerate()
+                .rev()
+                .fold(line, |line, (index, argument)| line.replace(&format!("$arg{index}"), argument))
         };
         self.run_block(&body.into_iter().map(substitute).collect::<Vec<_>>())
     }
@@ -238,7 +272,11 @@ fn shell(session: &mut Session, text: &str) -> Result<()> {
         shell.args(["-c", text]);
     }
     let status = shell.status().map_err(|error| refusal!("Cannot start the shell: {error}."))?;
-    session.engine.store().borrow_mut().set("_shell_exitcode", expr::Value::integer(status.code().unwrap_or(-1).into()));
+    session
+        .engine
+        .store()
+        .borrow_mut()
+        .set("_shell_exitcode", expr::Value::integer(status.code().unwrap_or(-1).into()));
     session.engine.take_interrupt();
     Ok(())
 }

@@ -88,9 +88,32 @@ macro_rules! one_of {
 }
 
 pub static SETTINGS: &[Setting] = &[
-    stored!("args  [ARGUMENTS]", engine.settings.arguments, Complete::File, |text: &str| Ok(Arguments::Shell(text.into())), |arguments| format!("\"{}\"", arguments_text(arguments)), "The program's arguments, with the shell's quoting and redirection."),
-    stored!("cwd  [FOLDER]", engine.settings.folder, Complete::File, |text: &str| Ok((!text.is_empty()).then(|| arguments::path(text))), |folder: &Option<std::path::PathBuf>| folder.as_ref().map_or("not set".into(), |folder| folder.display().to_string()), "The folder that the program starts in."),
-    stored!("prompt  TEXT", options.prompt, Complete::Nothing, |text| Ok(format!("{} ", expr::unescape(text))), |prompt| format!("\"{prompt}\""), "The prompt."),
+    stored!(
+        "args  [ARGUMENTS]",
+        engine.settings.arguments,
+        Complete::File,
+        |text: &str| Ok(Arguments::Shell(text.into())),
+        |arguments| format!("\"{}\"", arguments_text(arguments)),
+        "The program's arguments, with the shell's quoting and redirection."
+    ),
+    stored!(
+        "cwd  [FOLDER]",
+        engine.settings.folder,
+        Complete::File,
+        |text: &str| Ok((!text.is_empty()).then(|| arguments::path(text))),
+        |folder: &Option<std::path::PathBuf>| folder
+            .as_ref()
+            .map_or("not set".into(), |folder| folder.display().to_string()),
+        "The folder that the program starts in."
+    ),
+    stored!(
+        "prompt  TEXT",
+        options.prompt,
+        Complete::Nothing,
+        |text| Ok(format!("{} ", expr::unescape(text))),
+        |prompt| format!("\"{prompt}\""),
+        "The prompt."
+    ),
     one_of!("backend", engine.settings.backend, ["auto" => Backend::Auto, "gpu" => Backend::Gpu, "emulator" => Backend::Emulator], "What runs the kernels of the next run."),
     one_of!("cuda break_on_launch", engine.settings.break_on_launch, ["none" => false, "application" => true, "all" => true], "Whether each kernel stops at its first instruction."),
     one_of!("cuda source", engine.settings.view, ["auto" => View::Source, "cpp" => View::Source, "ptx" => View::Ptx], "Whether to list and step device code as PTX even where it has C++ source."),
@@ -99,12 +122,24 @@ pub static SETTINGS: &[Setting] = &[
     one_of!("detach-on-fork", engine.settings.breaks_in_children, ["off" => true, "on" => false], "Whether host breakpoints leave child processes alone. Device breakpoints stop them regardless."),
     one_of!("disassembly-flavor", engine.settings.flavor, ["att" => Flavor::Att, "intel" => Flavor::Intel], "The syntax of x86 instructions."),
     flag!("confirm", options.confirms, "Whether to ask before ending a program or deleting all breakpoints."),
-    flag!("disable-randomization", engine.settings.disable_randomization, "Whether the program gets the same addresses in each run."),
+    flag!(
+        "disable-randomization",
+        engine.settings.disable_randomization,
+        "Whether the program gets the same addresses in each run."
+    ),
     flag!("backtrace past-main", engine.settings.backtrace_past_main, "Whether backtraces go on below main."),
     flag!("print pretty", options.print.pretty, "Whether each member of a structure gets a line."),
-    flag!("print thread-events", options.shows_thread_events, "Whether to report the host threads that start and exit."),
+    flag!(
+        "print thread-events",
+        options.shows_thread_events,
+        "Whether to report the host threads that start and exit."
+    ),
     count!("print elements", options.print.max_elements, "How many elements of an array or string are printed."),
-    count!("print repeats", options.print.repeat_threshold, "How many equal elements are printed before they are folded."),
+    count!(
+        "print repeats",
+        options.print.repeat_threshold,
+        "How many equal elements are printed before they are folded."
+    ),
     count!("listsize", options.list_size, "How many lines \"list\" shows."),
 ];
 
@@ -137,8 +172,13 @@ pub const ACCEPTED_HELP: &str = "Accepted for GDB's scripts, and changes nothing
 
 pub fn commands() -> Vec<Command> {
     let environment = [
-        command("set environment  NAME[=VALUE]", set_environment, "Set a variable in the program's environment.").aliases(&["env"]),
-        command("unset environment  [NAME]", unset_environment, "Remove a variable from the program's environment, or all of them."),
+        command("set environment  NAME[=VALUE]", set_environment, "Set a variable in the program's environment.")
+            .aliases(&["env"]),
+        command(
+            "unset environment  [NAME]",
+            unset_environment,
+            "Remove a variable from the program's environment, or all of them.",
+        ),
         command("show environment  [NAME]", show_environment, "Show the program's environment."),
         command("show version", show_version, "Show simtdbg's version."),
     ];
@@ -157,7 +197,10 @@ fn name_of<T: PartialEq>(value: &T, choices: &[(&str, T)]) -> String {
 pub fn limit(text: &str) -> Result<Option<usize>> {
     match text {
         "unlimited" | "0" => Ok(None),
-        _ => text.parse::<u32>().map(|limit| Some(limit.max(1) as usize)).map_err(|_| refusal!("Expected a number or \"unlimited\".")),
+        _ => text
+            .parse::<u32>()
+            .map(|limit| Some(limit.max(1) as usize))
+            .map_err(|_| refusal!("Expected a number or \"unlimited\".")),
     }
 }
 
@@ -169,7 +212,10 @@ fn set_environment(session: &mut Session, text: &str) -> Result<()> {
     let text = required(text, "environment variable and value")?;
     let (name, value) = text.split_at(text.find(['=', ' ', '\t']).unwrap_or(text.len()));
     let value = value.trim_start();
-    session.engine.settings.set_variable(required(name, "environment variable")?, Some(value.strip_prefix('=').unwrap_or(value).trim_start()));
+    session.engine.settings.set_variable(
+        required(name, "environment variable")?,
+        Some(value.strip_prefix('=').unwrap_or(value).trim_start()),
+    );
     Ok(())
 }
 
@@ -186,7 +232,9 @@ fn show_environment(session: &mut Session, name: &str) -> Result<()> {
     let environment = &session.engine.settings.environment;
     match environment.iter().find(|(other, _)| other == name) {
         Some((_, value)) => say!(session, "{name} = {}", value.display()),
-        None if name.is_empty() => environment.iter().for_each(|(name, value)| say!(session, "{}={}", name.display(), value.display())),
+        None if name.is_empty() => {
+            environment.iter().for_each(|(name, value)| say!(session, "{}={}", name.display(), value.display()))
+        }
         None => say!(session, "Environment variable \"{name}\" not defined."),
     }
     Ok(())

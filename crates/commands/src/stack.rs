@@ -31,10 +31,18 @@ impl Session {
         self.print_source_of(frame, false);
     }
 
-    fn print_variables(&self, frame: &Frame, wants_parameters: bool, pattern: Option<&regex::Regex>, indent: &str) -> Result<()> {
+    fn print_variables(
+        &self,
+        frame: &Frame,
+        wants_parameters: bool,
+        pattern: Option<&regex::Regex>,
+        indent: &str,
+    ) -> Result<()> {
         let context = self.engine.context_of(frame);
         let mut variables = frame.variables();
-        variables.retain(|variable| variable.is_parameter == wants_parameters && pattern.is_none_or(|pattern| pattern.is_match(&variable.name)));
+        variables.retain(|variable| {
+            variable.is_parameter == wants_parameters && pattern.is_none_or(|pattern| pattern.is_match(&variable.name))
+        });
         match (frame.has_variables(), variables.is_empty()) {
             _ if !wants_parameters && frame.lacks_device_variables() => {
                 say!(self, "{indent}No locals: this device code does not describe them. Build it with nvcc -G.");
@@ -56,7 +64,8 @@ fn backtrace(session: &mut Session, text: &str) -> Result<()> {
     let count = if count.is_empty() { None } else { Some(session.integer(&count.join(" "))?) };
     let limit = count.and_then(|count| usize::try_from(count).ok());
     let frames = session.stack(limit.map_or(usize::MAX, |limit| limit + 1))?;
-    let skipped = count.filter(|&count| count < 0).map_or(0, |count| frames.len().saturating_sub(count.unsigned_abs() as usize));
+    let skipped =
+        count.filter(|&count| count < 0).map_or(0, |count| frames.len().saturating_sub(count.unsigned_abs() as usize));
     for frame in frames.iter().skip(skipped).take(limit.unwrap_or(usize::MAX)) {
         session.check_interrupt()?;
         say!(session, "{}", describe::numbered_frame(&session.engine, frame));
@@ -101,7 +110,12 @@ fn shift(session: &mut Session, count: &str, direction: i64) -> Result<()> {
 
 fn info_frame(session: &mut Session, _: &str) -> Result<()> {
     let frame = session.engine.selected_frame()?;
-    say!(session, "Stack level {}{}:", frame.level, frame.cfa().map_or(String::new(), |cfa| format!(", frame at {cfa:#x}")));
+    say!(
+        session,
+        "Stack level {}{}:",
+        frame.level,
+        frame.cfa().map_or(String::new(), |cfa| format!(", frame at {cfa:#x}"))
+    );
     let place = frame.line.as_ref().map_or(String::new(), |line| format!(" ({})", describe::line(line)));
     say!(session, " pc = {:#x} in {}{place}", frame.pc(), describe::function(&frame));
     if let Some(caller) = session.stack(frame.level + 2)?.get(frame.level + 1) {

@@ -99,7 +99,11 @@ pub struct Group {
 }
 
 pub static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
-    let group = |name, title, commands: &[fn() -> Vec<Command>]| Group { name, title, commands: commands.iter().flat_map(|list| list()).collect() };
+    let group = |name, title, commands: &[fn() -> Vec<Command>]| Group {
+        name,
+        title,
+        commands: commands.iter().flat_map(|list| list()).collect(),
+    };
     vec![
         group("running", "Running the program", &[running::commands]),
         group("breakpoints", "Breakpoints", &[breakpoints::commands]),
@@ -114,7 +118,8 @@ pub static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
 
 fn setting_commands() -> Vec<Command> {
     let pair = |setting: &'static Setting| {
-        let show = Command { arguments: "", ..Command::new("show", setting.usage, Effect::Show(setting), setting.help) };
+        let show =
+            Command { arguments: "", ..Command::new("show", setting.usage, Effect::Show(setting), setting.help) };
         [Command::new("set", setting.usage, Effect::Set(setting), setting.help).completes(setting.complete), show]
     };
     settings::SETTINGS.iter().flat_map(pair).collect()
@@ -126,7 +131,8 @@ pub fn all() -> impl Iterator<Item = &'static Command> {
 
 /// The words that can follow `path`.
 pub fn words_after(path: &[&str]) -> Vec<&'static str> {
-    let following = all().filter(|command| command.words.starts_with(path)).filter_map(|command| command.words.get(path.len()));
+    let following =
+        all().filter(|command| command.words.starts_with(path)).filter_map(|command| command.words.get(path.len()));
     following.copied().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
@@ -154,7 +160,8 @@ pub fn resolve(line: &str) -> Result<(Vec<&'static str>, &str)> {
             return Ok((path, rest));
         }
         let aliased = || {
-            let mut siblings = all().filter(|command| command.words.split_last().is_some_and(|(_, parents)| parents == path));
+            let mut siblings =
+                all().filter(|command| command.words.split_last().is_some_and(|(_, parents)| parents == path));
             siblings.find(|command| command.aliases.contains(&word))?.words.last().copied()
         };
         let longer: Vec<_> = choices.iter().copied().filter(|choice| choice.starts_with(word)).collect();
@@ -176,10 +183,16 @@ pub fn look_up(line: &str) -> Result<(&'static Command, &str)> {
     match named(&path) {
         Some(command) if !command.arguments.is_empty() || rest.is_empty() => Ok((command, rest)),
         Some(command) if words_after(&path).is_empty() => refuse!("\"{}\" takes no arguments.", command.name()),
-        _ if rest.is_empty() => refuse!("\"{}\" must be followed by one of: {}.", path.join(" "), words_after(&path).join(", ")),
+        _ if rest.is_empty() => {
+            refuse!("\"{}\" must be followed by one of: {}.", path.join(" "), words_after(&path).join(", "))
+        }
         _ => {
             let word = rest.split_whitespace().next().unwrap_or(rest);
-            refuse!("Undefined {}command: \"{word}\".  Try \"{}\".", with_space(&path), format!("help {}", path.join(" ")).trim())
+            refuse!(
+                "Undefined {}command: \"{word}\".  Try \"{}\".",
+                with_space(&path),
+                format!("help {}", path.join(" ")).trim()
+            )
         }
     }
 }

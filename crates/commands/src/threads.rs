@@ -30,7 +30,9 @@ impl Session {
 fn switch(session: &mut Session, number: &str) -> Result<()> {
     if number.is_empty() {
         match session.engine.focus().map_err(|_| refusal!("No thread selected."))? {
-            Focus::Host(thread) => say!(session, "[Current thread is {} ({})]", thread.number, describe::host_thread(&thread)),
+            Focus::Host(thread) => {
+                say!(session, "[Current thread is {} ({})]", thread.number, describe::host_thread(&thread))
+            }
             Focus::Device(thread) => say!(session, "[Current focus is {}]", describe::device_thread(&thread)),
         }
         return Ok(());
@@ -84,10 +86,15 @@ fn apply(session: &mut Session, text: &str) -> Result<()> {
 fn list(session: &mut Session, text: &str) -> Result<()> {
     let numbers = session.numbers(text)?;
     let mut table = Columns::new(&["Id  ", "Target Id", "Frame"]).left_from(0);
-    for thread in session.engine.host_threads().iter().filter(|thread| numbers.is_empty() || numbers.contains(&thread.number)) {
+    for thread in
+        session.engine.host_threads().iter().filter(|thread| numbers.is_empty() || numbers.contains(&thread.number))
+    {
         let frames = session.engine.frames(Focus::Host(*thread), 1).unwrap_or_default();
         let frame = frames.first().map_or("(exiting)".into(), |frame| describe::frame(&session.engine, frame));
-        table.row(session.engine.focus().ok() == Some(Focus::Host(*thread)), &[&thread.number, &session.thread_title(thread), &frame]);
+        table.row(
+            session.engine.focus().ok() == Some(Focus::Host(*thread)),
+            &[&thread.number, &session.thread_title(thread), &frame],
+        );
     }
     session.print(&if table.is_empty() { "No threads.\n".into() } else { table.to_string() });
     Ok(())

@@ -79,7 +79,12 @@ impl Engine {
             NoticeKind::Failed { .. } if self.settings.api_failures == ApiFailures::Hide => {}
             NoticeKind::Failed { error } => {
                 let caller = self.caller_of_call(pid, notice.tid, notice.caller);
-                self.report_failed_call(FailedCall { call: notice.call.clone(), error: error.to_string(), caller, count: 1 });
+                self.report_failed_call(FailedCall {
+                    call: notice.call.clone(),
+                    error: error.to_string(),
+                    caller,
+                    count: 1,
+                });
             }
         }
         Some(notice)

@@ -61,7 +61,8 @@ impl Engine {
         if let Some(image) = self.image_at(address).filter(|image| image.is_device()) {
             return ptx_instruction(image, address).ok_or_else(|| refusal!("No instruction starts at {address:#x}."));
         }
-        let decoded = host::x86::decode(&self.read_host_code(self.selection.focus, address)?, address, self.settings.flavor);
+        let decoded =
+            host::x86::decode(&self.read_host_code(self.selection.focus, address)?, address, self.settings.flavor);
         Ok(Instruction { address, length: decoded.length.max(1) as u64, text: decoded.text, target: decoded.target })
     }
 
@@ -77,7 +78,11 @@ impl Engine {
         let process = self.selection.focus.and_then(|focus| self.processes.get(&focus.pid()));
         let objects = process.into_iter().flat_map(|process| process.objects.iter().skip(1));
         let library = |object: &crate::process::Object| Library {
-            name: if object.is_shim { "libcuda.so.1 (emulator)".into() } else { object.loaded.name.display().to_string() },
+            name: if object.is_shim {
+                "libcuda.so.1 (emulator)".into()
+            } else {
+                object.loaded.name.display().to_string()
+            },
             text: object.image.section_range(".text"),
             has_lines: object.image.has_lines(),
         };
@@ -101,7 +106,11 @@ impl Engine {
 fn ptx_instruction(image: &Image, address: u64) -> Option<Instruction> {
     let module = image.ptx()?;
     let offset = address.checked_sub(image.bias()).filter(|offset| offset % ptx::INSTRUCTION_SIZE == 0)?;
-    let function = module.functions.iter().filter(|function| function.is_defined && function.code_offset <= offset).max_by_key(|function| function.code_offset)?;
+    let function = module
+        .functions
+        .iter()
+        .filter(|function| function.is_defined && function.code_offset <= offset)
+        .max_by_key(|function| function.code_offset)?;
     let text = match function.instructions.get(((offset - function.code_offset) / ptx::INSTRUCTION_SIZE) as usize) {
         Some(instruction) => module.text.get(instruction.span.start as usize..instruction.span.end as usize)?,
         None => "}",

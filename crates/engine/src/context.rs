@@ -46,7 +46,8 @@ impl Engine {
         let inaccessible = target::Error::Inaccessible(address.offset);
         if address.space == Space::Host {
             let mut data = vec![0; size];
-            let read = self.tracer.borrow().memory(thread.pid()).and_then(|memory| memory.read(address.offset, &mut data));
+            let read =
+                self.tracer.borrow().memory(thread.pid()).and_then(|memory| memory.read(address.offset, &mut data));
             // What the host cannot reach may be a device pointer.
             return read.map(|()| Bytes::known(data)).or_else(|error| {
                 self.read_memory(Some(thread), Address::new(Space::Global, address.offset), size).map_err(|_| error)
@@ -73,9 +74,9 @@ impl Engine {
     fn read_file(&self, address: Address, size: usize) -> target::Result<Bytes> {
         let inaccessible = || target::Error::Inaccessible(address.offset);
         let image = self.program_image().filter(|_| address.space == Space::Host).ok_or_else(inaccessible)?;
-        let is_zeroed = image.section_range(".bss").is_some_and(|zeros| {
-            zeros.contains(&address.offset) && size as u64 <= zeros.end - address.offset
-        });
+        let is_zeroed = image
+            .section_range(".bss")
+            .is_some_and(|zeros| zeros.contains(&address.offset) && size as u64 <= zeros.end - address.offset);
         if is_zeroed {
             return Ok(Bytes::known(vec![0; size]));
         }
@@ -106,7 +107,9 @@ impl FrameContext<'_> {
     }
 
     pub fn evaluate(&self, text: &str) -> Result<Value> {
-        Expression::parse(text, self).and_then(|expression| expression.evaluate(self)).map_err(|error| self.explain(error))
+        Expression::parse(text, self)
+            .and_then(|expression| expression.evaluate(self))
+            .map_err(|error| self.explain(error))
     }
 
     /// Says why a name is unknown, where there is more to it than a typing mistake.
@@ -160,7 +163,9 @@ impl FrameState for FrameContext<'_> {
             (State::Host(state), Register::Host(number), Some(Focus::Host(thread))) => {
                 Ok(match state.registers.get(number) {
                     Some(word) => Bytes::known(word.to_le_bytes()),
-                    None if state.is_innermost => Bytes::known(self.engine.tracer.borrow().register(thread.tid, number)?),
+                    None if state.is_innermost => {
+                        Bytes::known(self.engine.tracer.borrow().register(thread.tid, number)?)
+                    }
                     None => Bytes::missing(16, Missing::OptimizedOut),
                 })
             }
@@ -204,7 +209,9 @@ impl expr::Context for FrameContext<'_> {
                 let is_unchanged = number != target::HostRegisters::RSP && state.registers.get(number).is_some();
                 match state.saved_at.iter().find(|(saved, _)| *saved == number) {
                     Some((_, slot)) => self.write_memory(Address::new(Space::Host, *slot), data),
-                    None if state.is_innermost || is_unchanged => self.engine.tracer.borrow().set_register(thread.tid, number, data),
+                    None if state.is_innermost || is_unchanged => {
+                        self.engine.tracer.borrow().set_register(thread.tid, number, data)
+                    }
                     None => Err(lost()),
                 }
             }
@@ -215,7 +222,9 @@ impl expr::Context for FrameContext<'_> {
     fn generic_address(&self, address: Address) -> target::Result<u64> {
         match (address.space, self.thread()) {
             (Space::Host | Space::Generic | Space::Global, _) => Ok(address.offset),
-            (_, Some(Focus::Device(thread))) => self.engine.device_of(thread.pid)?.borrow().generic_address(thread.lane, address),
+            (_, Some(Focus::Device(thread))) => {
+                self.engine.device_of(thread.pid)?.borrow().generic_address(thread.lane, address)
+            }
             _ => Err(failed("That address belongs to a device thread, and the focus is on the host.")),
         }
     }

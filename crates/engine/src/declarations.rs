@@ -23,7 +23,8 @@ fn tokens(lines: &[String]) -> Vec<(&str, usize)> {
             } else if first == '"' || first == '\'' {
                 literal_length(rest, first)
             } else {
-                let length = if is_word(first) { rest.find(|c| !is_word(c)).unwrap_or(rest.len()) } else { first.len_utf8() };
+                let length =
+                    if is_word(first) { rest.find(|c| !is_word(c)).unwrap_or(rest.len()) } else { first.len_utf8() };
                 found.push((&rest[..length], index));
                 length
             };
@@ -94,7 +95,8 @@ fn leads_to_declarator(start: &[&str]) -> bool {
         return true;
     }
     // A later declarator: `float a = f(1, 2), *name`.
-    let depth: i32 = start.iter().map(|&token| i32::from(matches!(token, "(" | "[")) - i32::from(matches!(token, ")" | "]"))).sum();
+    let depth: i32 =
+        start.iter().map(|&token| i32::from(matches!(token, "(" | "[")) - i32::from(matches!(token, ")" | "]"))).sum();
     let follows_comma = start.iter().rfind(|&&token| !matches!(token, "*" | "&")) == Some(&",");
     let has_first_declarator =
         (1..start.len() - usize::from(!start.is_empty())).any(|at| is_word(start[at]) && is_type(&start[..at]));

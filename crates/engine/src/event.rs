@@ -10,7 +10,10 @@ pub enum Event {
     /// Everything is stopped, and the focus is on the thread concerned.
     Stopped(Stop),
     /// The program and all its children are gone. There is no `pid` for a kernel that ran alone.
-    Ended { pid: Option<Pid>, ending: Ending },
+    Ended {
+        pid: Option<Pid>,
+        ending: Ending,
+    },
     Notice(Notice),
 }
 
@@ -25,8 +28,12 @@ pub enum StopReason {
     /// Never empty.
     Breakpoints(Vec<Hit>),
     /// A step ended; `in_new_frame` if in another function or call than it began in.
-    Stepped { in_new_frame: bool },
-    Finished { value: Option<expr::Value> },
+    Stepped {
+        in_new_frame: bool,
+    },
+    Finished {
+        value: Option<expr::Value>,
+    },
     /// At the location that the thread was run to, or in the caller of the frame that never got there.
     Arrived,
     /// The device thread that was being stepped has exited, and the focus is on another.

@@ -241,7 +241,9 @@ impl Engine {
         let Some(grid) = grids.iter().find(|grid| fits(wanted.grid, grid.id)) else {
             refuse!("That kernel is not running.");
         };
-        let corner = |position: Position| Dim3::new(position[0].unwrap_or(0), position[1].unwrap_or(0), position[2].unwrap_or(0));
+        let corner = |position: Position| {
+            Dim3::new(position[0].unwrap_or(0), position[1].unwrap_or(0), position[2].unwrap_or(0))
+        };
         let (block, thread) = (corner(wanted.block), corner(wanted.thread));
         if !grid.grid_dim.contains(block) {
             refuse!("Block {block} is outside the grid of {}.", grid.grid_dim);
@@ -270,7 +272,11 @@ impl Engine {
         let distance = |thread: &DeviceThread| {
             let last = self.selection.device_thread?;
             Some(if wanted.is_physical() {
-                [thread.lane.warp.sm != last.lane.warp.sm, thread.lane.warp.warp != last.lane.warp.warp, thread.lane.lane != last.lane.lane]
+                [
+                    thread.lane.warp.sm != last.lane.warp.sm,
+                    thread.lane.warp.warp != last.lane.warp.warp,
+                    thread.lane.lane != last.lane.lane,
+                ]
             } else {
                 [thread.grid != last.grid, thread.block != last.block, thread.thread != last.thread]
             })

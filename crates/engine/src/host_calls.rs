@@ -129,18 +129,26 @@ impl Engine {
 
 fn pass(argument: &Value, context: &FrameContext) -> expr::Result<Vec<Argument>> {
     let ty = argument.ty();
-    let word = |bytes: &Bytes, index: usize| bytes.slice(index * 8..bytes.data.len().min(index * 8 + 8)).to_u64().map_err(expr::Error::Missing);
+    let word = |bytes: &Bytes, index: usize| {
+        bytes.slice(index * 8..bytes.data.len().min(index * 8 + 8)).to_u64().map_err(expr::Error::Missing)
+    };
     match (ty.plain(), argument.address()) {
-        (TypeKind::Array { .. } | TypeKind::Function { .. }, Some(address)) => Ok(vec![Argument::Integer(address.offset)]),
+        (TypeKind::Array { .. } | TypeKind::Function { .. }, Some(address)) => {
+            Ok(vec![Argument::Integer(address.offset)])
+        }
         (TypeKind::Array { .. }, None) => Ok(vec![Argument::Buffer(argument.bytes(context)?.data)]),
         (TypeKind::Base { encoding: Encoding::Signed | Encoding::SignedChar, size: ..=8, .. }, _) => {
             Ok(vec![Argument::Integer(argument.to_i64(context)? as u64)])
         }
-        (TypeKind::Reference { .. }, Some(address)) => Ok(vec![Argument::Integer(word(&context.read(address, 8)?, 0)?)]),
+        (TypeKind::Reference { .. }, Some(address)) => {
+            Ok(vec![Argument::Integer(word(&context.read(address, 8)?, 0)?)])
+        }
         _ => {
             let classes = classify(ty).ok_or_else(|| unsupported("takes a large object by value"))?;
             let bytes = argument.bytes(context)?;
-            let in_register = |(index, class)| word(&bytes, index).map(if class == Class::Integer { Argument::Integer } else { Argument::Float });
+            let in_register = |(index, class)| {
+                word(&bytes, index).map(if class == Class::Integer { Argument::Integer } else { Argument::Float })
+            };
             classes.into_iter().enumerate().map(in_register).collect()
         }
     }

@@ -55,7 +55,10 @@ impl<'a> CodeScope<'a> {
         if let Some(global) = name.strip_prefix("::") {
             return vec![global.into()];
         }
-        let scopes = self.place.iter().flat_map(|place| place.image.scopes_at(place.address, place.view).into_iter().nth(place.scope));
+        let scopes = self
+            .place
+            .iter()
+            .flat_map(|place| place.image.scopes_at(place.address, place.view).into_iter().nth(place.scope));
         let function = scopes.map(|scope| scope.function.name).next().unwrap_or_default();
         let mut names = vec![name.to_string()];
         let mut depth = 0;
@@ -80,7 +83,8 @@ impl<'a> CodeScope<'a> {
             return Some(variable);
         }
         // What the host has of a device variable is a shadow that holds nothing.
-        let on_device = |image: &Image| image.global(name, None).filter(|other| matches!(other.location, Location::Memory { .. }));
+        let on_device =
+            |image: &Image| image.global(name, None).filter(|other| matches!(other.location, Location::Memory { .. }));
         let word = name.rsplit("::").next();
         if !image.embedded(word).iter().flatten().any(|unit| on_device(unit).is_some()) {
             return Some(variable);
@@ -96,7 +100,9 @@ impl<'a> CodeScope<'a> {
             .flat_map(|image| image.functions_named(name).into_iter().map(|function| (function, image.is_device())))
             .filter(|(function, _)| !function.is_inlined)
             .collect();
-        found.sort_by_key(|(function, is_device)| (function.is_device_twin, *is_device != self.device_place().is_some()));
+        found.sort_by_key(|(function, is_device)| {
+            (function.is_device_twin, *is_device != self.device_place().is_some())
+        });
         let (function, is_on_device) = found.into_iter().next()?;
         let untyped = || {
             let result = Type::base("int", 4, Encoding::Signed);
@@ -118,7 +124,8 @@ impl Names for CodeScope<'_> {
         let Place { image, address, scope, view } = self.place.as_ref()?;
         let variables = self.variables.get_or_init(|| image.variables_at(*address, *scope, *view));
         // A local hides a parameter.
-        let declared = variables.iter().filter(|variable| variable.name == name).min_by_key(|variable| variable.is_parameter);
+        let declared =
+            variables.iter().filter(|variable| variable.name == name).min_by_key(|variable| variable.is_parameter);
         declared.cloned().or_else(|| {
             self.device_place()?;
             let is_ptx = || image.line_at(*address, *view).is_none_or(|row| row.line.file.text.is_some());
@@ -131,7 +138,10 @@ impl Names for CodeScope<'_> {
         let variable = names.iter().find_map(|name| self.global_variable(name));
         variable.or_else(|| self.function(names.last()?)).or_else(|| {
             let place = self.device_place()?;
-            place.image.ptx_variable(place.address, name).filter(|variable| matches!(variable.location, Location::Memory { .. }))
+            place
+                .image
+                .ptx_variable(place.address, name)
+                .filter(|variable| matches!(variable.location, Location::Memory { .. }))
         })
     }
 
@@ -148,7 +158,9 @@ impl Names for CodeScope<'_> {
 
     fn type_named(&self, name: &str) -> Option<Type> {
         let images = self.images(|_| false);
-        self.qualifications(name).iter().find_map(|name| images.iter().find_map(|image| image.type_named(name, self.near())))
+        self.qualifications(name)
+            .iter()
+            .find_map(|name| images.iter().find_map(|image| image.type_named(name, self.near())))
     }
 
     fn pointer_space(&self) -> Space {

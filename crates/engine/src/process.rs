@@ -71,10 +71,6 @@ impl Process {
         self.device_images().chain(self.objects.iter().map(|object| &object.image))
     }
 
-    pub fn image_at(&self, address: u64) -> Option<&Image> {
-        self.images().find(|image| image.contains(address))
-    }
-
     pub fn object_at(&self, address: u64) -> Option<&Object> {
         self.objects.iter().find(|object| object.image.contains(address))
     }
@@ -88,7 +84,9 @@ impl Process {
 pub fn is_system(image: &Image) -> bool {
     let name = image.name();
     !image.is_device()
-        && (["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/bin/", "/usr/bin/"].iter().any(|root| name.starts_with(root))
+        && (["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/bin/", "/usr/bin/"]
+            .iter()
+            .any(|root| name.starts_with(root))
             || name.starts_with("linux-vdso"))
 }
 
@@ -136,9 +134,11 @@ impl Engine {
     pub(crate) fn update_objects(&mut self, pid: Pid) -> Result<()> {
         let loaded = self.tracer.get_mut().objects(pid).to_vec();
         let process = self.process_mut(pid)?;
-        let (kept, gone): (Vec<_>, Vec<_>) = process.objects.drain(..).partition(|object| loaded.contains(&object.loaded));
+        let (kept, gone): (Vec<_>, Vec<_>) =
+            process.objects.drain(..).partition(|object| loaded.contains(&object.loaded));
         process.host_breakpoints.retain(|&address| !gone.iter().any(|object| object.image.contains(address)));
-        let new: Vec<_> = loaded.into_iter().filter(|loaded| kept.iter().all(|object| object.loaded != *loaded)).collect();
+        let new: Vec<_> =
+            loaded.into_iter().filter(|loaded| kept.iter().all(|object| object.loaded != *loaded)).collect();
         process.objects = kept;
         for object in gone {
             self.breakpoints.forget_image(pid, &object.image);

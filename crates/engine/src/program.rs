@@ -10,8 +10,14 @@ use target::Pid;
 
 pub enum Program {
     /// A script has no image.
-    Executable { path: PathBuf, image: Option<Image> },
-    Kernel { spec: KernelSpec, image: Image },
+    Executable {
+        path: PathBuf,
+        image: Option<Image>,
+    },
+    Kernel {
+        spec: KernelSpec,
+        image: Image,
+    },
 }
 
 impl Program {
@@ -76,7 +82,8 @@ impl Engine {
     pub fn entry_function(&self) -> String {
         match &self.program {
             Some(Program::Kernel { spec, image }) => {
-                let only_kernel = || Some(image.ptx()?.functions.iter().find(|function| function.is_entry)?.name.clone());
+                let only_kernel =
+                    || Some(image.ptx()?.functions.iter().find(|function| function.is_entry)?.name.clone());
                 spec.kernel.clone().or_else(only_kernel).unwrap_or_default()
             }
             _ => "main".into(),
@@ -112,7 +119,8 @@ impl Engine {
                 self.load_kernel(spec.clone())?;
                 self.begin_run();
                 let (kernel_run, device) = spec.start(self.waker())?;
-                let process = Process { kernel_run: Some(kernel_run), cuda: Some(Cuda::new(device)), ..Process::default() };
+                let process =
+                    Process { kernel_run: Some(kernel_run), cuda: Some(Cuda::new(device)), ..Process::default() };
                 self.processes.insert(NO_HOST, process);
                 self.arm_device(NO_HOST)
             }

@@ -23,11 +23,17 @@ fn unsigned() -> Type {
 }
 
 fn code_pointer() -> Type {
-    Type::new(TypeKind::Function { result: Type::new(TypeKind::Void), parameters: Vec::new(), is_variadic: true }).pointer()
+    Type::new(TypeKind::Function { result: Type::new(TypeKind::Void), parameters: Vec::new(), is_variadic: true })
+        .pointer()
 }
 
 fn record(kind: RecordKind, name: &str, size: u64, members: impl Iterator<Item = (&'static str, Type, u64)>) -> Type {
-    let member = |(name, ty, offset): (&str, Type, u64)| Member { name: Some(name.into()), ty, bit_offset: offset * 8, bit_size: None };
+    let member = |(name, ty, offset): (&str, Type, u64)| Member {
+        name: Some(name.into()),
+        ty,
+        bit_offset: offset * 8,
+        bit_size: None,
+    };
     Type::new(TypeKind::Record(Record {
         kind,
         name: Some(name.into()),
@@ -59,7 +65,8 @@ pub fn builtin_variable(name: &str) -> Option<Variable> {
 
 /// PTX's special registers, and SASS registers.
 pub fn device_register(name: &str) -> Option<Variable> {
-    let numbered = |prefix: &str, count: u16| name.strip_prefix(prefix)?.parse().ok().filter(|&number: &u16| number < count);
+    let numbered =
+        |prefix: &str, count: u16| name.strip_prefix(prefix)?.parse().ok().filter(|&number: &u16| number < count);
     let predicate = |prefix| numbered(prefix, SASS_PREDICATES.into()).map(|number| number as u8);
     let (register, ty) = match name {
         "tid" => return builtin_variable("threadIdx"),
@@ -70,7 +77,9 @@ pub fn device_register(name: &str) -> Option<Variable> {
         "warpid" => (Register::Special(Special::Warp), unsigned()),
         "smid" => (Register::Special(Special::Sm), unsigned()),
         _ => {
-            let word = numbered("R", SASS_REGISTERS).map(Register::General).or(numbered("UR", SASS_UNIFORM_REGISTERS).map(Register::Uniform));
+            let word = numbered("R", SASS_REGISTERS)
+                .map(Register::General)
+                .or(numbered("UR", SASS_UNIFORM_REGISTERS).map(Register::Uniform));
             let flag = predicate("P").map(Register::Predicate).or(predicate("UP").map(Register::UniformPredicate));
             word.map(|word| (word, int())).or(flag.map(|flag| (flag, Type::base("bool", 1, Encoding::Bool))))?
         }
@@ -96,7 +105,12 @@ pub fn host_register(name: &str) -> Option<Variable> {
             .map(|number| (number, long()))
             .or_else(|| Some((low_word()?, int())))
             .or_else(|| Some((HostRegisters::XMM0 + vector()?, vector_type())))
-            .or_else(|| Some((SEGMENTS.iter().find(|(segment, _)| *segment == name)?.1, Type::base("short", 2, Encoding::Signed))))?,
+            .or_else(|| {
+                Some((
+                    SEGMENTS.iter().find(|(segment, _)| *segment == name)?.1,
+                    Type::base("short", 2, Encoding::Signed),
+                ))
+            })?,
     };
     Some(variable(name, ty, Location::Register(Register::Host(number)), false))
 }
@@ -108,7 +122,9 @@ fn vector_type() -> Type {
         ("v4_int32", "int32_t", 4, Encoding::Signed),
         ("v2_int64", "int64_t", 8, Encoding::Signed),
     ];
-    let members = views.into_iter().map(|(name, ty, size, encoding)| (name, Type::base(ty, size, encoding).array(Some(16 / size)), 0));
+    let members = views
+        .into_iter()
+        .map(|(name, ty, size, encoding)| (name, Type::base(ty, size, encoding).array(Some(16 / size)), 0));
     record(RecordKind::Union, "vec128", 16, members)
 }
 
@@ -118,7 +134,9 @@ impl Engine {
         let State::Device(state) = &frame.activation.state else { return host_register(name) };
         let address = match name {
             "pc" => frame.pc(),
-            "errorpc" => self.device_of(state.thread.pid).ok()?.borrow().warp(state.thread.lane.warp).ok()??.exception?.pc?,
+            "errorpc" => {
+                self.device_of(state.thread.pid).ok()?.borrow().warp(state.thread.lane.warp).ok()??.exception?.pc?
+            }
             _ => return None,
         };
         Some(variable(name, code_pointer(), Location::Constant(address.to_le_bytes().into()), true))
@@ -128,11 +146,17 @@ impl Engine {
     pub fn register_names(&self, frame: &Frame) -> Vec<String> {
         if frame.thread().device_thread().is_none() {
             let first = ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp"].into_iter();
-            let rest = HostRegisters::NAMES[8..].iter().copied().chain(["eflags"]).chain(SEGMENTS.map(|(name, _)| name));
+            let rest =
+                HostRegisters::NAMES[8..].iter().copied().chain(["eflags"]).chain(SEGMENTS.map(|(name, _)| name));
             return first.chain(rest).chain(["fs_base", "gs_base"]).map(|name| format!("${name}")).collect();
         }
         let ptx_frame = Frame { view: debuginfo::View::Ptx, scope: 0, ..frame.clone() };
-        let registers = ptx_frame.variables().into_iter().filter(|variable| matches!(variable.location, Location::Register(Register::Ptx(_))));
-        std::iter::once("$pc".into()).chain(registers.map(|register| format!("%{}", register.name.trim_start_matches('%')))).collect()
+        let registers = ptx_frame
+            .variables()
+            .into_iter()
+            .filter(|variable| matches!(variable.location, Location::Register(Register::Ptx(_))));
+        std::iter::once("$pc".into())
+            .chain(registers.map(|register| format!("%{}", register.name.trim_start_matches('%'))))
+            .collect()
     }
 }

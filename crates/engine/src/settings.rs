@@ -77,7 +77,8 @@ impl Settings {
     pub fn signal_handling(&self, signal: i32) -> SignalHandling {
         use libc::{SIGALRM, SIGCHLD, SIGINT, SIGIO, SIGPROF, SIGTRAP, SIGURG, SIGVTALRM, SIGWINCH};
         // The thread library keeps 32 and 33 for itself.
-        let is_routine = matches!(signal, SIGALRM | SIGURG | SIGIO | SIGVTALRM | SIGPROF | SIGCHLD | SIGWINCH | 32 | 33);
+        let is_routine =
+            matches!(signal, SIGALRM | SIGURG | SIGIO | SIGVTALRM | SIGPROF | SIGCHLD | SIGWINCH | 32 | 33);
         let is_quiet = is_routine || self.is_unattended;
         let pass = self.is_unattended || !matches!(signal, SIGINT | SIGTRAP);
         self.signals.get(&signal).copied().unwrap_or(SignalHandling { stop: !is_quiet, print: !is_quiet, pass })

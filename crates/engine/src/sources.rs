@@ -51,7 +51,9 @@ impl Sources {
     /// Where the file is on this machine.
     pub fn find(&self, file: &SourceFile) -> Option<PathBuf> {
         let substituted = self.substitutions.iter().flat_map(|(from, to)| {
-            [&file.path, Path::new(&file.name)].into_iter().filter_map(move |path| Some(to.join(path.strip_prefix(from).ok()?)))
+            [&file.path, Path::new(&file.name)]
+                .into_iter()
+                .filter_map(move |path| Some(to.join(path.strip_prefix(from).ok()?)))
         });
         // A tree that has moved keeps some tail of the old path; the longest is the surest.
         let components: Vec<_> = file.path.iter().filter(|&part| part != "/").collect();

@@ -120,7 +120,8 @@ enum Backend {
 }
 
 fn dimensions(text: &str) -> Result<Dim3, &'static str> {
-    let sizes: Option<Vec<u32>> = text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0)).collect();
+    let sizes: Option<Vec<u32>> =
+        text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0)).collect();
     match sizes.as_deref() {
         Some(&[x]) => Ok(Dim3::new(x, 1, 1)),
         Some(&[x, y]) => Ok(Dim3::new(x, y, 1)),
@@ -150,7 +151,9 @@ fn with_double_dashes(arguments: impl Iterator<Item = OsString>) -> Vec<OsString
     let flags = || command.get_arguments().chain(command.get_subcommands().flat_map(clap::Command::get_arguments));
     let is_long = |name: &str| {
         matches!(name, "help" | "version")
-            || flags().any(|flag| flag.get_long() == Some(name) || flag.get_all_aliases().is_some_and(|all| all.contains(&name)))
+            || flags().any(|flag| {
+                flag.get_long() == Some(name) || flag.get_all_aliases().is_some_and(|all| all.contains(&name))
+            })
     };
     let mut is_ours = true;
     let respell = |argument: OsString| {
@@ -165,7 +168,8 @@ fn with_double_dashes(arguments: impl Iterator<Item = OsString>) -> Vec<OsString
 fn script(debug: &Debug, matches: &ArgMatches) -> Vec<String> {
     let positions = |id| matches.indices_of(id).into_iter().flatten();
     let sources = debug.files.iter().map(|file| format!("source {}", shell_words::quote(&file.to_string_lossy())));
-    let mut lines: Vec<_> = positions("commands").zip(debug.commands.clone()).chain(positions("files").zip(sources)).collect();
+    let mut lines: Vec<_> =
+        positions("commands").zip(debug.commands.clone()).chain(positions("files").zip(sources)).collect();
     lines.sort();
     lines.into_iter().map(|(_, line)| line).collect()
 }
@@ -183,7 +187,8 @@ impl Target {
 
     /// Loads a program with its arguments, or a PTX file with the launch that the flags describe.
     pub fn load(&self, engine: &mut Engine, program: &Path, arguments: &[OsString]) -> engine::Result<()> {
-        let describes_launch = self.kernel.is_some() || self.grid.is_some() || self.block.is_some() || !self.arguments.is_empty();
+        let describes_launch =
+            self.kernel.is_some() || self.grid.is_some() || self.block.is_some() || !self.arguments.is_empty();
         if !describes_launch && program.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("ptx")) {
             if !arguments.is_empty() {
                 engine.settings.arguments = Arguments::Words(arguments.into());

@@ -49,7 +49,8 @@ fn read_unbuffered_line() -> Option<String> {
             break;
         }
     }
-    (!line.is_empty()).then(|| String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+    (!line.is_empty())
+        .then(|| String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
 }
 
 /// Everything in one stream, which leaves stdout to the program.

@@ -20,7 +20,8 @@ fn main() -> ExitCode {
         None => prompt::debug(cli.debug).unwrap_or_else(|error| fail(&error, 1)),
         Some(Tool::Run(options)) => run::run(options).unwrap_or_else(|error| fail(&error, OWN_FAILURE)),
     };
-    let status = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(work).ok().and_then(|thread| thread.join().ok());
+    let status =
+        std::thread::Builder::new().stack_size(STACK_SIZE).spawn(work).ok().and_then(|thread| thread.join().ok());
     ExitCode::from(status.unwrap_or(OWN_FAILURE) as u8)
 }
 

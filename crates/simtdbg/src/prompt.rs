@@ -42,7 +42,8 @@ fn start_up(session: &mut Session, options: &Debug) -> bool {
         session.engine.sources.set_directories([&options.directory, session.engine.sources.directories()].concat());
     }
     let with_arguments = options.args.split_first().map(|(program, arguments)| (Path::new(program), arguments));
-    if let Some((program, arguments)) = with_arguments.or(options.program.as_deref().map(|program| (program, &[][..]))) {
+    if let Some((program, arguments)) = with_arguments.or(options.program.as_deref().map(|program| (program, &[][..])))
+    {
         let outcome = options.target.load(&mut session.engine, program, arguments);
         succeeded = session.conclude(outcome);
     }
@@ -70,7 +71,12 @@ struct Completer<'a>(&'a RefCell<Session>);
 impl rustyline::completion::Completer for Completer<'_> {
     type Candidate = String;
 
-    fn complete(&self, line: &str, position: usize, _: &rustyline::Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
+    fn complete(
+        &self,
+        line: &str,
+        position: usize,
+        _: &rustyline::Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
         let mut completions = self.0.borrow().complete(&line[..position]);
         if let [only] = completions.words.as_mut_slice()
             && !only.ends_with('/')
@@ -83,14 +89,19 @@ impl rustyline::completion::Completer for Completer<'_> {
 }
 
 fn history_file() -> Option<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    let state = std::env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
     let folder = state.join("simtdbg");
     std::fs::create_dir_all(&folder).ok().map(|()| folder.join("history"))
 }
 
 fn converse_on_terminal(session: Session) -> anyhow::Result<Session> {
     let session = RefCell::new(session);
-    let config = Config::builder().completion_type(CompletionType::List).auto_add_history(true).max_history_size(HISTORY_SIZE)?;
+    let config = Config::builder()
+        .completion_type(CompletionType::List)
+        .auto_add_history(true)
+        .max_history_size(HISTORY_SIZE)?;
     let mut editor = Editor::<_, DefaultHistory>::with_config(config.build())?;
     editor.set_helper(Some(Completer(&session)));
     // History is a convenience: a read-only home folder only means doing without it.

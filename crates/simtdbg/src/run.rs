@@ -20,7 +20,9 @@ pub fn run(options: Run) -> anyhow::Result<i32> {
     options.target.load(&mut session.engine, options.command[0].as_ref(), &options.command[1..])?;
     session.execute("run")?;
     while session.engine.is_alive() {
-        if session.engine.main_pid().is_none() && session.engine.warps()?.iter().all(|(warp, _)| warp.exception.is_none()) {
+        if session.engine.main_pid().is_none()
+            && session.engine.warps()?.iter().all(|(warp, _)| warp.exception.is_none())
+        {
             return Ok(128 + libc::SIGINT);
         }
         session.execute("backtrace")?;

@@ -17,7 +17,8 @@ pub enum Axis {
 }
 
 pub const NAMES: &[&str] = &["kernel", "grid", "block", "thread", "device", "sm", "warp", "lane"];
-const AXES: [Axis; 8] = [Axis::Kernel, Axis::Grid, Axis::Block, Axis::Thread, Axis::Device, Axis::Sm, Axis::Warp, Axis::Lane];
+const AXES: [Axis; 8] =
+    [Axis::Kernel, Axis::Grid, Axis::Block, Axis::Thread, Axis::Device, Axis::Sm, Axis::Warp, Axis::Lane];
 
 impl Axis {
     pub fn is_physical(self) -> bool {
@@ -29,7 +30,8 @@ impl Axis {
     }
 
     fn value_in(self, thread: &DeviceThread) -> Vec<u64> {
-        let (warp, triple) = (thread.lane.warp, |index: target::Dim3| [index.x, index.y, index.z].map(u64::from).into());
+        let (warp, triple) =
+            (thread.lane.warp, |index: target::Dim3| [index.x, index.y, index.z].map(u64::from).into());
         match self {
             Self::Kernel => vec![thread.kernel()],
             Self::Grid => vec![thread.grid],
@@ -68,12 +70,17 @@ pub fn parse(text: &str) -> Result<Vec<(Axis, Value)>> {
             ("current", Some((_, value))) => *value = Value::Current,
             ("all" | "any" | "wildcard", Some((_, value))) => *value = Value::Numbers(Vec::new()),
             ("", _) => {}
-            _ => items.push((choice(name, &choices).map_err(|error| refusal!("Unknown coordinate \"{name}\". {error}"))?, Value::Unsaid)),
+            _ => items.push((
+                choice(name, &choices).map_err(|error| refusal!("Unknown coordinate \"{name}\". {error}"))?,
+                Value::Unsaid,
+            )),
         }
         if number.is_empty() {
             continue;
         }
-        let Some((axis, value)) = items.last_mut() else { refuse!("Name a coordinate before \"{number}\", as in \"thread {number}\".") };
+        let Some((axis, value)) = items.last_mut() else {
+            refuse!("Name a coordinate before \"{number}\", as in \"thread {number}\".")
+        };
         let bad = || refusal!("\"{number}\" is not a valid {} coordinate.", axis.name());
         let number = if number == "*" { None } else { Some(number.parse().map_err(|_| bad())?) };
         let limit = if matches!(axis, Axis::Block | Axis::Thread) { 3 } else { 1 };
@@ -87,7 +94,11 @@ pub fn parse(text: &str) -> Result<Vec<(Axis, Value)>> {
 }
 
 /// In a switch of focus, the y and z that are left out stay as they are. In a filter they match anything.
-pub fn resolve(items: impl Iterator<Item = (Axis, Value)>, focus: Option<DeviceThread>, is_switch: bool) -> Result<Coordinates> {
+pub fn resolve(
+    items: impl Iterator<Item = (Axis, Value)>,
+    focus: Option<DeviceThread>,
+    is_switch: bool,
+) -> Result<Coordinates> {
     let mut wanted = Coordinates::default();
     for (axis, value) in items {
         let current = focus.map(|thread| axis.value_in(&thread));
@@ -98,12 +109,19 @@ pub fn resolve(items: impl Iterator<Item = (Axis, Value)>, focus: Option<DeviceT
                 numbers.extend(kept);
                 numbers
             }
-            Value::Unsaid | Value::Current => {
-                current.ok_or_else(|| refusal!("Focus is not set on any active CUDA kernel."))?.into_iter().map(Some).collect()
-            }
+            Value::Unsaid | Value::Current => current
+                .ok_or_else(|| refusal!("Focus is not set on any active CUDA kernel."))?
+                .into_iter()
+                .map(Some)
+                .collect(),
         };
         let number = |index: usize| numbers.get(index).copied().flatten();
-        let narrow = |index| number(index).map(u32::try_from).transpose().map_err(|_| refusal!("That {} coordinate is too large.", axis.name()));
+        let narrow = |index| {
+            number(index)
+                .map(u32::try_from)
+                .transpose()
+                .map_err(|_| refusal!("That {} coordinate is too large.", axis.name()))
+        };
         let position = || -> Result<Position> { Ok([narrow(0)?, narrow(1)?, narrow(2)?]) };
         match axis {
             Axis::Kernel => wanted.grid = number(0).map(|kernel| kernel.saturating_add(1)),
@@ -129,7 +147,9 @@ mod tests {
 
     #[test]
     fn takes_the_spellings_that_people_type() {
-        for text in ["thread (10,2,0)", "thread(10,2,0)", "thread 10,2,0", "thread ( 10, 2, 0 )", "t 10 2 0", "thread10,2,0"] {
+        for text in
+            ["thread (10,2,0)", "thread(10,2,0)", "thread 10,2,0", "thread ( 10, 2, 0 )", "t 10 2 0", "thread10,2,0"]
+        {
             assert_eq!(read(text).unwrap().thread, [Some(10), Some(2), Some(0)], "{text}");
         }
         let both = read("kernel 0, block (1,*), thread 3").unwrap();

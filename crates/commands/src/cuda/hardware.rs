@@ -18,16 +18,41 @@ pub fn sm_mask(sms: impl Iterator<Item = u32>, count: u32) -> String {
 }
 
 pub fn devices(session: &mut Session, text: &str) -> Result<()> {
-    let titles = ["Dev", "PCI Bus/Dev ID", "Name", "Description", "SM Type", "SMs", "Warps/SM", "Lanes/Warp", "Max Regs/Lane", "Active SMs Mask"];
+    let titles = [
+        "Dev",
+        "PCI Bus/Dev ID",
+        "Name",
+        "Description",
+        "SM Type",
+        "SMs",
+        "Warps/SM",
+        "Lanes/Warp",
+        "Max Regs/Lane",
+        "Active SMs Mask",
+    ];
     let (mut table, filter, warps) = (Columns::new(&titles), session.filter(text, &[])?, session.engine.warps()?);
     for (device, chip) in (0..).zip(session.engine.chips().unwrap_or_default()) {
         if filter.device.is_none_or(|wanted| wanted == device) {
-            let busy = sm_mask(warps.iter().filter(|(warp, _)| warp.id.device == device).map(|(warp, _)| warp.id.sm), chip.sms);
+            let busy = sm_mask(
+                warps.iter().filter(|(warp, _)| warp.id.device == device).map(|(warp, _)| warp.id.sm),
+                chip.sms,
+            );
             let is_current = session.device_focus().is_some_and(|focus| focus.lane.warp.device == device);
             let architecture = format!("sm_{}", chip.architecture);
             table.row(
                 is_current,
-                &[&device, &chip.pci_id, &chip.name, &chip.description, &architecture, &chip.sms, &chip.warps_per_sm, &target::WARP_SIZE, &chip.registers_per_lane, &busy],
+                &[
+                    &device,
+                    &chip.pci_id,
+                    &chip.name,
+                    &chip.description,
+                    &architecture,
+                    &chip.sms,
+                    &chip.warps_per_sm,
+                    &target::WARP_SIZE,
+                    &chip.registers_per_lane,
+                    &busy,
+                ],
             );
         }
     }
@@ -51,10 +76,19 @@ pub fn sms(session: &mut Session, text: &str) -> Result<()> {
 pub fn warps(session: &mut Session, text: &str) -> Result<()> {
     let mut warps = session.pick(&session.filter(text, &[Axis::Device, Axis::Sm])?)?;
     warps.sort_by_key(|(warp, _)| warp.id);
-    let mut table = Columns::new(&["Wp", "Active Lanes Mask", "Divergent Lanes Mask", "Active PC", "Kernel", "BlockIdx", "First Active ThreadIdx"]);
+    let mut table = Columns::new(&[
+        "Wp",
+        "Active Lanes Mask",
+        "Divergent Lanes Mask",
+        "Active PC",
+        "Kernel",
+        "BlockIdx",
+        "First Active ThreadIdx",
+    ]);
     for (warp, threads) in warps {
         let first = threads.iter().find(|thread| warp.active_lanes >> thread.lane.lane & 1 == 1).unwrap_or(&threads[0]);
-        let [active, divergent] = [warp.active_lanes, warp.live_lanes & !warp.active_lanes].map(|mask| format!("{mask:#010x}"));
+        let [active, divergent] =
+            [warp.active_lanes, warp.live_lanes & !warp.active_lanes].map(|mask| format!("{mask:#010x}"));
         let pc = format!("{:#018x}", warp.pcs[usize::from(first.lane.lane)]);
         table.section(format!("Device {} SM {}", warp.id.device, warp.id.sm));
         let is_current = session.device_focus().is_some_and(|focus| focus.lane.warp == warp.id);
@@ -72,7 +106,11 @@ pub fn lanes(session: &mut Session, text: &str) -> Result<()> {
         for thread in threads {
             let (lane, has) = (thread.lane.lane, |mask: u32| mask >> thread.lane.lane & 1 == 1);
             let state = if has(warp.active_lanes) { "active" } else { "divergent" };
-            let exception = warp.exception.as_ref().filter(|exception| has(exception.lanes)).map_or("None", |exception| describe::exception(exception.kind).0);
+            let exception = warp
+                .exception
+                .as_ref()
+                .filter(|exception| has(exception.lanes))
+                .map_or("None", |exception| describe::exception(exception.kind).0);
             let pc = format!("{:#018x}", warp.pcs[usize::from(lane)]);
             table.row(session.device_focus() == Some(thread), &[&lane, &state, &pc, &thread.thread, &exception]);
         }

@@ -19,7 +19,20 @@ pub fn kernels(session: &mut Session, text: &str) -> Result<()> {
         let invocation = frames.iter().find(|frame| frame.is_kernel()).map_or(String::new(), |frame| {
             format!("{}({})", frame.name().unwrap_or("??"), describe::arguments(&session.engine, frame))
         });
-        table.row(focus.is_some(), &[&thread.kernel(), &"-", &device, &thread.grid, &"Active", &mask, &thread.grid_dim, &thread.block_dim, &invocation]);
+        table.row(
+            focus.is_some(),
+            &[
+                &thread.kernel(),
+                &"-",
+                &device,
+                &thread.grid,
+                &"Active",
+                &mask,
+                &thread.grid_dim,
+                &thread.block_dim,
+                &invocation,
+            ],
+        );
     }
     session.print_table(table, "kernels")
 }
@@ -29,11 +42,14 @@ fn block_number(thread: &DeviceThread) -> u64 {
 }
 
 pub fn blocks(session: &mut Session, text: &str) -> Result<()> {
-    let mut blocks: Vec<_> = session.pick(&session.filter(text, &[])?)?.into_iter().map(|(_, threads)| threads[0]).collect();
+    let mut blocks: Vec<_> =
+        session.pick(&session.filter(text, &[])?)?.into_iter().map(|(_, threads)| threads[0]).collect();
     blocks.dedup_by_key(|thread| (thread.grid, thread.block));
     let mut table = Columns::new(&["BlockIdx", "To BlockIdx", "Count", "State"]);
     for run in blocks.chunk_by(|a, b| a.grid == b.grid && block_number(a) + 1 == block_number(b)) {
-        let is_current = session.device_focus().is_some_and(|focus| run.iter().any(|thread| (thread.grid, thread.block) == (focus.grid, focus.block)));
+        let is_current = session
+            .device_focus()
+            .is_some_and(|focus| run.iter().any(|thread| (thread.grid, thread.block) == (focus.grid, focus.block)));
         table.section(format!("Kernel {}", run[0].kernel()));
         table.row(is_current, &[&run[0].block, &run[run.len() - 1].block, &run.len(), &"running"]);
     }
@@ -41,22 +57,31 @@ pub fn blocks(session: &mut Session, text: &str) -> Result<()> {
 }
 
 pub fn threads(session: &mut Session, text: &str) -> Result<()> {
-    let (text, breakpoint) = text.split_once("breakpoint").map_or((text, None), |(text, number)| (text, Some(number.trim())));
+    let (text, breakpoint) =
+        text.split_once("breakpoint").map_or((text, None), |(text, number)| (text, Some(number.trim())));
     let addresses = breakpoint.map(|number| breakpoint_addresses(session, number)).transpose()?;
     let warps = session.pick(&session.filter(text, &[])?)?;
-    let all = warps.iter().flat_map(|(warp, threads)| threads.iter().map(|thread| (thread, warp.pcs[usize::from(thread.lane.lane)])));
-    let threads: Vec<_> = all.filter(|(_, pc)| addresses.as_ref().is_none_or(|addresses| addresses.contains(pc))).collect();
+    let all = warps
+        .iter()
+        .flat_map(|(warp, threads)| threads.iter().map(|thread| (thread, warp.pcs[usize::from(thread.lane.lane)])));
+    let threads: Vec<_> =
+        all.filter(|(_, pc)| addresses.as_ref().is_none_or(|addresses| addresses.contains(pc))).collect();
     let number = |thread: &DeviceThread| {
-        u128::from(block_number(thread)) * u128::from(thread.block_dim.count()) + u128::from(thread.block_dim.index_of(thread.thread))
+        u128::from(block_number(thread)) * u128::from(thread.block_dim.count())
+            + u128::from(thread.block_dim.index_of(thread.thread))
     };
-    let mut table = Columns::new(&["BlockIdx", "ThreadIdx", "To BlockIdx", "ThreadIdx", "Count", "PC", "Filename", "Line"]);
+    let mut table =
+        Columns::new(&["BlockIdx", "ThreadIdx", "To BlockIdx", "ThreadIdx", "Count", "PC", "Filename", "Line"]);
     for run in threads.chunk_by(|(a, a_pc), (b, b_pc)| (a.grid, a_pc, number(a) + 1) == (b.grid, b_pc, number(b))) {
         let ((first, pc), (last, _)) = (run[0], run[run.len() - 1]);
         let line = session.engine.locate(pc).row.map(|row| row.line);
         let (file, line) = line.map_or(("n/a".into(), 0), |line| (line.file.name.clone(), line.number));
         let is_current = session.device_focus().is_some_and(|focus| run.iter().any(|(thread, _)| **thread == focus));
         table.section(format!("Kernel {}", first.kernel()));
-        table.row(is_current, &[&first.block, &first.thread, &last.block, &last.thread, &run.len(), &format!("{pc:#018x}"), &file, &line]);
+        table.row(
+            is_current,
+            &[&first.block, &first.thread, &last.block, &last.thread, &run.len(), &format!("{pc:#018x}"), &file, &line],
+        );
     }
     session.print_table(table, "threads")
 }

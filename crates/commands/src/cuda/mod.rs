@@ -13,14 +13,26 @@ use target::Warp;
 pub fn commands() -> Vec<Command> {
     let listing = |usage, handler, help| command(usage, handler, help).completes(Complete::Words(NAMES));
     vec![
-        listing("cuda  [kernel K] [grid G] [block (X,Y,Z)] [thread (X,Y,Z)] [device D] [sm S] [warp W] [lane L]", focus, "Focus a device thread, or with no values say which is in focus. What is left out stays as it is. On the emulator, focusing a block that has not started starts it."),
-        listing("info cuda devices  [FILTER]", hardware::devices, "List the devices. A FILTER is any of the coordinates of \"cuda\", each with a value, \"current\" or \"all\"."),
+        listing(
+            "cuda  [kernel K] [grid G] [block (X,Y,Z)] [thread (X,Y,Z)] [device D] [sm S] [warp W] [lane L]",
+            focus,
+            "Focus a device thread, or with no values say which is in focus. What is left out stays as it is. On the emulator, focusing a block that has not started starts it.",
+        ),
+        listing(
+            "info cuda devices  [FILTER]",
+            hardware::devices,
+            "List the devices. A FILTER is any of the coordinates of \"cuda\", each with a value, \"current\" or \"all\".",
+        ),
         listing("info cuda sms  [FILTER]", hardware::sms, "List the busy multiprocessors of this device."),
         listing("info cuda warps  [FILTER]", hardware::warps, "List the warps of this multiprocessor."),
         listing("info cuda lanes  [FILTER]", hardware::lanes, "List the lanes of this warp."),
         listing("info cuda kernels  [FILTER]", launches::kernels, "List the kernels in flight."),
         listing("info cuda blocks  [FILTER]", launches::blocks, "List the resident blocks."),
-        listing("info cuda threads  [FILTER] [breakpoint N|all]", launches::threads, "List the live threads, with neighbours at the same instruction in one row."),
+        listing(
+            "info cuda threads  [FILTER] [breakpoint N|all]",
+            launches::threads,
+            "List the live threads, with neighbours at the same instruction in one row.",
+        ),
     ]
 }
 
@@ -38,7 +50,8 @@ impl Session {
         let focus = self.device_focus();
         let is_placed = items.iter().any(|(axis, _)| !axis.is_physical());
         let outermost = items.iter().map(|(axis, _)| *axis).filter(|axis| axis.is_physical()).min();
-        let implied = current.iter().filter(|&&axis| focus.is_some() && !is_placed && outermost.is_none_or(|given| axis < given));
+        let implied =
+            current.iter().filter(|&&axis| focus.is_some() && !is_placed && outermost.is_none_or(|given| axis < given));
         let implied = implied.map(|&axis| (axis, coordinates::Value::Current));
         coordinates::resolve(implied.chain(items.clone()), focus, false)
     }
@@ -66,7 +79,10 @@ fn focus(session: &mut Session, text: &str) -> Result<()> {
         return Ok(());
     }
     let wanted = coordinates::resolve(items.into_iter(), current, true)?;
-    let thread = session.engine.find_device_thread(wanted).map_err(|error| refusal!("Invalid coordinates requested. CUDA focus unchanged. {error}"))?;
+    let thread = session
+        .engine
+        .find_device_thread(wanted)
+        .map_err(|error| refusal!("Invalid coordinates requested. CUDA focus unchanged. {error}"))?;
     if current == Some(thread) {
         say!(session, "CUDA focus unchanged.");
         return Ok(());

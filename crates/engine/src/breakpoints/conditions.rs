@@ -29,12 +29,14 @@ impl Engine {
     /// A condition has to make sense at one site at least, once there is any.
     pub fn set_condition(&mut self, number: u32, condition: Option<String>) -> Result<()> {
         let sites = &self.breakpoint(number)?.sites;
-        let parsed: Vec<_> = sites.iter().map(|site| condition.as_ref().map(|text| self.parse_condition(text, site))).collect();
+        let parsed: Vec<_> =
+            sites.iter().map(|site| condition.as_ref().map(|text| self.parse_condition(text, site))).collect();
         let errors: Vec<_> = parsed.iter().flatten().filter_map(|parsed| parsed.as_ref().err()).collect();
         match (errors.first(), &condition) {
             (Some(&error), _) if errors.len() == sites.len() => return Err(error.clone().into()),
             (Some(error), _) => {
-                let warning = format!("Breakpoint {number} does not stop at {} of its locations: {error}", errors.len());
+                let warning =
+                    format!("Breakpoint {number} does not stop at {} of its locations: {error}", errors.len());
                 self.warn(warning);
             }
             (None, Some(text)) if sites.is_empty() => Expression::check_syntax(text)?,
@@ -89,32 +91,54 @@ impl Engine {
             }
         }
         let hits = &verdict.as_ref()?.hits;
-        self.breakpoints.all.retain(|breakpoint| !hits.iter().any(|hit| hit.is_temporary && hit.number == breakpoint.number));
+        self.breakpoints
+            .all
+            .retain(|breakpoint| !hits.iter().any(|hit| hit.is_temporary && hit.number == breakpoint.number));
         verdict
     }
 
     /// The first thread that is to stop, having printed for those before it. An error stops too.
-    fn try_threads(&self, breakpoint: &Breakpoint, site: &Site, threads: &[Focus], notices: &mut Vec<Notice>) -> Option<Focus> {
+    fn try_threads(
+        &self,
+        breakpoint: &Breakpoint,
+        site: &Site,
+        threads: &[Focus],
+        notices: &mut Vec<Notice>,
+    ) -> Option<Focus> {
         let mut stops = |thread: Focus| -> Result<bool> {
             if let Some(condition) = &site.condition {
                 let context = self.context_at_site(site, thread)?;
-                if !condition.clone().and_then(|condition| condition.evaluate(&context)?.is_true(&context)).map_err(|error| context.explain(error))? {
+                if !condition
+                    .clone()
+                    .and_then(|condition| condition.evaluate(&context)?.is_true(&context))
+                    .map_err(|error| context.explain(error))?
+                {
                     return Ok(false);
                 }
             }
-            let (BreakpointKind::Print(arguments), 0) = (&breakpoint.request.kind, breakpoint.ignore_count) else { return Ok(true) };
+            let (BreakpointKind::Print(arguments), 0) = (&breakpoint.request.kind, breakpoint.ignore_count) else {
+                return Ok(true);
+            };
             notices.push(Notice::Printed(expr::printf(arguments, &self.context_at_site(site, thread)?)?));
             Ok(false)
         };
-        let (thread, outcome) = threads.iter().map(|&thread| (thread, stops(thread))).find(|(_, stops)| !matches!(stops, Ok(false)))?;
+        let (thread, outcome) =
+            threads.iter().map(|&thread| (thread, stops(thread))).find(|(_, stops)| !matches!(stops, Ok(false)))?;
         if let Err(error) = outcome {
-            notices.push(Notice::Warning(format!("Error in testing condition for breakpoint {}: {error}", breakpoint.number)));
+            notices.push(Notice::Warning(format!(
+                "Error in testing condition for breakpoint {}: {error}",
+                breakpoint.number
+            )));
         }
         Some(thread)
     }
 
     fn context_at_site(&self, site: &Site, thread: Focus) -> Result<FrameContext<'_>> {
         let frame = self.frames(thread, 1)?.pop().ok_or_else(|| refusal!("No stack."))?;
-        Ok(self.context_of(&crate::Frame { scope: site.scope(self.settings.view), function: site.function.clone(), ..frame }))
+        Ok(self.context_of(&crate::Frame {
+            scope: site.scope(self.settings.view),
+            function: site.function.clone(),
+            ..frame
+        }))
     }
 }

@@ -84,14 +84,21 @@ impl Site {
     fn scope(&self, view: debuginfo::View) -> usize {
         let Some(function) = &self.function else { return 0 };
         let scopes = self.image.scopes_at(self.address, view);
-        scopes.iter().position(|scope| (scope.function.entry, &scope.function.name) == (function.entry, &function.name)).unwrap_or(0)
+        scopes
+            .iter()
+            .position(|scope| (scope.function.entry, &scope.function.name) == (function.entry, &function.name))
+            .unwrap_or(0)
     }
 
     fn is_same_code(&self, other: &Self) -> bool {
-        let linkage = |site: &Self| site.function.as_ref().map(|function| (function.name.clone(), function.linkage_name.clone()));
+        let linkage =
+            |site: &Self| site.function.as_ref().map(|function| (function.name.clone(), function.linkage_name.clone()));
         match (self.kind, other.kind) {
             (SiteKind::Embedded, SiteKind::Device) => linkage(self) == linkage(other),
-            _ => (self.kind, self.address, self.image.name()) == (other.kind, other.address, other.image.name()) && linkage(self) == linkage(other),
+            _ => {
+                (self.kind, self.address, self.image.name()) == (other.kind, other.address, other.image.name())
+                    && linkage(self) == linkage(other)
+            }
         }
     }
 }
@@ -115,7 +122,11 @@ impl Breakpoint {
         let fits = |site: &Site| site.condition.as_ref().is_none_or(Result::is_ok);
         let fits_somewhere = self.sites.iter().any(fits);
         self.sites.iter().filter(move |site| {
-            self.is_enabled && site.is_enabled && site.pid == Some(pid) && site.kind != SiteKind::Embedded && (fits(site) || !fits_somewhere)
+            self.is_enabled
+                && site.is_enabled
+                && site.pid == Some(pid)
+                && site.kind != SiteKind::Embedded
+                && (fits(site) || !fits_somewhere)
         })
     }
 }
@@ -146,7 +157,8 @@ impl Table {
     pub fn forget_image(&mut self, pid: Pid, image: &Image) {
         let is_it = |other: &Image| (other.bias(), other.name()) == (image.bias(), image.name());
         self.forget(|site| {
-            site.pid == Some(pid) && site.container.as_ref().map_or_else(|| is_it(&site.image) && image.contains(site.address), is_it)
+            site.pid == Some(pid)
+                && site.container.as_ref().map_or_else(|| is_it(&site.image) && image.contains(site.address), is_it)
         });
     }
 
@@ -160,7 +172,10 @@ impl Table {
     }
 
     fn index_of(&self, number: u32) -> Result<usize> {
-        self.all.iter().position(|breakpoint| breakpoint.number == number).ok_or_else(|| refusal!("No breakpoint number {number}."))
+        self.all
+            .iter()
+            .position(|breakpoint| breakpoint.number == number)
+            .ok_or_else(|| refusal!("No breakpoint number {number}."))
     }
 }
 
@@ -191,8 +206,13 @@ impl Engine {
             was_resolved: false,
         });
         self.resolve_everywhere(index);
-        let is_nowhere = matches!(self.breakpoints.all[index].request.spec, Spec::Address { .. }) && self.breakpoints.all[index].sites.is_empty();
-        let outcome = if is_nowhere { Err(refusal!("No code is at that address.")) } else { self.set_condition(number, condition) };
+        let is_nowhere = matches!(self.breakpoints.all[index].request.spec, Spec::Address { .. })
+            && self.breakpoints.all[index].sites.is_empty();
+        let outcome = if is_nowhere {
+            Err(refusal!("No code is at that address."))
+        } else {
+            self.set_condition(number, condition)
+        };
         if let Err(error) = outcome {
             self.delete_breakpoint(number)?;
             return Err(error);

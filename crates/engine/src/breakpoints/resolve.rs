@@ -19,7 +19,8 @@ impl Engine {
     /// The code that a location stands for, in the focused process or the program's file.
     pub fn sites_of(&self, spec: &Spec) -> Vec<Site> {
         let pid = self.selection.focus.map(|focus| focus.pid());
-        let mut sites: Vec<_> = self.images_of(pid).into_iter().flat_map(|image| self.find(spec, pid, image).sites).collect();
+        let mut sites: Vec<_> =
+            self.images_of(pid).into_iter().flat_map(|image| self.find(spec, pid, image).sites).collect();
         keep_nearest_lines(spec, &mut sites);
         sites.sort_by_key(|site| site.kind == SiteKind::Embedded);
         sites
@@ -80,7 +81,8 @@ impl Engine {
             (true, None) => SiteKind::Embedded,
         };
         let (twins, sites): (Vec<_>, Vec<_>) = self.sites_in(spec, pid, image, kind).into_iter().partition(|site| {
-            !matches!(spec, Spec::Address { .. }) && site.function.as_ref().is_some_and(|function| function.is_device_twin)
+            !matches!(spec, Spec::Address { .. })
+                && site.function.as_ref().is_some_and(|function| function.is_device_twin)
         });
         let mut found = Found { sites, obstacle: None };
         let (SiteKind::Host, Some(word)) = (kind, key_word(spec)) else { return found };
@@ -119,24 +121,34 @@ impl Engine {
             container: None,
             condition: None,
         };
-        let is_shim = pid.and_then(|pid| self.processes.get(&pid)?.shim()).is_some_and(|shim| shim.image.name() == image.name());
+        let is_shim =
+            pid.and_then(|pid| self.processes.get(&pid)?.shim()).is_some_and(|shim| shim.image.name() == image.name());
         let mut sites: Vec<_> = match spec {
             Spec::Line { .. } if is_shim => Vec::new(),
             Spec::Line { file, line } => {
-                let matches = image.line_matches(file, *line).into_iter().filter(|found| self.stays_in_function(found, *line, image));
+                let matches = image
+                    .line_matches(file, *line)
+                    .into_iter()
+                    .filter(|found| self.stays_in_function(found, *line, image));
                 matches.map(|found| site(found.address, Some(found.function), Some(found.line))).collect()
             }
             // The runtime's own functions stand for its stubs in the shim.
             Spec::Function { name, .. } if is_shim && (!is_api_name(name) || name.contains("cuda")) => Vec::new(),
             Spec::Function { file, name } => {
                 let in_file = |function: &Function| {
-                    file.as_ref().is_none_or(|file| function.declared_at.as_ref().is_some_and(|line| line.file.path.ends_with(file)))
+                    file.as_ref().is_none_or(|file| {
+                        function.declared_at.as_ref().is_some_and(|line| line.file.path.ends_with(file))
+                    })
                 };
                 let entry = |function: Function| site(self.break_address(image, &function), Some(function), None);
                 functions_named(image, name).into_iter().filter(in_file).map(entry).collect()
             }
             Spec::Address { address, is_in_file } => {
-                let is_program = self.images_of(pid).into_iter().find(|other| !other.is_device()).is_none_or(|first| first.name() == image.name());
+                let is_program = self
+                    .images_of(pid)
+                    .into_iter()
+                    .find(|other| !other.is_device())
+                    .is_none_or(|first| first.name() == image.name());
                 let address = if *is_in_file && is_program { address.wrapping_add(image.bias()) } else { *address };
                 let function = || image.scopes_at(address, view).into_iter().next().map(|scope| scope.function);
                 Vec::from_iter(image.contains(address).then(|| site(address, function(), None)))
@@ -160,7 +172,9 @@ impl Engine {
         let start = found.function.declared_at.as_ref().filter(|start| start.file.path == found.line.file.path);
         let Some(start) = start.filter(|start| start.number > asked && found.line.number != asked) else { return true };
         match self.sources.lines(&start.file) {
-            Ok(lines) => lines.get(asked.saturating_sub(1) as usize..start.number as usize - 1).is_some_and(|between| !declarations::has_statements(between)),
+            Ok(lines) => lines
+                .get(asked.saturating_sub(1) as usize..start.number as usize - 1)
+                .is_some_and(|between| !declarations::has_statements(between)),
             Err(_) => !image.is_device() && image.section_range(".nv_fatbin").is_none(),
         }
     }
@@ -172,7 +186,10 @@ fn functions_named(image: &Image, name: &str) -> Vec<Function> {
     if is_api_name(name) && !image.is_device() {
         let is_wrapper = |function: &Function| {
             function.declared_at.as_ref().is_some_and(|line| is_toolkit_header(&line.file.name))
-                || function.linkage_name.as_ref().is_some_and(|mangled| mangled.starts_with("_Z") && image.symbol(name).is_some())
+                || function
+                    .linkage_name
+                    .as_ref()
+                    .is_some_and(|mangled| mangled.starts_with("_Z") && image.symbol(name).is_some())
         };
         functions.retain(|function| !is_wrapper(function));
         for suffix in ["_v2", "_v3", "_v4", "_ptsz", "_ptds", "_v2_ptsz", "_v2_ptds"] {
@@ -187,7 +204,9 @@ fn functions_named(image: &Image, name: &str) -> Vec<Function> {
 fn key_word(spec: &Spec) -> Option<&str> {
     match spec {
         Spec::Line { file, .. } if file.ends_with(".ptx") => Some(""),
-        Spec::Line { file, .. } => Path::new(file).file_name()?.to_str().map(|name| if name.is_ascii() { name } else { "" }),
+        Spec::Line { file, .. } => {
+            Path::new(file).file_name()?.to_str().map(|name| if name.is_ascii() { name } else { "" })
+        }
         Spec::Function { name, .. } if name.contains("operator") => Some(""),
         Spec::Function { name, .. } => name.split(['<', '(']).next()?.rsplit([':', '~']).next().map(str::trim),
         Spec::Address { .. } => None,
@@ -198,7 +217,8 @@ fn key_word(spec: &Spec) -> Option<&str> {
 fn keep_nearest_lines(spec: &Spec, sites: &mut Vec<Site>) {
     let Spec::Line { .. } = spec else { return };
     let lines: Vec<_> = sites.iter().filter_map(|site| site.line.clone()).collect();
-    let is_beaten = |line: &Line| lines.iter().any(|other| other.number < line.number && other.file.path == line.file.path);
+    let is_beaten =
+        |line: &Line| lines.iter().any(|other| other.number < line.number && other.file.path == line.file.path);
     sites.retain(|site| !site.line.as_ref().is_some_and(is_beaten));
 }
 

@@ -6,10 +6,19 @@ use std::fmt;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Spec {
-    Line { file: String, line: u32 },
-    Function { file: Option<String>, name: String },
+    Line {
+        file: String,
+        line: u32,
+    },
+    Function {
+        file: Option<String>,
+        name: String,
+    },
     /// `is_in_file` for an address in the program's file, which moves when that is loaded.
-    Address { address: u64, is_in_file: bool },
+    Address {
+        address: u64,
+        is_in_file: bool,
+    },
 }
 
 impl fmt::Display for Spec {
@@ -31,7 +40,8 @@ fn unquote(text: &str) -> &str {
 
 /// Splits at the last colon that is not half of `::`.
 fn split_file(text: &str) -> Option<(&str, &str)> {
-    let is_alone = |&at: &usize| !text[..at].ends_with(':') && !text[at + 1..].starts_with(':') && !text[..at].ends_with("[abi");
+    let is_alone =
+        |&at: &usize| !text[..at].ends_with(':') && !text[at + 1..].starts_with(':') && !text[..at].ends_with("[abi");
     let colon = text.rmatch_indices(':').map(|(at, _)| at).find(is_alone)?;
     Some((unquote(&text[..colon]), unquote(&text[colon + 1..])))
 }
@@ -54,7 +64,10 @@ impl Engine {
         }
         if let Some(expression) = text.strip_prefix('*') {
             let context = self.context();
-            return Ok(Spec::Address { address: context.evaluate(expression)?.to_address(&context)?.offset, is_in_file });
+            return Ok(Spec::Address {
+                address: context.evaluate(expression)?.to_address(&context)?.offset,
+                is_in_file,
+            });
         }
         if let Some((file, rest)) = split_file(text) {
             if file.is_empty() || rest.is_empty() {

@@ -11,7 +11,8 @@ const MAX_SUGGESTIONS: usize = 3;
 
 impl Engine {
     pub(crate) fn report_unresolved_breakpoints(&mut self) {
-        let unresolved = self.breakpoints.all.iter().filter(|breakpoint| breakpoint.is_enabled && !breakpoint.was_resolved);
+        let unresolved =
+            self.breakpoints.all.iter().filter(|breakpoint| breakpoint.is_enabled && !breakpoint.was_resolved);
         let report = |breakpoint: &Breakpoint| {
             let cause = likely_cause(breakpoint, &self.run.last_images);
             format!("Breakpoint {} ({}) was never resolved: {cause}", breakpoint.number, breakpoint.request.spec)
@@ -35,27 +36,36 @@ fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
         };
     }
     let own = || images.iter().filter(|image| !is_system(image)).flat_map(with_embedded);
-    let lacks_device_lines = || own().any(|image| image.is_device() && !image.has_lines() && image.name().ends_with(".ptx"));
+    let lacks_device_lines =
+        || own().any(|image| image.is_device() && !image.has_lines() && image.name().ends_with(".ptx"));
     match &breakpoint.request.spec {
         Spec::Address { .. } => "no code was loaded at that address.".into(),
         Spec::Function { name, .. } => {
             let names = function_names(images);
             let bare_names = names.iter().filter_map(|name| name.split('<').next()?.rsplit("::").next());
             let hint = match suggest(name.rsplit("::").next().unwrap_or(name), bare_names) {
-                hint if hint.is_empty() && lacks_device_lines() => " A device function needs nvcc -G, or it is inlined.".into(),
+                hint if hint.is_empty() && lacks_device_lines() => {
+                    " A device function needs nvcc -G, or it is inlined.".into()
+                }
                 hint => hint,
             };
             format!("no function has that name.{hint}")
         }
         Spec::Line { file, line } if own().any(|image| !image.files_named(file).is_empty()) => {
-            let hint = if lacks_device_lines() { " Device code has no line information without nvcc -G or -lineinfo." } else { "" };
+            let hint = if lacks_device_lines() {
+                " Device code has no line information without nvcc -G or -lineinfo."
+            } else {
+                ""
+            };
             format!("there is no code at line {line} or after it in its function.{hint}")
         }
         Spec::Line { file, .. } => {
             let files: Vec<_> = own().flat_map(|image| image.files_named("")).collect();
             let name = Path::new(file).file_name().and_then(|name| name.to_str()).unwrap_or(file);
             let hint = suggest(name, files.iter().filter_map(|file| file.path.file_name()?.to_str()));
-            format!("no code has line information for that file. It needs -g, and in device code -G or -lineinfo.{hint}")
+            format!(
+                "no code has line information for that file. It needs -g, and in device code -G or -lineinfo.{hint}"
+            )
         }
     }
 }
@@ -64,7 +74,10 @@ fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
 fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
     let limit = (name.len() / 3).max(1);
     let candidates = known.filter(|other| other.len().abs_diff(name.len()) <= limit && *other != name);
-    let mut near: Vec<_> = candidates.map(|other| (strsim::osa_distance(name, other), other)).filter(|(distance, _)| *distance <= limit).collect();
+    let mut near: Vec<_> = candidates
+        .map(|other| (strsim::osa_distance(name, other), other))
+        .filter(|(distance, _)| *distance <= limit)
+        .collect();
     near.sort_unstable();
     near.dedup();
     let names: Vec<_> = near.into_iter().take(MAX_SUGGESTIONS).map(|(_, name)| name).collect();

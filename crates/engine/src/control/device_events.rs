@@ -107,7 +107,9 @@ impl Engine {
             among(threads, lanes.unwrap_or(warp.live_lanes)).map(move |thread| (thread, exception))
         });
         // An exception's address is that of its warp's first faulting lane.
-        let Some((thread, exception)) = at_fault.min_by_key(|(_, exception)| exception.lanes == 0) else { return Ok(false) };
+        let Some((thread, exception)) = at_fault.min_by_key(|(_, exception)| exception.lanes == 0) else {
+            return Ok(false);
+        };
         // The launch is lost, so its breakpoints no longer matter.
         let hits = warps.iter().map(|(warp, _)| (warp.id, pc_of(warp, warp.hit_lanes)));
         self.cuda_mut(pid)?.handled.extend(hits);
@@ -136,8 +138,10 @@ impl Engine {
         let handled = &self.cuda(pid)?.handled;
         let is_new = |warp: &Warp| warp.hit_lanes != 0 && !handled.contains(&(warp.id, pc_of(warp, warp.hit_lanes)));
         let new: Vec<_> = warps.iter().filter(|(warp, _)| is_new(warp)).collect();
-        let address_of: std::collections::HashMap<_, _> = new.iter().map(|(warp, _)| (warp.id, pc_of(warp, warp.hit_lanes))).collect();
-        let mut waiting = self.in_order_of_preference(new.iter().flat_map(|(warp, threads)| among(threads, warp.hit_lanes)).collect());
+        let address_of: std::collections::HashMap<_, _> =
+            new.iter().map(|(warp, _)| (warp.id, pc_of(warp, warp.hit_lanes))).collect();
+        let mut waiting = self
+            .in_order_of_preference(new.iter().flat_map(|(warp, threads)| among(threads, warp.hit_lanes)).collect());
         while let Some(first) = waiting.first() {
             let address = address_of[&first.lane.warp];
             let here: Vec<_> = waiting.extract_if(.., |thread| address_of[&thread.lane.warp] == address).collect();
@@ -169,7 +173,9 @@ impl Engine {
     fn device_motion_ended(&mut self, thread: DeviceThread) -> Result<()> {
         let pid = thread.pid;
         let warp = self.cuda(pid)?.device.borrow().warp(thread.lane.warp)?.filter(|warp| thread.lives_in(warp));
-        let is_calm = warp.as_ref().is_some_and(|warp| warp.exception.is_none() && warp.active_lanes >> thread.lane.lane & 1 == 1);
+        let is_calm = warp
+            .as_ref()
+            .is_some_and(|warp| warp.exception.is_none() && warp.active_lanes >> thread.lane.lane & 1 == 1);
         if !is_calm && self.report_exception(pid, &self.warps_of(pid)?)? {
             return Ok(());
         }
@@ -183,7 +189,10 @@ impl Engine {
         };
         let (pc, focus) = (warp.pcs[usize::from(thread.lane.lane)], Focus::Device(thread));
         self.cuda_mut(pid)?.handled.insert((warp.id, pc));
-        if warp.hit_lanes != 0 && !self.has_breakpoint_at(focus, pc) && !self.cuda(pid)?.removed_breakpoints.contains(&pc) {
+        if warp.hit_lanes != 0
+            && !self.has_breakpoint_at(focus, pc)
+            && !self.cuda(pid)?.removed_breakpoints.contains(&pc)
+        {
             return self.stop(focus, StopReason::DeviceTrap);
         }
         match self.judge_hit(&[focus], pc) {

@@ -44,9 +44,7 @@ impl Engine {
     /// A thread has come to `address`, by a breakpoint or by a single step.
     fn arrive(&mut self, thread: HostThread, address: u64, by_single_step: bool) -> Result<()> {
         let is_stepping = self.host_motion(thread).is_some();
-        // Coming back from a signal handler is not another visit.
-        let is_visit = !self.host_motion(thread).is_some_and(|motion| motion.resumes_at(address));
-        if is_visit && let Some(verdict) = self.judge_hit(&[Focus::Host(thread)], address) {
+        if let Some(verdict) = self.judge_hit(&[Focus::Host(thread)], address) {
             return self.stop_at_breakpoints(address, verdict);
         }
         if is_stepping { self.continue_host_motion(thread, by_single_step) } else { self.resume_thread(thread) }
@@ -65,7 +63,9 @@ impl Engine {
             return self.resume_thread(thread);
         }
         // What processes send to their children is their own affair.
-        if thread.pid != self.run.main && !matches!(signal, SIGINT | SIGTRAP | SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGABRT) {
+        if thread.pid != self.run.main
+            && !matches!(signal, SIGINT | SIGTRAP | SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGABRT)
+        {
             (handling.stop, handling.print) = (false, false);
         }
         self.tracer.get_mut().set_signal(thread.tid, handling.pass.then_some(signal));
@@ -80,7 +80,9 @@ impl Engine {
         }
         // The terminal sends Ctrl-C to every process of the program.
         let from_terminal = self.terminal.is_some() && !handling.pass;
-        self.processes.iter_mut().for_each(|(pid, process)| process.expects_interrupt = from_terminal && *pid != thread.pid);
+        self.processes
+            .iter_mut()
+            .for_each(|(pid, process)| process.expects_interrupt = from_terminal && *pid != thread.pid);
         self.pause(StopReason::Signal(signal))
     }
 

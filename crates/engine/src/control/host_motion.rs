@@ -3,11 +3,7 @@
 use crate::frames::State;
 use crate::{Engine, Focus, HostThread, Result, refusal};
 use host::Run;
-use target::{HostRegisters, Memory, Motion};
-
-/// Where, in the context that the kernel hands a signal handler, the interrupted registers are.
-const CONTEXT_RSP: u64 = 160;
-const CONTEXT_RIP: u64 = 168;
+use target::{Memory, Motion};
 
 #[derive(Default)]
 pub(super) struct HostMotion {
@@ -15,8 +11,6 @@ pub(super) struct HostMotion {
     waypoints: Vec<Waypoint>,
     /// The C++ runtime's entry to a catch block, and the stack pointer above which that ends what we wait for.
     catch: Option<(u64, u64)>,
-    /// The waypoint is where a signal interrupted the thread.
-    is_in_handler: bool,
     /// The pc before the single step in progress.
     previous_pc: u64,
 }
@@ -36,10 +30,6 @@ impl HostMotion {
     pub fn run(&self) -> Run {
         if self.waypoints.is_empty() { Run::Step } else { Run::Continue }
     }
-
-    pub fn resumes_at(&self, address: u64) -> bool {
-        self.is_in_handler && self.breakpoints().any(|other| other == address)
-    }
 }
 
 impl Engine {
@@ -55,12 +45,16 @@ impl Engine {
             Motion::Leave { over_calls, .. } => {
                 let instruction = self.host_instruction(thread, registers.pc())?;
                 // A string instruction would take a single step for each repetition.
-                let is_repeating = self.host_motion(thread).is_some_and(|host| host.previous_pc == registers.pc()) && instruction.target.is_none();
+                let is_repeating = self.host_motion(thread).is_some_and(|host| host.previous_pc == registers.pc())
+                    && instruction.target.is_none();
                 let next = Waypoint { address: registers.pc() + instruction.length as u64, lowest_sp: registers.sp() };
                 Vec::from_iter((instruction.is_call && *over_calls || is_repeating).then_some(next))
             }
             Motion::Return { depth } => {
-                vec![self.return_point(thread, *depth)?.ok_or_else(|| refusal!("Cannot find the frame to return to."))?]
+                vec![
+                    self.return_point(thread, *depth)?
+                        .ok_or_else(|| refusal!("Cannot find the frame to return to."))?,
+                ]
             }
             Motion::Reach { addresses, depth } => {
                 let goals = addresses.iter().map(|&address| Waypoint { address, lowest_sp: 0 });
@@ -72,7 +66,7 @@ impl Engine {
             let mut objects = self.processes.get(&thread.pid)?.objects.iter();
             Some((objects.find_map(|object| object.image.symbol("__cxa_begin_catch"))?.address, sp))
         });
-        self.set_off(thread, HostMotion { waypoints, catch, is_in_handler: false, previous_pc: registers.pc() })
+        self.set_off(thread, HostMotion { waypoints, catch, previous_pc: registers.pc() })
     }
 
     fn set_off(&mut self, thread: HostThread, host: HostMotion) -> Result<()> {
@@ -104,15 +98,19 @@ impl Engine {
     pub(super) fn continue_host_motion(&mut self, thread: HostThread, by_single_step: bool) -> Result<()> {
         let registers = self.tracer.get_mut().registers(thread.tid)?;
         let (pc, sp) = (registers.pc(), registers.sp());
-        let (Some(host), Some(motion)) = (self.host_motion(thread), self.run.step.as_ref().map(|step| step.motion.clone())) else {
+        let (Some(host), Some(motion)) =
+            (self.host_motion(thread), self.run.step.as_ref().map(|step| step.motion.clone()))
+        else {
             return self.resume_thread(thread);
         };
         if host.catch.is_some_and(|(address, lowest_sp)| address == pc && sp + 8 >= lowest_sp) {
             let address = self.tracer.get_mut().memory(thread.pid)?.read_u64(sp)?;
             self.unwound_by_exception();
-            return self.set_off(thread, HostMotion { waypoints: vec![Waypoint { address, lowest_sp: sp }], ..HostMotion::default() });
+            return self.set_off(
+                thread,
+                HostMotion { waypoints: vec![Waypoint { address, lowest_sp: sp }], ..HostMotion::default() },
+            );
         }
-        let was_in_handler = host.is_in_handler;
         let has_arrived = match host.waypoints.as_slice() {
             [] => by_single_step,
             waypoints => waypoints.iter().any(|waypoint| waypoint.address == pc && sp >= waypoint.lowest_sp),
@@ -120,24 +118,12 @@ impl Engine {
         if !has_arrived {
             return self.resume_thread(thread);
         }
-        if by_single_step && let Some(interrupted) = self.interrupted_point(thread, &registers) {
-            return self.set_off(thread, HostMotion { waypoints: vec![interrupted], is_in_handler: true, ..HostMotion::default() });
-        }
         let goes_on = match &motion {
-            Motion::Leave { ranges, .. } => ranges.iter().any(|range| range.contains(&pc) && (pc != range.start || !by_single_step)),
-            _ => was_in_handler,
+            Motion::Leave { ranges, .. } => {
+                ranges.iter().any(|range| range.contains(&pc) && (pc != range.start || !by_single_step))
+            }
+            _ => false,
         };
         if goes_on { self.move_host(thread, &motion) } else { self.continue_step() }
-    }
-
-    /// Where the thread was, if a single step has just delivered a signal to its handler.
-    fn interrupted_point(&self, thread: HostThread, registers: &HostRegisters) -> Option<Waypoint> {
-        let context = registers.get(HostRegisters::ARGUMENTS[2]).filter(|&context| context == registers.sp().wrapping_add(8))?;
-        let tracer = self.tracer.borrow();
-        let memory = tracer.memory(thread.pid).ok()?;
-        let address = memory.read_u64(context + CONTEXT_RIP).ok()?;
-        // A system call that is to be restarted moves the pc by its two bytes.
-        let is_ours = address.abs_diff(self.host_motion(thread)?.previous_pc) <= 2;
-        is_ours.then_some(Waypoint { address, lowest_sp: memory.read_u64(context + CONTEXT_RSP).ok()? })
     }
 }

@@ -8,7 +8,9 @@ mod stepping;
 use crate::backend::Choice;
 use crate::breakpoints::Verdict;
 use crate::process::NO_HOST;
-use crate::{Coordinates, Ending, Engine, Event, FailedCall, Focus, HostThread, Result, Spec, Stop, StopReason, refuse};
+use crate::{
+    Coordinates, Ending, Engine, Event, FailedCall, Focus, HostThread, Result, Spec, Stop, StopReason, refuse,
+};
 use debuginfo::Image;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
@@ -19,14 +21,21 @@ use target::{Pid, Tid};
 pub enum Action {
     Continue,
     /// To the next line.
-    Step { over_calls: bool },
-    Instruction { over_calls: bool },
+    Step {
+        over_calls: bool,
+    },
+    Instruction {
+        over_calls: bool,
+    },
     /// Like a step over calls, but on through a jump backwards, and so out of a loop.
     Until,
     /// Out of the selected frame.
     Finish,
     /// To a location, or else out of the selected frame. With `in_callees`, also to one in a function that it calls.
-    Reach { spec: Spec, in_callees: bool },
+    Reach {
+        spec: Spec,
+        in_callees: bool,
+    },
 }
 
 /// The state of one run of the program.
@@ -171,7 +180,9 @@ impl Engine {
             }
         }
         let threads = self.run.threads.iter().map(|&thread| Focus::Host(thread));
-        let Some(thread) = threads.min_by_key(|&thread| Some(thread) != focus) else { refuse!("No thread is left to stop in.") };
+        let Some(thread) = threads.min_by_key(|&thread| Some(thread) != focus) else {
+            refuse!("No thread is left to stop in.")
+        };
         self.stop(thread, reason)
     }
 

@@ -19,14 +19,29 @@ pub(super) struct Step {
 }
 
 enum Goal {
-    Instruction { over_calls: bool },
+    Instruction {
+        over_calls: bool,
+    },
     Line(LineGoal),
     /// Through a callee's prologue.
-    Body { address: u64, depth: usize },
+    Body {
+        address: u64,
+        depth: usize,
+    },
     /// Out of the inlined function that has these ranges in the call at `depth`.
-    LeaveInlined { ranges: Vec<Range<u64>>, depth: usize },
-    Return { depth: usize, result: Option<Type> },
-    Reach { addresses: Vec<u64>, depth: usize, in_callees: bool },
+    LeaveInlined {
+        ranges: Vec<Range<u64>>,
+        depth: usize,
+    },
+    Return {
+        depth: usize,
+        result: Option<Type>,
+    },
+    Reach {
+        addresses: Vec<u64>,
+        depth: usize,
+        in_callees: bool,
+    },
 }
 
 struct LineGoal {
@@ -95,17 +110,24 @@ impl Engine {
         let thread = frame.thread();
         // A step into calls starts from the innermost frame; the others respect the selected one.
         let frame = match action {
-            Action::Step { over_calls: false } | Action::Instruction { .. } => self.frames(thread, 1)?.pop().unwrap_or(frame),
+            Action::Step { over_calls: false } | Action::Instruction { .. } => {
+                self.frames(thread, 1)?.pop().unwrap_or(frame)
+            }
             _ => frame,
         };
         let start = self.here_at(&frame.activation);
         let origin = start.frame(frame.scope);
-        let line_goal = |over_calls, passed| Goal::Line(LineGoal { frame: origin.clone(), line: frame.line.clone(), over_calls, passed });
+        let line_goal = |over_calls, passed| {
+            Goal::Line(LineGoal { frame: origin.clone(), line: frame.line.clone(), over_calls, passed })
+        };
         let goal = match action {
             Action::Continue => return self.resume_everything(),
             Action::Instruction { over_calls } => Goal::Instruction { over_calls },
             Action::Step { over_calls } => line_goal(over_calls, None),
-            Action::Until => line_goal(true, frame.function.as_ref().zip(start.row.as_ref()).map(|(function, row)| function.entry..row.range.end)),
+            Action::Until => line_goal(
+                true,
+                frame.function.as_ref().zip(start.row.as_ref()).map(|(function, row)| function.entry..row.range.end),
+            ),
             Action::Finish => self.finish_goal(&frame)?,
             Action::Reach { spec, in_callees } => match self.reach_goal(&frame, &spec, in_callees)? {
                 Some(goal) => goal,
@@ -168,9 +190,9 @@ impl Engine {
             Next::Stop(unentered) => {
                 self.selection.unentered = (here.pc, unentered);
                 let reason = match &step.goal {
-                    Goal::Return { result, .. } => {
-                        StopReason::Finished { value: result.as_ref().and_then(|result| self.return_value(thread, result).ok()) }
-                    }
+                    Goal::Return { result, .. } => StopReason::Finished {
+                        value: result.as_ref().and_then(|result| self.return_value(thread, result).ok()),
+                    },
                     Goal::LeaveInlined { .. } => StopReason::Finished { value: None },
                     Goal::Reach { .. } => StopReason::Arrived,
                     _ => StopReason::Stepped { in_new_frame: here.frame(unentered) != step.origin },
@@ -203,7 +225,9 @@ impl Engine {
             }
             Goal::Body { .. } => Next::Stop(calls_beginning_at(here)),
             Goal::LeaveInlined { depth, .. } | Goal::Return { depth, .. } if here.depth > *depth => return_to(*depth),
-            Goal::LeaveInlined { ranges, depth } if here.depth == *depth && ranges.iter().any(|range| range.contains(&here.pc)) => {
+            Goal::LeaveInlined { ranges, depth }
+                if here.depth == *depth && ranges.iter().any(|range| range.contains(&here.pc)) =>
+            {
                 Next::Move(Motion::Leave { ranges: ranges.clone(), over_calls: true })
             }
             Goal::LeaveInlined { .. } | Goal::Return { .. } => Next::Stop(calls_beginning_at(here)),
@@ -227,13 +251,16 @@ impl Engine {
     /// Where to stop in a function that a step into calls has just entered, if it has source to show.
     fn callee_to_enter(&self, thread: Focus, goal: &LineGoal, here: &Here, is_first: bool) -> Option<u64> {
         let function = &here.scopes.first()?.function;
-        let is_tail_call = here.depth == goal.frame.depth && goal.frame.functions.first() != Some(&function.entry) && here.pc == function.entry;
+        let is_tail_call = here.depth == goal.frame.depth
+            && goal.frame.functions.first() != Some(&function.entry)
+            && here.pc == function.entry;
         if goal.over_calls || is_first || !(here.depth > goal.frame.depth || is_tail_call) {
             return None;
         }
         let entry_of = |image: &Image, function: &Function| {
             let address = self.break_address(image, function);
-            (!is_system(image) && !function.is_device_twin && image.line_at(address, self.settings.view).is_some()).then_some(address)
+            (!is_system(image) && !function.is_device_twin && image.line_at(address, self.settings.view).is_some())
+                .then_some(address)
         };
         let image = here.image.as_ref()?;
         let symbol = image.symbol_at(here.pc).map(|symbol| symbol.name).unwrap_or_default();
@@ -280,7 +307,12 @@ fn decide_line(goal: &mut LineGoal, here: &Here, is_first: bool) -> Next {
     if here.depth < goal.frame.depth {
         // Back in the caller, the rest of the line that made the call is part of this step.
         let mid_line = here.row.as_ref().filter(|row| row.range.start != here.pc);
-        *goal = LineGoal { frame: here.frame(calls_beginning_at(here)), line: mid_line.map(|row| row.line.clone()), passed: None, ..*goal };
+        *goal = LineGoal {
+            frame: here.frame(calls_beginning_at(here)),
+            line: mid_line.map(|row| row.line.clone()),
+            passed: None,
+            ..*goal
+        };
     }
     if let Some(passed) = goal.passed.clone().filter(|passed| passed.contains(&here.pc)) {
         return leave(passed, true);
@@ -291,14 +323,23 @@ fn decide_line(goal: &mut LineGoal, here: &Here, is_first: bool) -> Next {
         let unentered = here.scopes.len() - shared;
         let is_this_line = shared == goal.frame.functions.len() && call.called_at == goal.line;
         return match (is_this_line, goal.over_calls) {
-            (true, true) => Next::Move(Motion::Leave { ranges: covering(&call.function.ranges, here), over_calls: true }),
+            (true, true) => {
+                Next::Move(Motion::Leave { ranges: covering(&call.function.ranges, here), over_calls: true })
+            }
             (true, false) if here.row.is_none() => leave(here.this_instruction(), false),
             (true, false) => Next::Stop(unentered - 1),
             (false, _) => Next::Stop(unentered),
         };
     }
     match &here.row {
-        Some(row) if !is_first && row.is_statement && Some(&row.line) != goal.line.as_ref() && !resumes_line(goal, here, row) => Next::Stop(0),
+        Some(row)
+            if !is_first
+                && row.is_statement
+                && Some(&row.line) != goal.line.as_ref()
+                && !resumes_line(goal, here, row) =>
+        {
+            Next::Stop(0)
+        }
         Some(row) => leave(row.range.clone(), goal.over_calls),
         None => leave(here.this_instruction(), goal.over_calls),
     }

@@ -65,10 +65,13 @@ impl Engine {
         let cfa = unwound.as_ref().map(|unwound| unwound.cfa);
         let is_signal_frame = unwound.as_ref().is_some_and(|unwound| unwound.is_signal_frame);
         let caller = unwound.and_then(|unwound| {
-            let caller = unwound.caller.filter(|caller| caller.pc() != 0 && (is_signal_frame || caller.sp() > registers.sp()))?;
+            let caller = unwound
+                .caller
+                .filter(|caller| caller.pc() != 0 && (is_signal_frame || caller.sp() > registers.sp()))?;
             // The callee's own slots come first, and hide those of its callees.
             let mut slots = unwound.saved_at;
-            let inherited: Vec<_> = saved_at.iter().filter(|(number, _)| slots.iter().all(|(own, _)| own != number)).collect();
+            let inherited: Vec<_> =
+                saved_at.iter().filter(|(number, _)| slots.iter().all(|(own, _)| own != number)).collect();
             slots.extend(inherited);
             Some(Cursor { registers: caller, saved_at: slots, is_innermost: false, has_called: !is_signal_frame })
         });

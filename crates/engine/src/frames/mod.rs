@@ -111,12 +111,26 @@ impl Frame {
 
 /// Whether a function is named like those of CUDA's runtime and driver.
 pub(crate) fn is_api_name(name: &str) -> bool {
-    ["cuda", "__cuda", "cu"].iter().any(|prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase)))
+    ["cuda", "__cuda", "cu"]
+        .iter()
+        .any(|prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase)))
 }
 
 pub(crate) fn is_toolkit_header(path: &str) -> bool {
     let Some((_, header)) = path.rsplit_once("/include/") else { return false };
-    let prefixes = ["cuda", "crt/", "cccl/", "thrust/", "cub/", "cooperative_groups", "sm_", "device_", "texture_", "surface_", "vector_"];
+    let prefixes = [
+        "cuda",
+        "crt/",
+        "cccl/",
+        "thrust/",
+        "cub/",
+        "cooperative_groups",
+        "sm_",
+        "device_",
+        "texture_",
+        "surface_",
+        "vector_",
+    ];
     prefixes.iter().any(|prefix| header.starts_with(prefix))
 }
 
@@ -137,7 +151,8 @@ impl Engine {
     }
 
     fn expand<'a>(&'a self, activations: impl Iterator<Item = Activation> + 'a) -> impl Iterator<Item = Frame> + 'a {
-        let mut frames = activations.flat_map(|activation| self.frames_of(Rc::new(activation))).take(MAX_FRAMES).enumerate();
+        let mut frames =
+            activations.flat_map(|activation| self.frames_of(Rc::new(activation))).take(MAX_FRAMES).enumerate();
         let mut is_past_main = false;
         std::iter::from_fn(move || {
             let (level, frame) = if is_past_main { None } else { frames.next() }?;
