@@ -1,0 +1,257 @@
+//! The emulator as a [`Device`].
+
+mod inspect;
+mod warps;
+
+use crate::execute::{Block, Context};
+use crate::memory::{GlobalView, generic_address, space_of_page};
+use crate::program::{FunctionId, Program};
+use crate::schedule::{Mode, MotionRequest, State, settle};
+use crate::{Emulator, chip};
+use parking_lot::MutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
+use target::{
+    Address, Bytes, Chip, Device, DeviceEvent, Dim3, Error, Grid, GridId, LaneId, Motion, Predicate, Register, Result,
+    Space, Warp, WarpId,
+};
+use warps::{Seat, describe, find_lane, find_warp, seat_warps};
+
+pub struct Debugger {
+    emulator: Emulator,
+}
+
+fn failed<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::Failed(message.into()))
+}
+
+fn is_global(address: Address) -> bool {
+    match address.space {
+        Space::Generic => space_of_page((address.offset >> 32) as u32) == Space::Global,
+        space => matches!(space, Space::Global | Space::Constant),
+    }
+}
+
+fn find_instruction(state: &State, address: u64) -> Option<(&Program, (FunctionId, ptx::InstructionIndex))> {
+    state.programs.iter().find_map(|program| Some((&**program, program.instruction_at(address)?)))
+}
+
+impl Debugger {
+    pub fn attach(emulator: Emulator, waker: Waker) -> Self {
+        emulator.scheduler.lock().attach(waker);
+        Self { emulator }
+    }
+
+    /// The state, if nothing moves, with an id for every warp.
+    fn still(&self) -> Result<MutexGuard<'_, State>> {
+        let mut state = self.emulator.scheduler.lock();
+        if state.is_busy() || state.mode == Mode::Running && !state.grids.is_empty() {
+            return failed("The device is running. Interrupt the program first.");
+        }
+        seat_warps(&mut state);
+        Ok(state)
+    }
+
+    /// Lends what the thread sees in the frame at `depth`.
+    fn in_frame<T>(&self, lane: LaneId, depth: usize, visit: impl FnOnce(&mut Context, usize) -> Result<T>) -> Result<T> {
+        let mut state = self.still()?;
+        let Seat { grid, block, warp } = find_lane(&state, lane)?;
+        let grid = &mut state.grids[grid];
+        let mut global = GlobalView::new(&self.emulator.resources.memory);
+        let (warp, mut around) = grid.resident[block].open(&grid.launch, &mut global, warp, 0);
+        let path = warp.paths.of_lane(lane.lane.into());
+        let Some((frame, _)) = path.and_then(|path| warp.paths.stack(path).nth(depth)) else {
+            return failed(format!("The thread has no frame at depth {depth}."));
+        };
+        visit(&mut warp.context(&mut around, frame), lane.lane.into())
+    }
+
+    fn in_thread<T>(&self, lane: Option<LaneId>, at: Address, visit: impl FnOnce(&mut Context, usize) -> Result<T>) -> Result<T> {
+        self.in_frame(lane.filter(|_| at.space != Space::Host).ok_or(Error::Inaccessible(at.offset))?, 0, visit)
+    }
+}
+
+impl Drop for Debugger {
+    fn drop(&mut self) {
+        self.emulator.shut_down();
+    }
+}
+
+impl Device for Debugger {
+    fn chips(&self) -> Result<Vec<Chip>> {
+        Ok(vec![Chip {
+            name: chip::NAME.into(),
+            description: "PTX on the CPU".into(),
+            pci_id: "00:00.0".into(),
+            architecture: chip::ARCHITECTURE,
+            sms: chip::SMS,
+            warps_per_sm: chip::WARPS_PER_SM,
+            registers_per_lane: 0,
+        }])
+    }
+
+    fn next_event(&mut self) -> Result<Option<DeviceEvent>> {
+        Ok(self.emulator.scheduler.change(State::next_event))
+    }
+
+    fn suspend(&mut self) -> Result<()> {
+        // A launch that was caught between two blocks should have a thread to show.
+        self.emulator.scheduler.suspend().grids.iter_mut().for_each(|grid| grid.make_resident(1));
+        Ok(())
+    }
+
+    fn resume(&mut self) -> Result<()> {
+        if self.emulator.scheduler.lock().mode == Mode::Suspended {
+            drop(self.emulator.scheduler.suspend());
+            self.emulator.scheduler.change(State::resume);
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, lane: LaneId, motion: Motion) -> Result<()> {
+        let Seat { grid, block, warp } = find_lane(&*self.still()?, lane)?;
+        self.emulator.scheduler.change(|state| {
+            let Some(grid) = state.grids.get_mut(grid).filter(|grid| grid.failure.is_none()) else {
+                return failed("The kernel has had an exception and cannot go on. Continuing ends it.");
+            };
+            grid.stopped_at_launch = false;
+            grid.motion = Some(MotionRequest { thread: (block, warp, lane.lane.into()), motion });
+            Ok(())
+        })
+    }
+
+    fn set_breakpoint(&mut self, address: u64, condition: Option<Predicate>) -> Result<()> {
+        let state = self.emulator.scheduler.lock();
+        match find_instruction(&state, address) {
+            Some((program, (function, at))) => program.set_breakpoint(function, at, condition),
+            // A module that has come and gone before the debugger heard of it needs none.
+            None if self.emulator.resources.was_code(address) && !state.programs.iter().any(|p| p.spans(address)) => {}
+            None => return failed(format!("No device instruction is at {address:#x}.")),
+        }
+        Ok(())
+    }
+
+    fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
+        if let Some((program, (function, at))) = find_instruction(&self.emulator.scheduler.lock(), address) {
+            program.remove_breakpoint(function, at);
+        }
+        Ok(())
+    }
+
+    fn set_break_on_launch(&mut self, enabled: bool) -> Result<()> {
+        self.emulator.scheduler.lock().breaks_on_launch = enabled;
+        Ok(())
+    }
+
+    fn grids(&self) -> Result<Vec<Grid>> {
+        let state = self.emulator.scheduler.lock();
+        let is_unfinished = |grid: &&crate::schedule::Grid| {
+            !grid.resident.is_empty() || grid.runners > 0 || grid.failure.is_none() && grid.launch.has_pending_blocks()
+        };
+        let grids = state.grids.iter().filter(is_unfinished).map(|grid| Grid {
+            device: 0,
+            id: grid.launch.id,
+            entry: grid.launch.program().address_of(grid.launch.kernel.function, 0),
+            grid_dim: grid.launch.grid,
+            block_dim: grid.launch.block,
+            first_pending_block: Some(grid.launch.first_pending_block()),
+            stopped_at_launch: grid.stopped_at_launch,
+        });
+        Ok(grids.collect())
+    }
+
+    fn warps(&self) -> Result<Vec<Warp>> {
+        let mut warps = Vec::new();
+        for grid in &self.still()?.grids {
+            let mut blocks: Vec<_> = grid.resident.iter().collect();
+            blocks.sort_by_key(|block| block.position.index);
+            for block in blocks {
+                warps.extend(block.warps.iter().filter_map(|warp| describe(&grid.launch, block, warp)));
+            }
+        }
+        Ok(warps)
+    }
+
+    fn warp(&self, id: WarpId) -> Result<Option<Warp>> {
+        let state = self.still()?;
+        Ok(find_warp(&state, id).and_then(|Seat { grid, block, warp }| {
+            let (launch, block) = (&state.grids[grid].launch, &state.grids[grid].resident[block]);
+            describe(launch, block, &block.warps[warp])
+        }))
+    }
+
+    fn start_block(&mut self, grid: GridId, block: Dim3) -> Result<()> {
+        let mut state = self.still()?;
+        let Some(grid) = state.grid(grid) else { return failed(format!("Grid {grid} is not running.")) };
+        let launch = grid.launch.clone();
+        if !launch.grid.contains(block) {
+            return failed(format!("Block {block} is outside the grid, whose size is {}.", launch.grid));
+        }
+        let index = launch.grid.index_of(block);
+        if grid.resident.iter().any(|resident| resident.position.index == index) {
+            return Ok(());
+        }
+        if index < launch.first_pending_block() || grid.started_early.contains(&index) {
+            return failed(format!("Block {block} has already finished."));
+        }
+        let Some(started) = Block::new(&launch, index) else { return failed("There is no memory for another block.") };
+        grid.started_early.push(index);
+        let mut blocks = [started];
+        if grid.resident.iter().flat_map(|block| &block.warps).any(|warp| warp.hit != 0) {
+            launch.interrupt.store(false, Relaxed);
+            settle(&launch, &mut GlobalView::new(&launch.resources.memory), &mut blocks);
+        }
+        blocks.into_iter().for_each(|block| grid.put_back(block, false));
+        Ok(())
+    }
+
+    fn call_stack(&self, lane: LaneId) -> Result<Vec<u64>> {
+        let state = self.still()?;
+        let Seat { grid, block, warp } = find_lane(&state, lane)?;
+        let (launch, warp) = (&state.grids[grid].launch, &state.grids[grid].resident[block].warps[warp]);
+        let places = warp.paths.of_lane(lane.lane.into()).into_iter().flat_map(|path| warp.paths.stack(path));
+        Ok(places.enumerate().map(|(depth, (frame, pc))| warp.address_of(launch, (frame, pc + u32::from(depth > 0)))).collect())
+    }
+
+    fn read_register(&self, lane: LaneId, depth: usize, register: Register) -> Result<Bytes> {
+        self.in_frame(lane, depth, |context, lane| context.read_register(lane, register))
+    }
+
+    fn write_register(&mut self, lane: LaneId, depth: usize, register: Register, data: &[u8]) -> Result<()> {
+        self.in_frame(lane, depth, |context, lane| context.write_register(lane, register, data))
+    }
+
+    fn read_memory(&self, lane: Option<LaneId>, address: Address, size: usize) -> Result<Bytes> {
+        if size == 0 {
+            Ok(Bytes::default())
+        } else if is_global(address) {
+            self.emulator.resources.memory.region_holding(address.offset, size as u64)?.inspect(address.offset, size)
+        } else {
+            self.in_thread(lane, address, |context, lane| context.memory.inspect(lane, address, size))
+        }
+    }
+
+    fn write_memory(&mut self, lane: Option<LaneId>, address: Address, data: &[u8]) -> Result<()> {
+        if is_global(address) {
+            let region = self.emulator.resources.memory.region_holding(address.offset, data.len() as u64)?;
+            return region.write(address.offset, data);
+        }
+        self.in_thread(lane, address, |context, lane| {
+            context.memory.write(lane, address, data).map_err(|_| Error::Inaccessible(address.offset))
+        })
+    }
+
+    fn generic_address(&self, _lane: LaneId, address: Address) -> Result<u64> {
+        Ok(generic_address(address.space, address.offset))
+    }
+
+    fn return_value(&self, lane: LaneId, size: usize) -> Result<Bytes> {
+        let state = self.still()?;
+        let Seat { grid, block, warp } = find_lane(&state, lane)?;
+        let grid = &state.grids[grid];
+        match grid.resident[block].warps[warp].return_value(&grid.launch, lane.lane.into()) {
+            Some(value) => Ok(value.slice(0..size)),
+            None => failed("The thread has not just returned from a call."),
+        }
+    }
+}

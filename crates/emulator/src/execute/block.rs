@@ -1,0 +1,257 @@
+//! A block: its warps take turns, and meet at its barriers.
+
+use super::paths::{Path, Wait};
+use super::warp::{Step, Surroundings};
+use super::{BlockPosition, Fault, Running, Warp, fault};
+use crate::memory::{Backing, Buffer, GlobalView, Purpose, RESERVED_SHARED, Region};
+use crate::vector::ALL_LANES;
+use target::{ExceptionKind, LaneMask, WARP_SIZE};
+
+const BARRIERS: usize = 16;
+const MAX_WARPS: usize = 32;
+/// A warp's turn ends after this many instructions or polls.
+pub(super) const TURN: u64 = 4096;
+const POLLS_PER_TURN: u32 = 16;
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Barrier {
+    arrived: [LaneMask; MAX_WARPS],
+    /// How many warps it waits for, if not all.
+    expected: Option<u32>,
+    votes_for: u32,
+    votes_against: u32,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Barriers {
+    all: [Barrier; BARRIERS],
+    /// A bit for each barrier at which a thread has arrived.
+    in_use: u32,
+}
+
+/// Why a block, or one of its warps, stopped running.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Finished,
+    /// Its time was up, or the launch was interrupted.
+    Paused,
+    /// It seems to wait for something outside itself.
+    Spinning,
+    Hit,
+    Faulted,
+    /// Nothing can move until the debugger lets it.
+    Held,
+}
+
+pub struct Block {
+    pub position: BlockPosition,
+    pub warps: Vec<Warp>,
+    shared: Region,
+    barriers: Barriers,
+    /// The warp whose turn is next.
+    cursor: usize,
+}
+
+impl Block {
+    /// `None` when there is no memory for it.
+    pub fn new(launch: &Running, index: u64) -> Option<Box<Self>> {
+        let footprint = launch.kernel.footprint();
+        let start = if footprint.uses_reserved_shared { 0 } else { RESERVED_SHARED };
+        let size = (footprint.dynamic_shared_offset - start) as usize + launch.dynamic_shared_size as usize;
+        let mut block = Box::new(Self {
+            position: BlockPosition::default(),
+            warps: vec![Warp::default(); launch.thread_indices.len().min(MAX_WARPS)],
+            shared: Region::new(start.into(), Buffer::new(size, launch.is_debugged)?, Purpose::SharedMemory),
+            barriers: Barriers::default(),
+            cursor: 0,
+        });
+        block.restart(launch, index);
+        Some(block)
+    }
+
+    /// Becomes another block of the same launch, which saves allocating one.
+    pub fn restart(&mut self, launch: &Running, index: u64) {
+        self.position = BlockPosition { index, coordinates: launch.grid.position_of(index) };
+        self.cursor = 0;
+        if self.barriers.in_use != 0 {
+            self.barriers = Barriers::default();
+        }
+        if let Backing::Buffer(buffer) = &mut self.shared.backing {
+            buffer.forget_assignments();
+        }
+        let threads = launch.block.count() as usize;
+        for (number, warp) in self.warps.iter_mut().enumerate() {
+            let lanes = (threads - number * WARP_SIZE).min(WARP_SIZE);
+            warp.restart(launch, number as u32, ALL_LANES >> (WARP_SIZE - lanes));
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.warps.iter().any(Warp::is_alive)
+    }
+
+    pub fn executed(&self) -> u64 {
+        self.warps.iter().map(|warp| warp.executed).sum()
+    }
+
+    pub fn exception(&self) -> Option<ExceptionKind> {
+        self.warps.iter().find_map(|warp| Some(warp.exception.as_ref()?.kind))
+    }
+
+    /// A warp, with what it needs to run or to be inspected.
+    pub fn open<'a>(
+        &'a mut self,
+        launch: &'a Running,
+        global: &'a mut GlobalView,
+        warp: usize,
+        stoppable: LaneMask,
+    ) -> (&'a mut Warp, Surroundings<'a>) {
+        global.refresh();
+        let Self { position, warps, shared, barriers, .. } = self;
+        (&mut warps[warp], Surroundings { launch, block: position, shared, barriers, global, stoppable })
+    }
+
+    /// Runs for about `quantum` instructions. `may_run` chooses among the warps that no breakpoint holds.
+    pub fn run(
+        &mut self,
+        launch: &Running,
+        global: &mut GlobalView,
+        quantum: u64,
+        may_run: impl Fn(&Warp) -> bool,
+    ) -> Outcome {
+        if self.exception().is_some() {
+            return Outcome::Faulted;
+        }
+        let (mut spent, mut idle_turns, mut is_spinning) = (0, 0, false);
+        while idle_turns < self.warps.len() {
+            let number = self.cursor;
+            let warp = &self.warps[number];
+            idle_turns += 1;
+            if warp.hit == 0 && warp.paths.active().is_some() && may_run(warp) {
+                if spent >= quantum || launch.is_interrupted() {
+                    return Outcome::Paused;
+                }
+                let before = warp.executed;
+                match self.take_turn(launch, global, number, ALL_LANES) {
+                    stop @ (Outcome::Hit | Outcome::Faulted) => return stop,
+                    Outcome::Spinning => is_spinning = true,
+                    _ => (idle_turns, is_spinning) = (0, false),
+                }
+                spent += self.warps[number].executed - before;
+            }
+            self.cursor = if number + 1 == self.warps.len() { 0 } else { number + 1 };
+        }
+        if is_spinning { Outcome::Spinning } else { self.standstill(launch) }
+    }
+
+    /// Why no warp has moved.
+    pub(super) fn standstill(&mut self, launch: &Running) -> Outcome {
+        if self.warps.iter().any(|warp| warp.paths.active().is_some()) {
+            return Outcome::Held;
+        }
+        let waits_in_warp = |warp: &Warp| warp.paths.list.iter().position(|p| matches!(p.wait, Some(Wait::Collective { .. })));
+        let in_warp = self.warps.iter().enumerate().find_map(|(number, warp)| Some((number, waits_in_warp(warp)?)));
+        let Some((number, index)) = in_warp.or_else(|| Some((self.warps.iter().position(Warp::is_alive)?, 0))) else {
+            return Outcome::Finished;
+        };
+        let warp = &mut self.warps[number];
+        let path = warp.paths.list[index];
+        let detail = match path.wait {
+            Some(Wait::Barrier { number, .. }) => format!("a wait at barrier {number} for threads that wait elsewhere or have exited"),
+            _ => "a wait for lanes of the warp that are named in the mask but wait elsewhere".into(),
+        };
+        warp.raise(warp.address_of(launch, (path.frame, path.pc)), path.lanes, fault(ExceptionKind::Deadlock, detail));
+        Outcome::Faulted
+    }
+
+    /// Runs one warp until it has had its share, or something happens that concerns the others.
+    pub(super) fn take_turn(&mut self, launch: &Running, global: &mut GlobalView, number: usize, stoppable: u32) -> Outcome {
+        let (warp, mut around) = self.open(launch, global, number, stoppable);
+        let (end, mut polls) = (warp.executed + TURN, 0);
+        while warp.executed < end {
+            match warp.step(&mut around, end - warp.executed) {
+                Step::Moved => {}
+                Step::Polled if polls < POLLS_PER_TURN => polls += 1,
+                Step::Polled => return Outcome::Spinning,
+                Step::Hit => return Outcome::Hit,
+                Step::Faulted => return Outcome::Faulted,
+                Step::Arrived | Step::Blocked => break,
+            }
+        }
+        self.open_barriers(launch, global);
+        Outcome::Paused
+    }
+
+    pub(super) fn open_barriers(&mut self, launch: &Running, global: &mut GlobalView) {
+        for number in target::lanes_of(self.barriers.in_use) {
+            let barrier = &self.barriers.all[usize::from(number)];
+            let arrivals = self.warps.iter().zip(&barrier.arrived);
+            let is_complete = |(warp, arrived): &(&Warp, &LaneMask)| warp.paths.live() & !**arrived == 0;
+            let is_open = match barrier.expected {
+                // Warps run in order, so the last one is the likeliest to be missing.
+                None => arrivals.rev().all(|arrival| is_complete(&arrival)),
+                Some(expected) => {
+                    let everyone = expected as usize == self.warps.len();
+                    arrivals.filter(is_complete).filter(|(_, arrived)| everyone || **arrived != 0).count() >= expected as usize
+                }
+            };
+            if is_open {
+                self.barriers.in_use &= !(1 << number);
+                let barrier = std::mem::take(&mut self.barriers.all[usize::from(number)]);
+                for warp in 0..self.warps.len() {
+                    let (warp, mut around) = self.open(launch, global, warp, 0);
+                    warp.leave_barrier(&mut around, number, &barrier);
+                }
+            }
+        }
+    }
+}
+
+impl Warp {
+    pub(super) fn arrive(&mut self, around: &mut Surroundings, index: usize, site: u32, lanes: u32) -> Result<(), Fault> {
+        let frame = self.paths.list[index].frame;
+        let operands = &self.code(around.launch, frame).sites.barriers[site as usize];
+        let registers = self.context(around, frame).registers;
+        let number = registers.row(operands.number).first(lanes);
+        let threads = operands.threads.map(|threads| registers.row(threads).first(lanes));
+        let votes = operands.reduction.map_or(0, |(vote, ..)| registers.flag(vote));
+        let Some(barrier) = around.barriers.all.get_mut(number as usize) else {
+            return Err(fault(ExceptionKind::IllegalInstruction, format!("barrier {number}, of a block's {BARRIERS}")));
+        };
+        around.barriers.in_use |= 1 << number;
+        barrier.arrived[self.number as usize] |= lanes;
+        barrier.expected = threads.filter(|&threads| threads != 0).map(|threads| threads.div_ceil(WARP_SIZE as u32));
+        barrier.votes_for += (lanes & votes).count_ones();
+        barrier.votes_against += (lanes & !votes).count_ones();
+        let path = self.paths.split(index, lanes);
+        match operands.waits {
+            true => path.wait = Some(Wait::Barrier { number: number as u8, site }),
+            false => path.pc += 1,
+        }
+        Ok(())
+    }
+
+    fn leave_barrier(&mut self, around: &mut Surroundings, opened: u8, barrier: &Barrier) {
+        let arrived = barrier.arrived[self.number as usize];
+        if self.paths.live() & !arrived != 0 {
+            // A warp counts only once it is complete, so these lanes belong to the barrier's next use.
+            around.barriers.all[usize::from(opened)].arrived[self.number as usize] = arrived;
+            around.barriers.all[usize::from(opened)].expected = barrier.expected;
+            around.barriers.in_use |= u32::from(arrived != 0) << opened;
+            return;
+        }
+        for index in 0..self.paths.list.len() {
+            let Path { lanes, frame, pc, wait, .. } = self.paths.list[index];
+            let Some(Wait::Barrier { number, site }) = wait else { continue };
+            if number != opened {
+                continue;
+            }
+            if let Some((_, result, reduce)) = self.code(around.launch, frame).sites.barriers[site as usize].reduction {
+                let value = reduce(barrier.votes_for, barrier.votes_against);
+                self.context(around, frame).registers.set_all(result, lanes, &[value; WARP_SIZE]);
+            }
+            self.paths.list[index] = Path::at(lanes, frame, pc + 1);
+        }
+        self.paths.arrange(around.launch.program());
+    }
+}

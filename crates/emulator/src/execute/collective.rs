@@ -1,0 +1,66 @@
+//! Brings together the lanes that `shfl.sync`, `vote.sync` and their kin name.
+
+use super::Warp;
+use super::paths::{Path, Wait};
+use super::warp::Surroundings;
+use crate::program::{Collective, Exchange};
+use crate::vector::{each_lane, lanes_where, union};
+use target::LaneMask;
+
+impl Warp {
+    fn collective_of<'a>(&self, around: &Surroundings<'a>, path: &Path) -> Option<&'a Collective> {
+        let Some(Wait::Collective { site }) = path.wait else { return None };
+        Some(&self.code(around.launch, path.frame).sites.collectives[site as usize])
+    }
+
+    /// Carries out each collective instruction whose members have all arrived or exited.
+    pub(super) fn finish_collectives(&mut self, around: &mut Surroundings) {
+        let is_waiting = |path: &Path| matches!(path.wait, Some(Wait::Collective { .. }));
+        if !self.paths.list.iter().any(is_waiting) {
+            return;
+        }
+        let (count, live) = (self.paths.list.len(), self.paths.live());
+        let mut exchange = Exchange::default();
+        let mut ready = 0;
+        for index in 0..count {
+            let path = self.paths.list[index];
+            let Some(collective) = self.collective_of(around, &path) else { continue };
+            let registers = self.context(around, path.frame).registers;
+            let members = registers.row(collective.members);
+            exchange.members.assign(path.lanes, members);
+            exchange.lanes |= path.lanes;
+            match collective.input.map(|input| registers.get_all(input)) {
+                Some(inputs) if count == 1 => exchange.inputs = inputs,
+                Some(inputs) => each_lane(path.lanes).for_each(|lane| exchange.inputs[lane] = inputs[lane]),
+                None => {}
+            }
+            let named = union(|lane| members.0[lane] & (path.lanes >> lane & 1).wrapping_neg());
+            if named & live & !path.lanes == 0 {
+                ready |= path.lanes;
+            }
+        }
+        exchange.lanes = ready | complete_groups(&exchange, exchange.lanes & !ready, live);
+        for index in 0..count {
+            let path = self.paths.list[index];
+            let lanes = path.lanes & exchange.lanes;
+            if let Some(collective) = self.collective_of(around, &path).filter(|_| lanes != 0) {
+                (collective.finish)(&mut self.context(around, path.frame), lanes, &exchange);
+                *self.paths.split(index, lanes) = Path::at(lanes, path.frame, path.pc + 1);
+            }
+        }
+    }
+}
+
+/// Those of `waiting` whose live members all wait too, with the same mask.
+fn complete_groups(exchange: &Exchange, mut waiting: LaneMask, live: LaneMask) -> LaneMask {
+    let mut complete = 0;
+    while waiting != 0 {
+        let members = exchange.members.first(waiting);
+        let group = waiting & lanes_where(|lane| exchange.members.0[lane] == members);
+        if members & live & !group == 0 {
+            complete |= group;
+        }
+        waiting &= !group;
+    }
+    complete
+}

@@ -1,0 +1,135 @@
+//! What all the blocks of a launch share.
+
+use crate::memory::{Buffer, Purpose, Region};
+use crate::program::{Kernel, Program};
+use crate::resources::Resources;
+use crate::vector::Row;
+use crate::{Limit, chip};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use target::{Dim3, GridId, WARP_SIZE, WarpId};
+
+/// The size of the record through which cooperative groups synchronise a grid.
+const GRID_WORKSPACE_SIZE: u64 = 64;
+
+/// A launch whose configuration the caller has checked.
+pub struct Launch {
+    pub kernel: Kernel,
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub dynamic_shared_size: u32,
+    pub parameters: Vec<u8>,
+    pub is_cooperative: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct BlockPosition {
+    pub index: u64,
+    pub coordinates: Dim3,
+}
+
+pub struct Running {
+    pub id: GridId,
+    pub resources: Arc<Resources>,
+    pub kernel: Kernel,
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub dynamic_shared_size: u32,
+    pub parameters: Region,
+    /// `%tid.x`, `%tid.y` and `%tid.z` of each warp of a block.
+    pub thread_indices: Vec<[Row; 3]>,
+    /// Only a cooperative launch has one.
+    pub workspace: Option<u64>,
+    pub stack_size: u64,
+    pub is_debugged: bool,
+    /// Asks whoever runs its blocks to put them down.
+    pub interrupt: AtomicBool,
+    next_block: AtomicU64,
+}
+
+impl Running {
+    /// `None` when there is no memory for it.
+    pub fn new(id: GridId, launch: Launch, resources: &Arc<Resources>, is_debugged: bool) -> Option<Self> {
+        let Launch { kernel, grid, block, dynamic_shared_size, parameters: bytes, is_cooperative } = launch;
+        let parameters = Buffer::new(bytes.len(), false)?;
+        parameters.write(0, &bytes);
+        let workspace = match is_cooperative {
+            true => Some(resources.memory.allocate(GRID_WORKSPACE_SIZE, 1, Purpose::Allocation, u64::MAX)?.start),
+            false => None,
+        };
+        Some(Self {
+            id,
+            resources: resources.clone(),
+            kernel,
+            grid,
+            block,
+            dynamic_shared_size,
+            parameters: Region::new(0, parameters, Purpose::Parameters),
+            thread_indices: thread_indices(block),
+            workspace,
+            stack_size: resources.limit(Limit::StackSize),
+            is_debugged,
+            interrupt: false.into(),
+            next_block: 0.into(),
+        })
+    }
+
+    #[inline]
+    pub fn program(&self) -> &Program {
+        &self.kernel.program
+    }
+
+    #[inline]
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupt.load(Relaxed)
+    }
+
+    /// The number of the next block in order, which the caller must start.
+    pub fn claim_block(&self) -> Option<u64> {
+        self.next_block.fetch_update(Relaxed, Relaxed, |next| (next < self.grid.count()).then(|| next + 1)).ok()
+    }
+
+    pub fn first_pending_block(&self) -> u64 {
+        self.next_block.load(Relaxed)
+    }
+
+    pub fn has_pending_blocks(&self) -> bool {
+        self.first_pending_block() < self.grid.count()
+    }
+
+    fn blocks_per_sm(&self) -> u32 {
+        (chip::WARPS_PER_SM / self.thread_indices.len().max(1) as u32).clamp(1, chip::BLOCKS_PER_SM)
+    }
+
+    /// How many blocks may be resident, and so may wait for each other.
+    pub fn capacity(&self) -> usize {
+        if self.workspace.is_some() { usize::MAX } else { (chip::SMS * self.blocks_per_sm()) as usize }
+    }
+
+    /// Where a warp sits if blocks are dealt to the SMs in turn.
+    pub fn preferred_id(&self, block: u64, warp: u32) -> WarpId {
+        let round = (block / u64::from(chip::SMS) % u64::from(self.blocks_per_sm())) as u32;
+        let sm = (block % u64::from(chip::SMS)) as u32;
+        WarpId { device: 0, sm, warp: round * self.thread_indices.len() as u32 + warp }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(workspace) = self.workspace {
+            self.resources.memory.free(workspace, |_| true);
+        }
+    }
+}
+
+fn thread_indices(block: Dim3) -> Vec<[Row; 3]> {
+    let mut warps = vec![[Row::default(); 3]; (block.count() as usize).div_ceil(WARP_SIZE)];
+    let rows = (0..block.z).flat_map(|z| (0..block.y).map(move |y| (y, z)));
+    rows.flat_map(|(y, z)| (0..block.x).map(move |x| [x, y, z])).enumerate().for_each(|(thread, position)| {
+        for (row, coordinate) in warps[thread / WARP_SIZE].iter_mut().zip(position) {
+            row.0[thread % WARP_SIZE] = coordinate;
+        }
+    });
+    warps
+}

@@ -1,0 +1,18 @@
+//! Runs warps and blocks. It knows nothing of host threads or of the debugger's requests.
+
+mod block;
+mod calls;
+mod collective;
+mod context;
+mod launch;
+mod motion;
+mod paths;
+mod registers;
+mod warp;
+
+pub use block::{Block, Outcome};
+pub use context::{Action, Context, Fault, Flow, fault};
+pub use launch::{BlockPosition, Launch, Running};
+pub use motion::make_motion;
+pub use registers::{Flag, Lane, Registers, Slot, Value};
+pub use warp::Warp;

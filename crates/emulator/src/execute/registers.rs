@@ -1,0 +1,219 @@
+//! The registers of one frame, for all lanes at once.
+
+use crate::vector::{Row, lanes_where};
+use target::{LaneMask, WARP_SIZE};
+
+/// A row of the frame, or of the function's constants. Wider values take the rows after it too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Slot(u32);
+
+impl Slot {
+    const CONSTANT: u32 = 1 << 31;
+    /// The rows of [`Flag::FALSE`] and [`Flag::CARRY`].
+    pub const RESERVED: u32 = 2;
+
+    pub const fn row(index: u32) -> Self {
+        Self(index)
+    }
+
+    pub const fn constant(index: u32) -> Self {
+        Self(index | Self::CONSTANT)
+    }
+
+    #[inline(always)]
+    pub const fn plus(self, rows: u32) -> Self {
+        Self(self.0.wrapping_add(rows))
+    }
+
+    #[inline(always)]
+    pub const fn high(self) -> Self {
+        self.plus(1)
+    }
+
+    #[inline(always)]
+    pub const fn index(self) -> usize {
+        (self.0 & !Self::CONSTANT) as usize
+    }
+}
+
+/// A predicate register, or its negation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Flag {
+    pub slot: Slot,
+    inversion: LaneMask,
+}
+
+impl Flag {
+    pub const FALSE: Self = Self::new(Slot::row(0), false);
+    pub const TRUE: Self = Self::new(Slot::row(0), true);
+    pub const CARRY: Self = Self::new(Slot::row(1), false);
+
+    pub const fn new(slot: Slot, is_negated: bool) -> Self {
+        Self { slot, inversion: if is_negated { !0 } else { 0 } }
+    }
+}
+
+/// An operand whose width is known only at run time.
+#[derive(Debug, Clone, Copy)]
+pub enum Value {
+    Narrow(Slot),
+    Wide(Slot),
+    Flag(Flag),
+}
+
+impl Value {
+    pub fn slot(self) -> Slot {
+        match self {
+            Self::Narrow(slot) | Self::Wide(slot) | Self::Flag(Flag { slot, .. }) => slot,
+        }
+    }
+}
+
+/// What goes with each row. Each lane uses only its own bit, so lanes in different functions can share rows.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Marks {
+    pub assigned: LaneMask,
+    /// The value, if the register is a predicate.
+    pub truth: LaneMask,
+}
+
+impl Marks {
+    #[inline(always)]
+    pub fn set_truth(&mut self, lanes: LaneMask, truth: LaneMask) {
+        self.truth = self.truth & !lanes | truth & lanes;
+        self.assigned |= lanes;
+    }
+}
+
+/// A type that vector code computes with. Above a value's own bits a row holds anything: readers cut it.
+pub trait Lane: Copy + 'static {
+    const IS_WIDE: bool;
+
+    fn from_words(low: u32, high: u32) -> Self;
+
+    fn to_words(self) -> (u32, u32);
+}
+
+macro_rules! lane {
+    ($($ty:ty as $bits:ty),*) => {$(
+        impl Lane for $ty {
+            const IS_WIDE: bool = size_of::<$ty>() == 8;
+
+            #[inline(always)]
+            fn from_words(low: u32, high: u32) -> Self {
+                Self::from_ne_bytes(((u64::from(high) << 32 | u64::from(low)) as $bits).to_ne_bytes())
+            }
+
+            #[inline(always)]
+            fn to_words(self) -> (u32, u32) {
+                let bits = u64::from(<$bits>::from_ne_bytes(self.to_ne_bytes()));
+                (bits as u32, (bits >> 32) as u32)
+            }
+        }
+    )*};
+}
+lane!(u16 as u16, i16 as u16, u32 as u32, i32 as u32, f32 as u32, u64 as u64, i64 as u64, f64 as u64);
+
+pub struct Registers<'a> {
+    pub rows: &'a mut [Row],
+    pub marks: &'a mut [Marks],
+    pub constants: &'a [Row],
+}
+
+impl Registers<'_> {
+    #[inline(always)]
+    pub fn row(&self, slot: Slot) -> &Row {
+        let bank = if slot.0 & Slot::CONSTANT == 0 { &*self.rows } else { self.constants };
+        &bank[slot.index()]
+    }
+
+    #[inline(always)]
+    pub fn set_row(&mut self, slot: Slot, lanes: LaneMask, row: &Row) {
+        self.rows[slot.index()].assign(lanes, row);
+        self.marks[slot.index()].assigned |= lanes;
+    }
+
+    #[inline(always)]
+    pub fn flag(&self, flag: Flag) -> LaneMask {
+        self.marks[flag.slot.index()].truth ^ flag.inversion
+    }
+
+    #[inline(always)]
+    pub fn set_flag(&mut self, flag: Flag, lanes: LaneMask, truth: LaneMask) {
+        self.marks[flag.slot.index()].set_truth(lanes, truth);
+    }
+
+    /// Gives each lane's value.
+    #[inline(always)]
+    pub fn reader<T: Lane>(&self, slot: Slot) -> impl Fn(usize) -> T {
+        let low = self.row(slot);
+        let high = if T::IS_WIDE { self.row(slot.high()) } else { low };
+        move |lane| T::from_words(low.0[lane], high.0[lane])
+    }
+
+    #[inline(always)]
+    pub fn set_rows<T: Lane>(&mut self, slot: Slot, lanes: LaneMask, [low, high]: &[Row; 2]) {
+        self.set_row(slot, lanes, low);
+        if T::IS_WIDE {
+            self.set_row(slot.high(), lanes, high);
+        }
+    }
+
+    pub fn get(&self, value: Value, lane: usize) -> u64 {
+        match value {
+            Value::Narrow(slot) => self.row(slot).0[lane].into(),
+            Value::Wide(slot) => self.reader(slot)(lane),
+            Value::Flag(flag) => u64::from(self.flag(flag) >> lane & 1),
+        }
+    }
+
+    pub fn set(&mut self, value: Value, lane: usize, bits: u64) {
+        let mut set_word = |slot: Slot, word: u64| {
+            self.rows[slot.index()].0[lane] = word as u32;
+            self.marks[slot.index()].assigned |= 1 << lane;
+        };
+        match value {
+            Value::Narrow(slot) => set_word(slot, bits),
+            Value::Wide(slot) => {
+                set_word(slot, bits);
+                set_word(slot.high(), bits >> 32);
+            }
+            Value::Flag(flag) => self.set_flag(flag, 1 << lane, u32::from(bits != 0) << lane),
+        }
+    }
+
+    #[inline]
+    pub fn get_all(&self, value: Value) -> [u64; WARP_SIZE] {
+        match value {
+            Value::Narrow(slot) => self.row(slot).0.map(u64::from),
+            Value::Wide(slot) => std::array::from_fn(self.reader(slot)),
+            Value::Flag(_) => std::array::from_fn(|lane| self.get(value, lane)),
+        }
+    }
+
+    #[inline]
+    pub fn set_all(&mut self, value: Value, lanes: LaneMask, all: &[u64; WARP_SIZE]) {
+        match value {
+            Value::Narrow(slot) => self.set_row(slot, lanes, &Row::from_fn(|lane| all[lane] as u32)),
+            Value::Wide(slot) => self.set_rows::<u64>(slot, lanes, &Row::split(|lane| all[lane])),
+            Value::Flag(flag) => self.set_flag(flag, lanes, lanes_where(|lane| all[lane] != 0)),
+        }
+    }
+}
+
+impl Row {
+    /// The low and the high words of each lane's value.
+    #[inline(always)]
+    pub fn split<T: Lane>(value: impl Fn(usize) -> T) -> [Self; 2] {
+        let mut high = Self::splat(0);
+        let low = Self::from_fn(
+            #[inline(always)]
+            |lane| {
+                let words = value(lane).to_words();
+                high.0[lane] = words.1;
+                words.0
+            },
+        );
+        [low, high]
+    }
+}

@@ -1,0 +1,286 @@
+//! One warp, and the loop that runs its instructions.
+
+use super::block::Barriers;
+use super::paths::{Frame, Path, Paths, Wait};
+use super::registers::{Marks, Registers};
+use super::{BlockPosition, Context, Fault, Flow, Running, fault};
+use crate::memory::{GlobalView, LocalMemory, Region, Spaces};
+use crate::program::{BREAKPOINT, Code};
+use crate::vector::{Row, each_lane, lanes_where};
+use ptx::InstructionIndex;
+use target::{Exception, ExceptionKind, LaneMask, WarpId};
+
+/// What a warp needs from outside itself.
+pub struct Surroundings<'a> {
+    pub launch: &'a Running,
+    pub block: &'a BlockPosition,
+    pub shared: &'a Region,
+    pub barriers: &'a mut Barriers,
+    pub global: &'a mut GlobalView,
+    /// Breakpoints stop the warp only when they hit one of these lanes.
+    pub stoppable: LaneMask,
+}
+
+/// Why [`Warp::step`] came back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Moved,
+    Polled,
+    /// Something happened that may open a barrier.
+    Arrived,
+    Hit,
+    Faulted,
+    /// Every lane waits or has exited.
+    Blocked,
+}
+
+#[derive(Clone, Default)]
+pub struct Warp {
+    /// Its number in its block.
+    pub number: u32,
+    /// Given when the debugger first sees it.
+    pub id: Option<WarpId>,
+    pub paths: Paths,
+    /// The lanes that a breakpoint holds. While there are any, the warp stands still.
+    pub hit: LaneMask,
+    pub exception: Option<Exception>,
+    /// How many instructions it has carried out.
+    pub executed: u64,
+    pub(super) rows: Vec<Row>,
+    pub(super) marks: Vec<Marks>,
+    pub(super) local: LocalMemory,
+    /// The frame that a lane last left while the debugger moved it.
+    pub(super) returned: Option<(usize, Frame)>,
+}
+
+/// Where a run of instructions in one frame ended.
+struct Stretch {
+    pc: InstructionIndex,
+    executed: u64,
+    /// What the instruction at `pc` asks for, and for which lanes. `Next` if it has not run.
+    flow: Flow,
+    lanes: LaneMask,
+    hit: LaneMask,
+}
+
+impl Warp {
+    /// Starts over at the kernel's first instruction, keeping the memory that it has.
+    pub fn restart(&mut self, launch: &Running, number: u32, lanes: LaneMask) {
+        (self.number, self.id, self.hit, self.executed) = (number, None, 0, 0);
+        (self.exception, self.returned) = (None, None);
+        self.paths.clear();
+        self.paths.list.push(Path::at(lanes, 0, 0));
+        let function = launch.kernel.function;
+        let mut frame = Frame { function, lanes, depth: 1, local_top: launch.kernel.local_size(), ..Frame::default() };
+        if let Err(fault) = self.open_frame(launch, &frame) {
+            frame.local_top = 0;
+            self.raise(launch.program().address_of(function, 0), lanes, fault);
+        }
+        self.paths.frames.push(frame);
+    }
+
+    pub fn is_alive(&self) -> bool {
+        !self.paths.list.is_empty()
+    }
+
+    #[inline]
+    pub fn context<'a>(&'a mut self, around: &'a mut Surroundings, frame: u32) -> Context<'a> {
+        let Frame { function, row_base, local_base, local_top, .. } = self.paths.frames[frame as usize];
+        let (launch, rows) = (around.launch, row_base as usize..);
+        let constants = &launch.program().code(function).constants;
+        Context {
+            registers: Registers { rows: &mut self.rows[rows.clone()], marks: &mut self.marks[rows], constants },
+            memory: Spaces {
+                global: around.global,
+                shared: around.shared,
+                parameters: &launch.parameters,
+                local: &mut self.local,
+                local_top,
+            },
+            launch,
+            block: around.block,
+            warp: self.number,
+            id: self.id,
+            function,
+            local_base,
+            fault: None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn code<'a>(&self, launch: &'a Running, frame: u32) -> &'a Code {
+        launch.program().code(self.paths.frames[frame as usize].function)
+    }
+
+    pub fn address_of(&self, launch: &Running, (frame, pc): (u32, InstructionIndex)) -> u64 {
+        launch.program().address_of(self.paths.frames[frame as usize].function, pc)
+    }
+
+    pub(super) fn raise(&mut self, pc: u64, lanes: LaneMask, fault: Fault) {
+        let lanes = if fault.lanes == 0 { lanes } else { fault.lanes };
+        self.exception = Some(Exception { lanes, pc: Some(pc), ..*fault });
+    }
+
+    /// Lets the active lanes pass the breakpoint that they stand on.
+    pub fn release(&mut self) {
+        self.hit = 0;
+        if let Some(index) = self.paths.active() {
+            self.paths.list[index].passing = !0;
+        }
+    }
+
+    /// Runs the active path for at most `budget` instructions, and no further than a call, a return or a parting.
+    pub fn step(&mut self, around: &mut Surroundings, budget: u64) -> Step {
+        let Some(index) = self.paths.active() else { return Step::Blocked };
+        let (launch, path) = (around.launch, self.paths.list[index]);
+        let (code, limit) = (self.code(launch, path.frame), self.paths.limit(launch.program(), index));
+        let stoppable = around.stoppable;
+        let mut context = self.context(around, path.frame);
+        let stretch = run_stretch(&mut context, code, &path, limit, stoppable, budget);
+        let (fault, local_top) = (context.fault.take(), context.memory.local_top);
+        self.paths.frames[path.frame as usize].local_top = local_top;
+
+        let Stretch { pc, executed, flow, lanes, hit } = stretch;
+        let has_moved = executed > u64::from(flow == Flow::Break);
+        self.executed += executed;
+        self.paths.list[index] = Path { pc, passing: if has_moved { 0 } else { path.passing }, ..path };
+        let step = match fault {
+            _ if hit != 0 => Ok(self.hold(hit)),
+            Some(fault) => Err(fault),
+            None => {
+                self.paths.charge(index, executed, flow == Flow::Poll);
+                self.follow(around, index, flow, lanes)
+            }
+        };
+        match step {
+            Ok(step) => {
+                self.paths.arrange(launch.program());
+                step
+            }
+            Err(fault) => {
+                self.raise(self.address_of(launch, (path.frame, pc)), lanes, fault);
+                Step::Faulted
+            }
+        }
+    }
+
+    fn hold(&mut self, hit: LaneMask) -> Step {
+        self.hit = hit;
+        Step::Hit
+    }
+
+    /// Moves the path at `index` on from an instruction that `lanes` have carried out. A fault moves nothing.
+    #[inline]
+    fn follow(&mut self, around: &mut Surroundings, index: usize, flow: Flow, lanes: LaneMask) -> Result<Step, Fault> {
+        let Path { frame, pc, lanes: all, passing, .. } = self.paths.list[index];
+        let mut step = Step::Moved;
+        match flow {
+            Flow::Next | Flow::Fault => return Ok(step),
+            Flow::Break if !around.launch.is_debugged => return Err(fault(ExceptionKind::Trap, "a brkpt instruction")),
+            Flow::Break if lanes & !passing & around.stoppable != 0 => return Ok(self.hold(lanes & !passing)),
+            Flow::Break | Flow::Poll => {
+                (self.paths.list[index].pc, self.paths.list[index].passing) = (pc + 1, 0);
+                return Ok(Step::Polled);
+            }
+            Flow::Jump(target) => self.paths.split(index, lanes).pc = target,
+            Flow::Switch(site) => self.switch(around, index, site, lanes)?,
+            Flow::Call(site) => self.call(around, index, site, lanes)?,
+            Flow::Return if self.paths.frames[frame as usize].depth > 1 => self.return_from(around.launch, index, lanes),
+            Flow::Return | Flow::Exit => {
+                self.paths.frames.iter_mut().for_each(|frame| frame.lanes &= !lanes);
+                self.paths.list[index].lanes &= !lanes;
+                if lanes == all {
+                    self.paths.list.remove(index);
+                }
+                step = Step::Arrived;
+            }
+            Flow::Barrier(site) => {
+                self.arrive(around, index, site, lanes)?;
+                step = Step::Arrived;
+            }
+            Flow::Collective(site) => self.paths.split(index, lanes).wait = Some(Wait::Collective { site }),
+        }
+        if lanes != all {
+            self.paths.list[index].pc = pc + 1;
+        }
+        if matches!(flow, Flow::Collective(_) | Flow::Return | Flow::Exit) {
+            self.finish_collectives(around);
+        }
+        Ok(step)
+    }
+
+    fn switch(&mut self, around: &mut Surroundings, index: usize, site: u32, lanes: LaneMask) -> Result<(), Fault> {
+        let frame = self.paths.list[index].frame;
+        let (selector, targets) = &self.code(around.launch, frame).sites.switches[site as usize];
+        let choices = *self.context(around, frame).registers.row(*selector);
+        if let Some(lane) = each_lane(lanes).find(|&lane| choices.0[lane] as usize >= targets.len()) {
+            let detail = format!("a branch to entry {} of a table of {}", choices.0[lane], targets.len());
+            return Err(Box::new(Exception { lanes: 1 << lane, ..*fault(ExceptionKind::InvalidPc, detail) }));
+        }
+        let mut rest = lanes;
+        while rest != 0 {
+            let choice = choices.first(rest);
+            let group = rest & lanes_where(|lane| choices.0[lane] == choice);
+            self.paths.split(index, group).pc = targets[choice as usize];
+            rest &= !group;
+        }
+        Ok(())
+    }
+
+    /// Notes a breakpoint under the active lanes as hit, without running anything.
+    pub(super) fn notice_breakpoint(&mut self, around: &mut Surroundings) {
+        if let Some(path) = self.paths.active().map(|index| self.paths.list[index]) {
+            let stoppable = around.stoppable;
+            self.hit = hits(&mut self.context(around, path.frame), path.pc, path.lanes, stoppable);
+        }
+    }
+}
+
+/// Those of `lanes` that the breakpoint at `pc` stops.
+#[inline(never)]
+fn hits(context: &mut Context, pc: InstructionIndex, lanes: LaneMask, stoppable: LaneMask) -> LaneMask {
+    if lanes & stoppable == 0 {
+        return 0;
+    }
+    let hit = context.launch.program().with_breakpoint(context.function, pc, |condition| {
+        condition.map_or(lanes, |condition| condition.candidates(context, lanes))
+    });
+    hit.filter(|hit| hit & stoppable != 0).unwrap_or(0)
+}
+
+/// The hot loop.
+#[inline]
+fn run_stretch(context: &mut Context, code: &Code, path: &Path, limit: u32, stoppable: u32, budget: u64) -> Stretch {
+    let (mut pc, mut left, all) = (path.pc as usize, budget, path.lanes);
+    let ops = &code.ops[..];
+    let (flow, lanes, hit) = loop {
+        let op = &ops[pc];
+        if left == 0 {
+            break (Flow::Next, all, 0);
+        }
+        if op.gate() >= limit {
+            let is_first = left == budget;
+            if op.rank >= limit && !is_first {
+                break (Flow::Next, all, 0);
+            }
+            if op.gate() == BREAKPOINT {
+                let hit = hits(context, pc as u32, if is_first { all & !path.passing } else { all }, stoppable);
+                if hit != 0 {
+                    break (Flow::Next, all, hit);
+                }
+            }
+        }
+        left = left.wrapping_sub(1);
+        let lanes = all & context.registers.flag(op.guard);
+        if lanes == 0 {
+            pc = pc.wrapping_add(1);
+            continue;
+        }
+        match (op.action)(context, lanes) {
+            Flow::Next => pc = pc.wrapping_add(1),
+            Flow::Jump(target) if lanes == all => pc = target as usize,
+            flow => break (flow, lanes, 0),
+        }
+    };
+    Stretch { pc: pc as u32, executed: budget - left, flow, lanes, hit }
+}

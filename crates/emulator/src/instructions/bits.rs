@@ -1,0 +1,184 @@
+//! Logic, shifts and bit fields.
+
+use super::lowering::{Lowering, pair, wrong_operand};
+use super::maps::{binary, on_halves, per_lane, ternary, unary};
+use super::modifiers::{Kind, Ty};
+use super::{Lowered, unsupported};
+use crate::execute::{Flag, Flow, Value};
+use ptx::Operand;
+use smallvec::smallvec;
+
+pub fn logic(l: &mut Lowering) -> Lowered {
+    let ty = l.modifiers.ty()?;
+    if ty.kind == Kind::Predicate {
+        return predicate_logic(l);
+    }
+    let two = [ty; 2];
+    Ok(match (l.opcode, ty.bits == 64) {
+        ("and", false) => binary(l.slots(ty, two)?, |a: u32, b: u32| a & b),
+        ("or", false) => binary(l.slots(ty, two)?, |a: u32, b: u32| a | b),
+        ("xor", false) => binary(l.slots(ty, two)?, |a: u32, b: u32| a ^ b),
+        ("not", false) => unary(l.slots(ty, [ty])?, |a: u32| !a),
+        ("and", true) => on_halves(l.slots(ty, two)?, |a, b| (a.0 & b.0, a.1 & b.1)),
+        ("or", true) => on_halves(l.slots(ty, two)?, |a, b| (a.0 | b.0, a.1 | b.1)),
+        ("xor", true) => on_halves(l.slots(ty, two)?, |a, b| (a.0 ^ b.0, a.1 ^ b.1)),
+        ("not", true) => l.scalar(ty, &[ty], |[a, ..]| !a)?,
+        _ => l.scalar(ty, &[ty], move |[a, ..]| (a & ty.mask() == 0).into())?,
+    })
+}
+
+/// How `.and`, `.or` or `.xor` joins two masks.
+pub fn connective(name: &str) -> fn(u32, u32) -> u32 {
+    match name {
+        "and" => |a, b| a & b,
+        "or" => |a, b| a | b,
+        _ => |a, b| a ^ b,
+    }
+}
+
+/// Also `mov.pred`.
+pub fn predicate_logic(l: &mut Lowering) -> Lowered {
+    let (target, a) = (l.flag_target(l.operand(0)?)?, l.flag(l.operand(1)?)?);
+    let b = match l.opcode {
+        "not" => Flag::TRUE,
+        "mov" => Flag::FALSE,
+        _ => l.flag(l.operand(2)?)?,
+    };
+    let join = connective(l.opcode);
+    Ok(Box::new(move |context, lanes| {
+        let truth = join(context.registers.flag(a), context.registers.flag(b));
+        context.registers.set_flag(target, lanes, truth);
+        Flow::Next
+    }))
+}
+
+/// `lop3`.
+pub fn lookup(l: &mut Lowering) -> Lowered {
+    let (ty, join) = (l.modifiers.ty()?, l.modifiers.take_any(&["and", "or"]).map(connective));
+    let Operand::Integer(table) = *l.operand(4)? else { return wrong_operand() };
+    let (result, truth) = pair(l.operand(0)?);
+    let target = l.target(result, ty)?;
+    if let Some(join) = join {
+        let sources = smallvec![Value::Narrow(target), l.value_at(5, Ty::PRED)?];
+        let test = move |[bits, other, ..]: [u64; 4]| join((bits != 0).into(), other as u32).into();
+        let action = per_lane(l.result(truth, Ty::PRED)?, sources, Box::new(test));
+        l.after.push(action);
+    }
+    let entries: [u32; 8] = std::array::from_fn(|entry| ((table >> entry & 1) as u32).wrapping_neg());
+    let sources = [l.source_at(1, ty)?, l.source_at(2, ty)?, l.source_at(3, ty)?];
+    Ok(ternary((target, sources), #[inline(always)] move |a: u32, b: u32, c: u32| {
+        let pick = |by: u32, clear: u32, set: u32| clear & !by | set & by;
+        let by_c = |entry: usize| pick(c, entries[entry], entries[entry | 1]);
+        pick(a, pick(b, by_c(0), by_c(2)), pick(b, by_c(4), by_c(6)))
+    }))
+}
+
+pub fn shift(l: &mut Lowering) -> Lowered {
+    let ty = l.modifiers.ty()?;
+    let slots = l.slots(ty, [ty, Ty::U32])?;
+    Ok(match (l.opcode, ty.bits, ty.is_signed(), l.operand(2)?) {
+        ("shl", 64, _, &Operand::Integer(count @ 1..32)) => {
+            let (count, rest) = (count as u32, 32 - count as u32);
+            on_halves((slots.0, [slots.1[0]; 2]), move |(low, high), _| {
+                (low.wrapping_shl(count), high.wrapping_shl(count) | low.wrapping_shr(rest))
+            })
+        }
+        ("shl", 64, ..) => binary(slots, u64::unbounded_shl),
+        ("shl", ..) => binary(slots, u32::unbounded_shl),
+        (_, 64, true, _) => binary(slots, i64::unbounded_shr),
+        (_, 64, false, _) => binary(slots, u64::unbounded_shr),
+        (_, 32, true, _) => binary(slots, |a: i32, count: u32| a.wrapping_shr(count.min(31))),
+        (_, 32, false, _) => binary(slots, u32::unbounded_shr),
+        _ => l.scalar(ty, &[ty, Ty::U32], move |[a, count, ..]| (ty.number(a) >> count.min(64)) as u64)?,
+    })
+}
+
+pub fn funnel_shift(l: &mut Lowering) -> Lowered {
+    let (ty, is_left) = (l.modifiers.ty()?, l.modifiers.require(&["l", "r"])? == "l");
+    let counted_bits = if l.modifiers.require(&["wrap", "clamp"])? == "wrap" { 31 } else { !0 };
+    Ok(ternary(l.slots(ty, [ty; 3])?, #[inline(always)] move |low: u32, high: u32, count: u32| {
+        let count = (count & counted_bits).min(32);
+        let right = if is_left { 32u32.wrapping_sub(count) } else { count };
+        low.unbounded_shr(right) | high.unbounded_shl(32u32.wrapping_sub(right))
+    }))
+}
+
+/// `popc`, `clz`, `brev` and `bfind`.
+pub fn scan(l: &mut Lowering) -> Lowered {
+    let ty = l.modifiers.ty()?;
+    let spare = 64 - ty.bits;
+    match l.opcode {
+        "popc" => l.scalar(Ty::U32, &[ty], |[a, ..]| a.count_ones().into()),
+        "clz" => l.scalar(Ty::U32, &[ty], move |[a, ..]| ((a & ty.mask()).leading_zeros() - spare).into()),
+        "brev" => l.scalar(ty, &[ty], move |[a, ..]| a.reverse_bits() >> spare),
+        _ => {
+            let gives_shift = l.modifiers.take("shiftamt");
+            l.scalar(Ty::U32, &[ty], move |[a, ..]| {
+                let top = (if ty.number(a) < 0 { !a } else { a } & ty.mask()).checked_ilog2();
+                top.map_or(!0, |top| if gives_shift { ty.bits - 1 - top } else { top }.into())
+            })
+        }
+    }
+}
+
+fn low_bits(count: u64) -> u64 {
+    !u64::MAX.unbounded_shl(count as u32)
+}
+
+/// `bfe`, `bfi`, `bmsk`, `szext` and `fns`.
+pub fn field(l: &mut Lowering) -> Lowered {
+    let (ty, word) = (l.modifiers.ty()?, Ty::U32);
+    let wraps = l.modifiers.take_any(&["wrap", "clamp"]) == Some("wrap");
+    let limited = move |count: u64| if wraps { count & 31 } else { count.min(32) };
+    let extract = move |a: u64, start: u64, length: u64| {
+        let shifted = (ty.number(a) >> start.min(64)) as u64;
+        let is_negative = ty.is_signed() && length > 0 && shifted >> (length - 1).min(63) & 1 != 0;
+        if is_negative { shifted | !low_bits(length) } else { shifted & low_bits(length) }
+    };
+    match l.opcode {
+        "bfe" => l.scalar(ty, &[ty, word, word], move |[a, start, length, _]| extract(a, start & 0xff, length & 0xff)),
+        "szext" => l.scalar(ty, &[ty, word], move |[a, length, ..]| extract(a, 0, limited(length))),
+        "bmsk" => l.scalar(ty, &[word, word], move |[start, length, ..]| low_bits(limited(length)) << limited(start)),
+        "bfi" => l.scalar(ty, &[ty, ty, word, word], |[a, b, start, length]| {
+            let place = |bits: u64| bits.unbounded_shl(start as u32 & 0xff);
+            b & !place(low_bits(length & 0xff)) | place(a & low_bits(length & 0xff))
+        }),
+        _ => l.scalar(ty, &[word; 3], |[mask, base, offset, _]| {
+            let (is_set, skipped) = (|bit: &u64| mask >> bit & 1 != 0, (offset as i32).unsigned_abs().saturating_sub(1));
+            let found = match offset as i32 {
+                _ if base > 31 => None,
+                0 => Some(base).filter(is_set),
+                1.. => (base..32).filter(is_set).nth(skipped as usize),
+                _ => (0..=base).rev().filter(is_set).nth(skipped as usize),
+            };
+            found.unwrap_or(!0)
+        }),
+    }
+}
+
+/// `prmt`.
+pub fn permute(l: &mut Lowering) -> Lowered {
+    let ty = l.modifiers.ty()?;
+    if ty.bits != 32 {
+        return unsupported("it has only a 32-bit form");
+    }
+    // Each mode is four fixed selectors, of which the operand picks one.
+    let selectors: Option<[u64; 4]> = l.modifiers.take_with(|mode| match mode {
+        "f4e" => Some([0x3210, 0x4321, 0x5432, 0x6543]),
+        "b4e" => Some([0x5670, 0x6701, 0x7012, 0x0123]),
+        "rc8" => Some([0x0000, 0x1111, 0x2222, 0x3333]),
+        "ecl" => Some([0x3210, 0x3211, 0x3222, 0x3333]),
+        "ecr" => Some([0x0000, 0x1110, 0x2210, 0x3210]),
+        "rc16" => Some([0x1010, 0x3232, 0x1010, 0x3232]),
+        _ => None,
+    });
+    l.scalar(ty, &[ty; 3], move |[a, b, c, _]| {
+        let (bytes, selector) = ((b << 32 | a).to_le_bytes(), selectors.map_or(c, |selectors| selectors[c as usize % 4]));
+        let byte = |index: usize| {
+            let nibble = selector >> (4 * index);
+            let byte = bytes[nibble as usize % 8];
+            if nibble & 8 == 0 { byte } else { (byte as i8 >> 7) as u8 }
+        };
+        u32::from_le_bytes(std::array::from_fn(byte)).into()
+    })
+}

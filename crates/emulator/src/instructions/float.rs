@@ -1,0 +1,206 @@
+//! Floating-point arithmetic in every format.
+
+use super::lowering::Lowering;
+use super::maps::{binary, ternary, unary};
+use super::modifiers::{Modifiers, Ty};
+use super::{Decoded, Lowered, unsupported};
+use crate::execute::Action;
+use crate::numbers::{Format, Rounding};
+
+/// What an instruction's modifiers say about reading and writing its numbers.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub format: Format,
+    pub rounding: Rounding,
+    pub flushes: bool,
+    /// Results are held between 0 and 1.
+    pub saturates: bool,
+    /// Negative results become 0.
+    pub rectifies: bool,
+}
+
+impl Rules {
+    pub fn plain(format: Format) -> Self {
+        Self { format, rounding: Rounding::NearestEven, flushes: false, saturates: false, rectifies: false }
+    }
+
+    pub fn take(modifiers: &mut Modifiers, format: Format) -> Self {
+        Self {
+            format,
+            rounding: modifiers.rounding("").unwrap_or(Rounding::NearestEven),
+            flushes: modifiers.take("ftz"),
+            saturates: modifiers.take("sat"),
+            rectifies: modifiers.take("relu"),
+        }
+    }
+
+    fn flushed(self, bits: u64) -> u64 {
+        if self.flushes { self.format.flush(bits) } else { bits }
+    }
+
+    #[inline]
+    pub fn read(self, bits: u64) -> f64 {
+        self.format.decode(self.flushed(bits & self.format.mask()))
+    }
+
+    #[inline]
+    pub fn write(self, value: f64) -> u64 {
+        let value = match value {
+            _ if self.saturates && value > 0.0 => value.min(1.0),
+            _ if self.saturates || self.rectifies && value <= 0.0 => 0.0,
+            _ => value,
+        };
+        self.flushed(self.format.encode(value, self.rounding))
+    }
+
+    pub fn add(self, a: f64, b: f64) -> f64 {
+        self.format.multiply_add(a, 1.0, b, self.rounding)
+    }
+}
+
+pub fn format_of(ty: Ty) -> Decoded<Format> {
+    ty.format().map_or_else(|| unsupported("it needs a floating-point type"), Ok)
+}
+
+/// The GPU's NaN in place of any other.
+#[inline(always)]
+pub fn canonical(value: f32) -> f32 {
+    if value.is_nan() { f32::from_bits(0x7fff_ffff) } else { value }
+}
+
+/// A NaN loses to a number, and -0 is less than +0.
+pub fn extreme(a: f64, b: f64, is_maximum: bool) -> f64 {
+    if a.is_nan() || !b.is_nan() && a.total_cmp(&b).is_lt() == is_maximum { b } else { a }
+}
+
+pub fn arithmetic(l: &mut Lowering) -> Lowered {
+    let ty = l.modifiers.ty()?;
+    let rules = Rules::take(&mut l.modifiers, format_of(ty)?);
+    let is_approximate = l.modifiers.take_any(&["approx", "full"]) == Some("approx");
+    if matches!(l.opcode, "min" | "max") && (!l.modifiers.0.is_empty() || l.operands.len() > 3) {
+        return min_max(l, ty, rules);
+    }
+    let is_plain = rules.rounding == Rounding::NearestEven && !rules.saturates && !rules.rectifies;
+    if is_plain && !(is_approximate && l.opcode == "div") && let Some(action) = vectorized_form(l, ty, rules.flushes)? {
+        return Ok(action);
+    }
+    let (inputs, compute): (usize, fn(Rules, [f64; 3]) -> f64) = match l.opcode {
+        "add" => (2, |rules, [a, b, _]| rules.add(a, b)),
+        "sub" => (2, |rules, [a, b, _]| rules.add(a, if b.is_nan() { b } else { -b })),
+        "mul" => (2, |rules, [a, b, _]| rules.format.multiply(a, b, rules.rounding)),
+        "fma" | "mad" => (3, |rules, [a, b, c]| rules.format.multiply_add(a, b, c, rules.rounding)),
+        // The hardware multiplies by a reciprocal, which is zero when it would be subnormal.
+        "div" if is_approximate => (2, |_, [a, b, _]| if b.abs() > 2f64.powi(126) { a * 0f64.copysign(b) } else { a / b }),
+        "div" => (2, |rules, [a, b, _]| rules.format.divide(a, b, rules.rounding)),
+        "rcp" if is_approximate && ty == Ty::F64 => (1, |_, [a, ..]| on_high_word(a, f64::recip)),
+        "rcp" => (1, |rules, [a, ..]| rules.format.divide(1.0, a, rules.rounding)),
+        "sqrt" => (1, |rules, [a, ..]| rules.format.square_root(a, rules.rounding)),
+        "rsqrt" if rules.flushes && ty == Ty::F64 => (1, |_, [a, ..]| on_high_word(a, |a| a.sqrt().recip())),
+        "rsqrt" => (1, |_, [a, ..]| a.sqrt().recip()),
+        "sin" => (1, |_, [a, ..]| a.sin()),
+        "cos" => (1, |_, [a, ..]| a.cos()),
+        "lg2" => (1, |_, [a, ..]| a.log2()),
+        "ex2" => (1, |_, [a, ..]| a.exp2()),
+        "tanh" => (1, |_, [a, ..]| a.tanh()),
+        "abs" => (1, |_, [a, ..]| if a.is_nan() { a } else { a.abs() }),
+        "neg" => (1, |_, [a, ..]| if a.is_nan() { a } else { -a }),
+        "min" => (2, |_, [a, b, _]| extreme(a, b, false)),
+        "max" => (2, |_, [a, b, _]| extreme(a, b, true)),
+        _ => {
+            let sign = rules.format.sign();
+            return l.scalar(ty, &[ty; 2], move |[a, b, ..]| a & sign | b & !sign);
+        }
+    };
+    l.scalar(ty, &[ty; 3][..inputs], move |[a, b, c, _]| {
+        ty.pack(|index| rules.write(compute(rules, [a, b, c].map(|packed| rules.read(ty.element(packed, index))))))
+    })
+}
+
+/// The fast 64-bit approximations read and write only the high word.
+fn on_high_word(value: f64, compute: fn(f64) -> f64) -> f64 {
+    let high_word = |value: f64| f64::from_bits(value.to_bits() & !0xffff_ffff);
+    let result = compute(high_word(value));
+    high_word(if result.is_nan() || value.is_nan() { f64::from_bits(u64::MAX >> 1) } else { result })
+}
+
+#[inline(always)]
+fn flush(value: f32, threshold: u32) -> f32 {
+    let bits = value.to_bits();
+    f32::from_bits(if bits & 0x7fff_ffff < threshold { bits & 0x8000_0000 } else { bits })
+}
+
+#[inline(always)]
+fn single_extreme(a: f32, b: f32, is_maximum: bool) -> f32 {
+    let key = |value: f32| value.to_bits() as i32 ^ (value.to_bits() as i32 >> 31 & 0x7fff_ffff);
+    if a.is_nan() | !b.is_nan() & ((key(a) < key(b)) == is_maximum) { b } else { a }
+}
+
+fn vectorized_form(l: &mut Lowering, ty: Ty, flushes: bool) -> Decoded<Option<Action>> {
+    let least = if flushes { f32::MIN_POSITIVE.to_bits() } else { 0 };
+    // The commonest forms come twice, so that they pay nothing for `.ftz` without it.
+    macro_rules! single {
+        ($map:ident, |$($input:ident),+| $result:expr, twice) => {
+            match flushes {
+                true => single!($map, |$($input),+| $result),
+                false => $map(l.slots(ty, [$(single!(@ty $input)),+])?, |$($input: f32),+| canonical($result)),
+            }
+        };
+        ($map:ident, |$($input:ident),+| $result:expr) => {
+            $map(l.slots(ty, [$(single!(@ty $input)),+])?, #[inline(always)] move |$($input: f32),+| {
+                $(let $input = flush($input, least);)+
+                canonical(flush($result, least))
+            })
+        };
+        (@ty $input:ident) => { ty };
+    }
+    let is_maximum = l.opcode == "max";
+    Ok(Some(match (l.opcode, ty) {
+        ("add", Ty::F32) => single!(binary, |a, b| a + b, twice),
+        ("sub", Ty::F32) => single!(binary, |a, b| a - b),
+        ("mul", Ty::F32) => single!(binary, |a, b| a * b, twice),
+        ("fma" | "mad", Ty::F32) => single!(ternary, |a, b, c| a.mul_add(b, c), twice),
+        ("div", Ty::F32) => single!(binary, |a, b| a / b),
+        ("min" | "max", Ty::F32) => single!(binary, |a, b| single_extreme(a, b, is_maximum)),
+        ("rcp", Ty::F32) => single!(unary, |a| 1.0 / a),
+        ("sqrt", Ty::F32) => single!(unary, |a| a.sqrt()),
+        ("abs", Ty::F32) => single!(unary, |a| a.abs()),
+        ("neg", Ty::F32) => single!(unary, |a| -a),
+        ("add", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a + b),
+        ("sub", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a - b),
+        ("mul", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a * b),
+        ("div", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a / b),
+        ("fma" | "mad", Ty::F64) => ternary(l.slots(ty, [ty; 3])?, f64::mul_add),
+        _ => return Ok(None),
+    }))
+}
+
+/// The forms with `.NaN`, `.abs`, `.xorsign` or three inputs.
+fn min_max(l: &mut Lowering, ty: Ty, rules: Rules) -> Lowered {
+    let [keeps_nan, is_absolute, joins_signs] = ["NaN", "abs", "xorsign"].map(|name| l.modifiers.take(name));
+    let (inputs, is_maximum) = (if l.operands.len() > 3 { 3 } else { 2 }, l.opcode == "max");
+    l.scalar(ty, &[ty; 3][..inputs], move |packed| {
+        ty.pack(|index| {
+            let values = packed.map(|packed| rules.read(ty.element(packed, index)));
+            let mut compared = values[..inputs].iter().map(|&value| if is_absolute { value.abs() } else { value });
+            let best = compared.clone().fold(f64::NAN, |best, value| extreme(best, value, is_maximum));
+            let is_negated = joins_signs && values[0].is_sign_negative() != values[1].is_sign_negative();
+            rules.write(if keeps_nan && compared.any(f64::is_nan) { f64::NAN } else if is_negated { -best } else { best })
+        })
+    })
+}
+
+/// `testp`.
+pub fn test(l: &mut Lowering) -> Lowered {
+    let ty = l.modifiers.ty()?;
+    let format = format_of(ty)?;
+    let holds: fn(f64, bool) -> bool =
+        match l.modifiers.require(&["finite", "infinite", "number", "notanumber", "normal", "subnormal"])? {
+            "finite" => |value, _| value.is_finite(),
+            "infinite" => |value, _| value.is_infinite(),
+            "number" => |value, _| !value.is_nan(),
+            "notanumber" => |value, _| value.is_nan(),
+            "normal" => |value, is_subnormal| value.is_finite() && !is_subnormal,
+            _ => |_, is_subnormal| is_subnormal,
+        };
+    l.scalar(Ty::PRED, &[ty], move |[a, ..]| holds(format.decode(a), format.flush(a) != a).into())
+}

@@ -1,0 +1,200 @@
+//! `ld` and `st`.
+//!
+//! When all lanes stay within one region, one check covers the warp. Anything else goes lane by lane, which is also
+//! where faults are found.
+
+use super::integer::add_halves;
+use super::lowering::{Lowering, Pointer, elements};
+use super::maps::{self, unary};
+use super::modifiers::Ty;
+use super::{Decoded, Lowered, unsupported};
+use crate::execute::{Context, Fault, Flow, Registers, Slot};
+use crate::memory::{Direction, Located};
+use crate::vector::{ALL_LANES, Row, each_lane, union, vectorized};
+use ptx::Operand;
+use smallvec::SmallVec;
+use target::{Address, LaneMask};
+
+/// The most that one lane moves: `.v8.b32` or `.v4.b64`.
+const MAX_SIZE: usize = 32;
+
+struct Transfer {
+    pointer: Pointer,
+    /// A row for each `unit` bytes, in the order of their addresses.
+    parts: SmallVec<[Slot; 4]>,
+    /// 1, 2 or 4.
+    unit: usize,
+    size: u32,
+    /// Tells this instruction from its neighbours in the cache of regions.
+    site: u8,
+}
+
+impl Pointer {
+    /// The high word that `lanes` share, and their low words. Other lanes repeat the first, so that they pass checks.
+    #[inline(always)]
+    fn of_warp(&self, registers: &Registers, lanes: LaneMask) -> Option<(u32, Row)> {
+        let (base, offset) = (registers.row(self.base), (self.offset as u32, (self.offset >> 32) as u32));
+        let low = Row::from_fn(|lane| base.0[lane].wrapping_add(offset.0));
+        let page = match self.page {
+            Some(page) => page,
+            None => {
+                let high = registers.row(self.base.high());
+                Row::from_fn(|lane| add_halves((base.0[lane], high.0[lane]), offset).1).uniform(lanes)?
+            }
+        };
+        Some((page, if lanes == ALL_LANES { low } else { Row::select(lanes, &low, &Row::splat(low.first(lanes))) }))
+    }
+
+    /// Finds all the lanes that may not make the access, before any has made it.
+    pub fn check(&self, context: &mut Context, lanes: LaneMask, size: usize, direction: Direction) -> Result<(), Fault> {
+        let mut first: Option<Fault> = None;
+        for lane in each_lane(lanes) {
+            if let Err(fault) = context.memory.check(self.of_lane(context, lane), size, size, direction) {
+                first.get_or_insert(fault).lanes |= 1 << lane;
+            }
+        }
+        first.map_or(Ok(()), Err)
+    }
+
+    /// Checks the access, and then visits each lane with its address.
+    pub fn each(
+        &self,
+        context: &mut Context,
+        lanes: LaneMask,
+        (size, direction): (usize, Direction),
+        visit: &mut dyn FnMut(&mut Context, usize, Address) -> Result<(), Fault>,
+    ) -> Flow {
+        match self.check(context, lanes, size, direction) {
+            Ok(()) => context.try_lanes(lanes, |context, lane| visit(context, lane, self.of_lane(context, lane))),
+            Err(fault) => context.fail(fault),
+        }
+    }
+}
+
+impl Transfer {
+    fn new(l: &mut Lowering, address: usize, slot_of: fn(&mut Lowering, &Operand, Ty) -> Decoded<Slot>) -> Decoded<Self> {
+        let (space, count, ty) = (l.modifiers.space(), l.modifiers.vector(), l.modifiers.any_ty()?);
+        let size = ty.width() as usize / 8 * count;
+        if !(1..=MAX_SIZE).contains(&size) || ty.width() < 8 {
+            return unsupported("it cannot move that many bits");
+        }
+        let mut parts = SmallVec::new();
+        for element in elements(l.operand(1 - address)?, count)? {
+            let slot = slot_of(l, element, ty)?;
+            parts.extend((0..ty.width().div_ceil(32)).map(|row| slot.plus(row)));
+        }
+        let (pointer, site) = (l.pointer_at(address, space)?, l.next_site());
+        Ok(Self { pointer, unit: size / parts.len(), parts, size: size as u32, site })
+    }
+
+    /// Whether the offsets are all the same. `None` unless they are all aligned and in the stack.
+    #[inline(always)]
+    fn check_local(&self, offsets: &Row, top: u32) -> Option<bool> {
+        let last = top.checked_sub(self.size)?;
+        let is_bad = |lane: usize| offsets.0[lane] & self.size.wrapping_sub(1) | u32::from(offsets.0[lane] > last);
+        let is_uniform = offsets.uniform(ALL_LANES).is_some();
+        (if is_uniform { is_bad(0) } else { union(is_bad) } == 0).then_some(is_uniform)
+    }
+
+    #[inline(always)]
+    fn load_warp(&self, context: &mut Context, lanes: LaneMask) -> Option<()> {
+        let Context { registers, memory, .. } = context;
+        let (page, low) = self.pointer.of_warp(registers, lanes)?;
+        match memory.locate(self.pointer.space, page, low.0[0], Direction::Read, self.site) {
+            Located::Window(window) => {
+                let access = window.access(&low, self.size)?;
+                for (index, &part) in self.parts.iter().enumerate() {
+                    registers.set_row(part, lanes, &access.load(index, self.unit));
+                }
+            }
+            Located::Local => {
+                let is_uniform = self.check_local(&low, memory.local_top)?;
+                for (index, &part) in self.parts.iter().enumerate() {
+                    registers.set_row(part, lanes, &memory.local.load(&low, is_uniform, index * self.unit, self.unit));
+                }
+            }
+            Located::Elsewhere => return None,
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn store_warp(&self, context: &mut Context, lanes: LaneMask) -> Option<()> {
+        let Context { registers, memory, .. } = context;
+        let (page, low) = self.pointer.of_warp(registers, lanes)?;
+        match memory.locate(self.pointer.space, page, low.0[0], Direction::Write, self.site) {
+            Located::Window(window) => {
+                let access = window.access(&low, self.size)?;
+                for (index, &part) in self.parts.iter().enumerate() {
+                    access.store(index, self.unit, lanes, registers.row(part));
+                }
+                access.mark(lanes);
+            }
+            Located::Local => {
+                let is_uniform = self.check_local(&low, memory.local_top)?;
+                for (index, &part) in self.parts.iter().enumerate() {
+                    memory.local.store(&low, is_uniform, index * self.unit, self.unit, lanes, registers.row(part));
+                }
+            }
+            Located::Elsewhere => return None,
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn by_lane(&self, context: &mut Context, lanes: LaneMask, direction: Direction) -> Flow {
+        let size = self.size as usize;
+        self.pointer.each(context, lanes, (size, direction), &mut |context, lane, address| {
+            let bytes = &mut [0; MAX_SIZE][..size];
+            if direction == Direction::Write {
+                for (unit, &part) in bytes.chunks_mut(self.unit).zip(&self.parts) {
+                    unit.copy_from_slice(&context.registers.row(part).0[lane].to_le_bytes()[..self.unit]);
+                }
+                return context.memory.write(lane, address, bytes);
+            }
+            context.memory.read(lane, address, bytes)?;
+            for (unit, &part) in bytes.chunks(self.unit).zip(&self.parts) {
+                let word = unit.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+                context.registers.set(crate::execute::Value::Narrow(part), lane, word);
+            }
+            Ok(())
+        })
+    }
+}
+
+pub fn load(l: &mut Lowering) -> Lowered {
+    let done = if l.modifiers.memory_order() { Flow::Poll } else { Flow::Next };
+    let transfer = Transfer::new(l, 1, |l, element, ty| {
+        let slot = l.extending_target(element, ty)?;
+        if ty.is_signed() && ty.bits < 32 {
+            let spare = 32 - ty.bits;
+            l.after.insert(0, unary((slot, [slot]), move |word: i32| word.wrapping_shl(spare).wrapping_shr(spare)));
+        }
+        Ok(slot)
+    })?;
+    Ok(vectorized(
+        #[inline(always)]
+        move |context, lanes| match transfer.load_warp(context, lanes) {
+            None if transfer.by_lane(context, lanes, Direction::Read) == Flow::Fault => Flow::Fault,
+            _ => done,
+        },
+    ))
+}
+
+pub fn store(l: &mut Lowering) -> Lowered {
+    l.modifiers.memory_order();
+    let transfer = Transfer::new(l, 0, |l, element, ty| l.source(element, ty))?;
+    Ok(vectorized(
+        #[inline(always)]
+        move |context, lanes| match transfer.store_warp(context, lanes) {
+            Some(()) => Flow::Next,
+            None => transfer.by_lane(context, lanes, Direction::Write),
+        },
+    ))
+}
+
+/// Instructions that only advise the hardware.
+pub fn hint(l: &mut Lowering) -> Lowered {
+    l.modifiers.0.clear();
+    if l.opcode == "createpolicy" { l.scalar(Ty::U64, &[], |_| 0) } else { Ok(maps::flow(Flow::Next)) }
+}

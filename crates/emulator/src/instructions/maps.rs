@@ -1,0 +1,104 @@
+//! Actions that compute each lane from the same lane of their inputs.
+//!
+//! The generic ones become vector code, once for each use, so they are for common instructions. The rest go through
+//! [`per_lane`], which is compiled once.
+
+use crate::execute::{Action, Flow, Lane, Slot, Value};
+use crate::vector::{Row, each_lane, vectorized};
+use smallvec::SmallVec;
+use target::WARP_SIZE;
+
+/// Defines a function that vectorises a closure of so many lanes.
+macro_rules! map {
+    ($name:ident, $count:literal, $($input:ident: $ty:ident),+) => {
+        pub fn $name<$($ty: Lane,)+ D: Lane>(
+            (target, [$($input),+]): (Slot, [Slot; $count]),
+            compute: impl Fn($($ty),+) -> D + Send + Sync + 'static,
+        ) -> Action {
+            vectorized(
+                #[inline(always)]
+                move |context, lanes| {
+                    let result = {
+                        $(let $input = context.registers.reader::<$ty>($input);)+
+                        Row::split(#[inline(always)] |lane| compute($($input(lane)),+))
+                    };
+                    context.registers.set_rows::<D>(target, lanes, &result);
+                    Flow::Next
+                },
+            )
+        }
+    };
+}
+map!(unary, 1, a: A);
+map!(binary, 2, a: A, b: B);
+map!(ternary, 3, a: A, b: B, c: C);
+
+/// Makes two rows from two rows of each input, for 64-bit operations that are cheaper on the halves.
+pub fn on_halves(
+    (target, [a, b]): (Slot, [Slot; 2]),
+    compute: impl Fn((u32, u32), (u32, u32)) -> (u32, u32) + Send + Sync + 'static,
+) -> Action {
+    vectorized(
+        #[inline(always)]
+        move |context, lanes| {
+            let [a_low, a_high, b_low, b_high] = [a, a.high(), b, b.high()];
+            let registers = &mut context.registers;
+            let rows = (registers.row(a_low), registers.row(a_high), registers.row(b_low), registers.row(b_high));
+            let result = |lane: usize| compute((rows.0.0[lane], rows.1.0[lane]), (rows.2.0[lane], rows.3.0[lane]));
+            let result = [Row::from_fn(|lane| result(lane).0), Row::from_fn(|lane| result(lane).1)];
+            registers.set_rows::<u64>(target, lanes, &result);
+            Flow::Next
+        },
+    )
+}
+
+/// Copies a value of one or two rows.
+pub fn copy(target: Slot, source: Slot, is_wide: bool) -> Action {
+    if is_wide { join(target, source, source.high()) } else { unary((target, [source]), |a: u32| a) }
+}
+
+/// Makes a 64-bit value from its halves.
+pub fn join(target: Slot, low: Slot, high: Slot) -> Action {
+    vectorized(
+        #[inline(always)]
+        move |context, lanes| {
+            let rows = [*context.registers.row(low), *context.registers.row(high)];
+            context.registers.set_rows::<u64>(target, lanes, &rows);
+            Flow::Next
+        },
+    )
+}
+
+/// Extends 32 bits to 64.
+pub fn extend(target: Slot, source: Slot, is_signed: bool) -> Action {
+    let sign = u32::from(is_signed).wrapping_neg();
+    vectorized(
+        #[inline(always)]
+        move |context, lanes| {
+            let low = *context.registers.row(source);
+            let high = Row::from_fn(|lane| (low.0[lane] as i32 >> 31) as u32 & sign);
+            context.registers.set_rows::<u64>(target, lanes, &[low, high]);
+            Flow::Next
+        },
+    )
+}
+
+pub fn per_lane(target: Value, sources: SmallVec<[Value; 4]>, compute: Box<dyn Fn([u64; 4]) -> u64 + Send + Sync>) -> Action {
+    Box::new(move |context, lanes| {
+        let mut inputs = [[0; WARP_SIZE]; 4];
+        for (input, &source) in inputs.iter_mut().zip(&sources) {
+            *input = context.registers.get_all(source);
+        }
+        let mut results = [0; WARP_SIZE];
+        for lane in each_lane(lanes) {
+            results[lane] = compute([inputs[0][lane], inputs[1][lane], inputs[2][lane], inputs[3][lane]]);
+        }
+        context.registers.set_all(target, lanes, &results);
+        Flow::Next
+    })
+}
+
+/// Gives every lane the same flow, and does nothing else.
+pub fn flow(flow: Flow) -> Action {
+    Box::new(move |_, _| flow)
+}

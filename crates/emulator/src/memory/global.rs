@@ -1,0 +1,331 @@
+//! Global memory: which addresses exist, and what is behind them.
+
+use super::buffer::update_bytes;
+use super::{ALLOCATIONS, Buffer, VARIABLES, with_gaps};
+use crate::chip;
+use parking_lot::{Mutex, RwLock};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use target::{Bytes, Error, Memory, Result};
+
+const ALIGNMENT: u64 = 512;
+/// How many unmapped bytes follow each region, at least.
+const GUARD: u64 = 512;
+/// How much remote memory is held at once.
+const REMOTE_CHUNK: u64 = 1 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Purpose {
+    Allocation,
+    /// From `malloc` in a kernel.
+    Heap,
+    Variable(String),
+    HostMemory,
+    SharedMemory,
+    Parameters,
+}
+
+pub enum Backing {
+    Buffer(Buffer),
+    Remote(Arc<dyn Memory + Send + Sync>),
+}
+
+/// Consecutive addresses in one state space. Its methods take addresses that it holds.
+pub struct Region {
+    pub start: u64,
+    pub size: u64,
+    pub purpose: Purpose,
+    pub backing: Backing,
+}
+
+impl Region {
+    pub fn new(start: u64, buffer: Buffer, purpose: Purpose) -> Self {
+        Self { start, size: buffer.size() as u64, purpose, backing: Backing::Buffer(buffer) }
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.start + self.size
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, address: u64, size: u64) -> bool {
+        let offset = address.wrapping_sub(self.start);
+        offset < self.size && size <= self.size - offset
+    }
+
+    #[inline(always)]
+    pub fn buffer(&self) -> Option<&Buffer> {
+        match &self.backing {
+            Backing::Buffer(buffer) => Some(buffer),
+            Backing::Remote(_) => None,
+        }
+    }
+
+    fn offset(&self, address: u64) -> usize {
+        (address - self.start) as usize
+    }
+
+    pub fn read(&self, address: u64, data: &mut [u8]) -> Result<()> {
+        match &self.backing {
+            Backing::Buffer(buffer) => buffer.lend(self.offset(address), data.len(), |own| data.copy_from_slice(own)),
+            Backing::Remote(memory) => memory.read(address, data)?,
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, address: u64, data: &[u8]) -> Result<()> {
+        match &self.backing {
+            Backing::Buffer(buffer) => buffer.write(self.offset(address), data),
+            Backing::Remote(memory) => memory.write(address, data)?,
+        }
+        Ok(())
+    }
+
+    /// Atomically replaces a value, and returns the old one.
+    pub fn update(&self, address: u64, size: usize, change: &dyn Fn(u128) -> u128) -> Result<u128> {
+        static REMOTE: Mutex<()> = Mutex::new(());
+        if let Some(buffer) = self.buffer() {
+            return Ok(buffer.update(self.offset(address), size, change));
+        }
+        let (_exclusive, bytes) = (REMOTE.lock(), &mut [0; 16][..size]);
+        self.read(address, bytes)?;
+        let old = update_bytes(bytes, change);
+        self.write(address, bytes).map(|()| old)
+    }
+
+    pub fn inspect(&self, address: u64, size: usize) -> Result<Bytes> {
+        let mut data = vec![0; size];
+        self.read(address, &mut data)?;
+        let offset = self.offset(address);
+        Ok(with_gaps(data, |index| self.buffer().is_none_or(|buffer| buffer.is_assigned(offset + index))))
+    }
+
+    /// Says where an access that it does not hold lies: "12 bytes after the 256-byte allocation at 0x…".
+    pub fn describe_miss(&self, address: u64) -> String {
+        let Self { start, size, .. } = *self;
+        let what = match &self.purpose {
+            Purpose::Allocation => format!("the {size}-byte allocation at {start:#x}"),
+            Purpose::Heap => format!("the {size}-byte heap allocation at {start:#x}"),
+            Purpose::Variable(name) => format!("the {size}-byte variable {name}"),
+            Purpose::HostMemory => format!("the {size} bytes of host or managed memory at {start:#x}"),
+            Purpose::SharedMemory => format!("the block's {size} bytes of shared memory"),
+            Purpose::Parameters => format!("the kernel's {size} bytes of parameters"),
+        };
+        if address < start {
+            format!("{} bytes before {what}", start - address)
+        } else if address - start < size {
+            format!("across the end of {what}")
+        } else {
+            format!("{} bytes after {what}", address - start - size)
+        }
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    regions: BTreeMap<u64, Arc<Region>>,
+    /// Where the search for room starts. Addresses are not reused until the zone is spent, so stale pointers fault.
+    next_allocation: u64,
+    next_variable: u64,
+    allocated: u64,
+    heap: u64,
+}
+
+impl Table {
+    fn find_room(&self, zone: &Range<u64>, from: u64, size: u64, alignment: u64) -> Option<u64> {
+        let mut start = from.max(zone.start).checked_next_multiple_of(alignment)?;
+        loop {
+            let end = start.checked_add(size + GUARD).filter(|&end| end <= zone.end)?;
+            match self.regions.range(..end).next_back().map(|(_, region)| region.range().end + GUARD) {
+                Some(taken) if taken > start => start = taken.checked_next_multiple_of(alignment)?,
+                _ => return Some(start),
+            }
+        }
+    }
+
+    fn total(&mut self, purpose: &Purpose) -> Option<&mut u64> {
+        match purpose {
+            Purpose::Allocation | Purpose::Variable(_) => Some(&mut self.allocated),
+            Purpose::Heap => Some(&mut self.heap),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct GlobalMemory {
+    table: RwLock<Table>,
+    /// Changes when a region goes, which tells each [`GlobalView`] to forget.
+    generation: AtomicU64,
+    /// Only a debugger asks which bytes were assigned.
+    pub tracks_assignment: AtomicBool,
+}
+
+impl GlobalMemory {
+    /// Zeroed memory, unless all that serves this purpose would then exceed `capacity`.
+    pub fn allocate(&self, size: u64, alignment: u64, purpose: Purpose, capacity: u64) -> Option<Arc<Region>> {
+        let mut table = self.table.write();
+        table.total(&purpose)?.checked_add(size).filter(|&total| total <= capacity.min(chip::MEMORY_SIZE))?;
+        let is_variable = matches!(purpose, Purpose::Variable(_));
+        let is_low = is_variable && size < (VARIABLES.end - VARIABLES.start) / 16;
+        let (zone, from) = if is_low { (VARIABLES, table.next_variable) } else { (ALLOCATIONS, table.next_allocation) };
+        let start = [from, 0].into_iter().find_map(|from| table.find_room(&zone, from, size, alignment.max(ALIGNMENT)))?;
+        let buffer = Buffer::new(size as usize, !is_variable && self.tracks_assignment.load(Relaxed))?;
+        *if is_low { &mut table.next_variable } else { &mut table.next_allocation } = start + size + GUARD;
+        *table.total(&purpose)? += size;
+        let region = Arc::new(Region::new(start, buffer, purpose));
+        table.regions.insert(start, region.clone());
+        Some(region)
+    }
+
+    pub fn map(&self, region: Region) {
+        self.table.write().regions.insert(region.start, Arc::new(region));
+        self.generation.fetch_add(1, Release);
+    }
+
+    /// Removes the region that starts at `address`, if its purpose `is_meant`.
+    pub fn free(&self, address: u64, is_meant: impl Fn(&Purpose) -> bool) -> bool {
+        let mut table = self.table.write();
+        let Some(region) = table.regions.get(&address).filter(|region| is_meant(&region.purpose)).cloned() else {
+            return false;
+        };
+        table.regions.remove(&address);
+        if let Some(total) = table.total(&region.purpose) {
+            *total -= region.size;
+        }
+        self.generation.fetch_add(1, Release);
+        true
+    }
+
+    pub fn allocated_size(&self) -> u64 {
+        self.table.read().allocated
+    }
+
+    pub fn region_at(&self, address: u64) -> Option<Arc<Region>> {
+        let table = self.table.read();
+        table.regions.range(..=address).next_back().map(|(_, region)| region).filter(|r| r.holds(address, 1)).cloned()
+    }
+
+    pub fn region_holding(&self, address: u64, size: u64) -> Result<Arc<Region>> {
+        let region = self.region_at(address).ok_or(Error::Inaccessible(address))?;
+        if region.holds(address, size) { Ok(region) } else { Err(Error::Inaccessible(region.range().end)) }
+    }
+
+    /// Says where an access that no region holds lies.
+    pub fn describe_miss(&self, address: u64) -> String {
+        const NEAR: u64 = 1 << 20;
+        let table = self.table.read();
+        let below = table.regions.range(..=address).next_back().map(|(_, r)| (address.saturating_sub(r.range().end), r));
+        let above = table.regions.range(address..).next().map(|(start, region)| (start - address, region));
+        let nearest = below.into_iter().chain(above).min_by_key(|(distance, _)| *distance);
+        let was_handed_out = (ALLOCATIONS.start..table.next_allocation).contains(&address);
+        match nearest {
+            Some((distance, region)) if distance < GUARD => region.describe_miss(address),
+            Some((distance, region)) if distance < NEAR && !was_handed_out => region.describe_miss(address),
+            _ if was_handed_out => format!("at {address:#x}, which was freed or lies between allocations"),
+            _ if address < NEAR => format!("at {address:#x}, through a null pointer"),
+            _ if !crate::ARENA.contains(&address) => format!("at {address:#x}, which is not device memory"),
+            _ => format!("at {address:#x}, outside every allocation"),
+        }
+    }
+
+    pub fn read_with(&self, address: u64, size: u64, read: &mut dyn FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        let region = self.region_holding(address, size)?;
+        match region.buffer() {
+            Some(buffer) => buffer.lend(region.offset(address), size as usize, |bytes| read(0, bytes)),
+            None => in_chunks(size, |offset, chunk| {
+                region.read(address + offset, chunk)?;
+                read(offset, chunk)
+            }),
+        }
+    }
+
+    pub fn write_with(&self, at: u64, size: u64, write: &mut dyn FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
+        let region = self.region_holding(at, size)?;
+        let Some(buffer) = region.buffer() else {
+            return in_chunks(size, |offset, chunk| {
+                region.read(at + offset, chunk)?;
+                write(offset, chunk)?;
+                region.write(at + offset, chunk)
+            });
+        };
+        buffer.lend_mut(region.offset(at), size as usize, |bytes| write(0, bytes))?;
+        buffer.mark(region.offset(at), size as usize);
+        Ok(())
+    }
+
+    pub fn copy(&self, to: u64, from: u64, size: u64) -> Result<()> {
+        let (destination, source) = (self.region_holding(to, size)?, self.region_holding(from, size)?);
+        if let (Some(target), Some(origin)) = (destination.buffer(), source.buffer()) {
+            target.copy_from(destination.offset(to), origin, source.offset(from), size as usize);
+            return Ok(());
+        }
+        in_chunks(size, |offset, chunk| {
+            // Going backwards keeps an overlapping source intact until it is read.
+            let offset = if to > from { size - offset - chunk.len() as u64 } else { offset };
+            source.read(from + offset, chunk)?;
+            destination.write(to + offset, chunk)
+        })
+    }
+}
+
+fn in_chunks(size: u64, mut visit: impl FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
+    let mut chunk = vec![0; size.min(REMOTE_CHUNK) as usize];
+    let mut offsets = (0..size).step_by(REMOTE_CHUNK as usize);
+    offsets.try_for_each(|offset| visit(offset, &mut chunk[..(size - offset).min(REMOTE_CHUNK) as usize]))
+}
+
+/// One thread's way into global memory, which remembers the region that each instruction used last.
+pub struct GlobalView {
+    pub memory: Arc<GlobalMemory>,
+    generation: u64,
+    recent: Vec<Arc<Region>>,
+    /// For each site, an index into `recent`.
+    hints: [u8; 256],
+    evictions: usize,
+}
+
+impl GlobalView {
+    const REMEMBERED: usize = 32;
+
+    pub fn new(memory: &Arc<GlobalMemory>) -> Self {
+        Self { memory: memory.clone(), generation: 0, recent: Vec::new(), hints: [0; 256], evictions: 0 }
+    }
+
+    /// Takes notice of regions that were freed.
+    #[inline]
+    pub fn refresh(&mut self) {
+        let generation = self.memory.generation.load(Acquire);
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.recent.clear();
+        }
+    }
+
+    #[inline(always)]
+    pub fn region_at(&mut self, address: u64, site: u8) -> Option<&Region> {
+        let mut index = usize::from(self.hints[usize::from(site)]);
+        if !self.recent.get(index).is_some_and(|region| region.holds(address, 1)) {
+            index = self.look_up(address)?;
+            self.hints[usize::from(site)] = index as u8;
+        }
+        Some(&self.recent[index])
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, address: u64) -> Option<usize> {
+        if let Some(index) = self.recent.iter().position(|region| region.holds(address, 1)) {
+            return Some(index);
+        }
+        let region = self.memory.region_at(address)?;
+        if self.recent.len() < Self::REMEMBERED {
+            self.recent.push(region);
+            return Some(self.recent.len() - 1);
+        }
+        self.evictions = (self.evictions + 1) % Self::REMEMBERED;
+        self.recent[self.evictions] = region;
+        Some(self.evictions)
+    }
+}

@@ -1,0 +1,107 @@
+//! The stacks of a warp's threads, interleaved by word as on hardware, so that one offset in all lanes is one row.
+
+use super::with_gaps;
+use crate::vector::{Row, each_lane};
+use std::ops::Range;
+use target::{Bytes, LaneMask};
+
+/// Four bytes of each lane.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Word {
+    pub row: Row,
+    /// For each of the bytes, the lanes that have written it.
+    pub assigned: [LaneMask; 4],
+}
+
+impl Word {
+    pub fn assign(&mut self, lanes: LaneMask, other: &Self) {
+        self.row.assign(lanes, &other.row);
+        for (own, other) in self.assigned.iter_mut().zip(other.assigned) {
+            *own = *own & !lanes | other & lanes;
+        }
+    }
+
+    /// Stores the low `unit` bytes of `row` at `byte`.
+    #[inline(always)]
+    fn store(&mut self, byte: usize, unit: usize, lanes: LaneMask, row: &Row) {
+        if unit == 4 {
+            self.row.assign(lanes, row);
+            self.assigned = self.assigned.map(|assigned| assigned | lanes);
+        } else {
+            each_lane(lanes).for_each(|lane| self.store_lane(byte, unit, lane, row.0[lane]));
+        }
+    }
+
+    #[inline(always)]
+    fn store_lane(&mut self, byte: usize, unit: usize, lane: usize, value: u32) {
+        let field = low_bytes(unit) << (8 * byte);
+        self.row.0[lane] = self.row.0[lane] & !field | value << (8 * byte) & field;
+        self.assigned.iter_mut().skip(byte).take(unit).for_each(|assigned| *assigned |= 1 << lane);
+    }
+}
+
+#[inline(always)]
+fn low_bytes(unit: usize) -> u32 {
+    u32::MAX >> (32 - 8 * unit)
+}
+
+/// Its methods take offsets that lie in a frame.
+#[derive(Debug, Clone, Default)]
+pub struct LocalMemory {
+    pub words: Vec<Word>,
+}
+
+impl LocalMemory {
+    /// Makes `bytes`, which start on a word, exist and count as never written.
+    pub fn open_frame(&mut self, lanes: LaneMask, bytes: Range<u32>) {
+        let words = bytes.start as usize / 4..bytes.end.div_ceil(4) as usize;
+        if self.words.len() < words.end {
+            self.words.resize(words.end, Word::default());
+        }
+        for word in &mut self.words[words] {
+            word.assigned = word.assigned.map(|assigned| assigned & !lanes);
+        }
+    }
+
+    /// `unit` aligned bytes, which are 1, 2 or 4, from `displacement` past each offset.
+    #[inline(always)]
+    pub fn load(&self, offsets: &Row, is_uniform: bool, displacement: usize, unit: usize) -> Row {
+        if is_uniform && unit == 4 {
+            return self.words[(offsets.0[0] as usize + displacement) / 4].row;
+        }
+        Row::from_fn(|lane| {
+            let at = offsets.0[lane] as usize + displacement;
+            self.words[at / 4].row.0[lane] >> (at % 4 * 8) & low_bytes(unit)
+        })
+    }
+
+    #[inline(always)]
+    pub fn store(&mut self, offsets: &Row, is_uniform: bool, displacement: usize, unit: usize, lanes: u32, row: &Row) {
+        if is_uniform {
+            let at = offsets.0[0] as usize + displacement;
+            return self.words[at / 4].store(at % 4, unit, lanes, row);
+        }
+        for lane in each_lane(lanes) {
+            let at = offsets.0[lane] as usize + displacement;
+            self.words[at / 4].store_lane(at % 4, unit, lane, row.0[lane]);
+        }
+    }
+
+    pub fn read(&self, lane: usize, offset: usize, data: &mut [u8]) {
+        for (at, byte) in (offset..).zip(data) {
+            *byte = self.words[at / 4].row.0[lane].to_le_bytes()[at % 4];
+        }
+    }
+
+    pub fn write(&mut self, lane: usize, offset: usize, data: &[u8]) {
+        for (at, &byte) in (offset..).zip(data) {
+            self.words[at / 4].store_lane(at % 4, 1, lane, byte.into());
+        }
+    }
+
+    pub fn inspect(&self, lane: usize, offset: usize, size: usize) -> Bytes {
+        let mut data = vec![0; size];
+        self.read(lane, offset, &mut data);
+        with_gaps(data, |index| self.words[(offset + index) / 4].assigned[(offset + index) % 4] >> lane & 1 != 0)
+    }
+}

@@ -1,0 +1,158 @@
+//! All the memory that a warp can reach. Every access by a kernel comes through here.
+
+use super::buffer::update_bytes;
+use super::{GlobalView, LocalMemory, Region, Window, space_of_page};
+use crate::execute::{Fault, fault};
+use target::{Address, Bytes, Error, ExceptionKind, Space};
+
+/// The site of accesses that have none of their own.
+const ANY_SITE: u8 = 0;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+pub struct Spaces<'a> {
+    pub global: &'a mut GlobalView,
+    pub shared: &'a Region,
+    pub parameters: &'a Region,
+    pub local: &'a mut LocalMemory,
+    /// Where the innermost frame ends.
+    pub local_top: u32,
+}
+
+/// Where a whole warp's access may take its fast path.
+pub enum Located<'a> {
+    Window(Window<'a>),
+    Local,
+    Elsewhere,
+}
+
+/// An address in a space of its own, never a generic one.
+fn specific(Address { space, offset }: Address) -> Address {
+    let space = if space == Space::Generic { space_of_page((offset >> 32) as u32) } else { space };
+    match space {
+        Space::Shared | Space::Local | Space::Parameter => Address::new(space, offset & 0xffff_ffff),
+        _ => Address::new(Space::Global, offset),
+    }
+}
+
+impl Spaces<'_> {
+    #[inline(always)]
+    pub fn locate(&mut self, space: Space, page: u32, low: u32, direction: Direction, site: u8) -> Located<'_> {
+        let (region, page) = match if space == Space::Generic { space_of_page(page) } else { space } {
+            Space::Shared => (Some(self.shared), 0),
+            Space::Local => return Located::Local,
+            Space::Parameter => (Some(self.parameters).filter(|_| direction == Direction::Read), 0),
+            _ => (self.global.region_at(u64::from(page) << 32 | u64::from(low), site), page),
+        };
+        match region.and_then(|region| Some(region.buffer()?.window(region.start, page))) {
+            Some(window) => Located::Window(window),
+            None => Located::Elsewhere,
+        }
+    }
+
+    /// The region that holds the bytes at a specific address, which is `None` for local memory.
+    #[inline]
+    fn holder(&mut self, address: Address, size: usize) -> target::Result<Option<&Region>> {
+        let region = match address.space {
+            Space::Local if address.offset.saturating_add(size as u64) <= self.local_top.into() => return Ok(None),
+            Space::Local => None,
+            Space::Shared => Some(self.shared),
+            Space::Parameter => Some(self.parameters),
+            _ => self.global.region_at(address.offset, ANY_SITE),
+        };
+        let holder = region.filter(|region| region.holds(address.offset, size as u64));
+        holder.map(Some).ok_or(Error::Inaccessible(address.offset))
+    }
+
+    /// Whether a kernel may make the access.
+    pub fn check(&mut self, address: Address, size: usize, alignment: usize, direction: Direction) -> Result<(), Fault> {
+        let address = specific(address);
+        let is_forbidden = address.space == Space::Parameter && direction == Direction::Write;
+        if self.holder(address, size).is_ok() && address.offset & (alignment as u64 - 1) == 0 && !is_forbidden {
+            return Ok(());
+        }
+        Err(self.explain(address, size, alignment, direction))
+    }
+
+    #[cold]
+    fn explain(&mut self, address: Address, size: usize, alignment: usize, direction: Direction) -> Fault {
+        use ExceptionKind::{IllegalAddress, InvalidAddressSpace, MisalignedAddress, OutOfRangeAddress};
+        let at = address.offset;
+        let (kind, place) = match (self.holder(address, size).is_ok(), address.space) {
+            (true, _) if !at.is_multiple_of(alignment as u64) => {
+                (MisalignedAddress, format!("at {at:#x}, which is not a multiple of {alignment}"))
+            }
+            (true, Space::Parameter) => (InvalidAddressSpace, "to the kernel's parameters, which are read-only".into()),
+            (true, _) => (IllegalAddress, format!("at {at:#x}, in host memory that the program has unmapped")),
+            (_, Space::Shared) => (OutOfRangeAddress, self.shared.describe_miss(at)),
+            (_, Space::Parameter) => (OutOfRangeAddress, self.parameters.describe_miss(at)),
+            (_, Space::Local) => {
+                (OutOfRangeAddress, format!("at offset {} of the thread's {}-byte stack", at as i32, self.local_top))
+            }
+            _ => (IllegalAddress, self.global.memory.describe_miss(at)),
+        };
+        let article = if size == 8 { "an" } else { "a" };
+        let verb = if direction == Direction::Read { "read" } else { "write" };
+        let mut fault = fault(kind, format!("{article} {size}-byte {verb} {place}"));
+        fault.address = Some(address);
+        fault
+    }
+
+    /// Reads for one thread, at any alignment.
+    pub fn read(&mut self, lane: usize, address: Address, data: &mut [u8]) -> Result<(), Fault> {
+        let address = specific(address);
+        let read = match self.holder(address, data.len()) {
+            Ok(Some(region)) => region.read(address.offset, data),
+            Ok(None) => {
+                self.local.read(lane, address.offset as usize, data);
+                Ok(())
+            }
+            Err(error) => Err(error),
+        };
+        read.map_err(|_| self.explain(address, data.len(), 1, Direction::Read))
+    }
+
+    /// Up to eight bytes as a number.
+    pub fn read_number(&mut self, lane: usize, address: Address, size: usize) -> Result<u64, Fault> {
+        let mut bytes = [0; 8];
+        self.read(lane, address, &mut bytes[..size]).map(|()| u64::from_le_bytes(bytes))
+    }
+
+    pub fn write(&mut self, lane: usize, address: Address, data: &[u8]) -> Result<(), Fault> {
+        let address = specific(address);
+        let written = match self.holder(address, data.len()) {
+            Ok(Some(region)) => region.write(address.offset, data),
+            Ok(None) => {
+                self.local.write(lane, address.offset as usize, data);
+                Ok(())
+            }
+            Err(error) => Err(error),
+        };
+        written.map_err(|_| self.explain(address, data.len(), 1, Direction::Write))
+    }
+
+    /// Atomically replaces a value of up to 16 bytes, and returns the old one.
+    pub fn update(&mut self, lane: usize, at: Address, size: usize, change: &dyn Fn(u128) -> u128) -> Result<u128, Fault> {
+        let at = specific(at);
+        if let Ok(Some(region)) = self.holder(at, size) {
+            return region.update(at.offset, size, change).map_err(|_| self.explain(at, size, 1, Direction::Write));
+        }
+        let bytes = &mut [0; 16][..size];
+        self.read(lane, at, bytes)?;
+        let old = update_bytes(bytes, change);
+        self.write(lane, at, bytes).map(|()| old)
+    }
+
+    /// Reads for the debugger.
+    pub fn inspect(&mut self, lane: usize, address: Address, size: usize) -> target::Result<Bytes> {
+        let at = specific(address);
+        match self.holder(at, size).map_err(|_| Error::Inaccessible(address.offset))? {
+            Some(region) => region.inspect(at.offset, size),
+            None => Ok(self.local.inspect(lane, at.offset as usize, size)),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Where a function keeps its registers, local variables and parameters.
+
+use crate::execute::{Flag, Slot};
+use ptx::{Parameter, RegisterIndex, StateSpace, Type, VariableIndex};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// Sizes are cut to this, which is far above any limit, so that sums of them cannot overflow.
+const HUGE: u64 = 1 << 30;
+
+/// Something in a frame that a call passes or returns.
+#[derive(Debug, Clone, Copy)]
+pub enum Cell {
+    /// `offset` is a multiple of four.
+    Local { offset: u32, size: u32 },
+    Register { slot: Slot, size: u32 },
+    Flag(Flag),
+}
+
+impl Cell {
+    pub fn size(self) -> u32 {
+        match self {
+            Self::Local { size, .. } | Self::Register { size, .. } => size,
+            Self::Flag(_) => 1,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct FrameLayout {
+    /// For each declaration: its first register, that register's row, and the type.
+    registers: Vec<(RegisterIndex, u32, Type)>,
+    register_count: u32,
+    pub register_rows: u32,
+    /// Offsets from the frame's start in local memory. A device function's `.param` variables live there too.
+    pub locals: FxHashMap<VariableIndex, u32>,
+    pub local_size: u32,
+    pub local_alignment: u32,
+    pub parameters: Vec<Cell>,
+    pub results: Vec<Cell>,
+    /// For a kernel, the offsets in the parameter space.
+    pub kernel_parameters: FxHashMap<VariableIndex, u32>,
+    pub kernel_parameter_ranges: Vec<Range<usize>>,
+}
+
+fn rows_of(ty: Type) -> u32 {
+    ty.size().div_ceil(4) as u32
+}
+
+/// Puts `variable` at or after `top`, which it moves past it.
+pub(super) fn place(top: &mut u32, variable: &ptx::Variable, least_alignment: u64) -> u32 {
+    let offset = u64::from(*top).next_multiple_of(variable.alignment.clamp(least_alignment, HUGE)).min(HUGE);
+    *top = (offset + variable.size.min(HUGE)) as u32;
+    offset as u32
+}
+
+impl FrameLayout {
+    pub(super) fn new(module: &ptx::Module, function: &ptx::Function) -> Self {
+        let mut layout = Self { register_count: function.register_count, local_alignment: 16, ..Self::default() };
+        let mut rows = u64::from(Slot::RESERVED);
+        for declaration in &function.registers {
+            layout.registers.push((declaration.first, rows as u32, declaration.ty));
+            let count = u64::from(declaration.count.unwrap_or(1)) * u64::from(declaration.elements);
+            rows = (rows + count * u64::from(rows_of(declaration.ty))).min(HUGE);
+        }
+        layout.register_rows = rows as u32;
+
+        if function.is_entry {
+            layout.place_kernel_parameters(module, function);
+        } else {
+            layout.parameters = function.parameters.iter().filter_map(|&p| layout.place_parameter(module, p)).collect();
+            layout.results = function.results.iter().filter_map(|&p| layout.place_parameter(module, p)).collect();
+        }
+        let in_space = |space| function.variables.iter().copied().filter(move |&v| module.variables[v as usize].space == space);
+        for variable in in_space(StateSpace::Local) {
+            layout.place_local(module, variable);
+        }
+        layout.overlay_arguments(module, in_space(StateSpace::Param));
+        layout.local_size = layout.local_size.next_multiple_of(4);
+        layout
+    }
+
+    fn place_kernel_parameters(&mut self, module: &ptx::Module, function: &ptx::Function) {
+        let mut top = 0;
+        for parameter in &function.parameters {
+            if let Parameter::Variable(index) = *parameter {
+                let offset = place(&mut top, &module.variables[index as usize], 1);
+                self.kernel_parameters.insert(index, offset);
+                self.kernel_parameter_ranges.push(offset as usize..top as usize);
+            }
+        }
+    }
+
+    fn place_parameter(&mut self, module: &ptx::Module, parameter: Parameter) -> Option<Cell> {
+        match parameter {
+            Parameter::Variable(index) => Some(self.place_local(module, index)),
+            Parameter::Register(index) => self.register_cell(index),
+        }
+    }
+
+    fn place_local(&mut self, module: &ptx::Module, index: VariableIndex) -> Cell {
+        let variable = &module.variables[index as usize];
+        let offset = place(&mut self.local_size, variable, 4);
+        self.local_alignment = self.local_alignment.max(variable.alignment.min(HUGE) as u32);
+        self.locals.insert(index, offset);
+        Cell::Local { offset, size: self.local_size - offset }
+    }
+
+    /// Each call declares its arguments in a scope of its own, so those of different calls can share their bytes.
+    fn overlay_arguments(&mut self, module: &ptx::Module, variables: impl Iterator<Item = VariableIndex>) {
+        let mut size = self.local_size;
+        let mut open: Vec<(ptx::InstructionIndex, u32)> = Vec::new();
+        for index in variables {
+            let scope = &module.variables[index as usize].scope;
+            while let Some((_, top)) = open.pop_if(|(end, _)| *end <= scope.start) {
+                self.local_size = top;
+            }
+            open.push((scope.end, self.local_size));
+            self.place_local(module, index);
+            size = size.max(self.local_size);
+        }
+        self.local_size = size;
+    }
+
+    pub fn register(&self, register: RegisterIndex) -> Option<(Slot, Type)> {
+        let declaration = self.registers.partition_point(|&(first, ..)| first <= register).checked_sub(1)?;
+        let (first, row, ty) = self.registers[declaration];
+        let row = row.saturating_add((register - first).saturating_mul(rows_of(ty)));
+        (register < self.register_count && row < self.register_rows).then_some((Slot::row(row), ty))
+    }
+
+    pub fn register_cell(&self, register: RegisterIndex) -> Option<Cell> {
+        self.register(register).map(|(slot, ty)| match ty {
+            Type::Pred => Cell::Flag(Flag::new(slot, false)),
+            _ => Cell::Register { slot, size: ty.size() as u32 },
+        })
+    }
+}

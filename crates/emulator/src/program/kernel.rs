@@ -1,0 +1,135 @@
+//! A kernel, and all that it can reach.
+
+use super::frame::place;
+use super::{FunctionId, Place, Program};
+use crate::memory::RESERVED_SHARED;
+use ptx::{Linkage, Operand, Symbol};
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) program: Arc<Program>,
+    pub(crate) function: FunctionId,
+}
+
+impl Kernel {
+    /// Its text and its place there.
+    pub fn syntax(&self) -> (&ptx::Module, &ptx::Function) {
+        (&self.program.text_of(self.function).syntax, self.program.syntax(self.function))
+    }
+
+    /// The bytes of [`crate::Launch::parameters`] that each parameter takes.
+    pub fn parameters(&self) -> &[Range<usize>] {
+        &self.program.layout(self.function).kernel_parameter_ranges
+    }
+
+    pub fn static_shared_size(&self) -> u32 {
+        self.footprint().static_shared_size
+    }
+
+    pub fn local_size(&self) -> u32 {
+        self.program.layout(self.function).local_size
+    }
+
+    pub(crate) fn footprint(&self) -> &Footprint {
+        let footprint = &self.program.functions[self.function as usize].footprint;
+        footprint.get_or_init(|| Footprint::new(&self.program, self.function))
+    }
+
+    pub(crate) fn can_reach_a_breakpoint(&self) -> bool {
+        self.footprint().functions.iter().any(|&function| self.program.has_breakpoint(function))
+    }
+}
+
+/// What a kernel uses, itself or through calls.
+pub struct Footprint {
+    functions: Vec<FunctionId>,
+    /// For each of the program's shared variables. `None` where the kernel has no use for it.
+    pub shared_offsets: Vec<Option<u32>>,
+    pub static_shared_size: u32,
+    pub dynamic_shared_offset: u32,
+    pub uses_reserved_shared: bool,
+}
+
+fn visit_leaves(operand: &Operand, visit: &mut impl FnMut(&Operand)) {
+    match operand {
+        Operand::Address(base, _) => visit_leaves(base, visit),
+        Operand::Coordinates(parts) | Operand::Vector(parts) | Operand::List(parts) => {
+            parts.iter().for_each(|part| visit_leaves(part, visit));
+        }
+        leaf => visit(leaf),
+    }
+}
+
+impl Footprint {
+    fn new(program: &Program, kernel: FunctionId) -> Self {
+        let (mut functions, mut pending) = (BTreeSet::new(), vec![kernel]);
+        let mut shared = BTreeSet::new();
+        let (mut uses_reserved_shared, mut calls_indirectly) = (false, false);
+        while let Some(function) = pending.pop() {
+            if !functions.insert(function) {
+                continue;
+            }
+            let (text, syntax) = (program.text_of(function), program.syntax(function));
+            for instruction in &syntax.instructions {
+                let mut note = |operand: &Operand| match operand {
+                    Operand::Function(callee) => pending.push(text.functions[*callee as usize]),
+                    Operand::Variable(variable, _) => {
+                        if let Place::Shared(id) = text.places[*variable as usize] {
+                            shared.insert(id);
+                        }
+                    }
+                    Operand::Special(name) => uses_reserved_shared |= name.starts_with("%reserved_smem"),
+                    _ => {}
+                };
+                instruction.operands.iter().for_each(|operand| visit_leaves(operand, &mut note));
+                let is_indirect = instruction.mnemonic.starts_with("call")
+                    && !instruction.operands.iter().any(|operand| matches!(operand, Operand::Function(_)));
+                if is_indirect && !std::mem::replace(&mut calls_indirectly, true) {
+                    pending.extend(program.address_taken.get_or_init(|| address_taken(program)));
+                }
+            }
+        }
+
+        let variable = |id: u32| {
+            let (text, index) = program.shared_variables[id as usize];
+            &program.texts[text].syntax.variables[index as usize]
+        };
+        let is_dynamic = |id: &u32| variable(*id).linkage == Linkage::Extern;
+        let mut shared_offsets = vec![None; program.shared_variables.len()];
+        let mut top = RESERVED_SHARED;
+        for id in shared.iter().filter(|id| !is_dynamic(id)) {
+            shared_offsets[*id as usize] = Some(place(&mut top, variable(*id), 1));
+        }
+        let alignment = shared.iter().filter(|id| is_dynamic(id)).map(|&id| variable(id).alignment.clamp(16, 1024)).max();
+        let dynamic_shared_offset = top.next_multiple_of(alignment.unwrap_or(1) as u32);
+        for id in (0..shared_offsets.len() as u32).filter(is_dynamic) {
+            shared_offsets[id as usize] = Some(dynamic_shared_offset);
+        }
+        let (functions, static_shared_size) = (functions.into_iter().collect(), top - RESERVED_SHARED);
+        Self { functions, shared_offsets, static_shared_size, dynamic_shared_offset, uses_reserved_shared }
+    }
+}
+
+/// The device functions that a pointer may lead to.
+fn address_taken(program: &Program) -> Vec<FunctionId> {
+    let mut taken = Vec::new();
+    for text in &program.texts {
+        let initializers = text.syntax.variables.iter().filter_map(|variable| variable.initializer.as_ref());
+        for relocation in initializers.flat_map(|data| &data.relocations) {
+            if let Symbol::Function(function) = relocation.symbol {
+                taken.push(text.functions[function as usize]);
+            }
+        }
+        let instructions = text.syntax.functions.iter().flat_map(|function| &function.instructions);
+        for operand in instructions.filter(|i| !i.mnemonic.starts_with("call")).flat_map(|i| &i.operands) {
+            if let Operand::Function(function) = operand {
+                taken.push(text.functions[*function as usize]);
+            }
+        }
+    }
+    taken.retain(|&function| !program.syntax(function).is_entry);
+    taken
+}

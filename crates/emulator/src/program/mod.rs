@@ -1,0 +1,131 @@
+//! PTX texts that are linked together, and what is worked out about their functions when they are first needed.
+
+mod code;
+mod frame;
+mod kernel;
+mod link;
+mod order;
+
+pub use code::{BREAKPOINT, Barrier, Call, Callee, Code, Collective, Exchange, Op, Sites};
+pub use frame::{Cell, FrameLayout};
+pub use kernel::{Footprint, Kernel};
+pub use link::{LinkError, Module, link};
+pub use order::ranks;
+
+use parking_lot::RwLock;
+use ptx::{FunctionIndex, INSTRUCTION_SIZE, InstructionIndex};
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, OnceLock};
+use target::{ModuleId, Predicate};
+
+/// Indexes [`Program::functions`].
+pub type FunctionId = u32;
+
+pub struct Program {
+    pub texts: Vec<Text>,
+    pub functions: Vec<Function>,
+    /// Every `.shared` variable, by its text and index. Each kernel places those that it uses.
+    shared_variables: Vec<(usize, ptx::VariableIndex)>,
+    address_taken: OnceLock<Vec<FunctionId>>,
+}
+
+pub struct Text {
+    pub id: ModuleId,
+    pub syntax: Arc<ptx::Module>,
+    /// The address of code offset 0.
+    pub base: u64,
+    /// What each of its functions means after linking.
+    pub functions: Vec<FunctionId>,
+    /// Where each of its variables is.
+    pub places: Vec<Place>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Global(u64),
+    /// Indexes [`Footprint::shared_offsets`].
+    Shared(u32),
+    /// Its function's [`FrameLayout`] knows.
+    Frame,
+}
+
+pub struct Function {
+    text: usize,
+    index: FunctionIndex,
+    layout: OnceLock<FrameLayout>,
+    code: OnceLock<Code>,
+    footprint: OnceLock<Footprint>,
+    breakpoints: RwLock<FxHashMap<InstructionIndex, Option<Predicate>>>,
+}
+
+impl Program {
+    pub fn text_of(&self, function: FunctionId) -> &Text {
+        &self.texts[self.functions[function as usize].text]
+    }
+
+    pub fn syntax(&self, function: FunctionId) -> &ptx::Function {
+        &self.text_of(function).syntax.functions[self.functions[function as usize].index as usize]
+    }
+
+    #[inline]
+    pub fn layout(&self, function: FunctionId) -> &FrameLayout {
+        let lay_out = || FrameLayout::new(&self.text_of(function).syntax, self.syntax(function));
+        self.functions[function as usize].layout.get_or_init(lay_out)
+    }
+
+    #[inline]
+    pub fn code(&self, function: FunctionId) -> &Code {
+        self.functions[function as usize].code.get_or_init(|| crate::instructions::lower(self, function))
+    }
+
+    pub fn address_of(&self, function: FunctionId, instruction: InstructionIndex) -> u64 {
+        self.text_of(function).base + self.syntax(function).offset_of(instruction)
+    }
+
+    pub fn spans(&self, address: u64) -> bool {
+        self.texts.iter().any(|text| address.wrapping_sub(text.base) <= text.syntax.code_size)
+    }
+
+    pub fn instruction_at(&self, address: u64) -> Option<(FunctionId, InstructionIndex)> {
+        let mut first = 0;
+        for text in &self.texts {
+            let offset = address.wrapping_sub(text.base);
+            let holds = |function: &ptx::Function| {
+                let end = function.offset_of(function.instructions.len() as u32);
+                function.is_defined && (function.code_offset..=end).contains(&offset)
+            };
+            if offset <= text.syntax.code_size && offset.is_multiple_of(INSTRUCTION_SIZE) {
+                let index = text.syntax.functions.iter().position(holds)?;
+                let instruction = (offset - text.syntax.functions[index].code_offset) / INSTRUCTION_SIZE;
+                return Some(((first + index) as FunctionId, instruction as InstructionIndex));
+            }
+            first += text.syntax.functions.len();
+        }
+        None
+    }
+
+    pub fn set_breakpoint(&self, function: FunctionId, at: InstructionIndex, condition: Option<Predicate>) {
+        self.functions[function as usize].breakpoints.write().insert(at, condition);
+        self.code(function).ops[at as usize].set_breakpoint(true);
+    }
+
+    pub fn remove_breakpoint(&self, function: FunctionId, at: InstructionIndex) {
+        if self.functions[function as usize].breakpoints.write().remove(&at).is_some() {
+            self.code(function).ops[at as usize].set_breakpoint(false);
+        }
+    }
+
+    /// Lends the condition of the breakpoint there, if there is a breakpoint.
+    pub fn with_breakpoint<T>(
+        &self,
+        function: FunctionId,
+        at: InstructionIndex,
+        test: impl FnOnce(Option<&Predicate>) -> T,
+    ) -> Option<T> {
+        self.functions[function as usize].breakpoints.read().get(&at).map(|condition| test(condition.as_ref()))
+    }
+
+    fn has_breakpoint(&self, function: FunctionId) -> bool {
+        !self.functions[function as usize].breakpoints.read().is_empty()
+    }
+}

@@ -1,0 +1,80 @@
+//! What all launches on a device share.
+
+use crate::memory::{CODE, GlobalMemory};
+use crate::{Limit, LinkError, Output, Texture};
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+use target::ModuleId;
+
+const CODE_ALIGNMENT: u64 = 0x1000;
+
+pub struct Resources {
+    pub memory: Arc<GlobalMemory>,
+    pub output: Mutex<Output>,
+    /// When the clocks read zero.
+    pub epoch: Instant,
+    textures: RwLock<FxHashMap<u64, Texture>>,
+    textures_made: AtomicU64,
+    texts_loaded: AtomicU64,
+    code_size: AtomicU64,
+    /// In the order of [`Limit`].
+    limits: [AtomicU64; 3],
+}
+
+impl Default for Resources {
+    fn default() -> Self {
+        Self {
+            memory: Arc::default(),
+            output: Mutex::default(),
+            epoch: Instant::now(),
+            textures: RwLock::default(),
+            textures_made: 0.into(),
+            texts_loaded: 0.into(),
+            code_size: 0.into(),
+            limits: [1 << 10, 1 << 20, 8 << 20].map(AtomicU64::new),
+        }
+    }
+}
+
+impl Resources {
+    pub fn limit(&self, limit: Limit) -> u64 {
+        self.limits[limit as usize].load(Relaxed)
+    }
+
+    pub fn set_limit(&self, limit: Limit, size: u64) {
+        self.limits[limit as usize].store(size, Relaxed);
+    }
+
+    /// Gives a text its id and the address of its code.
+    pub fn place_code(&self, text: Arc<ptx::Module>) -> Result<(ModuleId, u64, Arc<ptx::Module>), LinkError> {
+        let size = (text.code_size + 1).next_multiple_of(CODE_ALIGNMENT);
+        let base = CODE.start + self.code_size.fetch_add(size, Relaxed);
+        if base + size > CODE.end {
+            return Err(LinkError("the device has no addresses left for code".into()));
+        }
+        Ok((self.texts_loaded.fetch_add(1, Relaxed) + 1, base, text))
+    }
+
+    /// Whether a text was ever placed there.
+    pub fn was_code(&self, address: u64) -> bool {
+        address.wrapping_sub(CODE.start) < self.code_size.load(Relaxed)
+    }
+
+    pub fn create_texture(&self, texture: Texture) -> u64 {
+        let handle = self.textures_made.fetch_add(1, Relaxed) + 1;
+        self.textures.write().insert(handle, texture);
+        handle
+    }
+
+    pub fn destroy_texture(&self, handle: u64) -> bool {
+        self.textures.write().remove(&handle).is_some()
+    }
+
+    pub fn texture(&self, handle: u64) -> Option<Texture> {
+        self.textures.read().get(&handle).cloned()
+    }
+}

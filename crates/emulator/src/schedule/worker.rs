@@ -1,0 +1,165 @@
+//! A host thread that runs blocks of one launch.
+
+use super::{Grid, Mode, Scheduler, State, settle};
+use crate::execute::{Block, Outcome, Running, make_motion};
+use crate::memory::GlobalView;
+use parking_lot::MutexGuard;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, Scope};
+use target::ExceptionKind;
+
+/// How many instructions a thread runs between visits to the scheduler. A launch with fewer starts no thread.
+const QUANTUM: u64 = 32 << 10;
+/// A block that has run this long may be waiting for another without polling, so others get a turn.
+const PATIENCE: u64 = 128 * QUANTUM;
+
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+
+pub struct Worker<'scope, 'env> {
+    scheduler: &'env Scheduler,
+    launch: &'env Running,
+    scope: &'scope Scope<'scope, 'env>,
+    /// The thread that made the launch. The others leave as soon as they have nothing to do.
+    is_leader: bool,
+    global: GlobalView,
+    /// A finished block, whose memory the next can use.
+    spare: Option<Box<Block>>,
+    has_run: bool,
+    /// Its last block waits for one that may not have started.
+    wants_new_block: bool,
+}
+
+enum Work {
+    Continue(Box<Block>),
+    Start(u64),
+}
+
+impl<'scope, 'env> Worker<'scope, 'env> {
+    pub fn new(scheduler: &'env Scheduler, launch: &'env Running, scope: &'scope Scope<'scope, 'env>, is_leader: bool) -> Self {
+        let global = GlobalView::new(&launch.resources.memory);
+        Self { scheduler, launch, scope, is_leader, global, spare: None, has_run: false, wants_new_block: false }
+    }
+
+    fn grid<'a>(&self, state: &'a mut State) -> &'a mut Grid {
+        state.grid(self.launch.id).expect("a grid outlives its workers")
+    }
+
+    pub fn work(mut self) -> Result<(), ExceptionKind> {
+        let mut state = self.scheduler.lock();
+        loop {
+            let mode = state.mode;
+            let grid = self.grid(&mut state);
+            let is_alone = self.is_leader && grid.runners == 0;
+            let may_run = mode == Mode::Running && grid.failure.is_none() && !grid.must_settle;
+            if may_run && (is_alone || !grid.is_ordered) && let Some(work) = self.choose(grid) {
+                self.run(&mut state, work);
+            } else if !self.is_leader {
+                grid.helpers -= 1;
+                return Ok(());
+            } else if is_alone && let Some(request) = grid.motion.take() {
+                self.run_all(&mut state, |launch, global, blocks| {
+                    make_motion(launch, global, blocks, request.thread, &request.motion);
+                });
+            } else if !is_alone || mode == Mode::Suspended {
+                self.scheduler.changed.wait(&mut state);
+            } else if mode == Mode::ShutDown {
+                return Err(ExceptionKind::Other);
+            } else if grid.must_settle && grid.failure.is_none() {
+                grid.fill_window();
+                self.run_all(&mut state, |launch, global, blocks| settle(launch, global, blocks));
+            } else {
+                return grid.failure.map_or(Ok(()), Err);
+            }
+        }
+    }
+
+    fn choose(&mut self, grid: &mut Grid) -> Option<Work> {
+        let has_room = grid.resident.len() + grid.runners < self.launch.capacity();
+        let is_due = grid.resident.is_empty() || std::mem::take(&mut self.wants_new_block) && has_room;
+        let started = if is_due { grid.claim_block() } else { None };
+        started.map(Work::Start).or_else(|| grid.resident.pop_front().map(Work::Continue))
+    }
+
+    /// Starts another thread if there is work for one. Each helper does so too, which fills many cores quickly.
+    fn recruit(&self, grid: &mut Grid) {
+        let has_work = self.launch.has_pending_blocks() || !grid.resident.is_empty();
+        if self.has_run && has_work && !grid.is_ordered && grid.helpers + 1 < *CORES {
+            let Self { scheduler, launch, scope, .. } = *self;
+            let helper = move || Self::new(scheduler, launch, scope, false).work();
+            grid.helpers += usize::from(thread::Builder::new().name("emulator".into()).spawn_scoped(scope, helper).is_ok());
+        }
+    }
+
+    fn run(&mut self, state: &mut MutexGuard<State>, work: Work) {
+        let grid = self.grid(state);
+        self.recruit(grid);
+        let may_claim = grid.resident.is_empty() && grid.started_early.is_empty();
+        let ran = self.unlocked(state, |worker| worker.run_blocks(work, may_claim));
+        self.has_run = true;
+        let grid = self.grid(state);
+        match ran {
+            Some((block, Outcome::Finished)) => self.spare = Some(block),
+            Some((block, outcome)) => {
+                self.wants_new_block = outcome == Outcome::Spinning;
+                grid.put_back(block, !self.wants_new_block);
+                if outcome == Outcome::Hit {
+                    (grid.must_settle, grid.is_ordered) = (true, true);
+                    self.launch.interrupt.store(true, Relaxed);
+                }
+            }
+            None => grid.fail(ExceptionKind::Other),
+        }
+        if grid.failure.is_some() && self.launch.is_debugged {
+            state.suspend_itself();
+        }
+        state.announce_when_still();
+    }
+
+    /// Runs for a quantum, going on to pending blocks if it `may_claim` them. `None` when memory has run out.
+    fn run_blocks(&mut self, work: Work, may_claim: bool) -> Option<(Box<Block>, Outcome)> {
+        let launch = self.launch;
+        let mut block = match work {
+            Work::Continue(block) => block,
+            Work::Start(index) => match self.spare.take() {
+                Some(mut block) => {
+                    block.restart(launch, index);
+                    block
+                }
+                None => Block::new(launch, index)?,
+            },
+        };
+        let mut spent = 0;
+        loop {
+            let before = block.executed();
+            let outcome = block.run(launch, &mut self.global, QUANTUM.saturating_sub(spent), |_| true);
+            let after = block.executed();
+            spent += after - before;
+            if outcome == Outcome::Finished && may_claim && let Some(index) = launch.claim_block() {
+                block.restart(launch, index);
+            } else if outcome == Outcome::Paused && after / PATIENCE != before / PATIENCE {
+                return Some((block, Outcome::Spinning));
+            } else {
+                return Some((block, outcome));
+            }
+        }
+    }
+
+    /// Runs something on all the resident blocks, after which the device is suspended.
+    fn run_all(&mut self, state: &mut MutexGuard<State>, run: impl FnOnce(&Running, &mut GlobalView, &mut Vec<Box<Block>>)) {
+        let mut blocks = Vec::from(std::mem::take(&mut self.grid(state).resident));
+        self.unlocked(state, |worker| run(worker.launch, &mut worker.global, &mut blocks));
+        let grid = self.grid(state);
+        blocks.into_iter().for_each(|block| grid.put_back(block, false));
+        state.suspend_itself();
+    }
+
+    fn unlocked<T>(&mut self, state: &mut MutexGuard<State>, run: impl FnOnce(&mut Self) -> T) -> T {
+        self.launch.interrupt.store(false, Relaxed);
+        self.grid(state).runners += 1;
+        let result = MutexGuard::unlocked(state, || run(self));
+        self.grid(state).runners -= 1;
+        self.scheduler.changed.notify_all();
+        result
+    }
+}
