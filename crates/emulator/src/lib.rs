@@ -22,9 +22,9 @@ pub use texture::{AddressMode, ChannelKind, Texture};
 use memory::{Backing, Buffer, Purpose, Region};
 use resources::Resources;
 use schedule::Scheduler;
-use std::sync::atomic::Ordering::Relaxed;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use target::{Device, ExceptionKind, Memory};
 
@@ -76,7 +76,7 @@ impl Emulator {
     /// Dropping it is [`Emulator::shut_down`].
     pub fn debugger(&self, waker: Waker) -> Box<dyn Device> {
         self.resources.memory.tracks_assignment.store(true, Relaxed);
-Box::new(debugger::Debugger::attach(self.clone(), waker))
+        Box::new(debugger::Debugger::attach(self.clone(), waker))
     }
 
     /// Aligned to 512 bytes, with unmapped bytes after it. `None` when the device is full.
@@ -87,11 +87,13 @@ Box::new(debugger::Debugger::attach(self.clone(), waker))
     /// Lets kernels reach `range` of the program's address space.
     pub fn map_host(&self, range: Range<u64>, mapping: HostMapping) {
         let size = range.end.saturating_sub(range.start);
-let (size, backing) = match mapping {
-HostMapping::Shared(pages) => (size.min(pages.len() as u64), Backing::Buffer(Buffer::shared_with_host(pages))),
-HostMapping::Remote(memory) => (size, Backing::Remote(memory)),
-};
-self.resources.memory.map(Region { start: range.start, size, purpose: Purpose::HostMemory, backing });
+        let (size, backing) = match mapping {
+            HostMapping::Shared(pages) => {
+                (size.min(pages.len() as u64), Backing::Buffer(Buffer::shared_with_host(pages)))
+            }
+            HostMapping::Remote(memory) => (size, Backing::Remote(memory)),
+        };
+        self.resources.memory.map(Region { start: range.start, size, purpose: Purpose::HostMemory, backing });
     }
 
     /// Undoes [`Emulator::allocate`] or [`Emulator::map_host`], if something starts at `address`.
@@ -140,15 +142,15 @@ self.resources.memory.map(Region { start: range.start, size, purpose: Purpose::H
         place_managed: &mut dyn FnMut(u64) -> Option<u64>,
     ) -> Result<Module, LinkError> {
         let placed = texts.into_iter().map(|text| self.resources.place_code(text)).collect::<Result<Vec<_>, _>>()?;
-let module = program::link(&placed, &self.resources.memory, place_managed)?;
-self.scheduler.lock().add_program(&module.program);
-Ok(module)
+        let module = program::link(&placed, &self.resources.memory, place_managed)?;
+        self.scheduler.lock().add_program(&module.program);
+        Ok(module)
     }
 
     pub fn unload(&self, module: &Module) {
         if self.scheduler.change(|state| state.remove_program(&module.program)) {
-module.program.free_variables(&self.resources.memory);
-}
+            module.program.free_variables(&self.resources.memory);
+        }
     }
 
     /// The handle of a new texture or surface object. Handles count from 1.

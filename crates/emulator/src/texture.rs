@@ -100,13 +100,22 @@ impl Texture {
             match self.resolve(axis, index) {
                 Some(index) => place[axis] = index,
                 None if self.is_linear_memory => return Ok([0; 4]),
-                None => return Ok(self.border.map(|border| if self.reads_floats() { border.to_bits() } else { border as i64 as u32 })),
+                None => {
+                    return Ok(self
+                        .border
+                        .map(|border| if self.reads_floats() { border.to_bits() } else { border as i64 as u32 }));
+                }
             }
         }
         let (mut bytes, size) = ([0; 16], self.texel_size().min(16) as usize);
-        read(self.address_of(place[0] as u64 * self.texel_size(), place[1] as u64, place[2] as u64), &mut bytes[..size])?;
+        read(
+            self.address_of(place[0] as u64 * self.texel_size(), place[1] as u64, place[2] as u64),
+            &mut bytes[..size],
+        )?;
         let bits = u32::from(self.channel_bits).clamp(8, 32);
-        Ok(std::array::from_fn(|channel| self.decode((u128::from_le_bytes(bytes) >> (channel as u32 * bits)) as u32, bits)))
+        Ok(std::array::from_fn(|channel| {
+            self.decode((u128::from_le_bytes(bytes) >> (channel as u32 * bits)) as u32, bits)
+        }))
     }
 
     fn decode(&self, raw: u32, bits: u32) -> u32 {
@@ -128,7 +137,9 @@ impl Texture {
         match coordinate {
             Coordinate::Index(index) => f64::from(index) + 0.5,
             Coordinate::Real(real) if real.is_nan() => 0.0,
-            Coordinate::Real(real) if self.has_normalized_coordinates => (f64::from(real) * self.length(axis) as f64).clamp(-FAR, FAR),
+            Coordinate::Real(real) if self.has_normalized_coordinates => {
+                (f64::from(real) * self.length(axis) as f64).clamp(-FAR, FAR)
+            }
             Coordinate::Real(real) => f64::from(real).clamp(-FAR, FAR),
         }
     }
@@ -165,7 +176,12 @@ impl Texture {
     }
 
     /// One channel of the four texels that filtering would use, anticlockwise from the lower left.
-    pub(crate) fn gather(&self, position: &Position<Coordinate>, channel: usize, read: Read) -> Result<Channels, Fault> {
+    pub(crate) fn gather(
+        &self,
+        position: &Position<Coordinate>,
+        channel: usize,
+        read: Read,
+    ) -> Result<Channels, Fault> {
         let neighbours = self.neighbours(position);
         let [x, y] = [0, 1].map(|axis| neighbours.get(axis).map_or(0, |&(lower, _)| lower));
         let mut gathered = [0; 4];

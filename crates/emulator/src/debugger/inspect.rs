@@ -13,7 +13,9 @@ impl Context<'_> {
     pub fn special(&self, special: Special) -> Option<Row> {
         let along = |size: target::Dim3, axis: u8| [size.x, size.y, size.z].get(usize::from(axis)).copied();
         let word = match special {
-            Special::ThreadIdx(axis) => return self.launch.thread_indices[self.warp as usize].get(usize::from(axis)).copied(),
+            Special::ThreadIdx(axis) => {
+                return self.launch.thread_indices[self.warp as usize].get(usize::from(axis)).copied();
+            }
             Special::Lane => return Some(Row::from_fn(|lane| lane as u32)),
             Special::BlockIdx(axis) => along(self.block.coordinates, axis)?,
             Special::BlockDim(axis) => along(self.launch.block, axis)?,
@@ -57,10 +59,15 @@ impl Context<'_> {
     }
 
     pub(super) fn read_register(&self, lane: usize, register: Register) -> Result<Bytes> {
-        let known = |bytes: Option<Vec<u8>>, size| bytes.map_or(Bytes::missing(size, Missing::OptimizedOut), Bytes::known);
+        let known =
+            |bytes: Option<Vec<u8>>, size| bytes.map_or(Bytes::missing(size, Missing::OptimizedOut), Bytes::known);
         let cell = match register {
-            Register::Special(special) => return Ok(known(self.special(special).map(|row| row.0[lane].to_le_bytes().into()), 4)),
-            Register::PtxAddress(variable) => return Ok(known(self.variable_address(variable).map(|at| at.to_le_bytes().into()), 8)),
+            Register::Special(special) => {
+                return Ok(known(self.special(special).map(|row| row.0[lane].to_le_bytes().into()), 4));
+            }
+            Register::PtxAddress(variable) => {
+                return Ok(known(self.variable_address(variable).map(|at| at.to_le_bytes().into()), 8));
+            }
             _ => self.cell(register)?,
         };
         if parts(cell).any(|part| self.assigned(part) >> lane & 1 == 0) {
@@ -97,13 +104,18 @@ fn parts(cell: Cell) -> impl Iterator<Item = Value> {
 impl WarpReader for Context<'_> {
     fn register(&mut self, register: Register, lanes: LaneMask) -> LaneWords {
         let words = match register {
-            Register::Special(special) => self.special(special).map(|row| LaneWords { words: row.0.map(u64::from), known: lanes }),
+            Register::Special(special) => {
+                self.special(special).map(|row| LaneWords { words: row.0.map(u64::from), known: lanes })
+            }
             Register::PtxAddress(variable) => self.variable_address(variable).map(LaneWords::splat),
             _ => self.cell(register).ok().and_then(|cell| {
                 let low = parts(cell).next()?;
                 let value = if cell.size() >= 8 { Value::Wide(low.slot()) } else { low };
                 let bits = u64::MAX >> (64 - 8 * cell.size().min(8));
-                Some(LaneWords { words: self.registers.get_all(value).map(|word| word & bits), known: self.assigned(low) })
+                Some(LaneWords {
+                    words: self.registers.get_all(value).map(|word| word & bits),
+                    known: self.assigned(low),
+                })
             }),
         };
         words.unwrap_or_default()

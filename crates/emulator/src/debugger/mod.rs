@@ -53,7 +53,12 @@ impl Debugger {
     }
 
     /// Lends what the thread sees in the frame at `depth`.
-    fn in_frame<T>(&self, lane: LaneId, depth: usize, visit: impl FnOnce(&mut Context, usize) -> Result<T>) -> Result<T> {
+    fn in_frame<T>(
+        &self,
+        lane: LaneId,
+        depth: usize,
+        visit: impl FnOnce(&mut Context, usize) -> Result<T>,
+    ) -> Result<T> {
         let mut state = self.still()?;
         let Seat { grid, block, warp } = find_lane(&state, lane)?;
         let grid = &mut state.grids[grid];
@@ -66,7 +71,12 @@ impl Debugger {
         visit(&mut warp.context(&mut around, frame), lane.lane.into())
     }
 
-    fn in_thread<T>(&self, lane: Option<LaneId>, at: Address, visit: impl FnOnce(&mut Context, usize) -> Result<T>) -> Result<T> {
+    fn in_thread<T>(
+        &self,
+        lane: Option<LaneId>,
+        at: Address,
+        visit: impl FnOnce(&mut Context, usize) -> Result<T>,
+    ) -> Result<T> {
         self.in_frame(lane.filter(|_| at.space != Space::Host).ok_or(Error::Inaccessible(at.offset))?, 0, visit)
     }
 }
@@ -210,7 +220,10 @@ impl Device for Debugger {
         let Seat { grid, block, warp } = find_lane(&state, lane)?;
         let (launch, warp) = (&state.grids[grid].launch, &state.grids[grid].resident[block].warps[warp]);
         let places = warp.paths.of_lane(lane.lane.into()).into_iter().flat_map(|path| warp.paths.stack(path));
-        Ok(places.enumerate().map(|(depth, (frame, pc))| warp.address_of(launch, (frame, pc + u32::from(depth > 0)))).collect())
+        Ok(places
+            .enumerate()
+            .map(|(depth, (frame, pc))| warp.address_of(launch, (frame, pc + u32::from(depth > 0))))
+            .collect())
     }
 
     fn read_register(&self, lane: LaneId, depth: usize, register: Register) -> Result<Bytes> {

@@ -60,7 +60,8 @@ pub fn find_lane(state: &State, lane: LaneId) -> Result<Seat> {
 /// `None` once it has exited.
 pub fn describe(launch: &Running, block: &Block, warp: &Warp) -> Option<target::Warp> {
     let paths = &warp.paths;
-    let at_fault = warp.exception.as_ref().and_then(|exception| paths.list.iter().position(|p| p.lanes & exception.lanes != 0));
+    let at_fault =
+        warp.exception.as_ref().and_then(|exception| paths.list.iter().position(|p| p.lanes & exception.lanes != 0));
     let active = paths.list.get(at_fault.or(paths.active()).unwrap_or(0))?;
     let mut pcs = [0; WARP_SIZE];
     for path in &paths.list {

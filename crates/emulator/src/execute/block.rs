@@ -149,7 +149,8 @@ impl Block {
         if self.warps.iter().any(|warp| warp.paths.active().is_some()) {
             return Outcome::Held;
         }
-        let waits_in_warp = |warp: &Warp| warp.paths.list.iter().position(|p| matches!(p.wait, Some(Wait::Collective { .. })));
+        let waits_in_warp =
+            |warp: &Warp| warp.paths.list.iter().position(|p| matches!(p.wait, Some(Wait::Collective { .. })));
         let in_warp = self.warps.iter().enumerate().find_map(|(number, warp)| Some((number, waits_in_warp(warp)?)));
         let Some((number, index)) = in_warp.or_else(|| Some((self.warps.iter().position(Warp::is_alive)?, 0))) else {
             return Outcome::Finished;
@@ -157,7 +158,9 @@ impl Block {
         let warp = &mut self.warps[number];
         let path = warp.paths.list[index];
         let detail = match path.wait {
-            Some(Wait::Barrier { number, .. }) => format!("a wait at barrier {number} for threads that wait elsewhere or have exited"),
+            Some(Wait::Barrier { number, .. }) => {
+                format!("a wait at barrier {number} for threads that wait elsewhere or have exited")
+            }
             _ => "a wait for lanes of the warp that are named in the mask but wait elsewhere".into(),
         };
         warp.raise(warp.address_of(launch, (path.frame, path.pc)), path.lanes, fault(ExceptionKind::Deadlock, detail));
@@ -165,7 +168,13 @@ impl Block {
     }
 
     /// Runs one warp until it has had its share, or something happens that concerns the others.
-    pub(super) fn take_turn(&mut self, launch: &Running, global: &mut GlobalView, number: usize, stoppable: u32) -> Outcome {
+    pub(super) fn take_turn(
+        &mut self,
+        launch: &Running,
+        global: &mut GlobalView,
+        number: usize,
+        stoppable: u32,
+    ) -> Outcome {
         let (warp, mut around) = self.open(launch, global, number, stoppable);
         let (end, mut polls) = (warp.executed + TURN, 0);
         while warp.executed < end {
@@ -192,7 +201,8 @@ impl Block {
                 None => arrivals.rev().all(|arrival| is_complete(&arrival)),
                 Some(expected) => {
                     let everyone = expected as usize == self.warps.len();
-                    arrivals.filter(is_complete).filter(|(_, arrived)| everyone || **arrived != 0).count() >= expected as usize
+                    arrivals.filter(is_complete).filter(|(_, arrived)| everyone || **arrived != 0).count()
+                        >= expected as usize
                 }
             };
             if is_open {
@@ -208,7 +218,13 @@ impl Block {
 }
 
 impl Warp {
-    pub(super) fn arrive(&mut self, around: &mut Surroundings, index: usize, site: u32, lanes: u32) -> Result<(), Fault> {
+    pub(super) fn arrive(
+        &mut self,
+        around: &mut Surroundings,
+        index: usize,
+        site: u32,
+        lanes: u32,
+    ) -> Result<(), Fault> {
         let frame = self.paths.list[index].frame;
         let operands = &self.code(around.launch, frame).sites.barriers[site as usize];
         let registers = self.context(around, frame).registers;

@@ -13,7 +13,7 @@ const SPINS_BEFORE_HELP: u32 = 16;
 
 struct Mover<'a> {
     launch: &'a Running,
-    global: &'a mut GlobalView,
+
     motion: &'a Motion,
     warp: usize,
     lane: usize,
@@ -35,17 +35,17 @@ pub fn make_motion(
     moved.release();
     moved.returned = None;
     moved.paths.list.iter_mut().filter(|path| path.lanes >> lane & 1 != 0).for_each(|path| path.passing = !0);
-    let mut mover = Mover { launch, global, motion, warp, lane, start_depth, has_moved: path.wait.is_some() };
+    let mut mover = Mover { launch, motion, warp, lane, start_depth, has_moved: path.wait.is_some() };
 
     let mut spins = 0;
     while !launch.is_interrupted() {
-        let is_polling = match mover.advance(&mut blocks[block]) {
+        let is_polling = match mover.advance(&mut blocks[block], global) {
             Outcome::Paused => continue,
             Outcome::Spinning => true,
             Outcome::Held => false,
             Outcome::Finished | Outcome::Hit | Outcome::Faulted => return,
         };
-        match mover.help(&mut blocks[block], Some(warp), is_polling) {
+        match mover.help(&mut blocks[block], global, Some(warp), is_polling) {
             Outcome::Faulted => return,
             Outcome::Held if !is_polling && blocks[block].standstill(launch) == Outcome::Faulted => return,
             Outcome::Paused if !is_polling => continue,
@@ -57,7 +57,7 @@ pub fn make_motion(
                 blocks.extend(std::iter::from_fn(|| Block::new(launch, launch.claim_block()?)));
             }
             let mut others = blocks.iter_mut().enumerate().filter(|(index, _)| *index != block);
-            if others.any(|(_, other)| mover.help(other, None, true) == Outcome::Faulted) {
+            if others.any(|(_, other)| mover.help(other, global, None, true) == Outcome::Faulted) {
                 return;
             }
         }
@@ -66,10 +66,10 @@ pub fn make_motion(
 
 impl Mover<'_> {
     /// Runs the thread's own warp for a while. `Finished` is the end of the motion, and `Held` a wait at a barrier.
-    fn advance(&mut self, block: &mut Block) -> Outcome {
+    fn advance(&mut self, block: &mut Block, global: &mut GlobalView) -> Outcome {
         let mut polls = 0;
         while !self.launch.is_interrupted() {
-            let (warp, mut around) = block.open(self.launch, self.global, self.warp, 1 << self.lane);
+            let (warp, mut around) = block.open(self.launch, global, self.warp, 1 << self.lane);
             let Some(path) = warp.paths.of_lane(self.lane) else { return Outcome::Finished };
             let frame = warp.paths.frames[path.frame as usize];
             let is_active = warp.paths.active().is_some_and(|index| warp.paths.list[index].lanes == path.lanes);
@@ -80,12 +80,16 @@ impl Mover<'_> {
             }
             let step = warp.step(&mut around, if is_active && self.may_end_within(depth) { 1 } else { TURN });
             self.has_moved |= is_active;
-            if warp.paths.of_lane(self.lane).is_some_and(|now| warp.paths.frames[now.frame as usize].depth < frame.depth) {
+            if warp
+                .paths
+                .of_lane(self.lane)
+                .is_some_and(|now| warp.paths.frames[now.frame as usize].depth < frame.depth)
+            {
                 warp.returned = Some((self.lane, frame));
             }
             match step {
                 Step::Moved => {}
-                Step::Arrived => block.open_barriers(self.launch, self.global),
+                Step::Arrived => block.open_barriers(self.launch, global),
                 Step::Polled if polls < POLLS_BEFORE_HELP => polls += 1,
                 Step::Polled => return Outcome::Spinning,
                 Step::Blocked => return Outcome::Held,
@@ -116,7 +120,7 @@ impl Mover<'_> {
     }
 
     /// Gives a turn to each warp of `block` but `except`. Unless `is_polling`, it ends once that warp can move.
-    fn help(&mut self, block: &mut Block, except: Option<usize>, is_polling: bool) -> Outcome {
+    fn help(&self, block: &mut Block, global: &mut GlobalView, except: Option<usize>, is_polling: bool) -> Outcome {
         let mut outcome = Outcome::Held;
         for number in (0..block.warps.len()).filter(|&number| Some(number) != except) {
             if !is_polling && block.warps[self.warp].paths.active().is_some() {
@@ -126,7 +130,7 @@ impl Mover<'_> {
                 continue;
             }
             block.warps[number].hit = 0;
-            match block.take_turn(self.launch, self.global, number, 0) {
+            match block.take_turn(self.launch, global, number, 0) {
                 Outcome::Faulted => return Outcome::Faulted,
                 Outcome::Spinning if outcome == Outcome::Held => outcome = Outcome::Spinning,
                 Outcome::Spinning => {}

@@ -185,7 +185,9 @@ impl Warp {
             Flow::Jump(target) => self.paths.split(index, lanes).pc = target,
             Flow::Switch(site) => self.switch(around, index, site, lanes)?,
             Flow::Call(site) => self.call(around, index, site, lanes)?,
-            Flow::Return if self.paths.frames[frame as usize].depth > 1 => self.return_from(around.launch, index, lanes),
+            Flow::Return if self.paths.frames[frame as usize].depth > 1 => {
+                self.return_from(around.launch, index, lanes)
+            }
             Flow::Return | Flow::Exit => {
                 self.paths.frames.iter_mut().for_each(|frame| frame.lanes &= !lanes);
                 self.paths.list[index].lanes &= !lanes;

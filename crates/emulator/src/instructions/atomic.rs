@@ -65,7 +65,13 @@ impl Reduction {
         let (a, b) = (old as u64, operand as u64);
         if let Some(format) = ty.format() {
             let rules = Rules { flushes: flushes && ty == Ty::F32, ..Rules::plain(format) };
-            let join = |a, b| if operation == Operation::Add { rules.add(a, b) } else { extreme(a, b, operation == Operation::Maximum) };
+            let join = |a, b| {
+                if operation == Operation::Add {
+                    rules.add(a, b)
+                } else {
+                    extreme(a, b, operation == Operation::Maximum)
+                }
+            };
             return ty.pack(|i| rules.write(join(rules.read(ty.element(a, i)), rules.read(ty.element(b, i))))).into();
         }
         u128::from(match operation {
@@ -73,8 +79,20 @@ impl Reduction {
             Operation::And => a & b,
             Operation::Or => a | b,
             Operation::Xor => a ^ b,
-            Operation::Increment => if a >= b { 0 } else { a + 1 },
-            Operation::Decrement => if a == 0 || a > b { b } else { a - 1 },
+            Operation::Increment => {
+                if a >= b {
+                    0
+                } else {
+                    a + 1
+                }
+            }
+            Operation::Decrement => {
+                if a == 0 || a > b {
+                    b
+                } else {
+                    a - 1
+                }
+            }
             Operation::Minimum => ty.number(a).min(ty.number(b)) as u64,
             Operation::Maximum => ty.number(a).max(ty.number(b)) as u64,
             Operation::Exchange | Operation::CompareAndSwap => return operand,
@@ -90,7 +108,8 @@ fn read(registers: &Registers, slot: Slot, ty: Ty, lane: usize) -> u128 {
 
 /// Additions of `f32` flush subnormal numbers in global memory, but not in shared memory.
 fn is_global(address: Address) -> bool {
-    address.space == Space::Global || address.space == Space::Generic && space_of_page((address.offset >> 32) as u32) == Space::Global
+    address.space == Space::Global
+        || address.space == Space::Generic && space_of_page((address.offset >> 32) as u32) == Space::Global
 }
 
 pub fn atomic(l: &mut Lowering) -> Lowered {

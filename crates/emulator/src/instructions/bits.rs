@@ -66,11 +66,15 @@ pub fn lookup(l: &mut Lowering) -> Lowered {
     }
     let entries: [u32; 8] = std::array::from_fn(|entry| ((table >> entry & 1) as u32).wrapping_neg());
     let sources = [l.source_at(1, ty)?, l.source_at(2, ty)?, l.source_at(3, ty)?];
-    Ok(ternary((target, sources), #[inline(always)] move |a: u32, b: u32, c: u32| {
-        let pick = |by: u32, clear: u32, set: u32| clear & !by | set & by;
-        let by_c = |entry: usize| pick(c, entries[entry], entries[entry | 1]);
-        pick(a, pick(b, by_c(0), by_c(2)), pick(b, by_c(4), by_c(6)))
-    }))
+    Ok(ternary(
+        (target, sources),
+        #[inline(always)]
+        move |a: u32, b: u32, c: u32| {
+            let pick = |by: u32, clear: u32, set: u32| clear & !by | set & by;
+            let by_c = |entry: usize| pick(c, entries[entry], entries[entry | 1]);
+            pick(a, pick(b, by_c(0), by_c(2)), pick(b, by_c(4), by_c(6)))
+        },
+    ))
 }
 
 pub fn shift(l: &mut Lowering) -> Lowered {
@@ -96,11 +100,15 @@ pub fn shift(l: &mut Lowering) -> Lowered {
 pub fn funnel_shift(l: &mut Lowering) -> Lowered {
     let (ty, is_left) = (l.modifiers.ty()?, l.modifiers.require(&["l", "r"])? == "l");
     let counted_bits = if l.modifiers.require(&["wrap", "clamp"])? == "wrap" { 31 } else { !0 };
-    Ok(ternary(l.slots(ty, [ty; 3])?, #[inline(always)] move |low: u32, high: u32, count: u32| {
-        let count = (count & counted_bits).min(32);
-        let right = if is_left { 32u32.wrapping_sub(count) } else { count };
-        low.unbounded_shr(right) | high.unbounded_shl(32u32.wrapping_sub(right))
-    }))
+    Ok(ternary(
+        l.slots(ty, [ty; 3])?,
+        #[inline(always)]
+        move |low: u32, high: u32, count: u32| {
+            let count = (count & counted_bits).min(32);
+            let right = if is_left { 32u32.wrapping_sub(count) } else { count };
+            low.unbounded_shr(right) | high.unbounded_shl(32u32.wrapping_sub(right))
+        },
+    ))
 }
 
 /// `popc`, `clz`, `brev` and `bfind`.
@@ -144,7 +152,8 @@ pub fn field(l: &mut Lowering) -> Lowered {
             b & !place(low_bits(length & 0xff)) | place(a & low_bits(length & 0xff))
         }),
         _ => l.scalar(ty, &[word; 3], |[mask, base, offset, _]| {
-            let (is_set, skipped) = (|bit: &u64| mask >> bit & 1 != 0, (offset as i32).unsigned_abs().saturating_sub(1));
+            let (is_set, skipped) =
+                (|bit: &u64| mask >> bit & 1 != 0, (offset as i32).unsigned_abs().saturating_sub(1));
             let found = match offset as i32 {
                 _ if base > 31 => None,
                 0 => Some(base).filter(is_set),
@@ -173,7 +182,8 @@ pub fn permute(l: &mut Lowering) -> Lowered {
         _ => None,
     });
     l.scalar(ty, &[ty; 3], move |[a, b, c, _]| {
-        let (bytes, selector) = ((b << 32 | a).to_le_bytes(), selectors.map_or(c, |selectors| selectors[c as usize % 4]));
+        let (bytes, selector) =
+            ((b << 32 | a).to_le_bytes(), selectors.map_or(c, |selectors| selectors[c as usize % 4]));
         let byte = |index: usize| {
             let nibble = selector >> (4 * index);
             let byte = bytes[nibble as usize % 8];

@@ -1,6 +1,6 @@
 //! Comparison and selection.
 
-use super::bits::{connective};
+use super::bits::connective;
 use super::float::Rules;
 use super::lowering::{Lowering, pair};
 use super::maps::per_lane;
@@ -85,15 +85,22 @@ fn test(target: Flag, [a, b]: [Slot; 2], relation: Relation, ty: Ty, flushes: bo
     let rules = ty.format().map(|format| Rules { flushes, ..Rules::plain(format) });
     let compare = move |[a, b, ..]: [u64; 4]| {
         let (a, b) = (ty.element(a, index), ty.element(b, index));
-        let order = rules.map_or(ty.number(a).partial_cmp(&ty.number(b)), |rules| rules.read(a).partial_cmp(&rules.read(b)));
+        let order =
+            rules.map_or(ty.number(a).partial_cmp(&ty.number(b)), |rules| rules.read(a).partial_cmp(&rules.read(b)));
         relation.holds(order).into()
     };
-    per_lane(Value::Flag(target), [a, b].map(|slot| super::lowering::sized(slot, ty)).into_iter().collect(), Box::new(compare))
+    per_lane(
+        Value::Flag(target),
+        [a, b].map(|slot| super::lowering::sized(slot, ty)).into_iter().collect(),
+        Box::new(compare),
+    )
 }
 
 /// `setp` and `set`.
 pub fn set(l: &mut Lowering) -> Lowered {
-    let Some(relation) = l.modifiers.take_with(Relation::from_name) else { return unsupported("it lacks a comparison") };
+    let Some(relation) = l.modifiers.take_with(Relation::from_name) else {
+        return unsupported("it lacks a comparison");
+    };
     let (join, flushes) = (l.modifiers.take_any(&["and", "or", "xor"]).map(connective), l.modifiers.take("ftz"));
     let result = if l.opcode == "set" { l.modifiers.ty()? } else { Ty::PRED };
     let ty = l.modifiers.ty()?;
@@ -124,7 +131,9 @@ pub fn set(l: &mut Lowering) -> Lowered {
     let element = Ty { bits: result.width() / ty.count, count: ty.count, ..result };
     let yes = result.format().map_or(!0, |format| Rules::plain(format).write(1.0));
     let sources: SmallVec<_> = smallvec![Value::Flag(truths[0]), Value::Flag(truths[1]), Value::Flag(other)];
-    let pack = move |inputs: [u64; 4]| element.pack(|index| yes * u64::from(join(inputs[index as usize] as u32, inputs[2] as u32)));
+    let pack = move |inputs: [u64; 4]| {
+        element.pack(|index| yes * u64::from(join(inputs[index as usize] as u32, inputs[2] as u32)))
+    };
     Ok(per_lane(l.result(l.operand(0)?, result)?, sources, Box::new(pack)))
 }
 

@@ -71,7 +71,9 @@ pub fn call(l: &mut Lowering) -> Lowered {
     let arguments = arguments.collect::<Decoded<_>>()?;
     let results = results.iter().map(|result| cell(l, result, None)).collect::<Decoded<_>>()?;
     let call = Call { callee, arguments, results };
-    if let Callee::Direct(function) = callee && !l.program.syntax(function).is_defined {
+    if let Callee::Direct(function) = callee
+        && !l.program.syntax(function).is_defined
+    {
         return system_calls::call(&l.program.syntax(function).name, call);
     }
     l.sites.calls.push(call);

@@ -1,10 +1,10 @@
 //! `cvt`.
 
+use super::Lowered;
 use super::float::{Rules, canonical};
 use super::lowering::{Lowering, sized};
 use super::maps::{self, per_lane, unary};
 use super::modifiers::{Kind, Ty};
-use super::Lowered;
 use crate::execute::{Action, Slot};
 use crate::numbers::{Format, Rounding};
 
@@ -28,7 +28,13 @@ pub fn convert(l: &mut Lowering) -> Lowered {
     }
     let (to, from) = (l.modifiers.ty()?, l.modifiers.ty()?);
     let rules = Rules::take(&mut l.modifiers, to.format().unwrap_or(Format::F64));
-    let conversion = Conversion { to, from, rules, integral: l.modifiers.rounding("i"), stays_finite: l.modifiers.take("satfinite") };
+    let conversion = Conversion {
+        to,
+        from,
+        rules,
+        integral: l.modifiers.rounding("i"),
+        stays_finite: l.modifiers.take("satfinite"),
+    };
     let (target, source) = (l.extending_target(l.operand(0)?, to)?, l.source_at(1, from)?);
     if let Some(action) = conversion.vectorized_form(target, source) {
         return Ok(action);
@@ -48,7 +54,12 @@ pub fn convert(l: &mut Lowering) -> Lowered {
 impl Conversion {
     fn vectorized_form(self, target: Slot, source: Slot) -> Option<Action> {
         let Self { to, from, rules, integral, stays_finite } = self;
-        if rules.saturates || rules.rectifies || rules.flushes || stays_finite || rules.rounding != Rounding::NearestEven {
+        if rules.saturates
+            || rules.rectifies
+            || rules.flushes
+            || stays_finite
+            || rules.rounding != Rounding::NearestEven
+        {
             return None;
         }
         let slots = (target, [source]);
@@ -72,7 +83,9 @@ impl Conversion {
         let value = Rules { flushes: rules.flushes && format == Format::F32, ..Rules::plain(format) }.read(bits);
         let value = self.integral.map_or(value, |rounding| rounding.to_integer(value));
         match to.kind {
-            Kind::Float(Format::F32) if value.is_nan() && from == Ty::F64 && !rules.saturates => narrow(value).to_bits().into(),
+            Kind::Float(Format::F32) if value.is_nan() && from == Ty::F64 && !rules.saturates => {
+                narrow(value).to_bits().into()
+            }
             Kind::Float(format) => {
                 let bits = Rules { flushes: rules.flushes && format == Format::F32, ..rules }.write(value);
                 let bits = if self.stays_finite { format.keep_finite(bits) } else { bits };

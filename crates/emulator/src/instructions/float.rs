@@ -81,7 +81,10 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
         return min_max(l, ty, rules);
     }
     let is_plain = rules.rounding == Rounding::NearestEven && !rules.saturates && !rules.rectifies;
-    if is_plain && !(is_approximate && l.opcode == "div") && let Some(action) = vectorized_form(l, ty, rules.flushes)? {
+    if is_plain
+        && !(is_approximate && l.opcode == "div")
+        && let Some(action) = vectorized_form(l, ty, rules.flushes)?
+    {
         return Ok(action);
     }
     let (inputs, compute): (usize, fn(Rules, [f64; 3]) -> f64) = match l.opcode {
@@ -90,7 +93,9 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
         "mul" => (2, |rules, [a, b, _]| rules.format.multiply(a, b, rules.rounding)),
         "fma" | "mad" => (3, |rules, [a, b, c]| rules.format.multiply_add(a, b, c, rules.rounding)),
         // The hardware multiplies by a reciprocal, which is zero when it would be subnormal.
-        "div" if is_approximate => (2, |_, [a, b, _]| if b.abs() > 2f64.powi(126) { a * 0f64.copysign(b) } else { a / b }),
+        "div" if is_approximate => {
+            (2, |_, [a, b, _]| if b.abs() > 2f64.powi(126) { a * 0f64.copysign(b) } else { a / b })
+        }
         "div" => (2, |rules, [a, b, _]| rules.format.divide(a, b, rules.rounding)),
         "rcp" if is_approximate && ty == Ty::F64 => (1, |_, [a, ..]| on_high_word(a, f64::recip)),
         "rcp" => (1, |rules, [a, ..]| rules.format.divide(1.0, a, rules.rounding)),
@@ -184,7 +189,13 @@ fn min_max(l: &mut Lowering, ty: Ty, rules: Rules) -> Lowered {
             let mut compared = values[..inputs].iter().map(|&value| if is_absolute { value.abs() } else { value });
             let best = compared.clone().fold(f64::NAN, |best, value| extreme(best, value, is_maximum));
             let is_negated = joins_signs && values[0].is_sign_negative() != values[1].is_sign_negative();
-            rules.write(if keeps_nan && compared.any(f64::is_nan) { f64::NAN } else if is_negated { -best } else { best })
+            rules.write(if keeps_nan && compared.any(f64::is_nan) {
+                f64::NAN
+            } else if is_negated {
+                -best
+            } else {
+                best
+            })
         })
     })
 }

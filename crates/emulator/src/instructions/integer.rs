@@ -36,7 +36,11 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
     }
     let (part, ty) = (Part::take(l), l.modifiers.ty()?);
     let (saturates, is_rectified) = (l.modifiers.take("sat"), l.modifiers.take("relu"));
-    if !saturates && !is_rectified && ty.count == 1 && let Some(action) = vectorized_form(l, part, ty)? {
+    if !saturates
+        && !is_rectified
+        && ty.count == 1
+        && let Some(action) = vectorized_form(l, part, ty)?
+    {
         return Ok(action);
     }
     let result = if part == Part::Whole && ty.bits <= 32 { Ty { bits: ty.bits * 2, ..ty } } else { ty };
@@ -74,8 +78,12 @@ fn vectorized_form(l: &mut Lowering, part: Part, ty: Ty) -> Decoded<Option<Actio
         ("mul", Part::Whole, 32, false) => binary(l.slots(wide, two)?, unsigned_product),
         ("mul", Part::High, 32, true) => binary(l.slots(ty, two)?, |a, b| (signed_product(a, b) >> 32) as u32),
         ("mul", Part::High, 32, false) => binary(l.slots(ty, two)?, |a, b| (unsigned_product(a, b) >> 32) as u32),
-        ("mad", Part::Whole, 32, true) => ternary(l.slots(wide, [ty, ty, wide])?, |a, b, c| signed_product(a, b).wrapping_add(c)),
-        ("mad", Part::Whole, 32, false) => ternary(l.slots(wide, [ty, ty, wide])?, |a, b, c| unsigned_product(a, b).wrapping_add(c)),
+        ("mad", Part::Whole, 32, true) => {
+            ternary(l.slots(wide, [ty, ty, wide])?, |a, b, c| signed_product(a, b).wrapping_add(c))
+        }
+        ("mad", Part::Whole, 32, false) => {
+            ternary(l.slots(wide, [ty, ty, wide])?, |a, b, c| unsigned_product(a, b).wrapping_add(c))
+        }
         ("abs", _, 32, true) => unary(l.slots(ty, [ty])?, i32::wrapping_abs),
         ("min", _, 32, true) => binary(l.slots(ty, two)?, i32::min),
         ("min", _, 32, false) => binary(l.slots(ty, two)?, u32::min),

@@ -46,7 +46,13 @@ impl Pointer {
     }
 
     /// Finds all the lanes that may not make the access, before any has made it.
-    pub fn check(&self, context: &mut Context, lanes: LaneMask, size: usize, direction: Direction) -> Result<(), Fault> {
+    pub fn check(
+        &self,
+        context: &mut Context,
+        lanes: LaneMask,
+        size: usize,
+        direction: Direction,
+    ) -> Result<(), Fault> {
         let mut first: Option<Fault> = None;
         for lane in each_lane(lanes) {
             if let Err(fault) = context.memory.check(self.of_lane(context, lane), size, size, direction) {
@@ -72,7 +78,11 @@ impl Pointer {
 }
 
 impl Transfer {
-    fn new(l: &mut Lowering, address: usize, slot_of: fn(&mut Lowering, &Operand, Ty) -> Decoded<Slot>) -> Decoded<Self> {
+    fn new(
+        l: &mut Lowering,
+        address: usize,
+        slot_of: fn(&mut Lowering, &Operand, Ty) -> Decoded<Slot>,
+    ) -> Decoded<Self> {
         let (space, count, ty) = (l.modifiers.space(), l.modifiers.vector(), l.modifiers.any_ty()?);
         let size = ty.width() as usize / 8 * count;
         if !(1..=MAX_SIZE).contains(&size) || ty.width() < 8 {

@@ -11,6 +11,7 @@ use crate::program::{Code, FrameLayout, FunctionId, Op, Place, Program, Sites, T
 use crate::vector::Row;
 use ptx::{Instruction, Operand, RegisterIndex, VariableIndex};
 use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 use target::{Address, Space};
 
 /// `[base+offset]`.
@@ -25,7 +26,9 @@ pub struct Pointer {
 
 impl Pointer {
     pub fn of_lane(&self, context: &Context, lane: usize) -> Address {
-        let base = context.registers.get(if self.page.is_some() { Value::Narrow(self.base) } else { Value::Wide(self.base) }, lane);
+        let base = context
+            .registers
+            .get(if self.page.is_some() { Value::Narrow(self.base) } else { Value::Wide(self.base) }, lane);
         let sum = base.wrapping_add_signed(self.offset);
         Address::new(self.space, self.page.map_or(sum, |page| u64::from(page) << 32 | sum & 0xffff_ffff))
     }
@@ -205,12 +208,24 @@ impl<'a> Lowering<'a> {
 
     pub fn source(&mut self, operand: &Operand, ty: Ty) -> Decoded<Slot> {
         let format = ty.format().filter(|&format| ty.count == 1 && format != Format::TF32);
-        let as_float = |value: f64, bits: u64| format.map_or(bits, |format| format.encode(value, Rounding::NearestEven));
+        let as_float =
+            |value: f64, bits: u64| format.map_or(bits, |format| format.encode(value, Rounding::NearestEven));
         let bits = match *operand {
             Operand::Register(_) => return self.target(operand, ty),
             _ if ty.width() > 64 => return wrong_operand(),
             Operand::Special(ref name) => return special::read(self, name),
             Operand::Variable(variable, offset) => return Ok(self.variable(variable, offset)?.1),
+            Operand::Element(array, index, offset) => return Ok(self.element(array, index, offset)?.1),
+            Operand::Sum(register, offset) => {
+                let (base, offset, sum) =
+                    (self.target(&Operand::Register(register), ty)?, self.constant(offset as u64), self.temporary(2));
+                self.before.push(maps::per_lane(
+                    Value::Wide(sum),
+                    smallvec![sized(base, ty), Value::Wide(offset)],
+                    Box::new(|[a, b, ..]| a.wrapping_add(b)),
+                ));
+                return Ok(sum);
+            }
             Operand::Function(function) => self.program.address_of(self.text.functions[function as usize], 0),
             Operand::Integer(value) => as_float(value as f64, value as u64),
             Operand::F32(bits) if ty == Ty::F32 => bits.into(),
@@ -255,7 +270,12 @@ impl<'a> Lowering<'a> {
 
     /// An instruction that sets its first operand to a function, in each lane, of the next ones. Inputs that it does
     /// not have are zero.
-    pub fn scalar(&mut self, result: Ty, inputs: &[Ty], compute: impl Fn([u64; 4]) -> u64 + Send + Sync + 'static) -> Lowered {
+    pub fn scalar(
+        &mut self,
+        result: Ty,
+        inputs: &[Ty],
+        compute: impl Fn([u64; 4]) -> u64 + Send + Sync + 'static,
+    ) -> Lowered {
         let sources = (1..).zip(inputs).map(|(index, &ty)| self.value_at(index, ty)).collect::<Decoded<_>>()?;
         Ok(maps::per_lane(self.result(self.operand(0)?, result)?, sources, Box::new(compute)))
     }
@@ -289,15 +309,33 @@ impl<'a> Lowering<'a> {
         })
     }
 
+    /// The same for `array[index+offset]`, which counts elements.
+    pub fn element(&mut self, array: VariableIndex, index: RegisterIndex, offset: i64) -> Decoded<(Space, Slot)> {
+        let variable = &self.text.syntax.variables[array as usize];
+        let (stride, index) = (variable.ty.size() * u64::from(variable.elements), Operand::Register(index));
+        let ty = Ty::new(Kind::Signed, self.register_width(&index).clamp(8, 64));
+        let ((space, start), index, address) = (self.variable(array, 0)?, self.value(&index, ty)?, self.temporary(2));
+        let compute = move |[start, index, ..]: [u64; 4]| {
+            start.wrapping_add((ty.number(index) as u64).wrapping_add_signed(offset).wrapping_mul(stride))
+        };
+        self.before.push(maps::per_lane(Value::Wide(address), smallvec![Value::Wide(start), index], Box::new(compute)));
+        Ok((space, address))
+    }
+
     /// A device function's parameters live in local memory.
     pub fn actual_space(&self, space: Space) -> Space {
         if space == Space::Parameter && !self.is_entry { Space::Local } else { space }
     }
 
     pub fn pointer(&mut self, operand: &Operand, space: Space) -> Decoded<Pointer> {
-        let Operand::Address(base, offset) = operand else { return wrong_operand() };
+        let (base, offset) = match operand {
+            Operand::Address(base, offset) => (&**base, offset),
+            Operand::Element(..) => (operand, &0),
+            _ => return wrong_operand(),
+        };
         let is_narrow = (1..=32).contains(&self.register_width(base));
-        let (space, base) = match **base {
+        let (space, base) = match *base {
+            Operand::Element(array, index, offset) => self.element(array, index, offset)?,
             Operand::Variable(variable, offset) => self.variable(variable, offset)?,
             _ => (self.actual_space(space), self.source(base, if is_narrow { Ty::U32 } else { Ty::U64 })?),
         };

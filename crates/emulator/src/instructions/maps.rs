@@ -83,7 +83,11 @@ pub fn extend(target: Slot, source: Slot, is_signed: bool) -> Action {
     )
 }
 
-pub fn per_lane(target: Value, sources: SmallVec<[Value; 4]>, compute: Box<dyn Fn([u64; 4]) -> u64 + Send + Sync>) -> Action {
+pub fn per_lane(
+    target: Value,
+    sources: SmallVec<[Value; 4]>,
+    compute: Box<dyn Fn([u64; 4]) -> u64 + Send + Sync>,
+) -> Action {
     Box::new(move |context, lanes| {
         let mut inputs = [[0; WARP_SIZE]; 4];
         for (input, &source) in inputs.iter_mut().zip(&sources) {

@@ -42,7 +42,9 @@ impl Ty {
 
     fn from_name(name: &str) -> Option<Self> {
         if let Some(element) = name.strip_suffix("x2") {
-            return Self::from_name(element).filter(|ty| ty.bits <= 32 && ty.count == 1).map(|ty| Self { count: 2, ..ty });
+            return Self::from_name(element)
+                .filter(|ty| ty.bits <= 32 && ty.count == 1)
+                .map(|ty| Self { count: 2, ..ty });
         }
         Some(match name {
             "pred" => Self::PRED,
@@ -168,7 +170,8 @@ impl<'a> Modifiers<'a> {
 
     /// How many elements `.v2`, `.v4` or `.v8` asks for.
     pub fn vector(&mut self) -> usize {
-        self.take_with(|name| ["v2", "v4", "v8"].iter().position(|&vector| vector == name)).map_or(1, |index| 2 << index)
+        self.take_with(|name| ["v2", "v4", "v8"].iter().position(|&vector| vector == name))
+            .map_or(1, |index| 2 << index)
     }
 
     /// Takes orderings, scopes and cache hints, and says whether they ask to see other threads' writes. Each access

@@ -74,7 +74,9 @@ pub fn convert_address(l: &mut Lowering) -> Lowered {
     Ok(match window_page(space) {
         Some(page) if ty.bits == 64 => join(target, source, l.constant(if is_from_generic { 0 } else { page.into() })),
         // The address may have passed through a 32-bit register.
-        None if ty.bits == 64 && space == Space::Constant && !is_from_generic => join(target, source, l.constant(VARIABLE_PAGE.into())),
+        None if ty.bits == 64 && space == Space::Constant && !is_from_generic => {
+            join(target, source, l.constant(VARIABLE_PAGE.into()))
+        }
         _ => copy(target, source, ty.bits == 64),
     })
 }
@@ -83,7 +85,9 @@ pub fn convert_address(l: &mut Lowering) -> Lowered {
 pub fn test_space(l: &mut Lowering) -> Lowered {
     let space = l.modifiers.space();
     if space != Space::Constant {
-        return l.scalar(Ty::PRED, &[Ty::U64], move |[address, ..]| (space_of_page((address >> 32) as u32) == space).into());
+        return l.scalar(Ty::PRED, &[Ty::U64], move |[address, ..]| {
+            (space_of_page((address >> 32) as u32) == space).into()
+        });
     }
     let texts = l.program.texts.iter().flat_map(|text| text.syntax.variables.iter().zip(&text.places));
     let ranges = texts.filter_map(|(variable, place)| match (variable.space, place) {
@@ -104,7 +108,8 @@ pub fn stack(l: &mut Lowering) -> Lowered {
     }
     let target = l.result(l.operand(0)?, ty)?;
     let size = if l.opcode == "alloca" { l.value_at(1, ty)? } else { sized(l.constant(0), ty) };
-    let alignment = if let Some(&Operand::Integer(alignment @ 16..=0x1_0000)) = l.operands.get(2) { alignment } else { 16 };
+    let alignment =
+        if let Some(&Operand::Integer(alignment @ 16..=0x1_0000)) = l.operands.get(2) { alignment } else { 16 };
     Ok(Box::new(move |context, lanes| {
         let largest = each_lane(lanes).map(|lane| context.registers.get(size, lane)).max().unwrap_or(0);
         let start = context.memory.local_top.next_multiple_of(alignment as u32);

@@ -87,7 +87,9 @@ impl<'a> Formatter<'a> {
             b'd' | b'i' | b'u' | b'o' | b'x' | b'X' => (length, Argument::Integer(self.argument(size)?)),
             b'c' => ("", Argument::Integer(self.argument(4)?)),
             b'p' => ("", Argument::Integer(self.argument(8)?)),
-            b'e' | b'E' | b'f' | b'F' | b'g' | b'G' | b'a' | b'A' => ("", Argument::Float(f64::from_bits(self.argument(8)?))),
+            b'e' | b'E' | b'f' | b'F' | b'g' | b'G' | b'a' | b'A' => {
+                ("", Argument::Float(f64::from_bits(self.argument(8)?)))
+            }
             b's' => {
                 let text = match self.argument(8)? {
                     0 => b"(null)".to_vec(),

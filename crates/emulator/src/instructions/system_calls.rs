@@ -23,7 +23,9 @@ impl Context<'_> {
                 self.memory.local.read(lane, (self.local_base + offset) as usize, &mut bytes[..size.min(8) as usize]);
                 u64::from_le_bytes(bytes)
             }
-            Cell::Register { slot, size } => self.registers.get(if size > 4 { Value::Wide(slot) } else { Value::Narrow(slot) }, lane),
+            Cell::Register { slot, size } => {
+                self.registers.get(if size > 4 { Value::Wide(slot) } else { Value::Narrow(slot) }, lane)
+            }
             Cell::Flag(flag) => self.registers.get(Value::Flag(flag), lane),
         }
     }
@@ -31,9 +33,15 @@ impl Context<'_> {
     fn set_result(&mut self, cell: Cell, lane: usize, result: u64) {
         match cell {
             Cell::Local { offset, size } => {
-                self.memory.local.write(lane, (self.local_base + offset) as usize, &result.to_le_bytes()[..size.min(8) as usize]);
+                self.memory.local.write(
+                    lane,
+                    (self.local_base + offset) as usize,
+                    &result.to_le_bytes()[..size.min(8) as usize],
+                );
             }
-            Cell::Register { slot, size } => self.registers.set(if size > 4 { Value::Wide(slot) } else { Value::Narrow(slot) }, lane, result),
+            Cell::Register { slot, size } => {
+                self.registers.set(if size > 4 { Value::Wide(slot) } else { Value::Narrow(slot) }, lane, result)
+            }
             Cell::Flag(flag) => self.registers.set(Value::Flag(flag), lane, result),
         }
     }
@@ -54,7 +62,8 @@ impl printf::Memory for Thread<'_, '_> {
     }
 
     fn string(&mut self, address: u64, limit: Option<usize>) -> Result<Vec<u8>, Fault> {
-        let bytes = (0..limit.map_or(MAX_STRING, |limit| limit as u64)).map(|offset| self.number(address.wrapping_add(offset), 1));
+        let bytes = (0..limit.map_or(MAX_STRING, |limit| limit as u64))
+            .map(|offset| self.number(address.wrapping_add(offset), 1));
         bytes.take_while(|byte| !matches!(byte, Ok(0))).map(|byte| byte.map(|byte| byte as u8)).collect()
     }
 }
@@ -117,7 +126,13 @@ fn fail_assertion(context: &mut Context, lanes: u32, call: &Call) -> Flow {
         let target::Dim3 { x, y, z } = context.block.coordinates;
         let [tx, ty, tz] = context.launch.thread_indices[context.warp as usize].map(|row| row.0[lane]);
         let place = format!("{file}:{}: {function}: block: [{x},{y},{z}], thread: [{tx},{ty},{tz}]", line as u32);
-        context.launch.resources.output.lock().stderr.extend(format!("{place} Assertion `{condition}` failed.\n").bytes());
+        context
+            .launch
+            .resources
+            .output
+            .lock()
+            .stderr
+            .extend(format!("{place} Assertion `{condition}` failed.\n").bytes());
         first.get_or_insert(condition);
     }
     context.fail(fault(ExceptionKind::Assert, format!("the assertion `{}` failed", first.unwrap_or_default())))

@@ -20,14 +20,19 @@ struct Place {
 impl Place {
     fn new(l: &mut Lowering, index: usize, ty: Ty) -> Decoded<Self> {
         let geometry = l.modifiers.require(&["1d", "2d", "3d", "a1d", "a2d"])?;
-        let (is_layered, axes) = (geometry.starts_with('a'), ["1d", "2d", "3d"].iter().take_while(|name| !geometry.ends_with(**name)).count() + 1);
+        let (is_layered, axes) = (
+            geometry.starts_with('a'),
+            ["1d", "2d", "3d"].iter().take_while(|name| !geometry.ends_with(**name)).count() + 1,
+        );
         let Operand::Coordinates(parts) = l.operand(index)? else { return wrong_operand() };
         let (handle, all) = match &parts[..] {
             [handle @ Operand::Register(_), Operand::Vector(all)] => (handle, &all[..]),
             [handle @ Operand::Register(_), one] => (handle, std::slice::from_ref(one)),
             _ => return unsupported("the emulator has texture and surface objects, but not references or samplers"),
         };
-        let Some(coordinates) = all.get(usize::from(is_layered)..usize::from(is_layered) + axes) else { return wrong_operand() };
+        let Some(coordinates) = all.get(usize::from(is_layered)..usize::from(is_layered) + axes) else {
+            return wrong_operand();
+        };
         Ok(Self {
             handle: l.value(handle, Ty::U64)?,
             layer: is_layered.then(|| l.value(&all[0], Ty::U32)).transpose()?,
@@ -57,7 +62,9 @@ impl Place {
 }
 
 fn object(context: &Context, handle: u64) -> Result<Texture, Fault> {
-    let missing = || fault(ExceptionKind::IllegalAddress, format!("a use of {handle:#x}, which is not a texture or surface object"));
+    let missing = || {
+        fault(ExceptionKind::IllegalAddress, format!("a use of {handle:#x}, which is not a texture or surface object"))
+    };
     context.launch.resources.texture(handle).ok_or_else(missing)
 }
 
@@ -80,7 +87,8 @@ pub fn fetch(l: &mut Lowering) -> Lowered {
                 _ => Coordinate::Index(bits as i32),
             });
             let position = Position { coordinates: coordinates.collect(), layer };
-            let mut read = |address, data: &mut [u8]| context.memory.read(lane, Address::new(Space::Global, address), data);
+            let mut read =
+                |address, data: &mut [u8]| context.memory.read(lane, Address::new(Space::Global, address), data);
             let channels = match component {
                 Some(component) => texture.gather(&position, component, &mut read)?,
                 None => texture.sample(&position, &mut read)?,
@@ -107,17 +115,22 @@ pub fn surface(l: &mut Lowering) -> Lowered {
     let (traps, clamps, unit) = (mode == "trap", mode == "clamp", (ty.width() as usize).div_ceil(8));
     let place = Place::new(l, usize::from(is_load), Ty::S32)?;
     let parts = elements(l.operand(usize::from(!is_load))?, count)?.iter();
-    let parts = parts.map(|part| if is_load { l.target(part, ty) } else { l.source(part, ty) }).collect::<Decoded<Vec<_>>>()?;
+    let parts =
+        parts.map(|part| if is_load { l.target(part, ty) } else { l.source(part, ty) }).collect::<Decoded<Vec<_>>>()?;
     Ok(Box::new(move |context, lanes| {
         place.each(context, lanes, |context, lane, surface, position| {
-            let (size, coordinates) = (unit * count, || position.coordinates.iter().map(|&c| c as i32).collect::<Vec<_>>());
+            let (size, coordinates) =
+                (unit * count, || position.coordinates.iter().map(|&c| c as i32).collect::<Vec<_>>());
             if !(position.coordinates[0] as usize).is_multiple_of(size) {
                 let detail = format!("a {size}-byte surface access at {:?}, which is not aligned", coordinates());
                 return Err(fault(ExceptionKind::MisalignedAddress, detail));
             }
             let address = surface.surface_address(&position, size as u64, clamps);
             if address.is_none() && traps {
-                return Err(fault(ExceptionKind::IllegalAddress, format!("an access at {:?}, outside the surface", coordinates())));
+                return Err(fault(
+                    ExceptionKind::IllegalAddress,
+                    format!("an access at {:?}, outside the surface", coordinates()),
+                ));
             }
             for (index, &part) in parts.iter().enumerate() {
                 let at = address.map(|address| Address::new(Space::Global, address + (index * unit) as u64));
@@ -125,7 +138,11 @@ pub fn surface(l: &mut Lowering) -> Lowered {
                     let bits = at.map_or(Ok(0), |at| context.memory.read_number(lane, at, unit))?;
                     context.registers.set(sized(part, ty), lane, bits);
                 } else if let Some(at) = at {
-                    context.memory.write(lane, at, &context.registers.get(sized(part, ty), lane).to_le_bytes()[..unit])?;
+                    context.memory.write(
+                        lane,
+                        at,
+                        &context.registers.get(sized(part, ty), lane).to_le_bytes()[..unit],
+                    )?;
                 }
             }
             Ok(())

@@ -172,7 +172,8 @@ impl GlobalMemory {
         let is_variable = matches!(purpose, Purpose::Variable(_));
         let is_low = is_variable && size < (VARIABLES.end - VARIABLES.start) / 16;
         let (zone, from) = if is_low { (VARIABLES, table.next_variable) } else { (ALLOCATIONS, table.next_allocation) };
-        let start = [from, 0].into_iter().find_map(|from| table.find_room(&zone, from, size, alignment.max(ALIGNMENT)))?;
+        let start =
+            [from, 0].into_iter().find_map(|from| table.find_room(&zone, from, size, alignment.max(ALIGNMENT)))?;
         let buffer = Buffer::new(size as usize, !is_variable && self.tracks_assignment.load(Relaxed))?;
         *if is_low { &mut table.next_variable } else { &mut table.next_allocation } = start + size + GUARD;
         *table.total(&purpose)? += size;
@@ -218,7 +219,8 @@ impl GlobalMemory {
     pub fn describe_miss(&self, address: u64) -> String {
         const NEAR: u64 = 1 << 20;
         let table = self.table.read();
-        let below = table.regions.range(..=address).next_back().map(|(_, r)| (address.saturating_sub(r.range().end), r));
+        let below =
+            table.regions.range(..=address).next_back().map(|(_, r)| (address.saturating_sub(r.range().end), r));
         let above = table.regions.range(address..).next().map(|(start, region)| (start - address, region));
         let nearest = below.into_iter().chain(above).min_by_key(|(distance, _)| *distance);
         let was_handed_out = (ALLOCATIONS.start..table.next_allocation).contains(&address);

@@ -69,7 +69,13 @@ impl Spaces<'_> {
     }
 
     /// Whether a kernel may make the access.
-    pub fn check(&mut self, address: Address, size: usize, alignment: usize, direction: Direction) -> Result<(), Fault> {
+    pub fn check(
+        &mut self,
+        address: Address,
+        size: usize,
+        alignment: usize,
+        direction: Direction,
+    ) -> Result<(), Fault> {
         let address = specific(address);
         let is_forbidden = address.space == Space::Parameter && direction == Direction::Write;
         if self.holder(address, size).is_ok() && address.offset & (alignment as u64 - 1) == 0 && !is_forbidden {
@@ -136,7 +142,13 @@ impl Spaces<'_> {
     }
 
     /// Atomically replaces a value of up to 16 bytes, and returns the old one.
-    pub fn update(&mut self, lane: usize, at: Address, size: usize, change: &dyn Fn(u128) -> u128) -> Result<u128, Fault> {
+    pub fn update(
+        &mut self,
+        lane: usize,
+        at: Address,
+        size: usize,
+        change: &dyn Fn(u128) -> u128,
+    ) -> Result<u128, Fault> {
         let at = specific(at);
         if let Ok(Some(region)) = self.holder(at, size) {
             return region.update(at.offset, size, change).map_err(|_| self.explain(at, size, 1, Direction::Write));

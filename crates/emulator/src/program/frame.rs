@@ -12,8 +12,14 @@ const HUGE: u64 = 1 << 30;
 #[derive(Debug, Clone, Copy)]
 pub enum Cell {
     /// `offset` is a multiple of four.
-    Local { offset: u32, size: u32 },
-    Register { slot: Slot, size: u32 },
+    Local {
+        offset: u32,
+        size: u32,
+    },
+    Register {
+        slot: Slot,
+        size: u32,
+    },
     Flag(Flag),
 }
 
@@ -71,7 +77,8 @@ impl FrameLayout {
             layout.parameters = function.parameters.iter().filter_map(|&p| layout.place_parameter(module, p)).collect();
             layout.results = function.results.iter().filter_map(|&p| layout.place_parameter(module, p)).collect();
         }
-        let in_space = |space| function.variables.iter().copied().filter(move |&v| module.variables[v as usize].space == space);
+        let in_space =
+            |space| function.variables.iter().copied().filter(move |&v| module.variables[v as usize].space == space);
         for variable in in_space(StateSpace::Local) {
             layout.place_local(module, variable);
         }

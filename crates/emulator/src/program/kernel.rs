@@ -76,7 +76,7 @@ impl Footprint {
             for instruction in &syntax.instructions {
                 let mut note = |operand: &Operand| match operand {
                     Operand::Function(callee) => pending.push(text.functions[*callee as usize]),
-                    Operand::Variable(variable, _) => {
+                    Operand::Variable(variable, _) | Operand::Element(variable, ..) => {
                         if let Place::Shared(id) = text.places[*variable as usize] {
                             shared.insert(id);
                         }
@@ -103,7 +103,8 @@ impl Footprint {
         for id in shared.iter().filter(|id| !is_dynamic(id)) {
             shared_offsets[*id as usize] = Some(place(&mut top, variable(*id), 1));
         }
-        let alignment = shared.iter().filter(|id| is_dynamic(id)).map(|&id| variable(id).alignment.clamp(16, 1024)).max();
+        let alignment =
+            shared.iter().filter(|id| is_dynamic(id)).map(|&id| variable(id).alignment.clamp(16, 1024)).max();
         let dynamic_shared_offset = top.next_multiple_of(alignment.unwrap_or(1) as u32);
         for id in (0..shared_offsets.len() as u32).filter(is_dynamic) {
             shared_offsets[id as usize] = Some(dynamic_shared_offset);

@@ -119,9 +119,8 @@ fn load_variables(
 ) -> Result<FxHashMap<String, Range<u64>>, LinkError> {
     let mut variables = Vec::new();
     for (text, (.., syntax)) in sources.iter().enumerate() {
-        let outside_frames = |(_, variable): &(usize, &ptx::Variable)| {
-            !matches!(variable.space, StateSpace::Local | StateSpace::Param)
-        };
+        let outside_frames =
+            |(_, variable): &(usize, &ptx::Variable)| !matches!(variable.space, StateSpace::Local | StateSpace::Param);
         variables.extend(syntax.variables.iter().enumerate().filter(outside_frames).map(|(i, v)| ((text, i), v)));
     }
     let defined = variables.iter().filter(|(_, variable)| variable.linkage != Linkage::Extern);

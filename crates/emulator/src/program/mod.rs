@@ -90,14 +90,12 @@ impl Program {
         let mut first = 0;
         for text in &self.texts {
             let offset = address.wrapping_sub(text.base);
-            let holds = |function: &ptx::Function| {
-                let end = function.offset_of(function.instructions.len() as u32);
-                function.is_defined && (function.code_offset..=end).contains(&offset)
-            };
+
             if offset <= text.syntax.code_size && offset.is_multiple_of(INSTRUCTION_SIZE) {
-                let index = text.syntax.functions.iter().position(holds)?;
-                let instruction = (offset - text.syntax.functions[index].code_offset) / INSTRUCTION_SIZE;
-                return Some(((first + index) as FunctionId, instruction as InstructionIndex));
+                let (index, instruction) = text.syntax.instruction_at(offset)?;
+                return text.syntax.functions[index as usize]
+                    .is_defined
+                    .then_some((first as FunctionId + index, instruction));
             }
             first += text.syntax.functions.len();
         }

@@ -36,7 +36,12 @@ enum Work {
 }
 
 impl<'scope, 'env> Worker<'scope, 'env> {
-    pub fn new(scheduler: &'env Scheduler, launch: &'env Running, scope: &'scope Scope<'scope, 'env>, is_leader: bool) -> Self {
+    pub fn new(
+        scheduler: &'env Scheduler,
+        launch: &'env Running,
+        scope: &'scope Scope<'scope, 'env>,
+        is_leader: bool,
+    ) -> Self {
         let global = GlobalView::new(&launch.resources.memory);
         Self { scheduler, launch, scope, is_leader, global, spare: None, has_run: false, wants_new_block: false }
     }
@@ -52,7 +57,10 @@ impl<'scope, 'env> Worker<'scope, 'env> {
             let grid = self.grid(&mut state);
             let is_alone = self.is_leader && grid.runners == 0;
             let may_run = mode == Mode::Running && grid.failure.is_none() && !grid.must_settle;
-            if may_run && (is_alone || !grid.is_ordered) && let Some(work) = self.choose(grid) {
+            if may_run
+                && (is_alone || !grid.is_ordered)
+                && let Some(work) = self.choose(grid)
+            {
                 self.run(&mut state, work);
             } else if !self.is_leader {
                 grid.helpers -= 1;
@@ -87,7 +95,8 @@ impl<'scope, 'env> Worker<'scope, 'env> {
         if self.has_run && has_work && !grid.is_ordered && grid.helpers + 1 < *CORES {
             let Self { scheduler, launch, scope, .. } = *self;
             let helper = move || Self::new(scheduler, launch, scope, false).work();
-            grid.helpers += usize::from(thread::Builder::new().name("emulator".into()).spawn_scoped(scope, helper).is_ok());
+            grid.helpers +=
+                usize::from(thread::Builder::new().name("emulator".into()).spawn_scoped(scope, helper).is_ok());
         }
     }
 
@@ -135,7 +144,10 @@ impl<'scope, 'env> Worker<'scope, 'env> {
             let outcome = block.run(launch, &mut self.global, QUANTUM.saturating_sub(spent), |_| true);
             let after = block.executed();
             spent += after - before;
-            if outcome == Outcome::Finished && may_claim && let Some(index) = launch.claim_block() {
+            if outcome == Outcome::Finished
+                && may_claim
+                && let Some(index) = launch.claim_block()
+            {
                 block.restart(launch, index);
             } else if outcome == Outcome::Paused && after / PATIENCE != before / PATIENCE {
                 return Some((block, Outcome::Spinning));
@@ -146,7 +158,11 @@ impl<'scope, 'env> Worker<'scope, 'env> {
     }
 
     /// Runs something on all the resident blocks, after which the device is suspended.
-    fn run_all(&mut self, state: &mut MutexGuard<State>, run: impl FnOnce(&Running, &mut GlobalView, &mut Vec<Box<Block>>)) {
+    fn run_all(
+        &mut self,
+        state: &mut MutexGuard<State>,
+        run: impl FnOnce(&Running, &mut GlobalView, &mut Vec<Box<Block>>),
+    ) {
         let mut blocks = Vec::from(std::mem::take(&mut self.grid(state).resident));
         self.unlocked(state, |worker| run(worker.launch, &mut worker.global, &mut blocks));
         let grid = self.grid(state);
