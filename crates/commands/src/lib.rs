@@ -8,6 +8,7 @@ macro_rules! say {
     }};
 }
 
+mod across;
 mod arguments;
 mod breakpoints;
 mod columns;
@@ -84,6 +85,11 @@ impl Session {
             last_hits: Vec::new(),
             repetition: String::new(),
         }
+    }
+
+    /// Returns the console that it had.
+    pub fn replace_console(&mut self, console: Box<dyn Console>) -> Box<dyn Console> {
+        self.console.replace(console)
     }
 
     /// Runs a line that the user has typed, and says whether it succeeded. An empty one repeats the last command.

@@ -16,7 +16,9 @@ pub struct Options {
     pub confirms: bool,
     /// Otherwise a command that resumes the program returns at once, and the front end takes the engine's events.
     pub waits_for_stops: bool,
-    pub(crate) print: PrintOptions,
+    /// The front end is to use the whole terminal.
+    pub wants_tui: bool,
+    pub print: PrintOptions,
     pub(crate) list_size: Option<usize>,
     pub(crate) allows_pending: bool,
     pub(crate) shows_thread_events: bool,
@@ -31,6 +33,7 @@ impl Default for Options {
             is_talkative: true,
             confirms: true,
             waits_for_stops: true,
+            wants_tui: false,
             print: PrintOptions::default(),
             list_size: Some(10),
             allows_pending: true,
@@ -180,6 +183,12 @@ pub fn commands() -> Vec<Command> {
             "Remove a variable from the program's environment, or all of them.",
         ),
         command("show environment  [NAME]", show_environment, "Show the program's environment."),
+        command(
+            "tui enable",
+            |session, _| use_tui(session, true),
+            "Use the whole terminal, with source, lanes, stack and blocks in view.",
+        ),
+        command("tui disable", |session, _| use_tui(session, false), "Go back to the plain prompt."),
         command("show version", show_version, "Show simtdbg's version."),
     ];
     environment.into_iter().chain(ACCEPTED.iter().map(|usage| command(usage, |_, _| Ok(()), ACCEPTED_HELP))).collect()
@@ -237,6 +246,14 @@ fn show_environment(session: &mut Session, name: &str) -> Result<()> {
         }
         None => say!(session, "Environment variable \"{name}\" not defined."),
     }
+    Ok(())
+}
+
+fn use_tui(session: &mut Session, is_wanted: bool) -> Result<()> {
+    if is_wanted && !session.console.borrow().is_interactive() {
+        return Err(refusal!("Cannot enable the TUI when input is not a terminal."));
+    }
+    session.options.wants_tui = is_wanted;
     Ok(())
 }
 

@@ -1,7 +1,9 @@
 //! The one table of commands, which feeds look-up, help, completion and the reference.
 
 use crate::settings::{self, Setting};
-use crate::{Session, breakpoints, cuda, data, examine, help, listing, machine, running, scripts, stack, threads};
+use crate::{
+    Session, across, breakpoints, cuda, data, examine, help, listing, machine, running, scripts, stack, threads,
+};
 use engine::{Result, refuse};
 use std::sync::LazyLock;
 
@@ -109,7 +111,7 @@ pub static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
         group("breakpoints", "Breakpoints", &[breakpoints::commands]),
         group("stack", "Stacks and threads", &[stack::commands, threads::commands]),
         group("kernels", "CUDA", &[cuda::commands]),
-        group("data", "Data", &[data::commands, examine::commands]),
+        group("data", "Data", &[data::commands, examine::commands, across::commands]),
         group("files", "Source and machine code", &[listing::commands, machine::commands]),
         group("support", "Scripts and help", &[scripts::commands, help::commands]),
         group("settings", "Settings", &[setting_commands, settings::commands]),

@@ -21,7 +21,19 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Tool {
     /// Run a program to its end, with its exit status, and explain a device fault if one happens
-    Run(Run),
+    Run(crate::run::Options),
+    /// Run a program on the emulator with every check on; the exit status is 1 if anything is found
+    Check(crate::check::Options),
+    /// Show who made each CUDA call, how often, and for how long
+    Trace(crate::trace::Options),
+    /// Say why a program crashed, from its GPU core file, or why running processes hang
+    Explain(crate::explain::Options),
+    /// Say what can be debugged on this machine and in a program, and how to mend what cannot
+    Doctor(crate::doctor::Options),
+    /// Serve the Debug Adapter Protocol on stdin and stdout
+    Dap,
+    /// Print the man page, or a shell's completions
+    Manual(crate::manual::Options),
 }
 
 #[derive(Args)]
@@ -49,6 +61,9 @@ pub struct Debug {
     /// Exit after the commands, with status 1 if the last one failed
     #[arg(long)]
     pub batch: bool,
+    /// Use the whole terminal
+    #[arg(long)]
+    pub tui: bool,
     /// Exit with the program's status
     #[arg(long)]
     pub return_child_result: bool,
@@ -71,16 +86,25 @@ pub struct Debug {
     pub script: Vec<String>,
 }
 
+/// A program to run to its end.
 #[derive(Args)]
-pub struct Run {
+pub struct Invocation {
     /// The program and its arguments, after "--"; or a PTX file
     #[arg(required = true, value_name = "PROGRAM")]
-    pub command: Vec<OsString>,
-    /// Write reports to a file instead of stderr
-    #[arg(long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
+    command: Vec<OsString>,
     #[command(flatten)]
-    pub target: Target,
+    target: Target,
+}
+
+impl Invocation {
+    /// An engine that has the program loaded, and will leave its terminal and its signals to it.
+    pub fn engine(&self) -> engine::Result<Engine> {
+        let mut settings = self.target.settings();
+        (settings.is_unattended, settings.disable_randomization) = (true, false);
+        let mut engine = Engine::new(settings)?;
+        self.target.load(&mut engine, self.command[0].as_ref(), &self.command[1..])?;
+        Ok(engine)
+    }
 }
 
 /// How the program runs, for every tool that runs one.

@@ -1,9 +1,15 @@
 //! The `simtdbg` command.
 
+mod check;
 mod cli;
 mod console;
+mod doctor;
+mod explain;
+mod manual;
+mod output;
 mod prompt;
 mod run;
+mod trace;
 
 use cli::{Cli, Tool};
 use std::process::ExitCode;
@@ -16,9 +22,18 @@ const STACK_SIZE: usize = 256 << 20;
 
 fn main() -> ExitCode {
     let cli = Cli::read();
-    let work = move || match cli.tool {
-        None => prompt::debug(cli.debug).unwrap_or_else(|error| fail(&error, 1)),
-        Some(Tool::Run(options)) => run::run(options).unwrap_or_else(|error| fail(&error, OWN_FAILURE)),
+    let work = move || {
+        let (outcome, status_on_failure) = match cli.tool {
+            None => (prompt::debug(cli.debug), 1),
+            Some(Tool::Run(options)) => (run::run(options), OWN_FAILURE),
+            Some(Tool::Check(options)) => (check::run(options), OWN_FAILURE),
+            Some(Tool::Trace(options)) => (trace::run(options), OWN_FAILURE),
+            Some(Tool::Explain(options)) => (explain::run(options), 1),
+            Some(Tool::Doctor(options)) => (doctor::run(options), 1),
+            Some(Tool::Dap) => (dap::serve().map(|()| 0), 1),
+            Some(Tool::Manual(options)) => (manual::run(options), 1),
+        };
+        outcome.unwrap_or_else(|error| fail(&error, status_on_failure))
     };
     let status =
         std::thread::Builder::new().stack_size(STACK_SIZE).spawn(work).ok().and_then(|thread| thread.join().ok());

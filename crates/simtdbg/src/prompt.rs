@@ -23,6 +23,7 @@ pub fn debug(options: Debug) -> anyhow::Result<i32> {
     if !options.quiet && !options.batch {
         Standard.print(&format!("simtdbg {}. Type \"help\" for the commands.\n", env!("CARGO_PKG_VERSION")));
     }
+    session.options.wants_tui = options.tui;
     let succeeded = start_up(&mut session, &options);
     let session = if options.batch || session.exit_status.is_some() { session } else { converse(session)? };
     let child_status = session.ending.filter(|_| options.return_child_result).map(crate::status_of);
@@ -52,7 +53,8 @@ fn start_up(session: &mut Session, options: &Debug) -> bool {
     if script.is_empty() { succeeded } else { session.run_arguments(&script) }
 }
 
-fn converse(mut session: Session) -> anyhow::Result<Session> {
+/// Takes commands until the user quits.
+pub fn converse(mut session: Session) -> anyhow::Result<Session> {
     if Standard.is_interactive() {
         return converse_on_terminal(session);
     }
@@ -108,6 +110,10 @@ fn converse_on_terminal(session: Session) -> anyhow::Result<Session> {
     let history = history_file();
     let _ = history.as_ref().map(|file| editor.load_history(file));
     while session.borrow().exit_status.is_none() {
+        if session.borrow().options.wants_tui {
+            tui::run(&mut session.borrow_mut())?;
+            continue;
+        }
         let prompt = session.borrow().options.prompt.clone();
         match editor.readline(&prompt) {
             Ok(text) if text.contains('\n') => drop(session.borrow_mut().run_arguments(&[text])),

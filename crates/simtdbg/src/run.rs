@@ -1,23 +1,24 @@
 //! `simtdbg run`: the program runs to its end, and a device fault is explained on the way.
 
-use crate::cli::Run;
+use crate::cli::Invocation;
 use crate::console::Report;
+use crate::output::Output;
 use anyhow::Context;
 use commands::Session;
-use engine::Engine;
-use std::io::Write;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    invocation: Invocation,
+    #[command(flatten)]
+    output: Output,
+}
 
 /// Returns the program's exit status.
-pub fn run(options: Run) -> anyhow::Result<i32> {
-    let output: Box<dyn Write> = match &options.output {
-        Some(path) => Box::new(std::fs::File::create(path).with_context(|| path.display().to_string())?),
-        None => Box::new(std::io::stderr()),
-    };
-    let mut settings = options.target.settings();
-    (settings.is_unattended, settings.disable_randomization) = (true, false);
-    let mut session = Session::new(Engine::new(settings)?, Box::new(Report(output)));
+pub fn run(options: Options) -> anyhow::Result<i32> {
+    let console = Report(options.output.open(std::io::stderr())?);
+    let mut session = Session::new(options.invocation.engine()?, Box::new(console));
     session.options.is_talkative = false;
-    options.target.load(&mut session.engine, options.command[0].as_ref(), &options.command[1..])?;
     session.execute("run")?;
     while session.engine.is_alive() {
         if session.engine.main_pid().is_none()

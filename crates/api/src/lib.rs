@@ -1,0 +1,1 @@
+//! What CUDA's functions are called, what they take, and where they are in stripped code.

@@ -1,0 +1,9 @@
+//! Every check of the emulator, on a whole run.
+
+#[derive(clap::Args)]
+pub struct Options {}
+
+/// Returns the exit status.
+pub fn run(_options: Options) -> anyhow::Result<i32> {
+    todo!()
+}

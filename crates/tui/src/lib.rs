@@ -1,0 +1,6 @@
+//! The full-screen terminal interface.
+
+/// Takes the terminal until `session.options.wants_tui` is cleared or the user quits.
+pub fn run(_session: &mut commands::Session) -> anyhow::Result<()> {
+    todo!()
+}
