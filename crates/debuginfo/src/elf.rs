@@ -136,6 +136,11 @@ impl Elf {
         })
     }
 
+    pub fn thread_local_image(&self) -> Range<u64> {
+        let segment = self.segments.iter().find(|segment| segment.p_type(LE) == elf::PT_TLS);
+        segment.map_or(0..0, |it| it.p_vaddr(LE)..it.p_vaddr(LE).saturating_add(it.p_memsz(LE)))
+    }
+
     /// Where the file has the bytes from `address` to the end of their segment.
     pub fn file_range_at(&self, address: u64) -> Option<Range<usize>> {
         let segment = self.segment_at(address)?;

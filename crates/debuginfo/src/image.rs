@@ -43,7 +43,12 @@ impl Image {
 
     /// A cubin that the driver relocated, or one from a fatbin, whose functions are then laid out from address 0.
     pub fn from_cubin(bytes: Arc<[u8]>) -> Result<Self, Error> {
-        Device::from_cubin(bytes).map(Self::of_device)
+        Device::from_cubin(bytes, false).map(Self::of_device)
+    }
+
+    /// A cubin from the driver. The functions that it has not loaded yet, which can be all, are left out.
+    pub fn from_loaded_cubin(bytes: Arc<[u8]>) -> Result<Self, Error> {
+        Device::from_cubin(bytes, true).map(Self::of_device)
     }
 
     /// The same host object, `bias` bytes above its link-time addresses.

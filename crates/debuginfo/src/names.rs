@@ -18,7 +18,10 @@ pub fn plain_name(symbol: &str) -> String {
 
 /// `None` unless `symbol` is mangled.
 pub fn try_plain_name(symbol: &str) -> Option<String> {
-    demangle_with(symbol, DemangleOptions::new().no_params().no_return_type())
+    let mut name = demangle_with(symbol, DemangleOptions::new().no_params().no_return_type())?;
+    // The method of a local class keeps its qualifier.
+    name.truncate(name.trim_end_matches(" const").len());
+    Some(name)
 }
 
 /// The qualified name with its parameters. `None` unless `symbol` is mangled.
@@ -248,6 +251,12 @@ impl<'a> Query<'a> {
             "operator" => "_Z".into(),
             word => format!("{}{word}", word.len()),
         }
+    }
+
+    /// The query for its last name alone. `None` if it has only one.
+    pub fn unqualified(&self) -> Option<Self> {
+        let [_, .., last] = self.wanted[..] else { return None };
+        Some(Self { text: self.text, wanted: vec![last], is_absolute: false, bare: self.bare.clone() })
     }
 
     pub fn text(&self) -> &str {

@@ -54,6 +54,26 @@ fn slide(statements: Vec<LineMatch>, wanted: u32) -> Vec<LineMatch> {
 fn a_body_ends_between(first: u32, end: &Line) -> bool {
     let on_disk = || crate::memory::map(&end.file.path).ok().map(|bytes| crate::memory::text(&bytes).into());
     let Some(text) = end.file.text.clone().or_else(on_disk) else { return false };
-    let lines = text.lines().take(end.number as usize - 1).skip(first.saturating_sub(1) as usize);
-    lines.map(|line| line.split("//").next().unwrap_or_default().trim_end()).any(|code| code.ends_with('}'))
+    // For each open brace, whether it belongs to a namespace or a linkage specification.
+    let (mut open, mut heading) = (Vec::new(), "");
+    for (number, line) in (1..end.number).zip(text.lines()) {
+        let code = line.split("//").next().unwrap_or_default().trim();
+        if !code.starts_with('{') {
+            heading = code;
+        }
+        let mut closed_namespace = false;
+        for brace in code.matches(['{', '}']) {
+            match brace {
+                "{" => open.push(
+                    heading.split([' ', '{']).any(|word| word == "namespace")
+                        || heading.starts_with("extern") && !heading.contains(')'),
+                ),
+                _ => closed_namespace = open.pop().unwrap_or(false),
+            }
+        }
+        if number >= first && code.ends_with('}') && !closed_namespace {
+            return true;
+        }
+    }
+    false
 }

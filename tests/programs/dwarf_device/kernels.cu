@@ -30,6 +30,33 @@ __device__ __noinline__ double weigh(Pair pair, const float *scale, char tag) {
     return parts[pair.first] + pair.second + tag; // @weighed
 }
 
+__device__ int choose(int which, int rounds) {
+    int chosen = which + 10;
+    for (int round = 0; round < rounds; round++) {
+        if (which > round) {
+            chosen = which * 3;
+            counter += chosen; // @then
+        } else {
+            counter -= chosen; // @else
+        }
+        counter++; // @join
+    }
+    return chosen; // @chosen
+}
+
+int on_host(int value) {
+    return value - 1; // @host_only
+}
+
+__device__ int count_up(int first, int last) {
+    int at = first;
+    counter = 0; // @count_from
+    while (at < last) {
+        counter += at++; // @counting
+    }
+    return at; // @counted
+}
+
 namespace ns {
 template <typename T> __global__ void scale(T *data, T factor) {
     data[threadIdx.x] *= factor; // @scale
@@ -44,7 +71,7 @@ __global__ void gather(float *out, Pair pair, int count) { // @gather
     // @blank
     long wide = nested(me); // @call
     float picked = me < count && count > 1 ? tile[me] : tile[0]; // @pick
-    out[me] = weigh(pair, &picked, 'x') + wide + both(me); // @store
+    out[me] = weigh(pair, &picked, 'x') + wide + both(me) + choose(me, count_up(me, count)); // @store
 }
 
 int main() {

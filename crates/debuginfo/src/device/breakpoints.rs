@@ -5,6 +5,7 @@ use super::{Device, Position, Routine};
 use crate::code::Code;
 use crate::lines::FilePattern;
 use crate::{LineMatch, View, sliding};
+use ptx::Operand;
 use rustc_hash::FxHashMap;
 
 impl Device {
@@ -15,7 +16,31 @@ impl Device {
         let rows = self.source().lines.rows_in(&routine.symbol.range()).iter();
         let mut starts =
             rows.filter(|row| row.line != 0 || starts_inlined_copy(row.range.start)).map(|row| row.range.start);
-        starts.find(|&pc| pc != entry).filter(|&pc| self.is_always_reached(Position { routine, pc })).unwrap_or(entry)
+        starts
+            .find(|&pc| pc != entry)
+            .or_else(|| self.after_parameter_loads(routine))
+            .filter(|&pc| self.is_always_reached(Position { routine, pc }))
+            .unwrap_or(entry)
+    }
+
+    /// ptxas gives a function of one line a single row, so the end of its prologue is found in the PTX: the first label
+    /// after the parameters are loaded and stored in the frame.
+    fn after_parameter_loads(&self, routine: &Routine) -> Option<u64> {
+        let function = self.form.ptx_function(routine).filter(|_| self.has_variables())?.function;
+        let addresses = |instruction: &ptx::Instruction, is_it: &dyn Fn(&Operand) -> bool| {
+            instruction.operands.iter().any(|operand| matches!(operand, Operand::Address(base, _) if is_it(base)))
+        };
+        let is_parameter = |base: &Operand| matches!(base, Operand::Variable(index, _) if function.parameters.contains(&ptx::Parameter::Variable(*index)));
+        let is_frame = |base: &Operand| function.register_named("%SP", 0).map(Operand::Register).as_ref() == Some(base);
+        let loaded = function.instructions.iter().rposition(|it| addresses(it, &is_parameter))? + 1;
+        let stores = function.instructions[loaded..]
+            .iter()
+            .take_while(|it| it.opcode() == "st" && addresses(it, &is_frame))
+            .count();
+        let body =
+            function.labels.iter().map(|(_, index)| *index as usize).filter(|&index| index >= loaded + stores).min()?;
+        let line = function.instructions.get(body)?.line;
+        Some(self.form.ptx_lines().rows_in(&routine.symbol.range()).iter().find(|row| row.line >= line)?.range.start)
     }
 
     /// Whether no thread can branch or exit before it gets there.

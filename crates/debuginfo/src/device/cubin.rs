@@ -3,7 +3,7 @@
 use super::declarations::{self, Register};
 use super::frames::Frames;
 use super::inlining::{Builder, Call, SourceLines};
-use super::register_map::RegisterMap;
+use super::register_map::{RegisterMap, Stop};
 use super::relocation::Layout;
 use super::{Device, Form, Position, PtxFunction, Routine};
 use crate::dwarf::{self, Dwarf, LineProgram};
@@ -75,17 +75,20 @@ impl Text {
     }
 }
 
-pub fn load(bytes: Arc<[u8]>) -> Result<Device, Error> {
+pub fn load(bytes: Arc<[u8]>, is_loaded: bool) -> Result<Device, Error> {
     let file = Elf::parse("cubin", memory::shared(bytes))?;
     if file.header.e_machine.get(LE) != elf::EM_CUDA {
         return Err(Error("The device code is an ELF file for another machine than an NVIDIA GPU.".into()));
     }
-    let cubin = Cubin { layout: Layout::new(&file), elf: file, read: Lazy::default() };
+    let cubin = Cubin { layout: Layout::new(&file, is_loaded), elf: file, read: Lazy::default() };
     let (mut routines, mut data_symbols) = (Vec::new(), Vec::new());
     for (raw, section, symbol) in cubin.symbols() {
-        if symbol.is_function && symbol.size != 0 {
+        if symbol.size == 0 || !cubin.layout.is_placed(symbol.address) {
+            continue;
+        }
+        if symbol.is_function {
             routines.push(Routine { symbol, is_kernel: raw.st_other.0 & KERNEL_FLAG != 0 });
-        } else if section.starts_with(".nv.global") && symbol.size != 0 {
+        } else if section.starts_with(".nv.global") {
             data_symbols.push(symbol);
         }
     }
@@ -111,8 +114,8 @@ impl Cubin {
             let section = self.elf.sections.get(index).filter(|_| index != 0 && raw.st_type() != elf::STT_SECTION)?;
             let name = memory::text(memory::c_string(strings, raw.st_name.get(LE) as usize));
             // A kernel's own copy of a function or variable is called `$kernel$name`.
-            let name =
-                name.strip_prefix('$').and_then(|name| name.split_once('$')).map_or(&*name, |(_, name)| name).into();
+            let copied = name.strip_prefix('$').filter(|_| section.is_code() || section.name.starts_with(".nv.shared"));
+            let name = copied.and_then(|name| name.split_once('$')).map_or(&*name, |(_, name)| name).into();
             let (address, size) = (self.layout.address_of(raw), raw.st_size.get(LE));
             let symbol =
                 Symbol { name, address, size, is_function: raw.st_type() == elf::STT_FUNC, is_indirect: false };
@@ -125,7 +128,8 @@ impl Cubin {
     }
 
     fn code_sections(&self) -> impl Iterator<Item = (Range<u64>, &Data)> {
-        let placed = self.elf.sections.iter().zip(&self.layout.starts).filter(|(section, _)| section.is_code());
+        let placed = self.elf.sections.iter().zip(&self.layout.starts);
+        let placed = placed.filter(|(section, start)| section.is_code() && self.layout.is_placed(**start));
         placed.map(|(section, &start)| (start..start.saturating_add(section.data.len() as u64), &section.data))
     }
 
@@ -140,15 +144,22 @@ impl Cubin {
     }
 
     /// The programs of a line section, each with its files. A device link leaves one for each object.
-    fn line_programs(&self, name: &str) -> Vec<(Files, LineProgram)> {
+    fn line_programs(&self, name: &str, code: &Range<u64>) -> Vec<(Files, LineProgram)> {
         let (section, no_strings) = (gimli::DebugLine::from(self.contents(name)), dwarf::load_sections(|_| None));
         let (mut programs, mut offset) = (Vec::new(), 0);
         while let Ok(program) = section.program(gimli::DebugLineOffset(offset), 8, None, None) {
             let header = program.header();
             offset += header.unit_length() + usize::from(header.format().initial_length_size());
-            programs.push((dwarf::source_files(&no_strings, header), LineProgram::run(program, &self.code_range())));
+            programs.push((dwarf::source_files(&no_strings, header), LineProgram::run(program, code)));
         }
         programs
+    }
+
+    /// The instruction of `function` that the SASS at `pc` was compiled from.
+    fn origin(&self, function: &ptx::Function, pc: u64) -> Option<ptx::InstructionIndex> {
+        let line = self.ptx_lines().row_at(pc)?.line;
+        let index = function.instructions.partition_point(|instruction| instruction.line < line);
+        function.lines.contains(&line).then_some(index as ptx::InstructionIndex)
     }
 
     /// The place and size of each of a kernel's parameters, from its `.nv.info` section.
@@ -187,6 +198,10 @@ impl Form for Cubin {
         code.get((address - range.start) as usize..)
     }
 
+    fn has_lines(&self) -> bool {
+        self.line_programs(".debug_line", &(0..u64::MAX)).iter().any(|(_, program)| !program.rows.is_empty())
+    }
+
     fn read_dwarf(&self) -> Option<Arc<Dwarf>> {
         let sections = || dwarf::load_sections(|id| self.layout.contents(&self.elf, id.name()));
         self.elf.has(".debug_info").then(|| Dwarf::new(sections(), self.code_range(), true))
@@ -198,7 +213,7 @@ impl Form for Cubin {
         let described = dwarf.map(|dwarf| dwarf.files_named(&crate::lines::FilePattern::new(""))).unwrap_or_default();
         let as_described =
             |file: Arc<SourceFile>| described.iter().find(|it| it.path == file.path).cloned().unwrap_or(file);
-        for (files, mut program) in self.line_programs(".debug_line") {
+        for (files, mut program) in self.line_programs(".debug_line", &self.code_range()) {
             let first_file = builder.files.len() as u32;
             let count = files.len() as u32;
             builder.files.extend(files.into_iter().map(|file| file.map(as_described)));
@@ -224,7 +239,7 @@ impl Form for Cubin {
     fn ptx_lines(&self) -> &LineTable {
         self.read.ptx_lines.get_or_init(|| {
             let mut rows = Vec::new();
-            for (files, program) in self.line_programs(".nv_debug_line_sass") {
+            for (files, program) in self.line_programs(".nv_debug_line_sass", &self.code_range()) {
                 let named = files
                     .iter()
                     .flatten()
@@ -247,16 +262,15 @@ impl Form for Cubin {
     }
 
     fn instruction_at(&self, position: Position) -> Option<ptx::InstructionIndex> {
-        let (function, line) =
-            (self.ptx_function(position.routine)?.function, self.ptx_lines().row_at(position.pc)?.line);
-        let index = function.instructions.partition_point(|instruction| instruction.line < line);
-        function.lines.contains(&line).then_some(index as ptx::InstructionIndex)
+        self.origin(self.ptx_function(position.routine)?.function, position.pc)
     }
 
     fn register(&self, position: Position, register: &Register) -> Location {
         let map = self.read.registers.get_or_init(|| RegisterMap::read(self.contents(".nv_debug_info_reg_sass")));
-        let function = &position.routine.symbol;
-        map.locate(&function.name, &register.name, register.ty.size(), position.pc - function.address)
+        let Some(PtxFunction { function, .. }) = self.ptx_function(position.routine) else { return OPTIMIZED_OUT };
+        let entry = position.routine.symbol.address;
+        let origin = |offset| self.origin(function, entry.wrapping_add(offset));
+        map.locate(&Stop { function, offset: position.pc - entry, origin: &origin }, register)
     }
 
     fn variable(&self, position: Option<Position>, module: &ptx::Module, index: ptx::VariableIndex) -> Location {

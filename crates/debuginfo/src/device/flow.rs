@@ -1,9 +1,9 @@
 //! The control flow of a PTX function.
 
-use ptx::{InstructionIndex, Operand};
+use ptx::{InstructionIndex, Operand, RegisterIndex};
 
 pub struct Flow<'a> {
-    pub instructions: &'a [ptx::Instruction],
+    instructions: &'a [ptx::Instruction],
 }
 
 impl<'a> Flow<'a> {
@@ -26,27 +26,60 @@ impl<'a> Flow<'a> {
         })
     }
 
-    /// Whether every instruction before `target` only leads to the next.
+    /// Whether an instruction can neither branch nor end the thread.
+    pub fn only_goes_on(&self, index: InstructionIndex) -> bool {
+        let instruction = self.instructions.get(index as usize);
+        instruction.is_some_and(|it| !matches!(it.opcode(), "bra" | "brx" | "ret" | "exit" | "trap"))
+    }
+
+    /// Whether every thread goes from the entry to `target` in the order of the text.
     pub fn runs_straight_to(&self, target: InstructionIndex) -> bool {
-        let is_guarded_exit = |index: InstructionIndex| {
-            self.instructions.get(index as usize).is_some_and(|it| matches!(it.opcode(), "ret" | "exit"))
-        };
-        (0..target).all(|index| self.successors(index).eq([index + 1]) && !is_guarded_exit(index))
+        let jumps_to_next =
+            |index| self.successors(index).eq([index + 1]) && self.instructions[index as usize].opcode() == "bra";
+        (0..target).all(|index| self.only_goes_on(index) || jumps_to_next(index))
+    }
+
+    /// Whether the instruction before `index` may do anything but lead to it.
+    pub fn starts_block(&self, index: InstructionIndex) -> bool {
+        index.checked_sub(1).is_some_and(|previous| !self.only_goes_on(previous))
     }
 
     /// Whether a thread can get from the entry to `target` without passing any of `avoided`.
     pub fn reaches(&self, target: InstructionIndex, avoided: &[InstructionIndex]) -> bool {
-        let mut is_seen = vec![false; self.instructions.len() + 1];
-        let mut pending = vec![0];
+        !avoided.contains(&target) && self.leads(vec![0], target, |index| avoided.contains(&index))
+    }
+
+    /// Whether a thread can get from any of `starts` to `target` without running an instruction that `is_avoided`.
+    pub fn leads(
+        &self,
+        starts: Vec<InstructionIndex>,
+        target: InstructionIndex,
+        is_avoided: impl Fn(InstructionIndex) -> bool,
+    ) -> bool {
+        let (mut is_seen, mut pending) = (vec![false; self.instructions.len() + 1], starts);
         while let Some(index) = pending.pop() {
-            let is_new = is_seen.get_mut(index as usize).is_some_and(|seen| !std::mem::replace(seen, true));
-            if is_new && !avoided.contains(&index) {
-                if index == target {
-                    return true;
-                }
+            if index == target {
+                return true;
+            }
+            if is_seen.get_mut(index as usize).is_some_and(|seen| !std::mem::replace(seen, true)) && !is_avoided(index)
+            {
                 pending.extend(self.successors(index));
             }
         }
         false
+    }
+}
+
+pub fn writes(instruction: &ptx::Instruction, register: RegisterIndex) -> bool {
+    let is_it = |operand: &Operand| *operand == Operand::Register(register);
+    let only_reads = || {
+        matches!(instruction.opcode(), "bar" | "barrier" | "brx" | "nanosleep")
+            && !instruction.mnemonic.contains(".red")
+    };
+    match instruction.operands.first() {
+        Some(Operand::Vector(all) | Operand::List(all)) => all.iter().any(is_it),
+        Some(Operand::Pair(first, second)) => is_it(first) || is_it(second),
+        Some(operand) => is_it(operand) && !only_reads(),
+        None => false,
     }
 }

@@ -144,6 +144,11 @@ impl Interpreter {
                     DW_CFA_undefined => Some(Rule::Undefined),
                     DW_CFA_offset_extended => Some(Rule::AtCfaPlus(factored(input.read_uleb128()? as i64))),
                     DW_CFA_offset_extended_sf => Some(Rule::AtCfaPlus(factored(input.read_sleb128()?))),
+                    // Only for the return address, which the Debugger API gives.
+                    DW_CFA_expression | DW_CFA_val_expression => {
+                        let size = input.read_uleb128()?;
+                        input.skip(size as usize).map(|()| Some(Rule::Undefined))?
+                    }
                     DW_CFA_register => Some(Rule::InRegister(input.read_uleb128_u32()?)),
                     DW_CFA_restore_extended => self.initial.rules.get(&register).copied(),
                     _ => return Err(gimli::Error::UnknownCallFrameInstruction(opcode)),

@@ -6,6 +6,7 @@ mod declarations;
 mod flow;
 mod frames;
 mod functions;
+mod holders;
 mod inlining;
 mod ptx_form;
 mod register_map;
@@ -53,6 +54,9 @@ trait Form: Send + Sync {
     fn bytes_at(&self, _address: u64) -> Option<&[u8]> {
         None
     }
+
+    /// Whether any function has C++ lines, loaded or not.
+    fn has_lines(&self) -> bool;
 
     fn read_dwarf(&self) -> Option<Arc<Dwarf>>;
 
@@ -104,8 +108,8 @@ impl Device {
         ptx_form::load(module, base, addresses)
     }
 
-    pub fn from_cubin(bytes: Arc<[u8]>) -> Result<Self, Error> {
-        cubin::load(bytes)
+    pub fn from_cubin(bytes: Arc<[u8]>, is_loaded: bool) -> Result<Self, Error> {
+        cubin::load(bytes, is_loaded)
     }
 
     pub fn ptx(&self) -> Option<Arc<ptx::Module>> {
@@ -165,7 +169,7 @@ impl Code for Device {
     }
 
     fn has_lines(&self) -> bool {
-        !self.source().lines.is_empty()
+        self.source.get().is_some_and(|source| !source.lines.is_empty()) || self.form.has_lines()
     }
 
     fn has_variables(&self) -> bool {
@@ -230,6 +234,8 @@ impl Code for Device {
     }
 
     fn type_named(&self, query: &Query, near: Option<u64>) -> Option<Type> {
-        self.dwarf()?.type_named(query, near)
+        let dwarf = self.dwarf()?;
+        // nvcc names a struct without the namespaces around it.
+        dwarf.type_named(query, near).or_else(|| dwarf.type_named(&query.unqualified()?, near))
     }
 }

@@ -127,6 +127,10 @@ fn copy_at(builder: &mut Builder, position: &SourcePosition, address: u64) -> Op
 }
 
 impl Form for Ptx {
+    fn has_lines(&self) -> bool {
+        self.module.functions.iter().flat_map(|function| &function.instructions).any(|it| it.source.is_some())
+    }
+
     fn read_dwarf(&self) -> Option<Arc<Dwarf>> {
         self.module.section(".debug_info")?;
         let sections = dwarf::load_sections(|id| {

@@ -1,5 +1,7 @@
 //! Where ptxas put each PTX register: `.nv_debug_info_reg_sass`.
 
+use super::declarations;
+use super::flow::{self, Flow};
 use crate::Location;
 use crate::expression::OPTIMIZED_OUT;
 use crate::memory::{self, Data};
@@ -19,9 +21,32 @@ struct Assignment {
     last_use: u64,
 }
 
-/// By function and then by register.
+impl Assignment {
+    fn covers(&self, offset: u64) -> bool {
+        self.defined < offset && offset <= self.last_use
+    }
+
+    /// Equal for places that overlap.
+    fn storage(&self) -> u32 {
+        if self.place >> 24 == class::HALF { class::GENERAL << 24 | (self.place & 0xffff) >> 1 } else { self.place }
+    }
+}
+
+/// By register.
+type Assignments = FxHashMap<String, Vec<Assignment>>;
+
+/// By function.
 #[derive(Default)]
-pub struct RegisterMap(FxHashMap<String, FxHashMap<String, Vec<Assignment>>>);
+pub struct RegisterMap(FxHashMap<String, Assignments>);
+
+/// A SASS instruction that is about to run.
+pub struct Stop<'a> {
+    pub function: &'a ptx::Function,
+    /// From the start of the function.
+    pub offset: u64,
+    /// The PTX instruction that the SASS at an offset was compiled from.
+    pub origin: &'a dyn Fn(u64) -> Option<ptx::InstructionIndex>,
+}
 
 impl RegisterMap {
     /// Keeps the functions that come before any damage.
@@ -29,13 +54,19 @@ impl RegisterMap {
         Self(std::iter::from_fn(|| read_function(&mut section).ok()).collect())
     }
 
-    /// Where a register of `size` bytes is when the instruction at `offset` is about to run.
-    pub fn locate(&self, function: &str, register: &str, size: u64, offset: u64) -> Location {
-        let assignments = self.0.get(function).and_then(|registers| registers.get(register));
+    pub fn locate(&self, stop: &Stop, register: &declarations::Register) -> Location {
+        let size = register.ty.size();
         let part = |part| {
-            let all = assignments?.iter();
-            let live = all.filter(|it| u64::from(it.part) == part && it.defined < offset && offset <= it.last_use);
-            Some((place(live.max_by_key(|it| it.defined)?.place)?, size.min(PART_SIZE)))
+            let all = self.0.get(&stop.function.name)?;
+            let own = all.get(&register.name)?.iter().filter(|it| u64::from(it.part) == part);
+            let covering = own.clone().filter(|it| it.covers(stop.offset)).max_by_key(|it| it.defined);
+            let found = match covering {
+                Some(found) => Some(found).filter(|found| !stop.may_find_overwritten(all, &register.name, found)),
+                None => own
+                    .clone()
+                    .find(|it| it.defined == stop.offset && it.last_use != 0 && stop.inherits(register.index)),
+            };
+            Some((place(found?.place)?, size.min(PART_SIZE)))
         };
         match (0..size.div_ceil(PART_SIZE)).map(part).collect::<Option<Vec<_>>>() {
             Some(mut parts) if parts.len() == 1 => parts.remove(0).0,
@@ -45,7 +76,44 @@ impl RegisterMap {
     }
 }
 
-fn read_function(input: &mut Data) -> gimli::Result<(String, FxHashMap<String, Vec<Assignment>>)> {
+impl Stop<'_> {
+    /// Whether a range that starts here is for a value that the block is entered with.
+    fn inherits(&self, register: ptx::RegisterIndex) -> bool {
+        let previous = self.offset.checked_sub(ptx::INSTRUCTION_SIZE).and_then(self.origin);
+        (self.origin)(self.offset).is_some_and(|index| {
+            previous != Some(index)
+                && Flow::new(self.function).starts_block(index)
+                && self.function.instructions.get(index as usize).is_some_and(|it| !flow::writes(it, register))
+        })
+    }
+
+    /// A range runs on in the order of addresses, into code that can be reached after another register has taken its
+    /// place. The exit of a loop is such code.
+    fn may_find_overwritten(&self, all: &Assignments, name: &str, found: &Assignment) -> bool {
+        let is_own = |owner: &str, it: &Assignment| owner == name && it.part == found.part && it.place == found.place;
+        let own: Vec<_> = all[name].iter().filter(|it| is_own(name, it)).collect();
+        let mut takers = Vec::new();
+        for (owner, assignments) in all {
+            for it in assignments.iter().filter(|it| it.storage() == found.storage() && it.last_use != 0) {
+                // A copy can share the place of its source.
+                let is_shared = own.iter().any(|own| (own.defined..own.last_use).contains(&it.defined));
+                takers.extend((is_own(owner, it) || !is_shared).then_some((it.defined, is_own(owner, it))));
+            }
+        }
+        takers.sort_unstable();
+        let Some(here) = (self.origin)(self.offset).filter(|&here| (self.origin)(found.defined) != Some(here)) else {
+            return false;
+        };
+        // Whether the last to take the place in each PTX instruction is the register itself.
+        let leaves_own: FxHashMap<_, _> =
+            takers.into_iter().filter_map(|(at, own)| Some(((self.origin)(at)?, own))).collect();
+        let flow = Flow::new(self.function);
+        let after_others = leaves_own.iter().filter(|(_, own)| !**own).flat_map(|(&index, _)| flow.successors(index));
+        flow.leads(after_others.collect(), here, |index| leaves_own.contains_key(&index))
+    }
+}
+
+fn read_function(input: &mut Data) -> gimli::Result<(String, Assignments)> {
     let name = memory::text(&input.read_null_terminated_slice()?);
     let mut registers = FxHashMap::<_, Vec<_>>::default();
     for _ in 0..input.read_u32()? {
@@ -63,7 +131,7 @@ mod class {
     pub const GENERAL: u32 = 5;
     pub const SPILL: u32 = 7;
     pub const UNIFORM_PREDICATE: u32 = 9;
-    pub const UNIFORM_HALF: u32 = 0xa;
+
     pub const UNIFORM: u32 = 0xb;
 }
 
@@ -87,13 +155,9 @@ fn place(number: u32) -> Option<Location> {
             Some(Location::Memory { space: Space::Local, base: Some(base), offset: index.into() })
         }
         // Halves are counted two to a register.
-        class::HALF => Some(half(Register::General(index / 2), index % 2 == 1)),
-        class::UNIFORM_HALF => Some(half(Register::Uniform(index / 2), index % 2 == 1)),
+        class::HALF if index % 2 == 1 => Some(Location::Register(Register::General(index / 2)).shifted_right(16)),
+        class::HALF => Some(Location::Register(Register::General(index / 2))),
+
         _ => sass_register(number).map(Location::Register),
     }
-}
-
-fn half(register: Register, is_high: bool) -> Location {
-    let whole = Location::Register(register);
-    if is_high { whole.shifted_right(16) } else { whole }
 }

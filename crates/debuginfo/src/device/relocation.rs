@@ -9,17 +9,19 @@ use object::{LittleEndian as LE, elf};
 const WIDE_TYPES: [u32; 2] = [2, 4];
 const NARROW_TYPES: [u32; 2] = [1, 3];
 const CODE_ALIGNMENT: u64 = 128;
+/// Lower values are offsets in a section that has no address.
+const FIRST_DEVICE_ADDRESS: u64 = 1 << 24;
 
 pub struct Layout {
     /// The address of each section.
     pub starts: Vec<u64>,
     /// The driver has given the symbols their addresses and applied the relocations.
-    pub is_final: bool,
+    is_final: bool,
 }
 
 impl Layout {
-    pub fn new(file: &Elf) -> Self {
-        if file.sections.iter().any(|section| section.is_code() && section.range().start != 0) {
+    pub fn new(file: &Elf, is_loaded: bool) -> Self {
+        if is_loaded || file.sections.iter().any(|section| section.is_code() && section.range().start != 0) {
             return Self {
                 starts: file.sections.iter().map(|section| section.range().start).collect(),
                 is_final: true,
@@ -31,6 +33,11 @@ impl Layout {
             if section.is_code() { std::mem::replace(&mut next, end) } else { 0 }
         };
         Self { starts: file.sections.iter().map(place).collect(), is_final: false }
+    }
+
+    /// The driver leaves what it has not loaded yet at address 0.
+    pub fn is_placed(&self, address: u64) -> bool {
+        !self.is_final || address >= FIRST_DEVICE_ADDRESS
     }
 
     pub fn address_of(&self, symbol: &RawSymbol) -> u64 {

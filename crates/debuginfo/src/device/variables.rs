@@ -1,12 +1,16 @@
 //! Device variables: those of C++ through DWARF, and those that PTX declares.
 
 use super::declarations::{self, Register};
+use super::holders::{self, Holder};
 use super::{Device, Position, PtxFunction};
-use crate::dwarf::Site;
+use crate::code::Code;
+use crate::dwarf::{ListEntry, Site};
 use crate::expression::{Machine, OPTIMIZED_OUT};
+use crate::memory::Data;
 use crate::names::{self, Query};
-use crate::{Location, Type, Variable, View};
-use target::Space;
+use crate::{Line, Location, Type, Variable, View};
+use gimli::Reader as _;
+use target::{Missing, Space};
 
 /// A function may declare millions of registers. Past this many they are found by name but not listed.
 const MAX_LISTED_REGISTERS: usize = 1 << 16;
@@ -15,6 +19,8 @@ const MAX_LISTED_REGISTERS: usize = 1 << 16;
 struct DeviceSite<'a> {
     device: &'a Device,
     position: Option<Position<'a>>,
+    /// Where the function whose variables are wanted stands.
+    line: Option<&'a Line>,
     space: Option<Space>,
 }
 
@@ -26,6 +32,22 @@ impl Site for DeviceSite<'_> {
     fn machine(&self, space: Option<Space>) -> Box<dyn Machine + '_> {
         Box::new(Self { space, ..*self })
     }
+
+    fn precedes(&self, declaration: &Line) -> bool {
+        self.line.is_some_and(|line| line.number < declaration.number && line.file.path == declaration.file.path)
+    }
+
+    fn select(&self, list: &[ListEntry], decode: &dyn Fn(&[u8]) -> Location) -> Location {
+        let listed = || ListEntry::at(list, self.pc()).map_or(OPTIMIZED_OUT, |entry| decode(&entry.expression));
+        self.position.and_then(|position| self.device.follow_list(position, list, decode)).unwrap_or_else(listed)
+    }
+}
+
+/// The number of the register that an expression is.
+fn sole_register(expression: &Data) -> Option<u64> {
+    let mut code = expression.clone();
+    let number = (code.read_u8().ok()? == gimli::DW_OP_regx.0).then(|| code.read_uleb128().ok())?;
+    number.filter(|_| code.is_empty())
 }
 
 /// DWARF numbers a PTX register with the characters of its name.
@@ -75,7 +97,12 @@ impl Device {
             && let Some(dwarf) =
                 self.dwarf().filter(|dwarf| dwarf.has_types() && self.described(position.routine).is_some())
         {
-            return dwarf.variables_at(&DeviceSite { device: self, position: Some(position), space: None }, scope);
+            let line = match scope.checked_sub(1) {
+                Some(inner) => dwarf.scopes_at(position.pc).get(inner).and_then(|callee| callee.called_at()),
+                None => self.line_at(position.pc, view).map(|row| row.line),
+            };
+            let site = DeviceSite { device: self, position: Some(position), line: line.as_ref(), space: None };
+            return dwarf.variables_at(&site, scope);
         }
         if scope + 1 != self.scopes(position, view).len() {
             return Vec::new();
@@ -105,7 +132,7 @@ impl Device {
     }
 
     pub(super) fn find_global(&self, query: &Query, position: Option<Position>) -> Option<Variable> {
-        let site = DeviceSite { device: self, position: None, space: None };
+        let site = DeviceSite { device: self, position: None, line: None, space: None };
         let described = self.dwarf().and_then(|dwarf| dwarf.global(query, position.map(|position| position.pc), &site));
         described.or_else(|| {
             self.form.ptx_modules().into_iter().find_map(|module| {
@@ -117,6 +144,42 @@ impl Device {
                 Some(self.memory_variable(position, module, index))
             })
         })
+    }
+
+    /// Where the control flow brings the variable that `list` describes. `None` where the list stands as it is.
+    fn follow_list(
+        &self,
+        position: Position,
+        list: &[ListEntry],
+        decode: &dyn Fn(&[u8]) -> Location,
+    ) -> Option<Location> {
+        let (ptx, at) = self.form.ptx_function(position.routine).zip(self.form.instruction_at(position))?;
+        if list.is_empty()
+            || ListEntry::at(list, Some(position.pc)).is_some_and(|entry| sole_register(&entry.expression).is_none())
+        {
+            return None;
+        }
+        let index_of = |pc| self.form.instruction_at(Position { pc, ..position });
+        let followed = |(index, entry): (usize, &ListEntry)| {
+            let range = index_of(entry.range.start)?..index_of(entry.range.end).unwrap_or(ptx.function.end());
+            let register = sole_register(&entry.expression)
+                .and_then(|number| ptx.function.register_named(&register_name(number), range.start));
+            Some((range, register.map_or(Holder::Entry(index), Holder::Register)))
+        };
+        let entries: Vec<_> = list.iter().enumerate().filter_map(followed).collect();
+        let Some(mut holders) = holders::holders_at(ptx.function, &entries, at) else {
+            return Some(Location::Missing(Missing::NotYetAssigned));
+        };
+        // The variable's own newest copy comes first, so that an assignment by the user goes where the program reads it.
+        holders.reverse();
+        holders.sort_by_key(|holder| !entries.iter().any(|(_, listed)| listed == holder));
+        let mut locations = holders.into_iter().filter_map(|holder| match holder {
+            Holder::Register(index) => {
+                Some(self.register_location(position, ptx, Register::whole(ptx.function, index)?))
+            }
+            Holder::Entry(index) => Some(decode(&list[index].expression)),
+        });
+        Some(locations.find(|location| !matches!(location, Location::Missing(_))).unwrap_or(OPTIMIZED_OUT))
     }
 
     fn ptx_at(&self, position: Position) -> Option<(PtxFunction<'_>, ptx::InstructionIndex)> {

@@ -42,7 +42,7 @@ impl Dwarf {
     }
 }
 
-impl Die<'_> {
+impl<'a> Die<'a> {
     pub(super) fn is_function(self) -> bool {
         matches!(self.tag(), DW_TAG_subprogram | DW_TAG_inlined_subroutine)
     }
@@ -68,6 +68,11 @@ impl Die<'_> {
             }
         }
         None
+    }
+
+    /// The unqualified names of the functions that are inlined right in it.
+    pub fn inlined_names(self) -> impl Iterator<Item = String> + 'a {
+        self.children_tagged(DW_TAG_inlined_subroutine).filter_map(Die::name)
     }
 
     pub fn has_children(self) -> bool {

@@ -21,7 +21,7 @@ use unit::Unit;
 
 pub use die::{Die, DieId};
 pub use line_program::{LineProgram, source_files};
-pub use variables::Site;
+pub use variables::{ListEntry, Site};
 
 pub type Sections = gimli::Dwarf<Data>;
 

@@ -3,7 +3,7 @@
 use super::die::Value;
 use super::index::Kind;
 use super::{Die, DieId, Dwarf};
-use crate::names::Query;
+use crate::names::{self, Query};
 use crate::{BaseClass, BaseOffset, Encoding, Enum, Member, Qualifier, Record, RecordKind, Type, TypeKind};
 use gimli::Reader as _;
 use gimli::constants::*;
@@ -205,7 +205,9 @@ fn enumeration(die: Die) -> Enum {
     let underlying = die.type_entry().map(Die::underlying);
     let size = die.number(DW_AT_byte_size).or_else(|| underlying?.number(DW_AT_byte_size)).unwrap_or(4);
     let enumerators: Vec<_> = (die.children_tagged(DW_TAG_enumerator))
-        .filter_map(|enumerator| Some((enumerator.name()?, enumerator.number(DW_AT_const_value)? as i64)))
+        .filter_map(|enumerator| {
+            Some((names::bare(&enumerator.name()?).to_owned(), enumerator.number(DW_AT_const_value)? as i64))
+        })
         .collect();
     let is_signed = match underlying.map(base_type) {
         Some(TypeKind::Base { encoding, .. }) => matches!(encoding, Encoding::Signed | Encoding::SignedChar),

@@ -7,15 +7,21 @@ use crate::expression::{self, Machine, OPTIMIZED_OUT, Surroundings};
 use crate::memory::Data;
 use crate::names::Query;
 use crate::types::Bound;
-use crate::{Location, Type, Variable};
+use crate::{Line, Location, Type, Variable};
 use gimli::constants::*;
 use std::ops::Range;
 use std::sync::Arc;
-use target::Space;
+use target::{Missing, Space};
 
 pub struct ListEntry {
     pub range: Range<u64>,
     pub expression: Data,
+}
+
+impl ListEntry {
+    pub fn at(list: &[Self], pc: Option<u64>) -> Option<&Self> {
+        list.iter().find(|entry| pc.is_some_and(|pc| entry.range.contains(&pc)))
+    }
 }
 
 /// The place in the code from which variables are seen.
@@ -26,9 +32,14 @@ pub trait Site {
     /// The machine for a variable that the debug information puts in `space`.
     fn machine(&self, space: Option<Space>) -> Box<dyn Machine + '_>;
 
-    /// The entry of a location list that is in force.
-    fn entry_in_force<'a>(&self, list: &'a [ListEntry]) -> Option<&'a ListEntry> {
-        list.iter().find(|entry| self.pc().is_some_and(|pc| entry.range.contains(&pc)))
+    /// The location that a list gives here.
+    fn select(&self, list: &[ListEntry], decode: &dyn Fn(&[u8]) -> Location) -> Location {
+        ListEntry::at(list, self.pc()).map_or(OPTIMIZED_OUT, |entry| decode(&entry.expression))
+    }
+
+    /// Whether the code has yet to come to a declaration, where that can be told from the order of the lines.
+    fn precedes(&self, _declaration: &Line) -> bool {
+        false
     }
 
     /// Where the symbol table puts a variable that the debug information only declares.
@@ -114,7 +125,17 @@ impl Reader<'_> {
             _ => self.dwarf.type_of(die),
         };
         let is_parameter = die.tag() == DW_TAG_formal_parameter;
-        Variable { name, ty, location: self.place_of(die), is_parameter, is_on_device: self.dwarf.is_device }
+        let mut location = self.place_of(die);
+        // Until then its register has another variable's value, or its own from the last round of a loop.
+        let is_early = || die.line(DW_AT_decl_file, DW_AT_decl_line).is_some_and(|line| self.site.precedes(&line));
+        if self.dwarf.is_device
+            && !is_parameter
+            && !matches!(location, Location::Memory { .. } | Location::Constant(_))
+            && is_early()
+        {
+            location = Location::Missing(Missing::NotYetAssigned);
+        }
+        Variable { name, ty, location, is_parameter, is_on_device: self.dwarf.is_device }
     }
 
     fn place_of(&self, die: Die) -> Location {
@@ -125,20 +146,19 @@ impl Reader<'_> {
     /// `None` if the entry lacks the attribute.
     fn location(&self, die: Die, name: DwAt, is_value: bool) -> Option<Location> {
         let (sections, unit) = (&die.tree.sections, &die.tree.unit);
-        let expression = match die.value(name)? {
-            Value::Exprloc(gimli::Expression(code)) | Value::Block(code) => Some(code),
-            list => sections.attr_locations(unit, list).ok().flatten().and_then(|mut entries| {
-                let entries = std::iter::from_fn(|| entries.next().ok()?);
-                let list = entries
-                    .map(|entry| ListEntry { range: entry.range.begin..entry.range.end, expression: entry.data.0 });
-                Some(self.site.entry_in_force(&list.collect::<Vec<_>>())?.expression.clone())
-            }),
-        };
+        let value = die.value(name)?;
         let indexed = |index| sections.address(unit, gimli::DebugAddrIndex(usize::try_from(index).ok()?)).ok();
         let surroundings =
             Surroundings { frame_base: self.frame_base.as_ref(), indexed_address: Some(&indexed), is_value };
         let machine = self.site.machine(die.space());
-        Some(expression.map_or(OPTIMIZED_OUT, |code| expression::decode(&code, &*machine, surroundings)))
+        let decode = |code: &[u8]| expression::decode(code, &*machine, surroundings);
+        if let Value::Exprloc(gimli::Expression(code)) | Value::Block(code) = &value {
+            return Some(decode(code));
+        }
+        let mut entries = sections.attr_locations(unit, value).ok().flatten();
+        let list = std::iter::from_fn(|| entries.as_mut()?.next().ok()?)
+            .map(|entry| ListEntry { range: entry.range.begin..entry.range.end, expression: entry.data.0 });
+        Some(self.site.select(&list.collect::<Vec<_>>(), &decode))
     }
 
     /// The type, if it is or points to an array with a bound that only a frame knows.

@@ -131,7 +131,7 @@ impl Decoder<'_> {
         Ok(Some(match opcode {
             DW_OP_addr => Op::Address(self.machine.address(input.read_u64()?)),
             DW_OP_addrx | DW_OP_GNU_addr_index => Op::Address(self.machine.address(self.indexed()?)),
-            DW_OP_constx | DW_OP_GNU_const_index => Op::Constant(self.indexed()?),
+            DW_OP_constx | DW_OP_GNU_const_index => Op::Constant(self.machine.thread_local_offset(self.indexed()?)),
             DW_OP_const1u => Op::Constant(input.read_u8()?.into()),
             DW_OP_const2u => Op::Constant(input.read_u16()?.into()),
             DW_OP_const4u => Op::Constant(input.read_u32()?.into()),

@@ -30,11 +30,18 @@ pub trait Machine {
     fn bias(&self) -> u64 {
         0
     }
+
+    /// The offset that an entry of `.debug_addr` gives for a thread-local variable.
+    fn thread_local_offset(&self, entry: u64) -> u64 {
+        entry
+    }
 }
 
 /// x86-64 code that is loaded `bias` bytes above its link-time addresses.
 pub struct HostMachine {
     pub bias: u64,
+    /// The link-time addresses of the initial values of thread-local variables.
+    pub thread_local_image: std::ops::Range<u64>,
 }
 
 impl Machine for HostMachine {
@@ -52,6 +59,11 @@ impl Machine for HostMachine {
 
     fn bias(&self) -> u64 {
         self.bias
+    }
+
+    /// gcc writes an address there, and clang an offset.
+    fn thread_local_offset(&self, entry: u64) -> u64 {
+        if self.thread_local_image.contains(&entry) { entry - self.thread_local_image.start } else { entry }
     }
 }
 

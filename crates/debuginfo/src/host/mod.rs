@@ -58,7 +58,7 @@ impl Site for HostSite<'_> {
     }
 
     fn machine(&self, _space: Option<target::Space>) -> Box<dyn Machine> {
-        Box::new(HostMachine { bias: self.bias })
+        Box::new(HostMachine { bias: self.bias, thread_local_image: self.host.elf.thread_local_image() })
     }
 
     fn symbol(&self, name: &str) -> Option<Location> {

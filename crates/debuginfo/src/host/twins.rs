@@ -12,6 +12,7 @@ use rustc_hash::FxHashSet;
 const STUB: &str = "__device_stub_";
 /// The name of a kernel template follows.
 const WRAPPER: &str = "__wrapper__device_stub_";
+const LAMBDA_WRAPPER: &str = "dl_wrapper_t<";
 const DEVICE_TWIN_LOCAL: &str = "___";
 const CALL: u8 = 0xe8;
 /// A twin of a `__device__` function only stores its arguments and exits.
@@ -46,6 +47,8 @@ impl Kernels {
             function.linkage_name.as_deref().map_or(function.name.clone(), |name| names::plain_name(uncloned(name)));
         name.contains(STUB)
             || self.instances.contains(&name)
+            // A lambda has another type on each side.
+            || name.contains(LAMBDA_WRAPPER) && self.names.iter().any(|kernel| kernel.split('<').next() == name.split('<').next())
             || self.names.contains(&name) && signature().is_none_or(|signature| self.signatures.contains(&signature))
     }
 }
@@ -62,7 +65,8 @@ impl Host {
         if !self.has_fatbins() {
             return;
         }
-        function.is_kernel = self.read.kernels.get_or_init(|| Kernels::read(self.symbols())).has(function);
+        function.is_kernel = self.read.kernels.get_or_init(|| Kernels::read(self.symbols())).has(function)
+            || die.is_some_and(|die| die.inlined_names().any(|name| name.starts_with(WRAPPER)));
         function.is_device_twin = function.is_kernel
             || die.map_or_else(|| self.only_exits(function).is_some(), |die| die.has_local(DEVICE_TWIN_LOCAL));
     }

@@ -168,7 +168,8 @@ impl Callee<'_> {
             Rule::SavedAtCfaPlus(offset) => saved_at(self.cfa?.wrapping_add_signed(*offset)),
             Rule::Expression { code, is_value } => {
                 let surroundings = Surroundings { is_value: *is_value, ..Surroundings::default() };
-                let location: Location = expression::decode(code, &HostMachine { bias: self.bias }, surroundings);
+                let location: Location =
+                    expression::decode(code, &HostMachine { bias: self.bias, thread_local_image: 0..0 }, surroundings);
                 match location.resolve(self).ok()? {
                     Place::Value(value) => Some((value.to_u64().ok()?, None)),
                     Place::Memory(address) => saved_at(address.offset),
