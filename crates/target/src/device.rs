@@ -67,7 +67,29 @@ pub trait Device {
 
     /// The first `size` bytes of the result of the call that a [`Motion::Return`] has just ended.
     fn return_value(&self, lane: LaneId, size: usize) -> Result<Bytes>;
+
+    /// The return addresses of the host stack that made a launch, innermost first, where the device keeps them.
+    fn launch_stack(&self, _grid: GridId) -> Vec<u64> {
+        Vec::new()
+    }
+
+    /// Ties a launch to the host call that made it.
+    fn origin(&self, grid: GridId) -> Option<Origin> {
+        Some(grid)
+    }
+
+    /// Whether to give [`DeviceEvent::Launching`], where the device can.
+    fn set_announces_launches(&mut self, _enabled: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn observer(&mut self) -> Option<&mut dyn crate::Observer> {
+        None
+    }
 }
+
+/// Stands for one host call that launched a kernel or a graph.
+pub type Origin = u64;
 
 #[derive(Debug, Clone)]
 pub enum DeviceEvent {
@@ -75,6 +97,10 @@ pub enum DeviceEvent {
     ModuleLoaded(Module),
     /// Its breakpoints went with it.
     ModuleUnloaded(ModuleId),
+    /// The thread waits in its launch call until the event is acknowledged.
+    Launching { origin: Origin, tid: crate::Tid },
+    /// Its launch does not end until the event is acknowledged.
+    Found(Box<crate::Finding>),
     /// The device suspended itself: [`Device::warps`] shows why.
     Suspended,
 }

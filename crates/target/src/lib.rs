@@ -1,5 +1,6 @@
 //! The traits and plain types where back ends meet the engine.
 
+mod checks;
 mod coordinates;
 mod device;
 mod memory;
@@ -7,6 +8,7 @@ mod predicate;
 mod process;
 mod register;
 
+pub use checks::*;
 pub use coordinates::*;
 pub use device::*;
 pub use memory::*;

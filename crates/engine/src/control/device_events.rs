@@ -25,6 +25,7 @@ impl Engine {
         match cuda.device.get_mut().next_event()? {
             Some(DeviceEvent::ModuleLoaded(module)) => self.load_module(pid, module)?,
             Some(DeviceEvent::ModuleUnloaded(id)) => self.unload_module(pid, id)?,
+            Some(DeviceEvent::Launching { .. } | DeviceEvent::Found(_)) => {}
             Some(DeviceEvent::Suspended) => {
                 cuda.is_suspended = true;
                 match self.run.step.as_ref().and_then(|step| step.thread.device_thread()) {
