@@ -233,7 +233,7 @@ impl Form for Cubin {
                 builder.push(row.clone(), copies[index]);
             }
         }
-        builder.finish()
+        builder.finish(dwarf)
     }
 
     fn ptx_lines(&self) -> &LineTable {

@@ -1,6 +1,7 @@
 //! Source lines with the inlining that `-lineinfo` records beside them.
 
 use crate::Line;
+use crate::dwarf::Dwarf;
 use crate::lines::{self, Files, LineTable, Row};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -78,7 +79,30 @@ impl Builder {
         }
     }
 
-    pub fn finish(mut self) -> SourceLines {
+    /// Gives each inlined call that the DWARF describes a statement at its start.
+    fn mark_calls(&mut self, dwarf: &Dwarf) {
+        let mut calls_by_entry = FxHashMap::<u64, Vec<(u32, u32)>>::default();
+        for (entry, line) in dwarf.inlined_calls() {
+            let file = self.files.iter().position(|file| file.as_ref().is_some_and(|file| file.path == line.file.path));
+            calls_by_entry.entry(entry).or_default().extend(file.map(|file| (file as u32, line.number)));
+        }
+        // Where nested calls start together, nvcc gives the jump into them, which is outside all, the line of an inner one.
+        for row in &mut self.rows {
+            if let Some([outermost, inner @ ..]) = calls_by_entry.get(&row.range.end).map(Vec::as_slice)
+                && inner.contains(&(row.file, row.line))
+            {
+                (row.file, row.line) = *outermost;
+            }
+        }
+        for (entry, calls) in calls_by_entry {
+            self.rows.extend(calls.into_iter().map(|(file, line)| Row::statement(entry..entry, file, line)));
+        }
+    }
+
+    pub fn finish(mut self, dwarf: Option<&Dwarf>) -> SourceLines {
+        if let Some(dwarf) = dwarf {
+            self.mark_calls(dwarf);
+        }
         self.result.innermost.sort_by_key(|(range, _)| range.start);
         SourceLines { lines: LineTable::new(self.files, self.rows), ..self.result }
     }

@@ -158,7 +158,7 @@ impl Form for Ptx {
                 builder.push(Row::statement(start..end, position.file, position.line), copy);
             }
         }
-        builder.finish()
+        builder.finish(dwarf)
     }
 
     fn ptx_lines(&self) -> &LineTable {

@@ -35,6 +35,13 @@ impl Dwarf {
         scopes
     }
 
+    /// The start of each inlined copy with the line of its call. A call comes before those that are inside it.
+    pub fn inlined_calls(&self) -> impl Iterator<Item = (u64, Line)> {
+        let copies =
+            (0..self.units.len()).flat_map(|unit| self.dies(unit)).filter(|die| die.tag() == DW_TAG_inlined_subroutine);
+        copies.filter_map(|copy| Some((copy.ranges().first()?.start, copy.called_at()?)))
+    }
+
     /// The innermost block at `address` that GDB would know of: one that declares something, or a function.
     pub fn block_at(&self, address: u64) -> Option<DieId> {
         let counts = |block: &Die| block.is_function() || block.children_tagged(DW_TAG_variable).next().is_some();

@@ -140,9 +140,7 @@ impl Dwarf {
     pub fn global_names(&self) -> Vec<String> {
         self.all_names(Kind::Variable, |die| die.tag() == DW_TAG_variable && die.has_any(&[DW_AT_location]))
     }
-}
 
-impl Dwarf {
     /// Debug information that is only for lines and inlining has none.
     pub fn has_types(&self) -> bool {
         let is_type = |die: Die| matches!(die.tag(), DW_TAG_base_type | DW_TAG_unspecified_type);

@@ -71,6 +71,16 @@ fn inlined_calls_are_scopes_with_or_without_dwarf() {
 }
 
 #[test]
+fn the_line_of_an_inlined_call_stops_before_the_call() {
+    for image in debug_builds() {
+        let entry = function(&image, "triple").entry;
+        assert!(KERNELS.address(&image, "call") < entry);
+        let inner = image.line_matches(KERNELS.file, KERNELS.line("nested"));
+        assert!(inner.iter().map(|found| (found.address, found.function.name.as_str())).eq([(entry, "nested")]));
+    }
+}
+
+#[test]
 fn variables_are_in_their_spaces() {
     for image in debug_builds() {
         for (name, expected) in [("out", Space::Parameter), ("picked", Space::Local), ("tile", Space::Shared)] {
