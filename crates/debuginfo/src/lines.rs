@@ -16,11 +16,13 @@ pub struct Row {
     pub line: u32,
     pub is_statement: bool,
     pub ends_prologue: bool,
+    /// It is a further basic block of the line before, which GDB does not count as a place to break.
+    pub is_continuation: bool,
 }
 
 impl Row {
     pub fn statement(range: Range<u64>, file: u32, line: u32) -> Self {
-        Self { range, file, line, is_statement: true, ends_prologue: false }
+        Self { range, file, line, is_statement: true, ends_prologue: false, is_continuation: false }
     }
 }
 
@@ -102,7 +104,7 @@ impl LineTable {
     /// Where each statement of the files that `pattern` names starts.
     pub fn statements(&self, pattern: &FilePattern) -> Vec<(u64, Line)> {
         let named: Files = self.files.iter().map(|file| file.clone().filter(|file| pattern.matches(file))).collect();
-        let statements = self.rows.iter().filter(|row| row.is_statement);
+        let statements = self.rows.iter().filter(|row| row.is_statement && !row.is_continuation);
         statements
             .filter_map(|row| Some((row.range.start, line_in(&named, row.file.into(), row.line.into())?)))
             .collect()

@@ -296,7 +296,7 @@ impl<'a> Query<'a> {
                 part = parts.pop()?;
             }
             let same = |a, b| a == b || comparable(a) == comparable(b);
-            let any_arguments = wanted.arguments.is_empty() && !needs_arguments;
+            let any_arguments = !needs_arguments && starts_arguments(wanted.arguments, part.arguments);
             if !same(part.identifier, wanted.identifier) || !(any_arguments || same(part.arguments, wanted.arguments)) {
                 return None;
             }
@@ -305,9 +305,18 @@ impl<'a> Query<'a> {
     }
 }
 
-/// Anonymous namespaces, and the inline ones of the standard libraries.
+/// Anonymous namespaces, and the inline ones that hold the versions of the standard libraries, CUB and Thrust.
 fn is_transparent(namespace: &str) -> bool {
-    [ANONYMOUS_NAMESPACE, "__cxx11", "__1"].contains(&namespace)
+    let has_version = |prefix| {
+        namespace.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    namespace == ANONYMOUS_NAMESPACE || ["__", "__cxx", "CUB_", "THRUST_"].into_iter().any(has_version)
+}
+
+/// Whether `wanted` is the first few of the template `arguments`, as when those with defaults are left out.
+fn starts_arguments(wanted: &str, arguments: &str) -> bool {
+    let wanted = comparable(wanted).0;
+    wanted.strip_suffix('>').is_none_or(|first| comparable(arguments).0.starts_with(&format!("{first},")))
 }
 
 /// What to call a scope that has no name.
@@ -336,6 +345,8 @@ mod tests {
             assert!(!means(query, scale), "{query}");
         }
         assert!(means("hit(const float*, unsigned)", "_Z3hitPKfj"));
+        assert!(means("std::vector<int>::clear", "_ZNSt6vectorIiSaIiEE5clearEv"));
+        assert!(means("cub::sum", "_ZN3cub17CUB_300001_SM_9003sumEv"));
         assert!(means("tile<16>", "_Z4tileILm16EEvv"));
         assert!(means("Vec::operator +", "_ZNK3VecplERKS_"));
         assert!(!means("operator+=", "_ZNK3VecplERKS_"));

@@ -14,16 +14,24 @@ pub fn statements_for_line(
     statements.sort_by_key(|(address, _)| *address);
     let matches = statements.into_iter().filter_map(|(address, line)| {
         let mut scopes = scopes_at(address);
-        // Where an inlined call starts, the line of the call belongs to the caller.
-        let call = scopes.iter().rposition(|scope| scope.called_at.as_ref().is_some_and(|call| is_same(call, &line)));
-        let owner = call.map_or(0, |call| call + 1);
+        let owner = owner_of(&line, &scopes);
         (owner < scopes.len()).then(|| LineMatch { address, line, function: scopes.swap_remove(owner).function })
     });
     if is_exact { matches.collect() } else { slide(matches.collect(), wanted) }
 }
 
-fn is_same(a: &Line, b: &Line) -> bool {
-    a.number == b.number && a.file.path == b.file.path
+/// Which of the functions at an address a line belongs to. The innermost can have rows of its callers.
+fn owner_of(line: &Line, scopes: &[Scope]) -> usize {
+    let number_in_file =
+        |other: &Option<Line>| other.as_ref().filter(|it| it.file.path == line.file.path).map(|it| it.number);
+    if let Some(callee) = scopes.iter().rposition(|scope| number_in_file(&scope.called_at) == Some(line.number)) {
+        return callee + 1;
+    }
+    let known = scopes.iter().take_while(|scope| scope.function.declared_at.is_some()).enumerate();
+    let distances = known.filter_map(|(index, scope)| {
+        Some((line.number.checked_sub(number_in_file(&scope.function.declared_at)?)?, index))
+    });
+    distances.min().map_or(0, |(_, index)| index)
 }
 
 fn slide(statements: Vec<LineMatch>, wanted: u32) -> Vec<LineMatch> {

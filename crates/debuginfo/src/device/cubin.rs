@@ -87,7 +87,7 @@ pub fn load(bytes: Arc<[u8]>, is_loaded: bool) -> Result<Device, Error> {
             continue;
         }
         if symbol.is_function {
-            routines.push(Routine { symbol, is_kernel: raw.st_other.0 & KERNEL_FLAG != 0 });
+            routines.push(Routine::new(symbol, raw.st_other.0 & KERNEL_FLAG != 0));
         } else if section.starts_with(".nv.global") {
             data_symbols.push(symbol);
         }

@@ -62,6 +62,10 @@ impl Device {
 
     fn function(&self, routine: &Routine, view: View) -> Function {
         let view = self.view_of(routine, view);
+        routine.seen_in[view as usize].get_or_init(|| Box::new(self.read_function(routine, view))).as_ref().clone()
+    }
+
+    fn read_function(&self, routine: &Routine, view: View) -> Function {
         let described = self.dwarf().and_then(|dwarf| self.described(routine)?.function(dwarf));
         let mut function = Function { is_kernel: routine.is_kernel, ..routine.symbol.function() };
         let (ty, declared_at) = described.map_or((None, None), |function| (function.ty, function.declared_at));

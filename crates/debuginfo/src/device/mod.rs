@@ -29,6 +29,14 @@ use target::Space;
 struct Routine {
     symbol: Symbol,
     is_kernel: bool,
+    /// By [`View`].
+    seen_in: [OnceLock<Box<Function>>; 2],
+}
+
+impl Routine {
+    fn new(symbol: Symbol, is_kernel: bool) -> Self {
+        Self { symbol, is_kernel, seen_in: Default::default() }
+    }
 }
 
 /// A function in the PTX that an image is or carries.

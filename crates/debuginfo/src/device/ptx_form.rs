@@ -38,10 +38,7 @@ pub fn load(module: Arc<ptx::Module>, base: u64, addresses: &[(VariableIndex, u6
     let defined = || module.functions.iter().enumerate().filter(|(_, function)| function.is_defined);
     let routines = defined().map(|(_, function)| {
         let size = (function.instructions.len() as u64 + 1) * INSTRUCTION_SIZE;
-        Routine {
-            symbol: symbol(&function.name, base + function.code_offset, size, true),
-            is_kernel: function.is_entry,
-        }
+        Routine::new(symbol(&function.name, base + function.code_offset, size, true), function.is_entry)
     });
     let data_symbols = addresses.iter().filter_map(|&(index, address)| {
         let variable = module.variables.get(index as usize).filter(|variable| variable.space == StateSpace::Global)?;

@@ -35,7 +35,7 @@ impl LineProgram {
         let mut state = gimli::LineRow::new(program.header());
         let mut instructions = program.header().instructions();
         let (mut sequence_start, mut context, mut name_offset) = (0, 0, 0);
-        let mut last_address = 0;
+        let (mut last_address, mut line_has_blocks) = (0, false);
         while let Ok(Some(instruction)) = instructions.next_instruction(program.header()) {
             if let LineInstruction::UnknownExtended(opcode, operands) = &instruction {
                 let mut operands = operands.clone();
@@ -66,10 +66,17 @@ impl LineProgram {
                 if (1..=row - sequence_start).contains(&context) {
                     result.inlined.push(InlinedCall { row, call_row: sequence_start + context - 1, name_offset });
                 }
+                let (file, line) = (state.file_index() as u32, state.line().map_or(0, |line| line.get() as u32));
+                let previous = result.rows[sequence_start..]
+                    .last()
+                    .filter(|previous| (previous.file, previous.line) == (file, line));
+                line_has_blocks = state.discriminator() != 0 || line_has_blocks && previous.is_some();
+                let is_continuation = line_has_blocks && previous.is_some_and(|previous| previous.is_statement);
                 result.rows.push(Row {
                     range: address..address,
-                    file: state.file_index() as u32,
-                    line: state.line().map_or(0, |line| line.get() as u32),
+                    file,
+                    line,
+                    is_continuation,
                     is_statement: state.is_stmt(),
                     ends_prologue: state.prologue_end(),
                 });
