@@ -8,7 +8,7 @@ macro_rules! say {
     }};
 }
 
-mod across;
+pub mod across;
 mod arguments;
 mod breakpoints;
 mod columns;

@@ -49,7 +49,7 @@ impl Listing {
 
 impl Session {
     /// The line that bare line numbers go by: the last one shown, or else where the program starts.
-    fn current_line(&self) -> Option<Line> {
+    pub fn current_line(&self) -> Option<Line> {
         let start = || {
             self.engine
                 .sites_of(&Spec::Function { file: None, name: self.engine.entry_function() })

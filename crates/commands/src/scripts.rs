@@ -271,6 +271,9 @@ fn shell(session: &mut Session, text: &str) -> Result<()> {
     if !text.is_empty() {
         shell.args(["-c", text]);
     }
+    if let Some(input) = session.engine.settings.stdio[0].as_ref().and_then(|input| input.try_clone().ok()) {
+        shell.stdin(input);
+    }
     let status = shell.status().map_err(|error| refusal!("Cannot start the shell: {error}."))?;
     session
         .engine

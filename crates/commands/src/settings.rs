@@ -18,6 +18,8 @@ pub struct Options {
     pub waits_for_stops: bool,
     /// The front end is to use the whole terminal.
     pub wants_tui: bool,
+    /// The arguments of the last `lanes`, which the full screen keeps in view.
+    pub lane_expressions: String,
     pub print: PrintOptions,
     pub(crate) list_size: Option<usize>,
     pub(crate) allows_pending: bool,
@@ -34,6 +36,7 @@ impl Default for Options {
             confirms: true,
             waits_for_stops: true,
             wants_tui: false,
+            lane_expressions: String::new(),
             print: PrintOptions::default(),
             list_size: Some(10),
             allows_pending: true,

@@ -167,6 +167,21 @@ fn distance(start: &Value, end: &Value, context: &dyn Context) -> Result<u64> {
 }
 
 impl Value {
+    /// The elements of a library container as an array. Anything else stays as it is, without its reference.
+    pub fn unwrapped(&self, context: &dyn Context) -> Result<Self> {
+        let value = self.referent(context)?;
+        let Some(container) = Container::of(&value, context)? else { return Ok(value) };
+        if container.shape != Shape::Bits {
+            return Ok(container.prefix(container.length));
+        }
+        let length = crate::value::check_size(container.length)?;
+        let packed = container.first.part(&types::character().array(Some(container.length.div_ceil(8))), 0);
+        let packed = packed.known_bytes(context)?;
+        let truths: Vec<_> = (0..length).map(|index| packed[index / 8] >> (index % 8) & 1).collect();
+        let ty = types::Scalar::Bool.ty().array(Some(container.length));
+        Ok(Self::from_bytes(ty, target::Bytes::known(truths), Space::Host))
+    }
+
     /// A field of the record itself or of a base, never through a pointer.
     pub(crate) fn data_member(&self, name: &str, context: &dyn Context) -> Option<Self> {
         let Found::Field(path) = lookup::find_member(self.ty(), name)? else { return None };

@@ -47,6 +47,14 @@ impl Expression {
         matches!(self.root.kind, Kind::Assign(..) | Kind::Step { .. })
     }
 
+    /// Whether any operator in it changes something.
+    pub fn contains_assignment(&self) -> bool {
+        fn assigns(node: &Node) -> bool {
+            matches!(node.kind, Kind::Assign(..) | Kind::Step { .. }) || node.children().into_iter().any(assigns)
+        }
+        assigns(&self.root)
+    }
+
     /// The expression as a condition that a device can evaluate, with the same answers, if it is simple enough.
     pub fn compile(&self, names: &dyn Names) -> Option<Predicate> {
         compile::condition(&self.root, names)

@@ -19,10 +19,12 @@ mod value;
 
 pub use describe::{ptype, whatis};
 pub use expression::Expression;
+pub use number::FloatFormat;
 pub use parse::{split_list, unescape};
 pub use print::{PrintOptions, Style, format_value, printf};
 pub use store::Store;
 pub use type_name::type_name;
+pub use types::Scalar;
 pub use value::Value;
 
 use debuginfo::{FrameState, Type, Variable};

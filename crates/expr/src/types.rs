@@ -1,6 +1,6 @@
 //! The built-in types, and C's rules about types.
 
-use crate::number::FloatFormat;
+use crate::number::{FloatFormat, Number, bits_of};
 use crate::{Error, Result, type_name};
 use debuginfo::{Encoding, Enum, MAX_TYPE_DEPTH, Qualifier, Record, Type, TypeKind};
 use target::{Operator, Space};
@@ -60,6 +60,11 @@ impl Scalar {
             Self::Float(format) => format.size(),
             Self::Pointer => 8,
         }
+    }
+
+    /// The nearest double to the number in these bytes.
+    pub fn to_f64(self, data: &[u8]) -> f64 {
+        Number::decode(bits_of(data), self).to_f64()
     }
 
     pub fn is_signed(self) -> bool {

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 const HISTORY_SIZE: usize = 1000;
 
 /// Returns the exit status.
-pub fn debug(options: Debug) -> anyhow::Result<i32> {
+pub fn debug(mut options: Debug) -> anyhow::Result<i32> {
     if let Some(folder) = &options.cd {
         std::env::set_current_dir(folder).with_context(|| folder.display().to_string())?;
     }
@@ -24,8 +24,15 @@ pub fn debug(options: Debug) -> anyhow::Result<i32> {
         Standard.print(&format!("simtdbg {}. Type \"help\" for the commands.\n", env!("CARGO_PKG_VERSION")));
     }
     session.options.wants_tui = options.tui;
+    // The full screen runs the commands itself, so that a program that they start prints in its pane.
+    let is_deferred = options.tui && !options.batch && Standard.is_interactive();
+    let deferred = if is_deferred { std::mem::take(&mut options.script) } else { Vec::new() };
     let succeeded = start_up(&mut session, &options);
-    let session = if options.batch || session.exit_status.is_some() { session } else { converse(session)? };
+    let session = match options.batch || session.exit_status.is_some() {
+        true => session,
+        false if is_deferred => converse_on_terminal(session, deferred)?,
+        false => converse(session)?,
+    };
     let child_status = session.ending.filter(|_| options.return_child_result).map(crate::status_of);
     let own_status = session.exit_status.unwrap_or(i32::from(options.batch && !succeeded));
     Ok(child_status.filter(|_| session.exit_status.unwrap_or(0) == 0).unwrap_or(own_status))
@@ -56,7 +63,7 @@ fn start_up(session: &mut Session, options: &Debug) -> bool {
 /// Takes commands until the user quits.
 pub fn converse(mut session: Session) -> anyhow::Result<Session> {
     if Standard.is_interactive() {
-        return converse_on_terminal(session);
+        return converse_on_terminal(session, Vec::new());
     }
     while session.exit_status.is_none() {
         match Standard.read_line(&session.options.prompt) {
@@ -98,7 +105,8 @@ fn history_file() -> Option<PathBuf> {
     std::fs::create_dir_all(&folder).ok().map(|()| folder.join("history"))
 }
 
-fn converse_on_terminal(session: Session) -> anyhow::Result<Session> {
+/// `script` is for the full screen to start with.
+fn converse_on_terminal(session: Session, mut script: Vec<String>) -> anyhow::Result<Session> {
     let session = RefCell::new(session);
     let config = Config::builder()
         .completion_type(CompletionType::List)
@@ -111,7 +119,10 @@ fn converse_on_terminal(session: Session) -> anyhow::Result<Session> {
     let _ = history.as_ref().map(|file| editor.load_history(file));
     while session.borrow().exit_status.is_none() {
         if session.borrow().options.wants_tui {
-            tui::run(&mut session.borrow_mut())?;
+            let earlier = editor.history().iter().cloned().collect();
+            for line in tui::run(&mut session.borrow_mut(), &std::mem::take(&mut script), earlier)? {
+                editor.add_history_entry(line)?;
+            }
             continue;
         }
         let prompt = session.borrow().options.prompt.clone();

@@ -220,7 +220,8 @@ impl Engine {
         (self.run.is_running, self.run.is_host_running) = (true, true);
         self.selection.unentered = (0, 0);
         self.pids().into_iter().try_for_each(|pid| self.resume_device(pid))?;
-        if let Some(terminal) = &mut self.terminal {
+        // A front end that has since given programs another input needs the terminal for itself.
+        if let (Some(terminal), None) = (&mut self.terminal, &self.settings.stdio[0]) {
             terminal.lend(self.run.main);
         }
         Ok(self.tracer.get_mut().resume_all()?)
