@@ -46,7 +46,7 @@ impl Engine {
     fn load_module(&mut self, pid: Pid, module: Module) -> Result<()> {
         let image = match module.code {
             Code::Ptx { module, base, addresses } => Image::from_ptx(module, base, &addresses),
-            Code::Cubin(bytes) => match Image::from_cubin(bytes) {
+            Code::Cubin(bytes) => match Image::from_loaded_cubin(bytes) {
                 Ok(image) => image,
                 Err(error) => {
                     self.warn(format!("Cannot read a module's symbols: {error}"));
