@@ -1,1 +1,12 @@
 //! What CUDA's functions are called, what they take, and where they are in stripped code.
+
+mod call;
+mod errors;
+mod names;
+mod recover;
+mod signatures;
+
+pub use call::{Argument, Call, Launch};
+pub use errors::error_name;
+pub use names::{canonical, glob, is_blocking, is_driver, is_forwarder, is_launch, is_public, matches};
+pub use recover::recover_runtime;

@@ -1,0 +1,247 @@
+//! Where each version of CPython keeps what a stack is made of. Numbers are offsets in its structs on x86-64.
+
+use crate::lines::Format;
+use crate::record::size_for;
+use debuginfo::Image;
+
+/// The lowest `owner` of a frame that only marks where the evaluator was entered.
+pub const OWNED_BY_EVALUATOR: u8 = 3;
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub first_interpreter: u64,
+    pub next_interpreter: u64,
+    pub first_thread: u64,
+    pub thread: Thread,
+    pub frame: Frame,
+    pub code: Code,
+    /// The size of `PyObject`. In strings and bytes, the length comes next.
+    pub object_header: u64,
+    pub text: Text,
+}
+
+#[derive(Clone, Copy)]
+pub struct Thread {
+    pub next: u64,
+    pub pthread: u64,
+    pub tid: Option<u64>,
+    pub frame: u64,
+    /// Set if `frame` points to a struct that has the frame at this offset.
+    pub frame_indirection: Option<u64>,
+    /// The list of structs that the evaluator keeps on the C stack: its head here, and the link in each.
+    pub c_frames: Option<(u64, u64)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub previous: u64,
+    pub code: u64,
+    pub position: Position,
+    pub boundary: Boundary,
+}
+
+/// How a frame gives its place in the bytecode.
+#[derive(Clone, Copy)]
+pub enum Position {
+    Index {
+        field: u64,
+        unit: i64,
+    },
+    /// It points into the code object, whose instructions start at `bytecode`.
+    Pointer {
+        field: u64,
+        bytecode: u64,
+    },
+    /// It points into number `copy` of the code object's `copies`, as in builds without the global lock.
+    PerThread {
+        field: u64,
+        copy: u64,
+        copies: u64,
+    },
+}
+
+/// How to tell where the frames of one call of the evaluator end.
+#[derive(Clone, Copy)]
+pub enum Boundary {
+    EveryFrame,
+    /// The outermost has this byte set.
+    Flag(u64),
+    /// Beyond the outermost is a frame whose owner, in this byte, is the evaluator.
+    Marker(u64),
+}
+
+#[derive(Clone, Copy)]
+pub struct Code {
+    pub file: u64,
+    pub name: u64,
+    pub first_line: u64,
+    pub lines: u64,
+    pub format: Format,
+}
+
+#[derive(Clone, Copy)]
+pub struct Text {
+    pub state: u64,
+    /// The bit of the state at which the size of a character starts.
+    pub kind_shift: u32,
+    /// Where the characters start if all are ASCII, and if not.
+    pub ascii: u64,
+    pub wide: u64,
+}
+
+impl Thread {
+    pub fn size(&self) -> u64 {
+        size_for(&[self.next, self.pthread, self.frame, self.tid.unwrap_or(0)])
+    }
+}
+
+impl Frame {
+    pub fn size(&self) -> u64 {
+        let position = match self.position {
+            Position::Index { field, .. } | Position::Pointer { field, .. } => field,
+            Position::PerThread { field, copy, .. } => field.max(copy),
+        };
+        let words = size_for(&[self.previous, self.code, position]);
+        match self.boundary {
+            Boundary::EveryFrame => words,
+            Boundary::Flag(byte) | Boundary::Marker(byte) => words.max(byte.saturating_add(1)),
+        }
+    }
+}
+
+impl Code {
+    pub fn size(&self) -> u64 {
+        size_for(&[self.file, self.name, self.first_line, self.lines])
+    }
+}
+
+const PYTHON_3_9: Layout = Layout {
+    first_interpreter: 32,
+    next_interpreter: 0,
+    first_thread: 8,
+    thread: Thread { next: 8, pthread: 176, tid: None, frame: 24, frame_indirection: None, c_frames: None },
+    frame: Frame {
+        previous: 24,
+        code: 32,
+        position: Position::Index { field: 104, unit: 1 },
+        boundary: Boundary::EveryFrame,
+    },
+    code: Code { file: 104, name: 112, first_line: 40, lines: 120, format: Format::Steps },
+    object_header: 16,
+    text: Text { state: 32, kind_shift: 2, ascii: 48, wide: 72 },
+};
+
+const PYTHON_3_10: Layout = Layout {
+    thread: Thread { c_frames: Some((48, 8)), ..PYTHON_3_9.thread },
+    frame: Frame { position: Position::Index { field: 96, unit: 2 }, ..PYTHON_3_9.frame },
+    code: Code { format: Format::Ranges, ..PYTHON_3_9.code },
+    ..PYTHON_3_9
+};
+
+const PYTHON_3_11: Layout = Layout {
+    first_interpreter: 40,
+    first_thread: 16,
+    thread: Thread {
+        next: 8,
+        pthread: 152,
+        tid: Some(160),
+        frame: 56,
+        frame_indirection: Some(8),
+        c_frames: Some((56, 16)),
+    },
+    frame: Frame {
+        previous: 48,
+        code: 32,
+        position: Position::Pointer { field: 56, bytecode: 184 },
+        boundary: Boundary::Flag(68),
+    },
+    code: Code { file: 112, name: 120, first_line: 72, lines: 136, format: Format::Locations },
+    ..PYTHON_3_9
+};
+
+const PYTHON_3_12: Layout = Layout {
+    first_thread: 72,
+    thread: Thread { next: 8, pthread: 136, tid: Some(144), frame: 56, frame_indirection: Some(0), c_frames: None },
+    frame: Frame {
+        previous: 8,
+        code: 0,
+        position: Position::Pointer { field: 56, bytecode: 192 },
+        boundary: Boundary::Marker(70),
+    },
+    code: Code { first_line: 68, ..PYTHON_3_11.code },
+    text: Text { ascii: 40, wide: 56, ..PYTHON_3_11.text },
+    ..PYTHON_3_11
+};
+
+/// From 3.13 `_PyRuntime` starts with a table of offsets. These are the words at which its groups start.
+struct Groups {
+    thread: usize,
+    frame: usize,
+    code: usize,
+    object: usize,
+    text: usize,
+}
+
+impl Layout {
+    pub fn of(image: &Image, runtime: u64) -> Option<Self> {
+        let Some(version) = image.symbol("Py_Version") else {
+            // Before 3.11 the version shows only in the functions that came with it.
+            let firsts = [("Py_NewRef", PYTHON_3_10), ("PyFrame_GetBack", PYTHON_3_9)];
+            return firsts.into_iter().find_map(|(function, layout)| image.symbol(function).map(|_| layout));
+        };
+        let [_, _, minor, 3] = *image.bytes_at(version.address)?.first_chunk()? else { return None };
+        let groups = match minor {
+            11 => return Some(PYTHON_3_11),
+            12 => return Some(PYTHON_3_12),
+            13 => Groups { thread: 19, frame: 28, code: 34, object: 44, text: 67 },
+            14 => Groups { thread: 22, frame: 31, code: 39, object: 50, text: 77 },
+            _ => return None,
+        };
+        Self::published(image.bytes_at(runtime)?, &groups, minor)
+    }
+
+    fn published(table: &[u8], groups: &Groups, minor: u8) -> Option<Self> {
+        let &Groups { thread, frame, code, object, text } = groups;
+        let words = table.as_chunks().0.get(..text + 4).filter(|words| words[0] == *b"xdebugpy")?;
+        let word = |index: usize| u64::from_le_bytes(words[index]);
+        let has_code_per_thread = word(2) != 0 && minor >= 14;
+        let position = if has_code_per_thread {
+            Position::PerThread { field: word(frame + 3), copy: word(frame + 7), copies: word(code + 10) }
+        } else {
+            Position::Pointer { field: word(frame + 3), bytecode: word(code + 9) }
+        };
+        Some(Self {
+            first_interpreter: word(5),
+            next_interpreter: word(8),
+            first_thread: word(9),
+            thread: Thread {
+                next: word(thread + 2),
+                pthread: word(thread + 5),
+                tid: Some(word(thread + 6)),
+                frame: word(thread + 4),
+                frame_indirection: None,
+                c_frames: None,
+            },
+            frame: Frame {
+                previous: word(frame + 1),
+                code: word(frame + 2),
+                position,
+                boundary: Boundary::Marker(word(frame + 5)),
+            },
+            code: Code {
+                file: word(code + 1),
+                name: word(code + 2),
+                first_line: word(code + 5),
+                lines: word(code + 4),
+                format: Format::Locations,
+            },
+            object_header: word(object),
+            text: Text {
+                state: word(text + 1),
+                kind_shift: if has_code_per_thread { 8 } else { 2 },
+                ascii: word(text + 3),
+                wide: word(text + 3).wrapping_add(16),
+            },
+        })
+    }
+}

@@ -1,0 +1,38 @@
+//! The start of a C struct, fetched in one read.
+
+use target::Memory;
+
+/// More than is needed of any struct.
+const MAX_SIZE: u64 = 1024;
+
+#[derive(PartialEq, Eq)]
+pub struct Record(Vec<u8>);
+
+impl Record {
+    pub fn read(memory: &dyn Memory, address: u64, size: u64) -> Option<Self> {
+        let mut bytes = vec![0; size.min(MAX_SIZE) as usize];
+        memory.read(address, &mut bytes).ok()?;
+        Some(Self(bytes))
+    }
+
+    pub fn from(&self, offset: u64) -> Option<&[u8]> {
+        self.0.get(offset as usize..)
+    }
+
+    pub fn word(&self, offset: u64) -> Option<u64> {
+        Some(u64::from_le_bytes(*self.from(offset)?.first_chunk()?))
+    }
+
+    pub fn int(&self, offset: u64) -> Option<i32> {
+        Some(i32::from_le_bytes(*self.from(offset)?.first_chunk()?))
+    }
+
+    pub fn byte(&self, offset: u64) -> Option<u8> {
+        self.from(offset)?.first().copied()
+    }
+}
+
+/// The size of a record that holds words at these offsets.
+pub fn size_for(offsets: &[u64]) -> u64 {
+    offsets.iter().max().map_or(0, |last| last.saturating_add(8))
+}
