@@ -10,6 +10,7 @@ use std::path::Path;
 /// The most bytes that one compressed section may claim to hold.
 const MAX_SECTION_SIZE: u64 = 16 << 30;
 
+#[derive(Clone)]
 pub struct Elf {
     pub data: Data,
     pub header: elf::FileHeader64<LE>,
@@ -17,6 +18,7 @@ pub struct Elf {
     pub segments: Vec<elf::ProgramHeader64<LE>>,
 }
 
+#[derive(Clone)]
 pub struct Section {
     pub name: String,
     pub header: elf::SectionHeader64<LE>,

@@ -56,6 +56,13 @@ impl Image {
         Self { body: self.body.clone(), bias }
     }
 
+    /// The same host object with more symbols, such as those recovered from stripped code. Their addresses are those of the
+    /// running program.
+    pub fn with_symbols(&self, symbols: Vec<Symbol>) -> Self {
+        let Some(host) = self.host() else { return self.clone() };
+        Self::of_host(host.with_symbols(symbols.moved(self.bias.wrapping_neg()))).loaded_at(self.bias)
+    }
+
     /// Its path, or the name of its PTX or source.
     pub fn name(&self) -> &str {
         self.code().name()
@@ -113,6 +120,16 @@ impl Image {
     /// The PTX that a device image is or carries.
     pub fn ptx(&self) -> Option<Arc<ptx::Module>> {
         self.device()?.ptx()
+    }
+
+    /// The text of the PTX instruction that is at `address`, or that the SASS there was compiled from.
+    pub fn ptx_instruction_at(&self, address: u64) -> Option<&str> {
+        self.device()?.ptx_instruction_at(self.linked(address))
+    }
+
+    /// A copy of the file, if the image is a cubin.
+    pub fn cubin_bytes(&self) -> Option<Arc<[u8]>> {
+        Some(self.device()?.elf()?.data.bytes().into())
     }
 
     /// Defined symbols whose name starts with `prefix`, local ones too. Quick enough to ask of every loaded object.

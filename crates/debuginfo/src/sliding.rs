@@ -1,6 +1,6 @@
 //! Which statements a line number means, when the line itself may have no code.
 
-use crate::{Line, LineMatch, Scope};
+use crate::{Function, Line, LineMatch, Scope};
 use rustc_hash::FxHashMap;
 
 /// The statements of line `wanted`, or else of the line that it slides to, in order of address.
@@ -47,7 +47,14 @@ fn slide(statements: Vec<LineMatch>, wanted: u32) -> Vec<LineMatch> {
         .map(|found| (first_lines[&identity(&found)], found))
         .collect();
     // Of the functions that go on past the line, it is in the last to start before it.
-    let enclosing = later.iter().map(|(first, _)| *first).filter(|&first| first <= wanted).max();
+    let starts_are_known =
+        |function: &Function| function.declared_at.is_some() || !function.is_inlined || function.ty.is_none();
+    let enclosing = later
+        .iter()
+        .filter(|(_, found)| starts_are_known(&found.function))
+        .map(|(first, _)| *first)
+        .filter(|&first| first <= wanted)
+        .max();
     later.retain(|(first, _)| enclosing.is_none_or(|enclosing| *first == enclosing));
     let next = later.iter().map(|(_, found)| found.line.number).min();
     later.retain(|(_, found)| Some(found.line.number) == next);

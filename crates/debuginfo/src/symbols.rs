@@ -20,6 +20,24 @@ struct Table {
 }
 
 impl Table {
+    /// A table as a file would have it.
+    fn of(symbols: &[Symbol]) -> Self {
+        const ANY_SECTION: elf::SymbolSection = elf::SymbolSection(1);
+        let (mut bytes, mut strings) = (Vec::new(), vec![0]);
+        for symbol in symbols {
+            let kind = if symbol.is_function { elf::STT_FUNC } else { elf::STT_OBJECT };
+            let mut raw = RawSymbol::default();
+            raw.set_st_info(elf::STB_GLOBAL, kind);
+            raw.st_name.set(LE, strings.len() as u32);
+            raw.st_shndx.set(LE, ANY_SECTION);
+            raw.st_value.set(LE, symbol.address);
+            raw.st_size.set(LE, symbol.size);
+            bytes.extend(object::bytes_of(&raw));
+            strings.extend(symbol.name.bytes().chain([0]));
+        }
+        Self { symbols: memory::owned(bytes), strings: memory::owned(strings), versions: None }
+    }
+
     fn raw(&self) -> &[RawSymbol] {
         object::slice_from_all_bytes(&self.symbols).unwrap_or_default()
     }
@@ -74,8 +92,8 @@ pub struct Symbols {
 }
 
 impl Symbols {
-    pub fn new<'a>(files: impl IntoIterator<Item = &'a Elf>) -> Self {
-        let mut tables = Vec::new();
+    pub fn new<'a>(files: impl IntoIterator<Item = &'a Elf>, recovered: &[Symbol]) -> Self {
+        let mut tables = vec![Table::of(recovered)];
         for file in files {
             for kind in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
                 let versions = file.sections_of_kind(elf::SHT_GNU_VERSYM).next().filter(|_| kind == elf::SHT_DYNSYM);

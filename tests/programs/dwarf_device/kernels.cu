@@ -58,6 +58,29 @@ __device__ int count_up(int first, int last) {
 }
 
 namespace ns {
+enum class Shape { round, square };
+
+struct Base {
+    int base;
+};
+
+struct Shared {
+    int shared;
+};
+
+struct Derived : Base, virtual Shared {
+    union {
+        Shape shape;
+        int number;
+    };
+};
+
+__device__ int classes(int number) {
+    Derived derived;
+    derived.number = number;
+    return derived.shape == Shape::square; // @classes
+}
+
 template <typename T> __global__ void scale(T *data, T factor) {
     data[threadIdx.x] *= factor; // @scale
 }
@@ -71,7 +94,7 @@ __global__ void gather(float *out, Pair pair, int count) { // @gather
     // @blank
     long wide = nested(me); // @call
     float picked = me < count && count > 1 ? tile[me] : tile[0]; // @pick
-    out[me] = weigh(pair, &picked, 'x') + wide + both(me) + choose(me, count_up(me, count)); // @store
+    out[me] = weigh(pair, &picked, 'x') + wide + both(me) + choose(me, count_up(me, ns::classes(count))); // @store
 }
 
 int main() {

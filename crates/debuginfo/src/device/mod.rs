@@ -124,6 +124,12 @@ impl Device {
         self.form.ptx_modules().first().copied().cloned()
     }
 
+    pub fn ptx_instruction_at(&self, pc: u64) -> Option<&str> {
+        let position = self.position(pc)?;
+        let PtxFunction { module, function } = self.form.ptx_function(position.routine)?;
+        Some(module.text_of(function.instructions.get(self.form.instruction_at(position)? as usize)?))
+    }
+
     pub fn unwind(&self, pc: u64) -> Option<DeviceUnwind> {
         self.form.unwind(pc)
     }

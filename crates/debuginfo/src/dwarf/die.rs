@@ -158,9 +158,8 @@ impl<'a> Die<'a> {
 
     pub(super) fn name(self) -> Option<String> {
         let name = memory::text(&self.raw_name()?);
-        // nvcc names some types by their mangled form.
-        let demangled = if self.dwarf.is_device { names::try_plain_name(&name) } else { None };
-        Some(demangled.unwrap_or_else(|| if name.contains(' ') { names::canonical(&name) } else { name }))
+        let name = if self.dwarf.is_device { super::lowered::source_name(name)? } else { name };
+        Some(if name.contains(' ') { names::canonical(&name) } else { name })
     }
 
     pub fn linkage_name(self) -> Option<String> {

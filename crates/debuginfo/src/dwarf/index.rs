@@ -31,6 +31,11 @@ impl Die<'_> {
             DW_TAG_member => self.has_any(&[DW_AT_const_value]).then_some(Kind::Variable),
             DW_TAG_enumerator => Some(Kind::Variable),
             DW_TAG_structure_type
+                if self.dwarf.is_device && self.raw_name()?.starts_with(super::lowered::SUBOBJECT_TYPE.as_bytes()) =>
+            {
+                None
+            }
+            DW_TAG_structure_type
             | DW_TAG_class_type
             | DW_TAG_union_type
             | DW_TAG_enumeration_type

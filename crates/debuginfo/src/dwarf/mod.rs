@@ -4,6 +4,7 @@ mod die;
 mod functions;
 mod index;
 mod line_program;
+mod lowered;
 mod types;
 mod unit;
 mod variables;

@@ -2,7 +2,7 @@
 
 use super::die::Value;
 use super::index::Kind;
-use super::{Die, DieId, Dwarf};
+use super::{Die, DieId, Dwarf, lowered};
 use crate::names::{self, Query};
 use crate::{BaseClass, BaseOffset, Encoding, Enum, Member, Qualifier, Record, RecordKind, Type, TypeKind};
 use gimli::Reader as _;
@@ -125,6 +125,9 @@ impl Dwarf {
                 _ => {}
             }
         }
+        if self.is_device {
+            restore_bases(&mut record);
+        }
         record
     }
 
@@ -184,6 +187,27 @@ impl Die<'_> {
     }
 }
 
+/// Makes base classes of the members that nvcc turned them into.
+fn restore_bases(record: &mut Record) {
+    /// A vtable has the offset of the first virtual base before its offset to the top and its type.
+    const FIRST_VIRTUAL_BASE: u64 = 24;
+    let is_base = |member: &Member, prefix| member.name.as_ref().is_some_and(|name| lowered::is_base(name, prefix));
+    let virtual_count = record.members.iter().filter(|member| is_base(member, lowered::VIRTUAL_BASE)).count();
+    let bases = record
+        .members
+        .extract_if(.., |member| is_base(member, lowered::BASE) || is_base(member, lowered::VIRTUAL_BASE));
+    record.bases.extend(bases.map(|member| {
+        // The member's offset holds only in a complete object, but the order of several in the vtable is not known.
+        let is_only_virtual = virtual_count == 1 && is_base(&member, lowered::VIRTUAL_BASE);
+        let offset = if is_only_virtual {
+            BaseOffset::Virtual(FIRST_VIRTUAL_BASE)
+        } else {
+            BaseOffset::Fixed(member.bit_offset / 8)
+        };
+        BaseClass { ty: member.ty, offset }
+    }));
+}
+
 fn base_type(die: Die) -> TypeKind {
     let name = die.name().unwrap_or_default();
     let size = die.number(DW_AT_byte_size).unwrap_or(0);
@@ -213,7 +237,11 @@ fn enumeration(die: Die) -> Enum {
         Some(TypeKind::Base { encoding, .. }) => matches!(encoding, Encoding::Signed | Encoding::SignedChar),
         _ => enumerators.iter().any(|(_, value)| *value < 0),
     };
-    Enum { name: die.qualified_name(), size, is_signed, is_scoped: die.flag(DW_AT_enum_class), enumerators }
+    let name = die.qualified_name();
+    // nvcc shows it only in the names of the enumerators.
+    let is_inside = |enumerator: Die| Some(enumerator.name()?.strip_prefix(name.as_ref()?)?.starts_with("::"));
+    let is_scoped = die.flag(DW_AT_enum_class) || die.children().next().and_then(is_inside) == Some(true);
+    Enum { name, size, is_signed, is_scoped, enumerators }
 }
 
 /// Where a member or base class is.

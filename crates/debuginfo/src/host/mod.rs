@@ -27,6 +27,8 @@ pub struct Host {
     name: String,
     path: Option<PathBuf>,
     elf: Elf,
+    /// Symbols that were stripped, and found again by other means.
+    recovered: Vec<Symbol>,
     read: Lazy,
 }
 
@@ -71,7 +73,12 @@ impl Site for HostSite<'_> {
 
 impl Host {
     pub fn new(name: String, path: Option<&Path>, elf: Elf) -> Self {
-        Self { name, path: path.map(Path::to_owned), elf, read: Lazy::default() }
+        Self { name, path: path.map(Path::to_owned), elf, recovered: Vec::new(), read: Lazy::default() }
+    }
+
+    pub fn with_symbols(&self, mut recovered: Vec<Symbol>) -> Self {
+        recovered.extend_from_slice(&self.recovered);
+        Self { recovered, ..Self::new(self.name.clone(), self.path.as_deref(), self.elf.clone()) }
     }
 
     fn debug_file(&self) -> Option<&DebugFile> {
@@ -92,7 +99,7 @@ impl Host {
 
     fn symbols(&self) -> &Symbols {
         let files = || std::iter::once(&self.elf).chain(self.debug_file().map(|file| &file.elf));
-        self.read.symbols.get_or_init(|| Symbols::new(files()))
+        self.read.symbols.get_or_init(|| Symbols::new(files(), &self.recovered))
     }
 
     fn code_range(&self) -> Range<u64> {

@@ -152,3 +152,18 @@ fn ptx_without_directives_is_its_own_source() {
     assert_eq!(sizes, [Some(1), Some(4), Some(8), Some(256), Some(4), None]);
     assert_eq!(image.variables_at(address, 0, View::Source).iter().filter(|it| it.is_parameter).count(), 2);
 }
+
+#[test]
+fn classes_are_as_in_the_source() {
+    for image in ["sm_90.ptx", "sm_120.ptx"].map(device) {
+        let derived = KERNELS.variable(&image, "classes", "derived").ty;
+        let bases = record(&derived).bases.iter().map(|base| record(&base.ty).name.as_deref().unwrap());
+        assert!(bases.eq(["Base", "Shared"]));
+        let unnamed = record(&record(&derived).members.last().unwrap().ty);
+        let TypeKind::Enum(shape) = unnamed.members[0].ty.plain() else { panic!("no enum") };
+        assert_eq!((&unnamed.name, shape.name.as_deref(), shape.is_scoped), (&None, Some("ns::Shape"), true));
+        assert_eq!(shape.enumerators[1], ("square".into(), 1));
+        assert_eq!(image.type_named("ns::Derived", None).unwrap().size(), derived.size());
+        assert!(image.ptx_instruction_at(function(&image, "both").entry).unwrap().starts_with("ld.param"));
+    }
+}

@@ -163,3 +163,14 @@ fn the_c_library_has_a_signal_frame() {
     assert!(libc.symbol("memcpy").unwrap().is_indirect);
     assert!(libc.functions_named("main").is_empty());
 }
+
+#[test]
+fn recovered_symbols_name_stripped_code() {
+    let known = host("gcc5").symbol("main").unwrap();
+    let bytes = std::fs::read(testkit::built(MAIN.program).join("linked")).unwrap();
+    let stripped = Image::from_elf("stripped", bytes.into()).unwrap().loaded_at(BASE);
+    assert_eq!(stripped.symbol("main"), None);
+    let image = stripped.with_symbols(vec![known.clone()]);
+    assert_eq!(image.symbol_at(known.address + 1).as_ref(), Some(&known));
+    assert_eq!(function(&image, "main").entry, known.address);
+}

@@ -1,0 +1,28 @@
+//! nvcc describes device code after lowering it to C. These undo what that does to names.
+
+use crate::names;
+
+/// The layout that a class has as a base of another. Its mangled name follows.
+pub const SUBOBJECT_TYPE: &str = "__SO__";
+/// The members that base classes become.
+pub const BASE: &str = "__b_";
+pub const VIRTUAL_BASE: &str = "__v_";
+
+/// The name that the source has. `None` for the `__C1` that an unnamed type is given.
+pub fn source_name(name: String) -> Option<String> {
+    if name.strip_prefix("__C").is_some_and(|number| number.parse::<u32>().is_ok()) {
+        return None;
+    }
+    let demangled = match name.strip_prefix(SUBOBJECT_TYPE) {
+        Some(class) => names::try_plain_name(&format!("_Z{class}")),
+        None => names::try_plain_name(&name),
+    };
+    Some(demangled.unwrap_or(name))
+}
+
+/// Whether a member stands for a base class: its name is `prefix` and a mangled class.
+pub fn is_base(member: &str, prefix: &str) -> bool {
+    member
+        .strip_prefix(prefix)
+        .is_some_and(|class| class.starts_with(|c: char| c.is_ascii_digit() || c == 'N' || c == 'S'))
+}
