@@ -1,0 +1,114 @@
+//! Programs that use the driver API, served with no debugger.
+
+use runtime::{NoticeKind, Server};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+struct Outcome {
+    lines: Vec<String>,
+    warnings: Vec<String>,
+    failures: Vec<String>,
+}
+
+/// Runs a scenario. It prints "child PID" to have a fork announced, and "leave" to have the server go away.
+fn run(program: &str, scenario: &str) -> Outcome {
+    let folder = testkit::built("api_calls");
+    let mut server = Some(Server::start(Waker::noop().clone()).unwrap());
+    let mut environment = vec![("LD_LIBRARY_PATH".into(), folder.join("link-only").into())];
+    server.as_ref().unwrap().prepare_environment(&mut environment);
+    let mut command = Command::new(folder.join(program));
+    command.arg(scenario).current_dir(&folder).envs(environment).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut served = vec![server.as_ref().unwrap().serve(child.id() as i32)];
+    let (sender, lines) = mpsc::channel();
+    let output = BufReader::new(child.stdout.take().unwrap());
+    std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
+
+    let (mut outcome, deadline) = (Outcome::default(), Instant::now() + TIMEOUT);
+    while Instant::now() < deadline {
+        for notice in served.iter().filter_map(|(runtime, _)| runtime.next_notice()) {
+            match notice.kind {
+                NoticeKind::FirstCall => assert_ne!(notice.caller.pc(), 0),
+                NoticeKind::Failed { error } => outcome.failures.push(format!("{} {error}", notice.call)),
+                NoticeKind::Warning(text) => outcome.warnings.push(text),
+            }
+        }
+        match lines.recv_timeout(Duration::from_millis(2)) {
+            Ok(line) if line == "leave" => (server, served) = (None, Vec::new()),
+            Ok(line) => match line.strip_prefix("child ") {
+                Some(pid) => served.push(server.as_ref().unwrap().serve_fork(pid.parse().unwrap(), &served[0].0)),
+                None => outcome.lines.push(line),
+            },
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+    }
+    if Instant::now() >= deadline {
+        child.kill().unwrap();
+    }
+    let status = child.wait().unwrap();
+    assert!(status.success(), "{status}: {:?} {:?}", outcome.lines, outcome.warnings);
+    outcome
+}
+
+macro_rules! scenarios {
+    ($($program:ident: $($name:ident)*;)*) => {$($(
+        #[test]
+        fn $name() {
+            let outcome = run(stringify!($program), stringify!($name));
+            assert_eq!((outcome.lines, outcome.warnings), (vec!["passed".into()], vec![]));
+        }
+    )*)*};
+}
+
+scenarios! {
+    driver: contexts modules bad_arguments lookup streams textures;
+    habits: clean_up threads signals forks abandoned;
+}
+
+fn assert_mention(texts: &[String], words: &[&str]) {
+    assert!(texts.len() == words.len() && texts.iter().zip(words).all(|(text, word)| text.contains(word)), "{texts:#?}");
+}
+
+#[test]
+fn bad_code_is_explained() {
+    assert_mention(&run("driver", "bad_code").warnings, &["mov.u32 %r1,, 1", "absent.ptx", "-gencode", "truncated"]);
+}
+
+#[test]
+fn a_missing_function_warns_once_and_fails_each_time() {
+    let outcome = run("driver", "unsupported");
+    assert_mention(&outcome.warnings, &["cuBLAS", "cuIpcCloseMemHandle"]);
+    assert_eq!(outcome.failures[2..], ["cuIpcCloseMemHandle CUDA_ERROR_NOT_SUPPORTED"; 2]);
+}
+
+#[test]
+fn kernels_print_at_synchronisation_and_at_exit() {
+    assert_eq!(run("driver", "printing").lines, ["launching", "hello 1", "launching", "passed", "hello 2"]);
+}
+
+#[test]
+fn only_the_runtime_api_is_patched() {
+    let server = Server::start(Waker::noop().clone()).unwrap();
+    for name in ["cudaMalloc", "cudaMemcpy_ptds", "cudaGetDeviceProperties_v2", "__cudaLaunchKernel_ptsz"] {
+        assert_eq!(server.stub_name(server.stub_offset(name).unwrap() + 10).as_deref(), Some(name));
+    }
+    for name in ["cudaCheck", "cudaAddVectors", "__cudaRegisterLinkedBinary_1", "__cudaUnregisterBinaryUtil", "cuInit"] {
+        assert_eq!(server.stub_offset(name), None);
+    }
+}
+
+#[test]
+fn the_users_preloads_stay_first() {
+    let server = Server::start(Waker::noop().clone()).unwrap();
+    let mut environment = vec![("LD_PRELOAD".into(), "mine.so".into())];
+    server.prepare_environment(&mut environment);
+    let preloads: Vec<_> = std::env::split_paths(&environment[0].1).collect();
+    assert!(preloads[0].ends_with("mine.so") && server.is_shim(&preloads[1]), "{preloads:?}");
+}

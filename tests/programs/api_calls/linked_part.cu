@@ -1,0 +1,3 @@
+__device__ int offset = 40;
+
+__device__ int shifted(int value) { return value + offset; }
