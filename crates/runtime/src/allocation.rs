@@ -49,11 +49,6 @@ impl Allocations {
         self.overlapping(address..address.checked_add(1)?)
     }
 
-    pub fn size_of_kind(&self, kind: Kind) -> u64 {
-        let allocations = self.0.lock();
-        allocations.values().filter(|found| found.kind == kind).map(|found| found.range.end - found.range.start).sum()
-    }
-
     fn add(&self, range: Range<u64>, kind: Kind, owner: Handle) -> u64 {
         let start = range.start;
         self.0.lock().insert(start, Allocation { range, kind, owner, id: new_handle() });
@@ -92,7 +87,18 @@ impl Call<'_> {
         Ok(())
     }
 
-    pub fn release(&self, Allocation { range, kind, .. }: Allocation) -> Result {
+    /// Gives an allocation's bytes back to its pool, if it has one.
+    pub fn return_to_pool(&self, Allocation { range, kind, .. }: &Allocation) {
+        if let Kind::Pooled(pool) = *kind
+            && let Ok(pool) = self.process.pools.get(pool)
+        {
+            pool.change_use(|used| used.saturating_sub(range.end - range.start));
+        }
+    }
+
+    pub fn release(&self, allocation: Allocation) -> Result {
+        self.return_to_pool(&allocation);
+        let Allocation { range, kind, .. } = allocation;
         self.process.emulator().free(range.start);
         if matches!(kind, Kind::Managed | Kind::Pinned { .. }) {
             self.link.ask(Command::Unmap { address: range.start, size: range.end - range.start })?;

@@ -1,11 +1,13 @@
 //! Carries out operations, and remembers the fault that ends them.
 
 use crate::error::{Error, Result, require};
+use crate::kernel::Launch;
 use crate::operation::{HostCall, Operation};
 use crate::program_memory::ProgramMemory;
 use crate::transfer::Memories;
 use emulator::Emulator;
 use parking_lot::Mutex;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -91,13 +93,19 @@ impl Executor {
                 Ok(())
             }
             (_, Err(_)) => Ok(()),
-            (Operation::Kernel(launch), _) => self.emulator.run(launch.for_emulator()).map_err(Error::from),
+            (Operation::Kernel(launch), _) => self.run_kernel(launch),
             (Operation::Host(HostCall { function, data }), _) => self.call_host(*function, [*data, 0, 0]),
             (other, _) => self.access_memory(other).map_err(|_| Error::IllegalAddress),
         };
         if let Err(error) = outcome {
             self.fault.lock().get_or_insert(Fault { error, is_reported: false });
         }
+    }
+
+    /// A bug in the emulator fails the launch, and does not leave its stream waiting for ever.
+    fn run_kernel(&self, launch: &Launch) -> Result {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.emulator.run(launch.for_emulator())));
+        Ok(outcome.map_err(|_| Error::LaunchFailure)??)
     }
 
     pub fn access_memory(&self, operation: &Operation) -> Result {

@@ -163,6 +163,7 @@ pub fn parameters_size(kernel: &emulator::Kernel) -> usize {
     kernel.parameters().last().map_or(0, |last| last.end)
 }
 
+#[derive(Clone)]
 pub struct Launch {
     pub function: Arc<Function>,
     pub shape: Shape,

@@ -83,6 +83,13 @@ impl Link {
     }
 }
 
+/// However our thread ends, the program's is not left waiting.
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
 /// The process at the other end of `socket`, if it is one that may open our files.
 pub fn peer_of(socket: &UnixStream) -> Option<Pid> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };

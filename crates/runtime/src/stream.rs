@@ -7,6 +7,7 @@ use crate::executor::Executor;
 use crate::handles::{Handle, new_handle};
 use crate::operation::Operation;
 use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashMap;
 use shim::functions::RUN_HOST_FUNCTIONS;
 use shim::protocol::Command;
 use std::collections::VecDeque;
@@ -27,6 +28,8 @@ pub struct Stream {
     pub flags: u32,
     pub priority: i32,
     pub capture: Mutex<Option<Position>>,
+    /// They only tune speed, so they are only kept to be read back.
+    pub attributes: Mutex<FxHashMap<u32, [u64; 8]>>,
     queue: Mutex<Queue>,
     has_work: Condvar,
     has_progressed: Condvar,

@@ -73,7 +73,10 @@ scenarios! {
 }
 
 fn assert_mention(texts: &[String], words: &[&str]) {
-    assert!(texts.len() == words.len() && texts.iter().zip(words).all(|(text, word)| text.contains(word)), "{texts:#?}");
+    assert!(
+        texts.len() == words.len() && texts.iter().zip(words).all(|(text, word)| text.contains(word)),
+        "{texts:#?}"
+    );
 }
 
 #[test]
@@ -99,7 +102,8 @@ fn only_the_runtime_api_is_patched() {
     for name in ["cudaMalloc", "cudaMemcpy_ptds", "cudaGetDeviceProperties_v2", "__cudaLaunchKernel_ptsz"] {
         assert_eq!(server.stub_name(server.stub_offset(name).unwrap() + 10).as_deref(), Some(name));
     }
-    for name in ["cudaCheck", "cudaAddVectors", "__cudaRegisterLinkedBinary_1", "__cudaUnregisterBinaryUtil", "cuInit"] {
+    for name in ["cudaCheck", "cudaAddVectors", "__cudaRegisterLinkedBinary_1", "__cudaUnregisterBinaryUtil", "cuInit"]
+    {
         assert_eq!(server.stub_offset(name), None);
     }
 }

@@ -84,6 +84,15 @@ static void by_hand() {
     OK(cudaGraphAddKernelNode(&kernel, parent, &child, 1, &launch));
     OK(cudaGraphInstantiate(&executable, parent));
     EQUAL(after_launch(executable, number), 945);
+
+    int *copied = new_number();
+    cudaGraphNode_t copy;
+    cudaGraphNodeParams any = {cudaGraphNodeTypeMemcpy};
+    OK(cudaGraphAddMemcpyNode1D(&copy, graph, nullptr, 0, copied, number, sizeof *number, cudaMemcpyDefault));
+    OK(cudaGraphMemcpyNodeGetParams(copy, &any.memcpy.copyParams));
+    OK(cudaGraphAddNode(&copy, parent, &kernel, nullptr, 1, &any));
+    OK(cudaGraphInstantiate(&executable, parent));
+    EQUAL(after_launch(executable, copied), 945);
 }
 
 int main(int, char **argv) { return run_scenario(argv[1], {{"captured", captured}, {"by_hand", by_hand}}); }

@@ -5,6 +5,7 @@ use crate::array::Array;
 use crate::call::{Call, Ptr};
 use crate::error::{Error, Result, require, valid};
 use crate::operation::Operation;
+use crate::stream::Stream;
 use crate::table::{Handlers, Needs};
 use crate::transfer::{Copy, Extent, Rows, kind};
 use bytemuck::{Pod, Zeroable};
@@ -34,10 +35,12 @@ pub fn add(handlers: &mut Handlers) {
         ("cuMemcpyHtoA cuMemcpyHtoAAsync cuMemcpyDtoA", |call| run_of_bytes(call, array_offset, plain)),
         ("cuMemcpyAtoH cuMemcpyAtoHAsync cuMemcpyAtoD", |call| run_of_bytes(call, plain, array_offset)),
         ("cuMemcpyAtoA", |call| run_of_bytes(call, array_offset, array_offset)),
+        ("cudaMemcpy3DPeer cudaMemcpy3DPeerAsync", runtime_3d_between_peers),
         ("cuMemcpy2D cuMemcpy2DUnaligned cuMemcpy2DAsync", driver_2d),
         ("cudaMemcpy3D cudaMemcpy3DAsync cuMemcpy3D cuMemcpy3DAsync cuMemcpy3DPeer cuMemcpy3DPeerAsync", solid),
     ];
     add_transfers(handlers, &readers);
+    handlers.add(Needs::Context, "cudaMemcpyBatchAsync cuMemcpyBatchAsync", batch);
 }
 
 /// Adds functions that take what a reader does, and then a stream if their name ends in `Async`.
@@ -52,17 +55,33 @@ pub fn add_transfers(handlers: &mut Handlers, readers: &[(&'static str, Reader)]
 fn transfer(call: &mut Call, operation: Operation) -> Result {
     let is_asynchronous = call.function.name.ends_with("Async");
     let stream = if is_asynchronous { call.argument()? } else { call.stream(0)? };
-    if is_asynchronous && call.is_capturing(&stream)? {
-        return call.capture(&stream, operation);
+    transfer_in(call, &stream, operation, is_asynchronous)
+}
+
+/// The attributes of a batch only allow more freedom than a plain copy takes.
+fn batch(call: &mut Call, [targets, sources, sizes, count]: [u64; 4], _attributes: [u64; 3]) -> Result {
+    if !call.is_at_least(2) {
+        call.argument::<Ptr<usize>>()?;
     }
-    let (executor, earlier) = (&call.process.executor, call.work_of(&stream)?);
+    let stream = call.argument()?;
+    let [targets, sources, sizes] = [targets, sources, sizes].map(|list| call.get_list(Ptr::new(list), count));
+    targets?.into_iter().zip(sources?).zip(sizes?).try_for_each(|((to, from), size)| {
+        transfer_in(call, &stream, checked(call, Copy::linear(to, from, size), kind::DEFAULT)?, true)
+    })
+}
+
+fn transfer_in(call: &Call, stream: &Arc<Stream>, operation: Operation, is_asynchronous: bool) -> Result {
+    if is_asynchronous && call.is_capturing(stream)? {
+        return call.capture(stream, operation);
+    }
+    let (executor, earlier) = (&call.process.executor, call.work_of(stream)?);
     let memories = executor.memories();
     let must_wait = match &operation {
         Operation::Copy(Copy { to, .. }) if memories.is_pageable(to.address) => true,
         &Operation::Copy(Copy { to, from, extent }) if memories.is_pageable(from.address) => {
             if let (true, [size @ 1..=MAX_STAGED, 1, 1]) = (is_asynchronous && !earlier.is_empty(), extent) {
                 let bytes = call.get_list(Ptr::<u8>::new(from.address), size)?.into();
-                return call.submit(&stream, Operation::Store { address: to.address, bytes });
+                return call.submit(stream, Operation::Store { address: to.address, bytes });
             }
             true
         }
@@ -74,7 +93,7 @@ fn transfer(call: &mut Call, operation: Operation) -> Result {
     if must_wait {
         call.wait(&earlier)?;
     } else if !earlier.is_empty() {
-        return call.submit(&stream, operation);
+        return call.submit(stream, operation);
     }
     executor.emulator.wait_until_running();
     executor.access_memory(&operation)
@@ -248,9 +267,45 @@ pub fn solid(call: &mut Call) -> Result<Operation> {
     with_rows(call, to?, from?, call.get(extent)?, kind::DEFAULT)
 }
 
-/// Widths and positions count texels where an array takes part, and bytes otherwise.
+/// Writes the struct that [`solid`] reads. An array appears as the memory that holds it.
+pub fn put_solid(call: &Call, out: Ptr<u64>, Copy { to, from, extent }: Copy) -> Result {
+    const UNIFIED: u32 = 4;
+    let sides =
+        [from, to].map(|rows| Rows { pitch: rows.pitch.max(extent[0]), height: rows.height.max(extent[1]), ..rows });
+    let mut words: Vec<u64> = if call.is_runtime() {
+        let side = |Rows { address, pitch, height }| Runtime3dSide {
+            address,
+            pitch,
+            width: extent[0],
+            height,
+            ..Zeroable::zeroed()
+        };
+        bytemuck::cast_slice(&sides.map(side)).to_vec()
+    } else {
+        let side = |Rows { address, pitch, height }| {
+            let memory = DriverMemory { memory_type: UNIFIED, device: address, ..Zeroable::zeroed() };
+            Driver3dSide { memory, pitch, height, ..Zeroable::zeroed() }
+        };
+        bytemuck::cast_slice(&sides.map(side)).to_vec()
+    };
+    words.extend(extent.into_iter().chain(call.is_runtime().then_some(kind::DEFAULT.into())));
+    call.put_list(out, &words)
+}
+
 fn runtime_3d(call: &mut Call) -> Result<Operation> {
-    let (sides, rest) = sides::<Runtime3dSide, Extent>(call)?;
+    let (sides, rest) = sides(call)?;
+    in_texels(call, sides, call.get(rest)?, call.get(rest.at(1).field(0))?)
+}
+
+/// Each side is followed by its device.
+fn runtime_3d_between_peers(call: &mut Call) -> Result<Operation> {
+    let (sides, extent) = sides::<[u64; 9], _>(call)?;
+    require(sides.iter().all(|&[.., device]| device as u32 == 0), Error::InvalidDevice)?;
+    in_texels(call, sides.map(|[side @ .., _]| bytemuck::cast(side)), call.get(extent)?, kind::DEVICE_TO_DEVICE)
+}
+
+/// Widths and positions count texels where an array takes part, and bytes otherwise.
+fn in_texels(call: &Call, sides: [Runtime3dSide; 2], [width, height, depth]: Extent, kind: u32) -> Result<Operation> {
     let mut unit = 1;
     let [from, to] = sides.map(|Runtime3dSide { array, origin: [x, y, z], address, pitch, height, .. }| {
         valid((array == 0) != (address == 0))?;
@@ -261,6 +316,6 @@ fn runtime_3d(call: &mut Call) -> Result<Operation> {
         unit = array.format.texel_size();
         Ok(Side::Array(array, [x.saturating_mul(unit), y, z]))
     });
-    let ([width, height, depth], kind) = (call.get(rest)?, call.get(rest.at(1).field(0))?);
+
     with_rows(call, to?, from?, [width.saturating_mul(unit), height, depth], kind)
 }

@@ -1,18 +1,22 @@
 //! Adding, changing and reading the nodes of graphs.
 
+use super::graphs::skip_edge_data;
 use super::memory::{allocate, belongs_to_graph};
-use super::{Reader, accept, copies, fills, launches};
+use super::{Reader, copies, fills, launches};
 use crate::allocation::Kind;
 use crate::call::{Call, Ptr};
 use crate::error::{Error, Result, valid};
 use crate::graph::Node;
 use crate::handles::Handle;
+use crate::kernel::Launch;
 use crate::operation::{HostCall, Operation};
 use crate::table::{Handlers, Needs::Context};
 use std::mem::discriminant;
+use std::sync::Arc;
 
 /// For each way to describe a node: the functions that add one, that change one, and that change an executable's.
-const KINDS: [([&str; 3], Reader); 13] = [
+const KINDS: [([&str; 3], Reader); 14] = [
+    (["", "cudaGraphNodeSetParams cuGraphNodeSetParams", "cudaGraphExecNodeSetParams cuGraphExecNodeSetParams"], any),
     (
         [
             "cudaGraphAddKernelNode cuGraphAddKernelNode",
@@ -79,7 +83,7 @@ const KINDS: [([&str; 3], Reader); 13] = [
             "cudaGraphEventRecordNodeSetEvent cuGraphEventRecordNodeSetEvent",
             "cudaGraphExecEventRecordNodeSetEvent cuGraphExecEventRecordNodeSetEvent",
         ],
-        |call| call.argument().map(Operation::Record),
+        record,
     ),
     (
         [
@@ -87,7 +91,7 @@ const KINDS: [([&str; 3], Reader); 13] = [
             "cudaGraphEventWaitNodeSetEvent cuGraphEventWaitNodeSetEvent",
             "cudaGraphExecEventWaitNodeSetEvent cuGraphExecEventWaitNodeSetEvent",
         ],
-        |call| call.argument().map(Operation::Await),
+        wait,
     ),
     (["cudaGraphAddEmptyNode cuGraphAddEmptyNode", "", ""], |_| Ok(Operation::Empty)),
     (["cudaGraphAddMemAllocNode cuGraphAddMemAllocNode", "", ""], allocation),
@@ -96,10 +100,8 @@ const KINDS: [([&str; 3], Reader); 13] = [
 
 pub fn add(handlers: &mut Handlers) {
     for ([adders, setters, executable_setters], read) in KINDS {
-        handlers.add(Context, adders, move |call: &mut Call, out, graph, dependencies, count| {
-            let (operation, dependencies) = (read(call)?, call.get_list(dependencies, count)?);
-            call.put(out, 0)?;
-            call.put(out, call.process.graphs.lock().add_node(graph, &dependencies, operation)?)
+        handlers.add(Context, adders, move |call: &mut Call, out, graph, dependencies| {
+            add_node(call, out, graph, dependencies, read)
         });
         handlers.add(Context, setters, move |call: &mut Call, node| {
             replace(read(call)?, call.process.graphs.lock().node(node)?)
@@ -108,6 +110,10 @@ pub fn add(handlers: &mut Handlers) {
             replace(read(call)?, call.process.graphs.lock().executable(executable)?.graph.node(node)?)
         });
     }
+    handlers.add(Context, "cudaGraphAddNode cuGraphAddNode", |call: &mut Call, out, graph, dependencies| {
+        skip_edge_data(call).and_then(|_| add_node(call, out, graph, dependencies, any))
+    });
+    handlers.add(Context, "cudaGraphKernelNodeSetAttribute cuGraphKernelNodeSetAttribute", set_attribute);
     handlers.add(Context, "cudaGraphDestroyNode cuGraphDestroyNode", |call: &mut Call, node| {
         call.process.graphs.lock().remove_node(node)
     });
@@ -118,10 +124,11 @@ pub fn add(handlers: &mut Handlers) {
         Context,
         "cudaGraphKernelNodeGetParams cuGraphKernelNodeGetParams cudaGraphMemsetNodeGetParams cuGraphMemsetNodeGetParams
          cudaGraphHostNodeGetParams cuGraphHostNodeGetParams cudaGraphEventRecordNodeGetEvent
-         cuGraphEventRecordNodeGetEvent cudaGraphEventWaitNodeGetEvent cuGraphEventWaitNodeGetEvent",
+         cuGraphEventRecordNodeGetEvent cudaGraphEventWaitNodeGetEvent cuGraphEventWaitNodeGetEvent
+         cudaGraphMemcpyNodeGetParams cuGraphMemcpyNodeGetParams",
         parameters,
     );
-    handlers.add(Context, "cudaGraphKernelNodeCopyAttributes cuGraphKernelNodeCopyAttributes", accept);
+
     handlers.add(
         Context,
         "cudaGraphNodeSetEnabled cuGraphNodeSetEnabled",
@@ -134,8 +141,58 @@ pub fn add(handlers: &mut Handlers) {
     });
 }
 
-fn replace(operation: Operation, node: &mut Node) -> Result {
+fn add_node(call: &mut Call, out: Ptr<Handle>, graph: Handle, dependencies: Ptr<Handle>, read: Reader) -> Result {
+    let count = call.argument()?;
+    let (dependencies, operation) = (call.get_list(dependencies, count)?, read(call)?);
+    call.put(out, 0)?;
+    call.put(out, call.process.graphs.lock().add_node(graph, &dependencies, operation)?)
+}
+
+/// `cudaGraphNodeParams`: a node type, then the struct or handle that the type's own functions take.
+fn any(call: &mut Call) -> Result<Operation> {
+    let node_type: Ptr<u32> = call.argument()?;
+    let contents = node_type.field::<u64>(16);
+    let (argument, read): (_, Reader) = match call.get(node_type)? {
+        0 => (contents.address, launches::node),
+        1 => (contents.at(2).address, copies::solid),
+        2 => (contents.address, fills::node),
+        3 => (contents.address, host),
+        4 => (call.get(contents)?, child),
+        5 => return Ok(Operation::Empty),
+        6 => (call.get(contents)?, wait),
+        7 => (call.get(contents)?, record),
+        10 => (contents.address, allocation),
+        11 => (call.get(contents)?, free),
+        8 | 9 | 12 | 13 => return Err(call.lacks("semaphore, batch and conditional nodes")),
+        _ => return Err(Error::InvalidValue),
+    };
+    call.with_argument(argument, read)
+}
+
+fn record(call: &mut Call) -> Result<Operation> {
+    call.argument().map(Operation::Record)
+}
+
+fn wait(call: &mut Call) -> Result<Operation> {
+    call.argument().map(Operation::Await)
+}
+
+/// The attributes other than cooperation and clusters only tune speed.
+fn set_attribute(call: &mut Call, node: Handle, id: u32, value: Ptr<[u32; 3]>) -> Result {
+    let is_cooperative = launches::cooperation(call, id, call.get(value)?)?;
+    let mut graphs = call.process.graphs.lock();
+    let Operation::Kernel(launch) = &mut graphs.node(node)?.operation else { return Err(Error::InvalidValue) };
+    if let Some(is_cooperative) = is_cooperative {
+        *launch = Arc::new(Launch { is_cooperative, ..Launch::clone(launch) }.checked()?);
+    }
+    Ok(())
+}
+
+fn replace(mut operation: Operation, node: &mut Node) -> Result {
     valid(discriminant(&operation) == discriminant(&node.operation))?;
+    if let (Operation::Kernel(new), Operation::Kernel(old)) = (&mut operation, &node.operation) {
+        Arc::make_mut(new).is_cooperative = old.is_cooperative;
+    }
     node.operation = operation;
     Ok(())
 }
@@ -170,6 +227,7 @@ fn parameters(call: &mut Call, node: Handle, out: Ptr<u64>) -> Result {
         Operation::Kernel(launch) if is_for("Kernel") => {
             call.put(out.field(0), launches::node_parameters(call, &launch)?)
         }
+        Operation::Copy(copy) if is_for("Memcpy") => copies::put_solid(call, out, copy),
         Operation::Fill(fill) if is_for("Memset") => call.put(out.field(0), fills::NodeParameters::from(fill)),
         Operation::Host(host_call) if is_for("Host") => call.put(out.field(0), host_call),
         Operation::Record(event) if is_for("Record") => call.put(out, event.handle),

@@ -105,8 +105,6 @@ fn launch_with_attributes(
     function: Arc<Function>,
     pointers: u64,
 ) -> Result {
-    const COOPERATIVE: u32 = 2;
-    const CLUSTER_SIZE: u32 = 4;
     const PROGRAMMATIC_EVENT: u32 = 7;
     const COMPLETION_EVENT: u32 = 12;
     let config = call.get(config)?;
@@ -119,17 +117,25 @@ fn launch_with_attributes(
     for [id, _, x, y, z, ..] in
         call.get_list(Ptr::<[u32; 18]>::new(config.attributes), config.attribute_count.into())?
     {
-        match id {
-            COOPERATIVE => is_cooperative = x != 0,
-            CLUSTER_SIZE if Dim3::new(x, y, z).count() > 1 => return Err(call.lacks("thread block clusters")),
-            PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(call.process.events.get(bytemuck::cast([x, y]))?),
-            _ => {}
+        is_cooperative = cooperation(call, id, [x, y, z])?.unwrap_or(is_cooperative);
+        if matches!(id, PROGRAMMATIC_EVENT | COMPLETION_EVENT) {
+            events.push(call.process.events.get(bytemuck::cast([x, y]))?);
         }
     }
     let configuration = Configuration { shape: shape(config.sizes, dynamic_shared), stream: config.stream };
     launch(call, function, configuration, Values { pointers, extras }, is_cooperative)?;
     let stream = call.stream(config.stream)?;
     events.into_iter().try_for_each(|event| call.record(&stream, event))
+}
+
+/// Whether a launch attribute makes the launch cooperative, if it has a say in that.
+pub fn cooperation(call: &Call, id: u32, [x, y, z]: [u32; 3]) -> Result<Option<bool>> {
+    const COOPERATIVE: u32 = 2;
+    const CLUSTER_SIZE: u32 = 4;
+    if id == CLUSTER_SIZE && Dim3::new(x, y, z).count() > 1 {
+        return Err(call.lacks("thread block clusters"));
+    }
+    Ok((id == COOPERATIVE).then_some(x != 0))
 }
 
 fn launch(call: &mut Call, function: Arc<Function>, at: Configuration, values: Values, is_cooperative: bool) -> Result {
@@ -193,7 +199,7 @@ pub struct NodeParameters {
 pub fn node(call: &mut Call) -> Result<Operation> {
     let pointer: Ptr<NodeParameters> = call.argument()?;
     let NodeParameters { mut function, sizes, dynamic_shared, values, .. } = call.get(pointer)?;
-    if function == 0 && !call.is_runtime() && call.function.revision > 1 {
+    if function == 0 && !call.is_runtime() {
         // A library's kernel follows.
         function = call.get(pointer.at(1).field(0))?;
     }

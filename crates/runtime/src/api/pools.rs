@@ -29,6 +29,16 @@ impl Default for Pool {
     }
 }
 
+impl Pool {
+    pub fn change_use(&self, change: impl FnOnce(u64) -> u64) {
+        let mut attributes = self.0.lock();
+        let used = change(attributes[USED_NOW]);
+        for (now, high) in [(RESERVED_NOW, RESERVED_HIGH), (USED_NOW, USED_HIGH)] {
+            (attributes[now], attributes[high]) = (used, attributes[high].max(used));
+        }
+    }
+}
+
 pub fn add(handlers: &mut Handlers) {
     handlers.add(Needs::Context, "cudaMallocAsync cuMemAllocAsync", |call: &mut Call, out, size, stream| {
         allocate_from(call, out, size, call.process.current_pool.load(Ordering::Relaxed), stream)
@@ -60,11 +70,7 @@ fn allocate_from(call: &mut Call, out: Ptr<u64>, size: u64, handle: Handle, stre
         return call.capture(&stream, Operation::GraphAllocation);
     }
     allocate(call, out, size, Kind::Pooled(handle))?;
-    let used = call.process.allocations.size_of_kind(Kind::Pooled(handle));
-    let mut attributes = pool.0.lock();
-    for high in [RESERVED_HIGH, USED_HIGH] {
-        attributes[high] = attributes[high].max(used);
-    }
+    pool.change_use(|used| used + size);
     Ok(())
 }
 
@@ -82,6 +88,7 @@ fn free(call: &mut Call, address: u64, stream: Arc<Stream>) -> Result {
         call.wait(&call.work_of(&stream)?)?;
         return call.release(allocation);
     }
+    call.return_to_pool(&allocation);
     call.submit(&stream, Operation::Free(address))
 }
 
@@ -109,8 +116,7 @@ fn attribute(call: &mut Call, handle: Handle, number: u32, out: Ptr<u64>) -> Res
     let attributes = *pool(call, handle)?.0.lock();
     match number as usize {
         number @ 1..RELEASE_THRESHOLD => call.put(out.field(0), attributes[number] as u32),
-        RESERVED_NOW | USED_NOW => call.put(out, call.process.allocations.size_of_kind(Kind::Pooled(handle))),
-        number @ (RELEASE_THRESHOLD | RESERVED_HIGH | USED_HIGH) => call.put(out, attributes[number]),
+        number @ RELEASE_THRESHOLD..=USED_HIGH => call.put(out, attributes[number]),
         _ => Err(Error::InvalidValue),
     }
 }

@@ -1,6 +1,5 @@
 //! Streams, and the host functions and memory operations that go into them.
 
-use super::accept;
 use crate::call::{Call, Ptr};
 use crate::error::{Error, Result, valid};
 use crate::handles::Handle;
@@ -39,8 +38,9 @@ pub fn add(handlers: &mut Handlers) {
         call.query(&call.work_of(&stream)?)
     });
     handlers.add(Needs::Context, "cudaDeviceGetStreamPriorityRange cuCtxGetStreamPriorityRange", priority_range);
-    handlers.add(Needs::Context, "cudaStreamSetAttribute cuStreamSetAttribute", accept);
-    handlers.add(Needs::Context, "cudaStreamCopyAttributes cuStreamCopyAttributes", accept);
+    handlers.add(Needs::Context, "cudaStreamSetAttribute cuStreamSetAttribute", set_attribute);
+    handlers.add(Needs::Context, "cudaStreamGetAttribute cuStreamGetAttribute", attribute);
+    handlers.add(Needs::Context, "cudaStreamCopyAttributes cuStreamCopyAttributes", copy_attributes);
     handlers.add(Needs::Context, "cudaLaunchHostFunc cuLaunchHostFunc", launch_host_function);
     handlers.add(Needs::Context, "cudaStreamAddCallback cuStreamAddCallback", add_callback);
     handlers.add(Needs::Context, "cuStreamWriteValue32", write_value::<4>);
@@ -63,6 +63,25 @@ fn context(call: &mut Call, _: Arc<Stream>, out: Ptr<Handle>, green_context: Ptr
         call.offer(green_context, 0)?;
     }
     call.put(out, call.context())
+}
+
+fn set_attribute(call: &mut Call, stream: Arc<Stream>, id: u32, value: Ptr<[u64; 8]>) -> Result {
+    stream.attributes.lock().insert(id, call.get(value)?);
+    Ok(())
+}
+
+fn attribute(call: &mut Call, stream: Arc<Stream>, id: u32, out: Ptr<[u64; 8]>) -> Result {
+    const PRIORITY: u32 = 8;
+    if id == PRIORITY {
+        return call.put(out.field(0), stream.priority);
+    }
+    call.put(out, stream.attributes.lock().get(&id).copied().unwrap_or_default())
+}
+
+fn copy_attributes(_: &mut Call, to: Arc<Stream>, from: Arc<Stream>) -> Result {
+    let attributes = from.attributes.lock().clone();
+    *to.attributes.lock() = attributes;
+    Ok(())
 }
 
 fn priority_range(call: &mut Call, least: Ptr<i32>, greatest: Ptr<i32>) -> Result {

@@ -18,6 +18,9 @@ pub trait Argument: Sized {
 
 impl Argument for u64 {
     fn take(call: &mut Call) -> Result<Self> {
+        if let Some(value) = call.substitute.take() {
+            return Ok(value);
+        }
         let Some(&value) = call.frame.arguments.get(call.registers_taken) else {
             return Ok(call.argument::<OnStack<u64>>()?.0);
         };
@@ -117,6 +120,12 @@ impl Argument for String {
 impl Call<'_> {
     pub fn argument<T: Argument>(&mut self) -> Result<T> {
         T::take(self)
+    }
+
+    /// Lets `read` take `value`, found in a struct, as if it were the next argument.
+    pub fn with_argument<T>(&mut self, value: u64, read: fn(&mut Call) -> T) -> T {
+        self.substitute = Some(value);
+        read(self)
     }
 
     pub fn memory(&self) -> &ProgramMemory {

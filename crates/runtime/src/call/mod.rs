@@ -40,6 +40,8 @@ pub struct Call<'a> {
     frame: Frame,
     registers_taken: usize,
     stack_taken: u64,
+    /// Comes before the arguments not yet taken.
+    substitute: Option<u64>,
 }
 
 /// Carries out the call in `frame` and gives its result.
@@ -47,7 +49,16 @@ pub fn serve(process: &Process, link: &Link, thread: &mut Thread, mut frame: Fra
     frame.function &= !RETURNS_TEXT;
     let Some(entry) = Table::get().entry(frame.function) else { return Error::Unknown as u64 };
     process.executor.memory.note_caller(link.tid());
-    let mut call = Call { process, link, thread, function: entry.function, frame, registers_taken: 0, stack_taken: 0 };
+    let mut call = Call {
+        process,
+        link,
+        thread,
+        function: entry.function,
+        frame,
+        registers_taken: 0,
+        stack_taken: 0,
+        substitute: None,
+    };
     call.dispatch(entry).unwrap_or_else(|error| call.fail(error) as u64)
 }
 

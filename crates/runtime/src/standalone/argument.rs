@@ -10,6 +10,9 @@ use std::path::Path;
 /// How many elements are made at a time.
 const PIECE: u64 = 1 << 16;
 
+/// In bytes. An array of plain numbers needs about 128.
+const MAX_NPY_HEADER: u64 = 4096;
+
 pub enum Argument {
     /// A number, or several that make up a struct.
     Value(Vec<u8>),
@@ -84,7 +87,7 @@ fn read_npy(element: Element, path: &str) -> io::Result<(Vec<u64>, Contents)> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut file = File::open(path)?;
-    let header = NpyHeader::from_reader(&file)?;
+    let header = NpyHeader::from_reader((&file).take(MAX_NPY_HEADER))?;
     let (found, wanted) = (header.dtype().descr().replace('\'', ""), element.numpy_type());
     if found != wanted {
         return Err(io::Error::other(format!("its elements are {found}, not {wanted}; convert them with astype")));
