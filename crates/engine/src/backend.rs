@@ -75,6 +75,7 @@ impl Engine {
                     self.notify(Notice::Emulating(reason));
                 }
             }
+            NoticeKind::Launching { .. } | NoticeKind::Allocated { .. } | NoticeKind::Freed { .. } => {}
             NoticeKind::Warning(text) => self.warn(text),
             NoticeKind::Failed { .. } if self.settings.api_failures == ApiFailures::Hide => {}
             NoticeKind::Failed { error } => {

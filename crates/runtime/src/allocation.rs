@@ -3,6 +3,7 @@
 use crate::call::Call;
 use crate::error::{Error, Result, require};
 use crate::handles::{Handle, new_handle};
+use crate::notice::NoticeKind;
 use emulator::{HostMapping, chip};
 use parking_lot::Mutex;
 use shim::protocol::Command;
@@ -23,6 +24,12 @@ pub enum Kind {
     Registered {
         flags: u32,
     },
+}
+
+impl Kind {
+    pub fn is_on_host(self) -> bool {
+        matches!(self, Self::Pinned { .. } | Self::Registered { .. })
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -108,6 +115,11 @@ impl Call<'_> {
 
     pub fn release_memory_of(&self, owner: Handle) -> Result {
         let owned: Vec<_> = self.process.allocations.0.lock().extract_if(.., |_, found| found.owner == owner).collect();
-        owned.into_iter().try_for_each(|(_, allocation)| self.release(allocation))
+        owned.into_iter().try_for_each(|(address, allocation)| {
+            if !allocation.kind.is_on_host() {
+                self.notify(NoticeKind::Freed { address });
+            }
+            self.release(allocation)
+        })
     }
 }

@@ -11,7 +11,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use target::Pid;
+use target::{Origin, Pid};
 
 /// How often a stream that waits for a value looks at it.
 const POLL_PERIOD: Duration = Duration::from_micros(200);
@@ -78,7 +78,7 @@ impl Executor {
     }
 
     /// Runs an operation of a stream, whose failure is a fault.
-    pub fn run(&self, operation: &Operation) {
+    pub fn run(&self, operation: &Operation, origin: Origin) {
         self.emulator.wait_until_running();
         let outcome = match (operation, self.halt()) {
             (Operation::Callback { call, stream }, halt) => {
@@ -93,7 +93,7 @@ impl Executor {
                 Ok(())
             }
             (_, Err(_)) => Ok(()),
-            (Operation::Kernel(launch), _) => self.run_kernel(launch),
+            (Operation::Kernel(launch), _) => self.run_kernel(launch, origin),
             (Operation::Host(HostCall { function, data }), _) => self.call_host(*function, [*data, 0, 0]),
             (other, _) => self.access_memory(other).map_err(|_| Error::IllegalAddress),
         };
@@ -103,8 +103,8 @@ impl Executor {
     }
 
     /// A bug in the emulator fails the launch, and does not leave its stream waiting for ever.
-    fn run_kernel(&self, launch: &Launch) -> Result {
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.emulator.run(launch.for_emulator())));
+    fn run_kernel(&self, launch: &Launch, origin: Origin) -> Result {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.emulator.run(launch.for_emulator(origin))));
         Ok(outcome.map_err(|_| Error::LaunchFailure)??)
     }
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
-use target::{Dim3, WARP_SIZE};
+use target::{Dim3, Origin, WARP_SIZE};
 
 pub const MAX_THREADS_PER_BLOCK: u32 = 1024;
 pub const MAX_BLOCK: Dim3 = Dim3::new(1024, 1024, 64);
@@ -182,7 +182,7 @@ impl Launch {
         Ok(self)
     }
 
-    pub fn for_emulator(&self) -> emulator::Launch {
+    pub fn for_emulator(&self, _origin: Origin) -> emulator::Launch {
         self.shape.launch(&self.function.kernel, self.parameters.clone(), self.is_cooperative)
     }
 }

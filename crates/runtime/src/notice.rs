@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 use std::sync::mpsc;
 use std::task::Waker;
-use target::{HostRegisters, Tid};
+use target::{HostRegisters, Origin, Tid};
 
 /// Something for the user to know. The call that caused it returns only when the notice is dropped, so the caller's
 /// stack can be unwound meanwhile, and our words come before the program's.
@@ -26,6 +26,19 @@ pub enum NoticeKind {
     Failed { error: &'static str },
     /// A whole sentence with the way out: a function that we lack, code without PTX, a syntax error. Each is given once.
     Warning(String),
+    /// A kernel or a graph is about to be queued. The device gives the same origin for each of its grids.
+    Launching { origin: Origin },
+    /// Device or managed memory has been allocated.
+    Allocated { address: u64, size: u64 },
+    /// Such memory is being freed. If the address is wrong, [`Self::Failed`] follows.
+    Freed { address: u64 },
+}
+
+/// The notices that are only given on request, since each makes its call wait for the debugger.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Wanted {
+    pub launches: bool,
+    pub allocations: bool,
 }
 
 pub struct Notices {
@@ -33,16 +46,23 @@ pub struct Notices {
     /// `None` once nobody listens.
     queue: Mutex<Option<VecDeque<Notice>>>,
     warnings: Mutex<FxHashSet<String>>,
+    pub wanted: Mutex<Wanted>,
 }
 
 impl Notices {
     pub fn new(waker: Waker) -> Self {
-        Self { waker, queue: Mutex::new(Some(VecDeque::new())), warnings: Mutex::default() }
+        Self { waker, queue: Mutex::new(Some(VecDeque::new())), warnings: Mutex::default(), wanted: Mutex::default() }
     }
 
     /// Returns when the debugger has dropped the notice.
     pub fn give(&self, kind: NoticeKind, call: &str, tid: Tid, caller: HostRegisters) {
-        if matches!(&kind, NoticeKind::Warning(text) if !self.warnings.lock().insert(text.clone())) {
+        let is_news = match &kind {
+            NoticeKind::FirstCall | NoticeKind::Failed { .. } => true,
+            NoticeKind::Warning(text) => self.warnings.lock().insert(text.clone()),
+            NoticeKind::Launching { .. } => self.wanted.lock().launches,
+            NoticeKind::Allocated { .. } | NoticeKind::Freed { .. } => self.wanted.lock().allocations,
+        };
+        if !is_news {
             return;
         }
         let (hold, released) = mpsc::channel();

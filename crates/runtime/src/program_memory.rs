@@ -6,6 +6,9 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicI32, Ordering};
 use target::{Error, Memory, Pid, Result, Tid};
 
+/// The longest name or path, in bytes.
+const MAX_NAME_LENGTH: usize = 1 << 20;
+
 /// Unlike ptrace it heeds page protections, so a copy to read-only memory fails.
 pub struct ProgramMemory {
     pub pid: Pid,
@@ -22,6 +25,14 @@ impl ProgramMemory {
 
     pub fn note_caller(&self, tid: Tid) {
         self.latest_caller.store(tid, Ordering::Relaxed);
+    }
+
+    pub fn c_string(&self, address: u64) -> Result<Vec<u8>> {
+        self.read_c_string(address, MAX_NAME_LENGTH)
+    }
+
+    pub fn text(&self, address: u64) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.c_string(address)?).into_owned())
     }
 
     fn live_thread(&self) -> Option<Tid> {

@@ -58,6 +58,11 @@ impl Registry {
         fatbin.loaded.try_lock()?.take()?.ok()
     }
 
+    /// The fatbin of a host twin, and the address of its device name.
+    pub fn symbol(&self, twin: u64) -> Option<(u64, u64)> {
+        self.fatbins.iter().find_map(|fatbin| Some((fatbin.address, *fatbin.symbols.get(&twin)?)))
+    }
+
     pub fn stub_of(&self, function: Handle) -> Option<u64> {
         self.resolved.iter().find(|(_, handle)| **handle == function).map(|(&stub, _)| stub)
     }
@@ -109,10 +114,7 @@ impl Call<'_> {
 
     /// The module and the device name of a host twin.
     fn registered_symbol(&self, twin: u64, unknown: Error) -> Result<(Arc<Module>, String)> {
-        let registry = self.process.registry.lock();
-        let found = registry.fatbins.iter().find_map(|fatbin| Some((fatbin.address, *fatbin.symbols.get(&twin)?)));
-        drop(registry);
-        let (fatbin, name) = found.ok_or(unknown)?;
+        let (fatbin, name) = self.process.registry.lock().symbol(twin).ok_or(unknown)?;
         Ok((self.registered_module(fatbin)?, self.text(name)?))
     }
 

@@ -3,7 +3,7 @@
 use crate::call::{self, Thread};
 use crate::library::Library;
 use crate::link::{Link, peer_of};
-use crate::notice::Notice;
+use crate::notice::{Notice, Wanted};
 use crate::process::Process;
 use crate::table::Table;
 use parking_lot::{Condvar, Mutex};
@@ -163,6 +163,20 @@ pub struct Runtime {
 impl Runtime {
     pub fn next_notice(&self) -> Option<Notice> {
         self.process.notices.next()
+    }
+
+    /// At first none of these is wanted, in a forked child too.
+    pub fn set_wanted(&self, wanted: Wanted) {
+        *self.process.notices.wanted.lock() = wanted;
+    }
+
+    /// The mangled name of a kernel, by its handle or the address of its host stub. It loads no code.
+    pub fn kernel_name(&self, handle_or_host_stub: u64) -> Option<String> {
+        if let Ok(function) = self.process.functions.get(handle_or_host_stub) {
+            return Some(function.kernel.syntax().1.name.clone());
+        }
+        let (_, name) = self.process.registry.lock().symbol(handle_or_host_stub)?;
+        self.process.executor.memory.text(name).ok()
     }
 }
 

@@ -5,6 +5,7 @@ use crate::capture::Position;
 use crate::error::{Error, Result, require};
 use crate::executor::Executor;
 use crate::handles::{Handle, new_handle};
+use crate::notice::NoticeKind;
 use crate::operation::Operation;
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
@@ -13,6 +14,7 @@ use shim::protocol::Command;
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
+use target::Origin;
 
 const LEGACY: Handle = 1;
 const PER_THREAD: Handle = 2;
@@ -46,6 +48,7 @@ struct Queue {
 struct Task {
     after: Vec<Mark>,
     operation: Operation,
+    origin: Origin,
     /// Gets the time at which the task ends.
     stamp: Option<Arc<OnceLock<Instant>>>,
 }
@@ -107,9 +110,9 @@ impl Stream {
     }
 
     fn work(&self, executor: &Executor) {
-        while let Some(Task { after, operation, stamp }) = self.next_task() {
+        while let Some(Task { after, operation, origin, stamp }) = self.next_task() {
             after.iter().for_each(Mark::wait);
-            executor.run(&operation);
+            executor.run(&operation, origin);
             // It may hold the last use of a module, which should be gone by the time the stream is idle.
             drop(operation);
             if let Some(stamp) = stamp {
@@ -218,21 +221,30 @@ impl Call<'_> {
 
     /// Queues `operation`, or adds it to the graph that `stream` is capturing.
     pub fn submit(&self, stream: &Arc<Stream>, operation: Operation) -> Result {
-        if self.is_capturing(stream)? { self.capture(stream, operation) } else { self.enqueue(stream, operation) }
+        if self.is_capturing(stream)? {
+            return self.capture(stream, operation);
+        }
+        let origin = new_handle();
+        if matches!(operation, Operation::Kernel(_) | Operation::Graph(_)) {
+            self.notify(NoticeKind::Launching { origin });
+        }
+        self.enqueue(stream, operation, origin)
     }
 
-    fn enqueue(&self, stream: &Arc<Stream>, operation: Operation) -> Result {
+    fn enqueue(&self, stream: &Arc<Stream>, operation: Operation, origin: Origin) -> Result {
         let mut after = self.process.all_streams.pending_before(stream);
         let mut recorded = None;
         match &operation {
-            Operation::Graph(steps) => return steps.iter().try_for_each(|step| self.enqueue(stream, step.clone())),
+            Operation::Graph(steps) => {
+                return steps.iter().try_for_each(|step| self.enqueue(stream, step.clone(), origin));
+            }
             Operation::Await(event) => after.extend(event.mark()?),
             Operation::Record(event) => recorded = Some((Arc::clone(event), Arc::default())),
             Operation::Host(_) | Operation::Callback { .. } => self.start_host_thread()?,
             _ => {}
         }
         let stamp = recorded.as_ref().map(|(_, stamp)| Arc::clone(stamp));
-        let mark = stream.push(&self.process.executor, Task { after, operation, stamp })?;
+        let mark = stream.push(&self.process.executor, Task { after, operation, origin, stamp })?;
         if let Some((event, stamp)) = recorded {
             *event.latest.lock() = Recording::Queued(mark, stamp);
         }
@@ -242,7 +254,7 @@ impl Call<'_> {
     /// Queues `operation` behind all the work so far, and holds up none that comes later.
     pub fn after_pending_work(&self, operation: Operation) -> Result {
         let streams = &self.process.all_streams;
-        let task = Task { after: streams.pending(), operation, stamp: None };
+        let task = Task { after: streams.pending(), operation, origin: 0, stamp: None };
         streams.housekeeping.push(&self.process.executor, task).map(drop)
     }
 

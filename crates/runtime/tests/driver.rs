@@ -1,19 +1,21 @@
 //! Programs that use the driver API, served with no debugger.
 
-use runtime::{NoticeKind, Server};
+use runtime::{NoticeKind, Server, Wanted};
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-const TIMEOUT: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 struct Outcome {
     lines: Vec<String>,
     warnings: Vec<String>,
     failures: Vec<String>,
+    /// The calls that launched, allocated or freed.
+    tracked: Vec<String>,
 }
 
 /// Runs a scenario. It prints "child PID" to have a fork announced, and "leave" to have the server go away.
@@ -26,20 +28,25 @@ fn run(program: &str, scenario: &str) -> Outcome {
     command.arg(scenario).current_dir(&folder).envs(environment).stdout(Stdio::piped());
     let mut child = command.spawn().unwrap();
     let mut served = vec![server.as_ref().unwrap().serve(child.id() as i32)];
+    served[0].0.set_wanted(Wanted { launches: true, allocations: true });
     let (sender, lines) = mpsc::channel();
     let output = BufReader::new(child.stdout.take().unwrap());
     std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
 
     let (mut outcome, deadline) = (Outcome::default(), Instant::now() + TIMEOUT);
     while Instant::now() < deadline {
+        for (_, device) in &mut served {
+            while device.next_event().unwrap().is_some() {}
+        }
         for notice in served.iter().filter_map(|(runtime, _)| runtime.next_notice()) {
             match notice.kind {
                 NoticeKind::FirstCall => assert_ne!(notice.caller.pc(), 0),
                 NoticeKind::Failed { error } => outcome.failures.push(format!("{} {error}", notice.call)),
                 NoticeKind::Warning(text) => outcome.warnings.push(text),
+                _ => outcome.tracked.push(notice.call),
             }
         }
-        match lines.recv_timeout(Duration::from_millis(2)) {
+        match lines.recv_timeout(Duration::from_micros(200)) {
             Ok(line) if line == "leave" => (server, served) = (None, Vec::new()),
             Ok(line) => match line.strip_prefix("child ") {
                 Some(pid) => served.push(server.as_ref().unwrap().serve_fork(pid.parse().unwrap(), &served[0].0)),
@@ -115,4 +122,10 @@ fn the_users_preloads_stay_first() {
     server.prepare_environment(&mut environment);
     let preloads: Vec<_> = std::env::split_paths(&environment[0].1).collect();
     assert!(preloads[0].ends_with("mine.so") && server.is_shim(&preloads[1]), "{preloads:?}");
+}
+
+#[test]
+fn launches_and_allocations_are_announced_on_request() {
+    assert!(run("driver", "textures").tracked.ends_with(&["cuLaunchKernel".into()]));
+    assert!(run("driver", "contexts").tracked.ends_with(&["cuCtxDestroy".into()]));
 }

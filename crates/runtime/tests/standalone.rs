@@ -37,8 +37,9 @@ fn spec(folder: &Path, arguments: &[&str]) -> KernelSpec {
 
 /// The bytes of the saved file.
 fn run(spec: &KernelSpec) -> Vec<u8> {
-    let (mut run, _device) = spec.start(Waker::noop().clone()).unwrap();
+    let (mut run, mut device) = spec.start(Waker::noop().clone()).unwrap();
     loop {
+        while device.next_event().unwrap().is_some() {}
         match run.finish() {
             Some(outcome) => break outcome.unwrap(),
             None => std::thread::sleep(std::time::Duration::from_millis(2)),

@@ -4,6 +4,7 @@ use super::attributes::TEXTURE_ALIGNMENT;
 use crate::allocation::Kind;
 use crate::call::{Call, OnStack, Ptr};
 use crate::error::{Error, Result, valid};
+use crate::notice::NoticeKind;
 use crate::table::{Handlers, Needs::Context};
 use crate::transfer::Extent;
 use emulator::{ARENA, chip};
@@ -39,7 +40,11 @@ pub fn allocate(call: &mut Call, out: Ptr<u64>, size: u64, kind: Kind) -> Result
         valid(size > 0 || call.is_runtime())?;
     }
     call.put(out, 0)?;
-    call.put(out, call.allocate(size, kind, call.context())?)
+    let address = call.allocate(size, kind, call.context())?;
+    if address != 0 && !kind.is_on_host() {
+        call.notify(NoticeKind::Allocated { address, size });
+    }
+    call.put(out, address)
 }
 
 fn allocate_managed(call: &mut Call, out: Ptr<u64>, size: u64, attachment: u32) -> Result {
@@ -78,6 +83,9 @@ fn free(call: &mut Call, address: u64, fits: fn(Kind) -> bool) -> Result {
     }
     call.forbid_strict_captures()?;
     call.synchronize_device()?;
+    if fits(Kind::Device) {
+        call.notify(NoticeKind::Freed { address });
+    }
     call.release(call.process.allocations.remove(address, fits).ok_or(Error::InvalidValue)?)
 }
 

@@ -112,7 +112,7 @@ impl Options {
 /// The absolute form of a path in the program.
 fn resolve(call: &Call, path: u64) -> Result<PathBuf> {
     let folder = std::fs::read_link(format!("/proc/{}/cwd", call.memory().pid)).unwrap_or_default();
-    Ok(folder.join(OsString::from_vec(call.c_string(path)?)).components().collect())
+    Ok(folder.join(OsString::from_vec(call.memory().c_string(path)?)).components().collect())
 }
 
 fn load_data(call: &Call, out: Ptr<Handle>, address: u64, options: Options) -> Result {

@@ -7,6 +7,7 @@ use crate::allocation::Kind;
 use crate::call::{Call, Ptr};
 use crate::error::{Error, Result, valid};
 use crate::handles::{DEFAULT_POOL, Handle};
+use crate::notice::NoticeKind;
 use crate::operation::Operation;
 use crate::stream::Stream;
 use crate::table::{Handlers, Needs};
@@ -82,6 +83,7 @@ fn free(call: &mut Call, address: u64, stream: Arc<Stream>) -> Result {
         return call.submit(&stream, Operation::GraphFree);
     }
     valid(!call.is_capturing(&stream)?)?;
+    call.notify(NoticeKind::Freed { address });
     let allocation = call.process.allocations.remove(address, is_freed_on_device).ok_or(Error::InvalidValue)?;
     if allocation.kind == Kind::Managed {
         // Only the program's own thread can unmap it.

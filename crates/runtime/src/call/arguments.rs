@@ -9,8 +9,6 @@ use target::{Dim3, Memory};
 
 /// The most items in a list of options, attributes or dependencies.
 const MAX_LIST_LENGTH: u64 = 1 << 20;
-/// The longest name or path, in bytes.
-const MAX_NAME_LENGTH: usize = 1 << 20;
 
 pub trait Argument: Sized {
     fn take(call: &mut Call) -> Result<Self>;
@@ -165,11 +163,7 @@ impl Call<'_> {
         Ok(length)
     }
 
-    pub fn c_string(&self, address: u64) -> Result<Vec<u8>> {
-        Ok(self.memory().read_c_string(address, MAX_NAME_LENGTH)?)
-    }
-
     pub fn text(&self, address: u64) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.c_string(address)?).into_owned())
+        Ok(self.memory().text(address)?)
     }
 }

@@ -142,7 +142,7 @@ impl Call<'_> {
         self.refuse(Error::NotSupported.because(reason))
     }
 
-    fn notify(&self, kind: NoticeKind) {
+    pub fn notify(&self, kind: NoticeKind) {
         const PRESERVED: [usize; 6] = [3, 6, 12, 13, 14, 15];
         let mut caller = HostRegisters::default();
         PRESERVED.into_iter().zip(self.frame.preserved).for_each(|(number, value)| caller.0[number] = Some(value));
