@@ -1,1 +1,45 @@
-//! GPU core files as a device.
+//! GPU core files as a device, read and written with no GPU and no driver.
+//!
+//! A core is an ELF file whose sections form a tree: devices hold SMs, which hold blocks, warps and threads.
+
+mod device;
+mod exception;
+mod file;
+mod format;
+mod memory;
+mod salvage;
+mod sections;
+mod state;
+mod write;
+
+pub use write::write;
+
+use sections::Sections;
+use state::State;
+use std::path::Path;
+use target::{Error, Result};
+
+/// A GPU as a core file shows it: a [`target::Device`] that stays suspended.
+pub struct Core {
+    sections: Sections,
+    state: State,
+    /// How many of its events have been fetched.
+    events_fetched: usize,
+}
+
+impl Core {
+    /// Maps the file and reads its tables. Memory and registers are read when they are asked for.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let read = || {
+            let sections = Sections::of_core(file::Contents::open(path)?)?;
+            Ok(Self { state: State::read(&sections)?, sections, events_fetched: 0 })
+        };
+        read().map_err(|why: String| Error::Failed(format!("Cannot read \"{}\": {why}.", path.display())))
+    }
+
+    /// What a truncated or damaged file lacks, in whole sentences.
+    pub fn warnings(&self) -> Vec<String> {
+        self.sections.damage().into_iter().chain(self.state.damage.iter().cloned()).collect()
+    }
+}

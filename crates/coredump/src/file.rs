@@ -1,0 +1,67 @@
+//! The bytes of a core file, mapped, and unpacked first if they are gzipped.
+
+use crate::format::{FileHeader, Record};
+use memmap2::Mmap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const CHUNK_SIZE: usize = 1 << 16;
+const LARGEST_UNPACKED: u64 = 1 << 41;
+
+pub struct Contents(Mmap);
+
+impl Contents {
+    pub fn open(path: &Path) -> Result<Self, String> {
+        // Opening a pipe would wait for its writer.
+        if !path.metadata().map_err(|error| error.kind().to_string())?.is_file() {
+            return Err("it is not a regular file".into());
+        }
+        let file = File::open(path).map_err(|error| error.kind().to_string())?;
+        let contents = Self::map(&file)?;
+        if contents.0.starts_with(&GZIP_MAGIC) { Self::map(&unpack(&contents.0)?) } else { Ok(contents) }
+    }
+
+    fn map(file: &File) -> Result<Self, String> {
+        // SAFETY: the mapping is only read, and a finished core file is not written again.
+        unsafe { Mmap::map(file) }.map(Self).map_err(|error| error.to_string())
+    }
+}
+
+impl AsRef<[u8]> for Contents {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Unpacks into a temporary file with no name, in which runs of zeros take no room. A stream that breaks off makes a
+/// truncated core, but one whose checksum is wrong holds wrong values and is refused.
+fn unpack(packed: &[u8]) -> Result<File, String> {
+    let no_room = |error: io::Error| format!("unpacking it failed ({error}); set TMPDIR to a folder with more room");
+    let file = tempfile::tempfile().map_err(no_room)?;
+    let mut stream = flate2::bufread::MultiGzDecoder::new(packed);
+    let (mut chunk, mut size) = (Vec::with_capacity(CHUNK_SIZE), 0);
+    loop {
+        chunk.clear();
+        if let Err(error) = stream.by_ref().take(CHUNK_SIZE as u64).read_to_end(&mut chunk)
+            && error.kind() != io::ErrorKind::UnexpectedEof
+        {
+            return Err(format!("its gzip stream is damaged ({error})"));
+        }
+        if size == 0 {
+            FileHeader::of_core(&chunk[..chunk.len().min(FileHeader::SIZE)])?;
+        }
+        if chunk != [0; CHUNK_SIZE] {
+            file.write_all_at(&chunk, size).map_err(no_room)?;
+        }
+        size += chunk.len() as u64;
+        if size > LARGEST_UNPACKED {
+            return Err(format!("it unpacks to more than the limit of {LARGEST_UNPACKED} bytes"));
+        }
+        if chunk.len() < CHUNK_SIZE {
+            return file.set_len(size).map(|()| file).map_err(no_room);
+        }
+    }
+}

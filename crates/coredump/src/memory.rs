@@ -1,0 +1,111 @@
+//! Reading each address space from the sections that hold it.
+
+use crate::Core;
+use crate::format::{BankEntry, EXECUTABLE, Kind, WINDOW_SIZE};
+use crate::sections::{Id, Owner, header_table, headers_in, part_of};
+use target::{Address, Bytes, Error, LaneId, Missing, Result, Space};
+
+const LARGEST_READ: usize = 1 << 30;
+
+/// Some bytes and the address of the first.
+type Piece<'a> = (u64, &'a [u8]);
+
+/// Puts together `size` bytes at `address` from `pieces`, which are in order of address.
+fn assemble<'a>(address: u64, size: usize, pieces: impl IntoIterator<Item = Piece<'a>>) -> Bytes {
+    let mut bytes = Bytes::default();
+    let leave_out_to = |bytes: &mut Bytes, end: usize| {
+        if end > bytes.data.len() {
+            bytes.append(Bytes::missing(end - bytes.data.len(), Missing::NotInCore));
+        }
+    };
+    for (start, data) in pieces.into_iter().take_while(|(start, _)| start.saturating_sub(address) < size as u64) {
+        leave_out_to(&mut bytes, start.saturating_sub(address) as usize);
+        let done = bytes.data.len();
+        bytes.data.extend(part_of(data, address.saturating_add(done as u64) - start, (size - done) as u64));
+    }
+    leave_out_to(&mut bytes, size);
+    bytes
+}
+
+impl Core {
+    pub(crate) fn read(&self, lane: Option<LaneId>, address: Address, size: usize) -> Result<Bytes> {
+        if size > LARGEST_READ {
+            return Err(Error::Failed(format!("Cannot read more than {LARGEST_READ} bytes at once.")));
+        }
+        let Address { space, offset } = lane.map_or(address, |lane| self.through_windows(lane, address));
+        let lane = || lane.ok_or(Error::Inaccessible(offset));
+        let from = |owner: Owner, kind| {
+            let piece = self.sections.child(owner, kind).map(|id| self.piece(id));
+            assemble(offset, size, piece)
+        };
+        Ok(match space {
+            Space::Host | Space::Generic | Space::Global | Space::Constant => self.read_global(offset, size),
+            Space::Shared => from(self.warp_state(lane()?)?.block, Kind::SharedMemory),
+            Space::Local => from(self.lane_owner(lane()?)?, Kind::LocalMemory),
+            Space::Parameter => self.read_parameters(lane()?, offset, size)?,
+        })
+    }
+
+    fn piece(&self, id: Id) -> Piece<'_> {
+        (self.sections.header(id).address, self.sections.data(id))
+    }
+
+    /// The generic address at which a thread sees the start of `space`.
+    pub(crate) fn window(&self, lane: LaneId, space: Space) -> Option<u64> {
+        let grid = self.grid_state(lane).ok()?;
+        let start = match space {
+            Space::Shared => grid.context?.shared_window,
+            Space::Local => grid.context?.local_window,
+            Space::Parameter => self.parameter_bank(grid.owner)?.address,
+            Space::Host | Space::Generic | Space::Global | Space::Constant => return Some(0),
+        };
+        (start != 0).then_some(start)
+    }
+
+    fn through_windows(&self, lane: LaneId, address: Address) -> Address {
+        let inside = |space| {
+            let offset = address.offset.checked_sub(self.window(lane, space)?)?;
+            (address.space == Space::Generic && offset < WINDOW_SIZE).then_some(Address::new(space, offset))
+        };
+        inside(Space::Shared).or_else(|| inside(Space::Local)).unwrap_or(address)
+    }
+
+    fn read_global(&self, address: u64, size: usize) -> Bytes {
+        let memory = &self.state.memory;
+        let first = memory.partition_point(|(start, _)| *start <= address).saturating_sub(1);
+        let bytes = assemble(address, size, memory[first..].iter().map(|(_, id)| self.piece(*id)));
+        if bytes.gaps.is_empty() {
+            return bytes;
+        }
+        self.code_at(address).map_or(bytes, |code| assemble(address, size, [code]))
+    }
+
+    /// Code is in the cubins, not among the sections of memory.
+    fn code_at(&self, address: u64) -> Option<Piece<'_>> {
+        self.state.images.iter().map(|id| self.sections.data(*id)).find_map(|image| {
+            let text = headers_in(header_table(image).0).find(|header| {
+                header.flags & EXECUTABLE != 0
+                    && header.address != 0
+                    && address.wrapping_sub(header.address) < header.size
+            })?;
+            Some((text.address, part_of(image, text.offset, text.size)))
+        })
+    }
+
+    fn parameter_bank(&self, grid: Owner) -> Option<BankEntry> {
+        self.sections.entries::<BankEntry>(grid, Kind::ConstantBanks).map(|(_, bank)| bank).find(|bank| bank.id == 0)
+    }
+
+    /// `offset` is one in constant bank 0, of which the parameters are a part.
+    fn read_parameters(&self, lane: LaneId, offset: u64, size: usize) -> Result<Bytes> {
+        let grid = self.grid_state(lane)?;
+        let section = self.sections.child(grid.owner, Kind::Parameters);
+        let bytes = assemble(offset, size, section.map(|id| (grid.parameters_offset, self.sections.data(id))));
+        let bank =
+            self.parameter_bank(grid.owner).filter(|bank| offset.saturating_add(size as u64) <= bank.size.into());
+        Ok(match bank {
+            Some(bank) if section.is_none() => self.read_global(bank.address.wrapping_add(offset), size),
+            _ => bytes,
+        })
+    }
+}

@@ -1,0 +1,189 @@
+//! The tables of a core, read into the chips, grids and warps that a device shows.
+
+use crate::exception;
+use crate::format::{BlockEntry, ContextEntry, DeviceEntry, GridEntry, Kind, LaneEntry, SmEntry, WarpEntry};
+use crate::sections::{Id, Owner, Sections};
+use std::collections::HashMap;
+use target::{Chip, Dim3, Grid, GridId, WARP_SIZE, Warp, WarpId};
+
+const MOST_DEVICES: usize = 256;
+const MOST_CONTEXTS: usize = 1024;
+const MOST_GRIDS: usize = 1 << 16;
+/// Of SMs, blocks and warps together. A full GPU has about 13,000.
+const MOST_ENTRIES: usize = 1 << 19;
+const MOST_THREADS_IN_BLOCK: u64 = 1 << 16;
+
+pub struct GridState {
+    pub grid: Grid,
+    pub owner: Owner,
+    pub parameters_offset: u64,
+    pub context: Option<ContextEntry>,
+}
+
+pub struct WarpState {
+    pub warp: Warp,
+    pub owner: Owner,
+    pub block: Owner,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub chips: Vec<Chip>,
+    /// The relocated cubins.
+    pub images: Vec<Id>,
+    /// Global memory: the address of each section, sorted.
+    pub memory: Vec<(u64, Id)>,
+    pub grids: HashMap<(u32, GridId), GridState>,
+    pub warps: HashMap<WarpId, WarpState>,
+    /// Stand-ins with no live lanes, for faulted warps that had exited or that the file has lost.
+    pub departed: Vec<Warp>,
+    pub damage: Vec<String>,
+    entry_count: usize,
+    lost_warps: usize,
+}
+
+impl State {
+    pub fn read(sections: &Sections) -> Result<Self, String> {
+        let mut state = Self::default();
+        for (owner, device) in sections.entries::<DeviceEntry>(Owner::FILE, Kind::Devices).take(MOST_DEVICES) {
+            state.chips.push(chip(sections, &device));
+            state.read_launches(sections, owner);
+            for (sm_owner, sm) in sections.entries::<SmEntry>(owner, Kind::Sms) {
+                state.read_sm(sections, owner.entry, sm_owner, &sm)?;
+            }
+        }
+        if state.chips.is_empty() {
+            return Err(match sections.truncation() {
+                Some(extent) => format!("it is truncated: {extent}, and the tables of kernels and threads are lost"),
+                None => "it is damaged: it has no table of devices".into(),
+            });
+        }
+        let memory = [Kind::GlobalMemory, Kind::ManagedMemory].into_iter().flat_map(|kind| sections.children(0, kind));
+        state.memory = memory.map(|(_, id)| (sections.header(id).address, id)).collect();
+        state.memory.sort_unstable();
+        if state.lost_warps > 0 {
+            state.damage.push(format!("The core file lacks the threads of {} of its warps.", state.lost_warps));
+        }
+        Ok(state)
+    }
+
+    fn read_launches(&mut self, sections: &Sections, device: Owner) {
+        let contexts: Vec<_> = sections.entries::<ContextEntry>(device, Kind::Contexts).take(MOST_CONTEXTS).collect();
+        for modules in contexts.iter().filter_map(|(context, _)| sections.child(*context, Kind::Modules)) {
+            self.images.extend(sections.children(modules, Kind::RelocatedImage).map(|(_, id)| id));
+        }
+        for (owner, entry) in sections.entries::<GridEntry>(device, Kind::Grids).take(MOST_GRIDS) {
+            if !(1..=MOST_THREADS_IN_BLOCK).contains(&entry.block_dim.count()) {
+                continue;
+            }
+            let grid = Grid {
+                device: device.entry,
+                id: entry.id,
+                entry: entry.entry,
+                grid_dim: entry.grid_dim,
+                block_dim: entry.block_dim,
+                first_pending_block: None,
+                stopped_at_launch: false,
+            };
+            let context = contexts.iter().map(|(_, context)| *context).find(|context| context.id == entry.context);
+            let state = GridState { grid, owner, parameters_offset: entry.parameters_offset, context };
+            self.grids.insert((device.entry, entry.id), state);
+        }
+    }
+
+    fn count_entry(&mut self) -> Result<(), String> {
+        self.entry_count += 1;
+        if self.entry_count > MOST_ENTRIES {
+            return Err(format!("it is damaged, or has more than the limit of {MOST_ENTRIES} SMs, blocks and warps"));
+        }
+        Ok(())
+    }
+
+    fn read_sm(&mut self, sections: &Sections, device: u32, owner: Owner, sm: &SmEntry) -> Result<(), String> {
+        self.count_entry()?;
+        let mut stray = exception::decode(sm.exception, 0, (sm.has_error_pc != 0).then_some(sm.error_pc));
+        for (block_owner, block) in sections.entries::<BlockEntry>(owner, Kind::Blocks) {
+            self.count_entry()?;
+            for (warp_owner, entry) in sections.entries::<WarpEntry>(block_owner, Kind::Warps) {
+                self.count_entry()?;
+                let id = WarpId { device, sm: sm.id, warp: entry.id };
+                let grid =
+                    self.grids.get(&(device, block.grid)).filter(|state| state.grid.grid_dim.contains(block.index));
+                let lanes = sections.entries::<LaneEntry>(warp_owner, Kind::Lanes).map(|(_, lane)| lane);
+                match grid.and_then(|state| warp(id, &state.grid, block.index, &entry, lanes)) {
+                    Some(warp) => {
+                        stray.take_if(|_| warp.exception.is_some());
+                        self.warps.insert(id, WarpState { warp, owner: warp_owner, block: block_owner });
+                    }
+                    None => self.lost_warps += usize::from(entry.live_lanes != 0),
+                }
+            }
+        }
+        if stray.is_some() {
+            self.departed.push(Warp {
+                id: WarpId { device, sm: sm.id, warp: u32::MAX },
+                grid: 0,
+                block: Dim3::default(),
+                first_thread: 0,
+                live_lanes: 0,
+                active_lanes: 0,
+                hit_lanes: 0,
+                waiting_lanes: 0,
+                pcs: [0; WARP_SIZE],
+                exception: stray,
+            });
+        }
+        Ok(())
+    }
+}
+
+fn chip(sections: &Sections, device: &DeviceEntry) -> Chip {
+    let string = |offset| sections.string(offset).unwrap_or_else(|| "unknown".into());
+    Chip {
+        name: string(device.name),
+        description: string(device.chip),
+        pci_id: format!("{:02x}:{:02x}.0", device.pci_bus, device.pci_device),
+        architecture: device.major.saturating_mul(10).saturating_add(device.minor),
+        sms: device.sms,
+        warps_per_sm: device.warps_per_sm,
+        registers_per_lane: device.registers_per_lane,
+    }
+}
+
+/// `None` if the file has none of its threads.
+fn warp(
+    id: WarpId,
+    grid: &Grid,
+    block: Dim3,
+    entry: &WarpEntry,
+    lanes: impl Iterator<Item = LaneEntry>,
+) -> Option<Warp> {
+    let (mut pcs, mut live_lanes, mut first_thread) = ([0; WARP_SIZE], 0, None);
+    let (mut code, mut flagged) = (0, 0);
+    for lane in lanes.take(WARP_SIZE) {
+        let bit = 1u32.checked_shl(lane.lane).unwrap_or(0) & entry.live_lanes;
+        if bit == 0 || !grid.block_dim.contains(lane.thread) {
+            continue;
+        }
+        first_thread = first_thread.or((grid.block_dim.index_of(lane.thread) as u32).checked_sub(lane.lane));
+        pcs[lane.lane as usize] = lane.pc;
+        live_lanes |= bit;
+        if lane.exception != 0 {
+            (code, flagged) = (lane.exception, flagged | bit);
+        }
+    }
+    let active_lanes = entry.active_lanes & live_lanes;
+    let active_if = |condition: bool| if condition { active_lanes } else { 0 };
+    Some(Warp {
+        id,
+        grid: grid.id,
+        block,
+        first_thread: first_thread?,
+        live_lanes,
+        active_lanes,
+        hit_lanes: active_if(entry.is_broken != 0),
+        waiting_lanes: active_if(WarpEntry::WIDE_BARRIERS.contains(&entry.barrier_scope)),
+        pcs,
+        exception: exception::decode(code, flagged, (entry.has_error_pc != 0).then_some(entry.error_pc)),
+    })
+}
