@@ -47,24 +47,24 @@ pub struct Block {
     pub position: BlockPosition,
     pub warps: Vec<Warp>,
     shared: Region,
-    barriers: Barriers,
+    barriers: Box<Barriers>,
     /// The warp whose turn is next.
     cursor: usize,
 }
 
 impl Block {
     /// `None` when there is no memory for it.
-    pub fn new(launch: &Running, index: u64) -> Option<Box<Self>> {
+    pub fn new(launch: &Running, index: u64) -> Option<Self> {
         let footprint = launch.kernel.footprint();
         let start = if footprint.uses_reserved_shared { 0 } else { RESERVED_SHARED };
         let size = (footprint.dynamic_shared_offset - start) as usize + launch.dynamic_shared_size as usize;
-        let mut block = Box::new(Self {
+        let mut block = Self {
             position: BlockPosition::default(),
             warps: vec![Warp::default(); launch.thread_indices.len().min(MAX_WARPS)],
             shared: Region::new(start.into(), Buffer::new(size, launch.is_debugged)?, Purpose::SharedMemory),
-            barriers: Barriers::default(),
+            barriers: Box::default(),
             cursor: 0,
-        });
+        };
         block.restart(launch, index);
         Some(block)
     }
@@ -74,7 +74,7 @@ impl Block {
         self.position = BlockPosition { index, coordinates: launch.grid.position_of(index) };
         self.cursor = 0;
         if self.barriers.in_use != 0 {
-            self.barriers = Barriers::default();
+            *self.barriers = Barriers::default();
         }
         if let Backing::Buffer(buffer) = &mut self.shared.backing {
             buffer.forget_assignments();
@@ -163,7 +163,7 @@ impl Block {
             }
             _ => "a wait for lanes of the warp that are named in the mask but wait elsewhere".into(),
         };
-        warp.raise(warp.address_of(launch, (path.frame, path.pc)), path.lanes, fault(ExceptionKind::Deadlock, detail));
+        warp.raise(warp.address_of(launch, (path.frame, path.pc)), path.lanes, *fault(ExceptionKind::Deadlock, detail));
         Outcome::Faulted
     }
 

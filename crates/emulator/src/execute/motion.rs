@@ -25,7 +25,7 @@ struct Mover<'a> {
 pub fn make_motion(
     launch: &Running,
     global: &mut GlobalView,
-    blocks: &mut Vec<Box<Block>>,
+    blocks: &mut Vec<Block>,
     (block, warp, lane): (usize, usize, usize),
     motion: &Motion,
 ) {

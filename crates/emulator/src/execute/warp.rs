@@ -74,7 +74,7 @@ impl Warp {
         let mut frame = Frame { function, lanes, depth: 1, local_top: launch.kernel.local_size(), ..Frame::default() };
         if let Err(fault) = self.open_frame(launch, &frame) {
             frame.local_top = 0;
-            self.raise(launch.program().address_of(function, 0), lanes, fault);
+            self.raise(launch.program().address_of(function, 0), lanes, *fault);
         }
         self.paths.frames.push(frame);
     }
@@ -116,9 +116,9 @@ impl Warp {
         launch.program().address_of(self.paths.frames[frame as usize].function, pc)
     }
 
-    pub(super) fn raise(&mut self, pc: u64, lanes: LaneMask, fault: Fault) {
+    pub(super) fn raise(&mut self, pc: u64, lanes: LaneMask, fault: Exception) {
         let lanes = if fault.lanes == 0 { lanes } else { fault.lanes };
-        self.exception = Some(Exception { lanes, pc: Some(pc), ..*fault });
+        self.exception = Some(Exception { lanes, pc: Some(pc), ..fault });
     }
 
     /// Lets the active lanes pass the breakpoint that they stand on.
@@ -158,7 +158,7 @@ impl Warp {
                 step
             }
             Err(fault) => {
-                self.raise(self.address_of(launch, (path.frame, pc)), lanes, fault);
+                self.raise(self.address_of(launch, (path.frame, pc)), lanes, *fault);
                 Step::Faulted
             }
         }

@@ -13,7 +13,7 @@ use std::cmp::Ordering;
 
 /// The outcomes for which a comparison holds.
 #[derive(Clone, Copy)]
-struct Relation {
+pub struct Relation {
     less: bool,
     equal: bool,
     greater: bool,
@@ -21,7 +21,7 @@ struct Relation {
 }
 
 impl Relation {
-    fn from_name(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         let (base, unordered) = name.strip_suffix('u').map_or((name, name == "nan"), |base| (base, true));
         let (less, equal, greater) = match base {
             "eq" => (false, true, false),
@@ -37,7 +37,7 @@ impl Relation {
         Some(Self { less, equal, greater, unordered })
     }
 
-    fn holds(self, order: Option<Ordering>) -> bool {
+    pub fn holds(self, order: Option<Ordering>) -> bool {
         match order {
             Some(Ordering::Less) => self.less,
             Some(Ordering::Equal) => self.equal,

@@ -73,6 +73,8 @@ pub fn extreme(a: f64, b: f64, is_maximum: bool) -> f64 {
     if a.is_nan() || !b.is_nan() && a.total_cmp(&b).is_lt() == is_maximum { b } else { a }
 }
 
+type Formula = fn(Rules, [f64; 3]) -> f64;
+
 pub fn arithmetic(l: &mut Lowering) -> Lowered {
     let ty = l.modifiers.ty()?;
     let rules = Rules::take(&mut l.modifiers, format_of(ty)?);
@@ -87,7 +89,7 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
     {
         return Ok(action);
     }
-    let (inputs, compute): (usize, fn(Rules, [f64; 3]) -> f64) = match l.opcode {
+    let (inputs, compute): (usize, Formula) = match l.opcode {
         "add" => (2, |rules, [a, b, _]| rules.add(a, b)),
         "sub" => (2, |rules, [a, b, _]| rules.add(a, if b.is_nan() { b } else { -b })),
         "mul" => (2, |rules, [a, b, _]| rules.format.multiply(a, b, rules.rounding)),

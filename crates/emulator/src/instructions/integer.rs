@@ -30,6 +30,9 @@ impl Part {
     }
 }
 
+/// The exact result, before it is cut or saturated.
+type Formula = fn(Part, Ty, [i128; 3]) -> i128;
+
 pub fn arithmetic(l: &mut Lowering) -> Lowered {
     if l.modifiers.0.contains(&"cc") {
         return with_carry(l);
@@ -44,7 +47,7 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
         return Ok(action);
     }
     let result = if part == Part::Whole && ty.bits <= 32 { Ty { bits: ty.bits * 2, ..ty } } else { ty };
-    let (inputs, compute): (usize, fn(Part, Ty, [i128; 3]) -> i128) = match l.opcode {
+    let (inputs, compute): (usize, Formula) = match l.opcode {
         "add" => (2, |_, _, [a, b, _]| a + b),
         "sub" => (2, |_, _, [a, b, _]| a - b),
         "mul" => (2, |part, ty, [a, b, _]| part.of(ty, a, b)),

@@ -40,6 +40,7 @@ pub struct Lowering<'a> {
     pub layout: &'a FrameLayout,
     pub is_entry: bool,
     pub sites: Sites,
+    pub unsupported: Vec<String>,
     constants: Vec<Row>,
     constant_slots: FxHashMap<u64, Slot>,
     rows: u32,
@@ -84,6 +85,7 @@ impl<'a> Lowering<'a> {
             layout,
             is_entry: program.syntax(function).is_entry,
             sites: Sites::default(),
+            unsupported: Vec::new(),
             constants: Vec::new(),
             constant_slots: FxHashMap::default(),
             rows: layout.register_rows,
@@ -129,7 +131,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn into_code(self, ops: Vec<Op>) -> Code {
-        Code { ops, constants: self.constants, rows: self.rows, sites: self.sites }
+        Code { ops, constants: self.constants, rows: self.rows, sites: self.sites, unsupported: self.unsupported }
     }
 
     pub fn operand(&self, index: usize) -> Decoded<&'a Operand> {

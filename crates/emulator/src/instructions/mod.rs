@@ -1,5 +1,6 @@
 //! Turns each instruction into a closure over its decoded operands. A file holds one family of instructions.
 
+mod async_copy;
 mod atomic;
 mod bits;
 mod compare;
@@ -10,6 +11,7 @@ mod integer;
 mod load_store;
 mod lowering;
 mod maps;
+mod matrix;
 mod modifiers;
 mod moves;
 mod printf;
@@ -17,6 +19,7 @@ mod special;
 mod synchronize;
 mod system_calls;
 mod texture;
+mod video;
 
 use crate::execute::{Action, Flag, Flow, fault};
 use crate::program::{Code, FunctionId, Op, Program, ranks};
@@ -76,6 +79,11 @@ fn lower_instruction(l: &mut Lowering) -> Lowered {
         "tex" | "tld4" => texture::fetch(l),
         "suld" | "sust" => texture::surface(l),
         "txq" | "suq" => texture::query(l),
+        "cp" => async_copy::copy(l),
+        "mbarrier" => async_copy::mbarrier(l),
+        "mma" | "wmma" => matrix::multiply(l),
+        "ldmatrix" | "stmatrix" | "movmatrix" => matrix::move_tiles(l),
+        opcode if video::is_video(opcode) => video::video(l),
         _ => unsupported("the emulator does not have it"),
     }
 }
@@ -90,6 +98,7 @@ pub fn lower(program: &Program, function: FunctionId) -> Code {
         let action = guard.clone().and_then(|_| lower_instruction(&mut lowering)).and_then(|main| lowering.end(main));
         let action = action.unwrap_or_else(|reason| {
             let detail = format!("'{}' at {}:{}: {reason}", instruction.mnemonic, module.name, instruction.line);
+            lowering.unsupported.push(detail.clone());
             Box::new(move |context, _| context.fail(fault(ExceptionKind::UnsupportedInstruction, detail.clone())))
         });
         ops.push(Op::new(action, guard.unwrap_or(Flag::TRUE), rank));

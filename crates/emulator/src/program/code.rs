@@ -17,6 +17,8 @@ pub struct Code {
     /// The rows that a frame needs, for registers and temporaries.
     pub rows: u32,
     pub sites: Sites,
+    /// What each instruction that cannot run will say when it is reached.
+    pub unsupported: Vec<String>,
 }
 
 pub struct Op {
@@ -70,16 +72,22 @@ pub struct Barrier {
     /// How many threads take part, if not all.
     pub threads: Option<Slot>,
     pub waits: bool,
-    /// The predicate that is reduced, where the result goes, and the result given how many voted for and against.
-    pub reduction: Option<(Flag, Value, fn(u32, u32) -> u64)>,
+    /// The predicate that is reduced, where the result goes, and how it is counted.
+    pub reduction: Option<(Flag, Value, Tally)>,
 }
+
+/// The result, given how many threads voted for and against.
+type Tally = fn(u32, u32) -> u64;
+
+/// Writes the results of some of the lanes that have met.
+type Finish = Box<dyn Fn(&mut Context, LaneMask, &Exchange) + Send + Sync>;
 
 /// An instruction for which some lanes of a warp wait for each other, even at different places in the code.
 pub struct Collective {
     pub members: Slot,
     /// What each lane offers to the others.
     pub input: Option<Value>,
-    pub finish: Box<dyn Fn(&mut Context, LaneMask, &Exchange) + Send + Sync>,
+    pub finish: Finish,
 }
 
 /// What the lanes that met in a [`Collective`] have offered.

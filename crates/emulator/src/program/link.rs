@@ -32,6 +32,12 @@ impl Module {
         kernels
     }
 
+    /// Names each instruction that would fail if it ran, with its line and the reason.
+    pub fn unsupported_instructions(&self) -> Vec<&str> {
+        let functions = 0..self.program.functions.len() as FunctionId;
+        functions.flat_map(|function| &self.program.code(function).unsupported).map(String::as_str).collect()
+    }
+
     /// The global addresses of a `.global` or `.const` variable.
     pub fn variable(&self, name: &str) -> Option<Range<u64>> {
         self.variables.get(name).cloned()

@@ -21,7 +21,7 @@ pub struct MotionRequest {
 pub struct Grid {
     pub launch: Arc<Running>,
     /// Those that no thread is running, with the next to run first.
-    pub resident: VecDeque<Box<Block>>,
+    pub resident: VecDeque<Block>,
     /// The threads that have blocks out.
     pub runners: usize,
     pub helpers: usize,
@@ -70,7 +70,7 @@ impl Grid {
         self.make_resident(if self.launch.workspace.is_some() { usize::MAX } else { WINDOW });
     }
 
-    pub fn put_back(&mut self, block: Box<Block>, runs_next: bool) {
+    pub fn put_back(&mut self, block: Block, runs_next: bool) {
         if let Some(kind) = block.exception() {
             self.fail(kind);
         }
@@ -98,7 +98,7 @@ impl Grid {
 }
 
 /// Runs the blocks until each warp stands on a breakpoint, cannot move or has spent its budget.
-pub fn settle(launch: &Running, global: &mut GlobalView, blocks: &mut [Box<Block>]) {
+pub fn settle(launch: &Running, global: &mut GlobalView, blocks: &mut [Block]) {
     let allowances = |block: &Block| block.warps.iter().map(|warp| warp.executed + SETTLING_BUDGET).collect::<Vec<_>>();
     let mut unsettled: VecDeque<_> = blocks.iter_mut().map(|block| (allowances(block), block)).collect();
     while let Some((ends, block)) = unsettled.pop_front().filter(|_| !launch.is_interrupted()) {

@@ -24,14 +24,14 @@ pub struct Worker<'scope, 'env> {
     is_leader: bool,
     global: GlobalView,
     /// A finished block, whose memory the next can use.
-    spare: Option<Box<Block>>,
+    spare: Option<Block>,
     has_run: bool,
     /// Its last block waits for one that may not have started.
     wants_new_block: bool,
 }
 
 enum Work {
-    Continue(Box<Block>),
+    Continue(Block),
     Start(u64),
 }
 
@@ -126,7 +126,7 @@ impl<'scope, 'env> Worker<'scope, 'env> {
     }
 
     /// Runs for a quantum, going on to pending blocks if it `may_claim` them. `None` when memory has run out.
-    fn run_blocks(&mut self, work: Work, may_claim: bool) -> Option<(Box<Block>, Outcome)> {
+    fn run_blocks(&mut self, work: Work, may_claim: bool) -> Option<(Block, Outcome)> {
         let launch = self.launch;
         let mut block = match work {
             Work::Continue(block) => block,
@@ -158,11 +158,7 @@ impl<'scope, 'env> Worker<'scope, 'env> {
     }
 
     /// Runs something on all the resident blocks, after which the device is suspended.
-    fn run_all(
-        &mut self,
-        state: &mut MutexGuard<State>,
-        run: impl FnOnce(&Running, &mut GlobalView, &mut Vec<Box<Block>>),
-    ) {
+    fn run_all(&mut self, state: &mut MutexGuard<State>, run: impl FnOnce(&Running, &mut GlobalView, &mut Vec<Block>)) {
         let mut blocks = Vec::from(std::mem::take(&mut self.grid(state).resident));
         self.unlocked(state, |worker| run(worker.launch, &mut worker.global, &mut blocks));
         let grid = self.grid(state);

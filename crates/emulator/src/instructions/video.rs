@@ -1,0 +1,132 @@
+//! The video instructions, on parts of words.
+
+use super::compare::Relation;
+use super::lowering::{Lowering, wrong_operand};
+use super::maps::per_lane;
+use super::modifiers::Ty;
+use super::{Decoded, Lowered, unsupported};
+use crate::execute::Value;
+use ptx::Operand;
+
+/// An operand with its selector: `%r.b10` names parts 1 and 0, of 8 bits.
+#[derive(Clone)]
+struct Selection {
+    value: Value,
+    bits: u32,
+    /// Lowest first. Empty without a selector.
+    parts: Vec<u32>,
+    is_negated: bool,
+}
+
+impl Selection {
+    fn new(l: &mut Lowering, index: usize) -> Decoded<Self> {
+        let (operand, selector, is_negated) = match l.operands.get(index).unwrap_or(&Operand::Integer(0)) {
+            Operand::Selected(register, selector) => (Operand::Register(*register), &**selector, false),
+            Operand::Negated(register) => (Operand::Register(*register), "", true),
+            other => (other.clone(), "", false),
+        };
+        let (bits, digits) = match selector.split_at_checked(1) {
+            Some(("b", digits)) => (8, digits),
+            Some(("h", digits)) => (16, digits),
+            Some(_) => return wrong_operand(),
+            None => (32, ""),
+        };
+        let parts = digits.chars().rev().map(|digit| digit.to_digit(64 / bits).map_or_else(wrong_operand, Ok));
+        let value = if index == 0 { l.result(&operand, Ty::U32)? } else { l.value(&operand, Ty::U32)? };
+        Ok(Self { value, bits, parts: parts.collect::<Decoded<_>>()?, is_negated })
+    }
+
+    /// The one part of a scalar instruction's operand.
+    fn number(&self, ty: Ty, word: u64) -> i128 {
+        let part = Ty { bits: self.bits, ..ty };
+        let number = part.number(part.element(word, self.parts.first().copied().unwrap_or(0)));
+        if self.is_negated { -number } else { number }
+    }
+}
+
+pub fn is_video(opcode: &str) -> bool {
+    let bases = ["vadd", "vsub", "vabsdiff", "vavrg", "vmin", "vmax", "vshl", "vshr", "vset", "vmad"];
+    bases.contains(&opcode.strip_suffix(['2', '4']).unwrap_or(opcode))
+}
+
+type Operation = Box<dyn Fn(i128, i128) -> i128 + Send + Sync>;
+
+fn operation(l: &mut Lowering, base: &str) -> Decoded<Operation> {
+    let wraps = l.modifiers.take_any(&["wrap", "clamp"]) == Some("wrap");
+    let count = move |count: i128| if wraps { count & 31 } else { count.clamp(0, 32) };
+    Ok(match base {
+        "vadd" => Box::new(|a, b| a + b),
+        "vsub" => Box::new(|a, b| a - b),
+        "vabsdiff" => Box::new(|a, b| (a - b).abs()),
+        "vavrg" => Box::new(|a, b| (a + b + i128::from(a + b >= 0)) >> 1),
+        "vmin" => Box::new(i128::min),
+        "vmax" => Box::new(i128::max),
+        "vshl" => Box::new(move |a, b| a << count(b)),
+        "vshr" => Box::new(move |a, b| a >> count(b)),
+        "vmad" => Box::new(|a, b| a * b),
+        _ => {
+            let Some(relation) = l.modifiers.take_with(Relation::from_name) else {
+                return unsupported("it lacks a comparison");
+            };
+            Box::new(move |a, b| relation.holds(a.partial_cmp(&b)).into())
+        }
+    })
+}
+
+pub fn video(l: &mut Lowering) -> Lowered {
+    let (base, count) = match l.opcode.strip_suffix(['2', '4']) {
+        Some(base) => (base, if l.opcode.ends_with('2') { 2 } else { 4 }),
+        None => (l.opcode, 1),
+    };
+    let result_ty = if base == "vset" { Ty::U32 } else { l.modifiers.ty()? };
+    let (a_ty, b_ty, operation) = (l.modifiers.ty()?, l.modifiers.ty()?, operation(l, base)?);
+    let (saturates, second) = (l.modifiers.take("sat"), l.modifiers.take_any(&["add", "min", "max"]));
+    let [d, a, b, c] = [Selection::new(l, 0)?, Selection::new(l, 1)?, Selection::new(l, 2)?, Selection::new(l, 3)?];
+    let (target, sources) = (d.value, [a.value, b.value, c.value].into_iter().collect());
+    let limit = move |ty: Ty, number: i128| if saturates { ty.saturate(number) } else { number };
+    let compute: Box<dyn Fn([u64; 4]) -> u64 + Send + Sync> = if base == "vmad" {
+        let plus_one = i128::from(l.modifiers.take("po"));
+        let shift: u32 =
+            l.modifiers.take_with(|name| name.strip_prefix("shr")?.parse().ok().filter(|&n| n < 32)).unwrap_or(0);
+        let is_signed = a_ty.is_signed() || b_ty.is_signed() || a.is_negated != b.is_negated || c.is_negated;
+        let ty = if is_signed { Ty::S32 } else { Ty::U32 };
+        Box::new(move |[x, y, z, _]| {
+            limit(ty, (operation(a.number(a_ty, x), b.number(b_ty, y)) + c.number(ty, z) + plus_one) >> shift) as u64
+        })
+    } else if count == 1 {
+        let part = Ty { bits: d.bits, ..result_ty };
+        let second = second.map(|name| match name {
+            "add" => i128::wrapping_add as fn(i128, i128) -> i128,
+            "min" => i128::min,
+            _ => i128::max,
+        });
+        Box::new(move |[x, y, z, _]| {
+            let result = limit(part, operation(a.number(a_ty, x), b.number(b_ty, y)));
+            let shift = d.parts.first().map_or(0, |index| index * part.bits);
+            let merged = z & !(part.mask() << shift) | (result as u64 & part.mask()) << shift;
+            second.map_or(merged, |join| join(result, result_ty.number(z)) as u64)
+        })
+    } else {
+        let [result_ty, a_ty, b_ty] = [result_ty, a_ty, b_ty].map(|ty| Ty { bits: 32 / count, count, ..ty });
+        let accumulates = second.is_some();
+        Box::new(move |[x, y, z, _]| {
+            // Selectors choose among the parts of both inputs.
+            let pick = |selection: &Selection, ty: Ty, index: u32, first: u32| {
+                ty.number(ty.element(
+                    y << 32 | x,
+                    selection.parts.get(index as usize).map_or(first + index, |part| part % (2 * count)),
+                ))
+            };
+            let result =
+                |index| limit(result_ty, operation(pick(&a, a_ty, index, 0), pick(&b, b_ty, index, count))) as u64;
+            let is_written = |index: &u32| d.parts.is_empty() || d.parts.contains(index);
+            match accumulates {
+                true => (0..count).filter(is_written).map(result).fold(z, u64::wrapping_add),
+                false => {
+                    result_ty.pack(|index| if is_written(&index) { result(index) } else { result_ty.element(z, index) })
+                }
+            }
+        })
+    };
+    Ok(per_lane(target, sources, compute))
+}
