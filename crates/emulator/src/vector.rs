@@ -53,10 +53,17 @@ impl Row {
         *self = if lanes == ALL_LANES { *value } else { Self::select(lanes, value, self) };
     }
 
+    /// The same row, for reading single words. If the optimiser sees that vector code and scalar code share a row, it
+    /// takes the vectors apart word by word, which made loads three times slower.
+    #[inline(always)]
+    pub fn opaque(&self) -> &Self {
+        std::hint::black_box(self)
+    }
+
     /// The word of the lowest of `lanes`.
     #[inline(always)]
     pub fn first(&self, lanes: LaneMask) -> u32 {
-        self.0[lanes.trailing_zeros() as usize % WARP_SIZE]
+        self.opaque().0[lanes.trailing_zeros() as usize % WARP_SIZE]
     }
 
     /// The word that all of `lanes` have, if they agree.

@@ -62,6 +62,9 @@ pub fn call(l: &mut Lowering) -> Lowered {
     let (callee, declared) = match rest.first() {
         Some(&Operand::Function(function)) => {
             let function = l.text.functions[function as usize];
+            if l.program.syntax(function).is_entry {
+                return super::unsupported("a kernel cannot be called");
+            }
             (Callee::Direct(function), &l.program.layout(function).parameters[..])
         }
         Some(pointer) => (Callee::Indirect(l.source(pointer, Ty::U64)?), &[][..]),

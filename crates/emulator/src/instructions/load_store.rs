@@ -8,7 +8,7 @@ use super::lowering::{Lowering, Pointer, elements};
 use super::maps::{self, unary};
 use super::modifiers::Ty;
 use super::{Decoded, Lowered, unsupported};
-use crate::execute::{Context, Fault, Flow, Registers, Slot};
+use crate::execute::{Action, Context, Fault, Flow, Registers, Slot};
 use crate::memory::{Direction, Located};
 use crate::vector::{ALL_LANES, Row, each_lane, union, vectorized};
 use ptx::Operand;
@@ -27,6 +27,8 @@ struct Transfer {
     size: u32,
     /// Tells this instruction from its neighbours in the cache of regions.
     site: u8,
+    /// Where in the frame it is, if that is fixed and it moves whole words, as most uses of `.param` do.
+    frame_offset: Option<u32>,
 }
 
 impl Pointer {
@@ -93,24 +95,35 @@ impl Transfer {
             let slot = slot_of(l, element, ty)?;
             parts.extend((0..ty.width().div_ceil(32)).map(|row| slot.plus(row)));
         }
+        let (unit, size, pending) = (size / parts.len(), size as u32, l.before.len());
         let (pointer, site) = (l.pointer_at(address, space)?, l.next_site());
-        Ok(Self { pointer, unit: size / parts.len(), parts, size: size as u32, site })
+        let fits = |offset: &u32| {
+            unit == 4
+                && offset.is_multiple_of(size)
+                && size <= 16
+                && u64::from(*offset) + u64::from(size) <= l.layout.local_size.into()
+        };
+        let frame_offset = l.frame_offset(l.operand(address)?).filter(fits);
+        if frame_offset.is_some() {
+            l.before.truncate(pending);
+        }
+        Ok(Self { pointer, unit, parts, size, site, frame_offset })
     }
 
     /// Whether the offsets are all the same. `None` unless they are all aligned and in the stack.
     #[inline(always)]
     fn check_local(&self, offsets: &Row, top: u32) -> Option<bool> {
         let last = top.checked_sub(self.size)?;
-        let is_bad = |lane: usize| offsets.0[lane] & self.size.wrapping_sub(1) | u32::from(offsets.0[lane] > last);
-        let is_uniform = offsets.uniform(ALL_LANES).is_some();
-        (if is_uniform { is_bad(0) } else { union(is_bad) } == 0).then_some(is_uniform)
+        let is_bad = |offset: u32| offset & self.size.wrapping_sub(1) | u32::from(offset > last);
+        let uniform = offsets.uniform(ALL_LANES);
+        (uniform.map_or_else(|| union(|lane| is_bad(offsets.0[lane])), is_bad) == 0).then_some(uniform.is_some())
     }
 
     #[inline(always)]
     fn load_warp(&self, context: &mut Context, lanes: LaneMask) -> Option<()> {
         let Context { registers, memory, .. } = context;
         let (page, low) = self.pointer.of_warp(registers, lanes)?;
-        match memory.locate(self.pointer.space, page, low.0[0], Direction::Read, self.site) {
+        match memory.locate(self.pointer.space, page, low.first(ALL_LANES), Direction::Read, self.site) {
             Located::Window(window) => {
                 let access = window.access(&low, self.size)?;
                 for (index, &part) in self.parts.iter().enumerate() {
@@ -120,7 +133,11 @@ impl Transfer {
             Located::Local => {
                 let is_uniform = self.check_local(&low, memory.local_top)?;
                 for (index, &part) in self.parts.iter().enumerate() {
-                    registers.set_row(part, lanes, &memory.local.load(&low, is_uniform, index * self.unit, self.unit));
+                    registers.set_row(
+                        part,
+                        lanes,
+                        &memory.local.load(low.opaque(), is_uniform, index * self.unit, self.unit),
+                    );
                 }
             }
             Located::Elsewhere => return None,
@@ -132,7 +149,7 @@ impl Transfer {
     fn store_warp(&self, context: &mut Context, lanes: LaneMask) -> Option<()> {
         let Context { registers, memory, .. } = context;
         let (page, low) = self.pointer.of_warp(registers, lanes)?;
-        match memory.locate(self.pointer.space, page, low.0[0], Direction::Write, self.site) {
+        match memory.locate(self.pointer.space, page, low.first(ALL_LANES), Direction::Write, self.site) {
             Located::Window(window) => {
                 let access = window.access(&low, self.size)?;
                 for (index, &part) in self.parts.iter().enumerate() {
@@ -143,12 +160,37 @@ impl Transfer {
             Located::Local => {
                 let is_uniform = self.check_local(&low, memory.local_top)?;
                 for (index, &part) in self.parts.iter().enumerate() {
-                    memory.local.store(&low, is_uniform, index * self.unit, self.unit, lanes, registers.row(part));
+                    memory.local.store(
+                        low.opaque(),
+                        is_uniform,
+                        index * self.unit,
+                        self.unit,
+                        lanes,
+                        registers.row(part),
+                    );
                 }
             }
             Located::Elsewhere => return None,
         }
         Some(())
+    }
+
+    /// The action of a transfer at a fixed place in the frame, which needs no check.
+    fn in_frame(&self, direction: Direction) -> Option<Action> {
+        let (offset, parts) = (self.frame_offset?, self.parts.clone());
+        Some(vectorized(
+            #[inline(always)]
+            move |context, lanes| {
+                let first = context.local_base.wrapping_add(offset) as usize / 4;
+                for (word, &part) in context.memory.local.words[first..].iter_mut().zip(&parts) {
+                    match direction {
+                        Direction::Read => context.registers.set_row(part, lanes, &word.row),
+                        Direction::Write => word.store(0, 4, lanes, context.registers.row(part)),
+                    }
+                }
+                Flow::Next
+            },
+        ))
     }
 
     #[inline(never)]
@@ -182,6 +224,9 @@ pub fn load(l: &mut Lowering) -> Lowered {
         }
         Ok(slot)
     })?;
+    if let Some(action) = transfer.in_frame(Direction::Read) {
+        return Ok(action);
+    }
     Ok(vectorized(
         #[inline(always)]
         move |context, lanes| match transfer.load_warp(context, lanes) {
@@ -194,6 +239,9 @@ pub fn load(l: &mut Lowering) -> Lowered {
 pub fn store(l: &mut Lowering) -> Lowered {
     l.modifiers.memory_order();
     let transfer = Transfer::new(l, 0, |l, element, ty| l.source(element, ty))?;
+    if let Some(action) = transfer.in_frame(Direction::Write) {
+        return Ok(action);
+    }
     Ok(vectorized(
         #[inline(always)]
         move |context, lanes| match transfer.store_warp(context, lanes) {

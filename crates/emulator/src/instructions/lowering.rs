@@ -38,7 +38,8 @@ pub struct Lowering<'a> {
     pub program: &'a Program,
     pub text: &'a Text,
     pub layout: &'a FrameLayout,
-    pub is_entry: bool,
+    function: FunctionId,
+    is_entry: bool,
     pub sites: Sites,
     pub unsupported: Vec<String>,
     constants: Vec<Row>,
@@ -83,6 +84,7 @@ impl<'a> Lowering<'a> {
             program,
             text: program.text_of(function),
             layout,
+            function,
             is_entry: program.syntax(function).is_entry,
             sites: Sites::default(),
             unsupported: Vec::new(),
@@ -298,6 +300,10 @@ impl<'a> Lowering<'a> {
         let plus = move |address: u64| address.wrapping_add_signed(offset);
         Ok(match self.text.places[variable as usize] {
             Place::Global(address) => (Space::Global, self.constant(plus(address))),
+            Place::Shared(id) if self.is_entry => {
+                let at = self.program.footprint(self.function).shared_offsets[id as usize];
+                (Space::Shared, self.constant(plus(at.unwrap_or(0).into())))
+            }
             Place::Shared(id) => {
                 let offset_of = move |context: &Context| context.launch.kernel.footprint().shared_offsets[id as usize];
                 (Space::Shared, self.computed(move |context| plus(offset_of(context).unwrap_or(0).into())))
@@ -347,6 +353,13 @@ impl<'a> Lowering<'a> {
             _ => is_narrow.then_some(0),
         };
         Ok(Pointer { space, base, page, offset: *offset })
+    }
+
+    /// The offset in the frame of `[variable+offset]`, if the variable is there.
+    pub fn frame_offset(&self, operand: &Operand) -> Option<u32> {
+        let Operand::Address(base, offset) = operand else { return None };
+        let Operand::Variable(variable, inner) = **base else { return None };
+        self.layout.locals.get(&variable)?.checked_add_signed(offset.checked_add(inner)?.try_into().ok()?)
     }
 
     pub fn pointer_at(&mut self, index: usize, space: Space) -> Decoded<Pointer> {

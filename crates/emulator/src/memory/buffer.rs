@@ -15,6 +15,16 @@ use target::{LaneMask, WARP_SIZE};
 const MAPPED_FROM: usize = 256 << 10;
 const HALF_WARP: usize = WARP_SIZE / 2;
 
+/// How far each lane is from the first of its half, when they take adjacent words.
+static WORD_STEPS: Row = {
+    let (mut row, mut lane) = (Row::splat(0), 0);
+    while lane < WARP_SIZE {
+        row.0[lane] = 4 * (lane % HALF_WARP) as u32;
+        lane += 1;
+    }
+    row
+};
+
 enum Storage {
     Heap(Box<[AtomicU64]>),
     Mapped(Arc<MmapRaw>),
@@ -198,7 +208,7 @@ pub struct Window<'a> {
 enum Shape {
     /// Each half of the warp has one address. Halves, because many blocks are 16 threads wide.
     Uniform,
-    /// Each half of the warp has adjacent addresses.
+    /// Each half of the warp takes adjacent words.
     Contiguous,
     Scattered,
 }
@@ -206,7 +216,7 @@ enum Shape {
 /// An access by a whole warp that is known to be in bounds.
 pub struct Access<'a> {
     window: Window<'a>,
-    offsets: Row,
+    addresses: &'a Row,
     size: u32,
     shape: Shape,
 }
@@ -214,22 +224,32 @@ pub struct Access<'a> {
 impl<'a> Window<'a> {
     /// `None` unless `size` bytes, a power of two, are aligned and in bounds at all 32 addresses.
     #[inline(always)]
-    pub fn access(self, addresses: &Row, size: u32) -> Option<Access<'a>> {
-        let last = self.size.checked_sub(size)?;
-        let offsets = Row::from_fn(|lane| addresses.0[lane].wrapping_sub(self.start));
-        let heads = Row::from_fn(|lane| if lane < HALF_WARP { offsets.0[0] } else { offsets.0[HALF_WARP] });
-        let steps = Row::from_fn(|lane| offsets.0[lane].wrapping_sub(heads.0[lane]));
-        let is_bad = |lane: usize| addresses.0[lane] & size.wrapping_sub(1) | u32::from(offsets.0[lane] > last);
-        let (shape, bad) = if union(|lane| steps.0[lane]) == 0 {
-            (Shape::Uniform, is_bad(0) | is_bad(HALF_WARP))
-        } else if union(|lane| steps.0[lane] ^ ((lane % HALF_WARP) as u32).wrapping_mul(size)) == 0 {
-            let reach = u64::from(offsets.0[0].max(offsets.0[HALF_WARP])) + (HALF_WARP as u64 - 1) * u64::from(size);
-            (Shape::Contiguous, is_bad(0) | is_bad(HALF_WARP) | u32::from(reach > last.into()))
-        } else {
-            (Shape::Scattered, union(is_bad))
+    pub fn access(self, addresses: &'a Row, size: u32) -> Option<Access<'a>> {
+        let (last, words) = (self.size.checked_sub(size)?, addresses.opaque());
+        let heads = [words.0[0], words.0[HALF_WARP]];
+        let (head_row, word_steps) = (halves(heads), WORD_STEPS.opaque());
+        let step = |lane: usize| addresses.0[lane].wrapping_sub(head_row.0[lane]);
+        let is_bad = |address: u32, last: u32| {
+            address & size.wrapping_sub(1) | u32::from(address.wrapping_sub(self.start) > last)
         };
-        (bad == 0).then_some(Access { window: self, offsets, size, shape })
+        let (shape, bad) = if union(step) == 0 {
+            (Shape::Uniform, is_bad(heads[0], last) | is_bad(heads[1], last))
+        } else if size == 4
+            && union(|lane| step(lane) ^ word_steps.0[lane]) == 0
+            && let Some(last) = self.size.checked_sub(4 * HALF_WARP as u32)
+        {
+            (Shape::Contiguous, is_bad(heads[0], last) | is_bad(heads[1], last))
+        } else {
+            (Shape::Scattered, union(|lane| is_bad(addresses.0[lane], last)))
+        };
+        (bad == 0).then_some(Access { window: self, addresses: words, size, shape })
     }
+}
+
+/// One word in each half of the warp.
+#[inline(always)]
+fn halves([low, high]: [u32; 2]) -> Row {
+    Row(bytemuck::cast([[low; HALF_WARP], [high; HALF_WARP]]))
 }
 
 impl Access<'_> {
@@ -238,7 +258,8 @@ impl Access<'_> {
     fn pointers(&self, part: usize, unit: usize) -> impl Fn(usize) -> *mut u8 {
         assert!((part + 1) * unit <= self.size as usize);
         let start = self.window.buffer.storage.start().wrapping_add(self.window.skipped).wrapping_add(part * unit);
-        move |lane| start.wrapping_add(self.offsets.0[lane] as usize)
+        let origin = start.wrapping_sub(self.window.start as usize);
+        move |lane| origin.wrapping_add(self.addresses.0[lane] as usize)
     }
 
     /// Part number `part` of each lane's bytes, zero-extended. `unit` is 1, 2 or 4.
@@ -246,15 +267,12 @@ impl Access<'_> {
     pub fn load(&self, part: usize, unit: usize) -> Row {
         let at = self.pointers(part, unit);
         // SAFETY: `Window::access` checked `size` bytes for every lane, and `pointers` that the part is among them.
-        // A contiguous access of four bytes a lane covers the 64 bytes after the first lane of each half.
+        // A contiguous access covers the 64 bytes after the first lane of each half.
         unsafe {
             let word = |lane| at(lane).cast::<u32>().read_unaligned();
             match (unit, self.shape) {
-                (4, Shape::Uniform) => {
-                    let (low, high) = (word(0), word(HALF_WARP));
-                    Row::from_fn(|lane| if lane < HALF_WARP { low } else { high })
-                }
-                (4, Shape::Contiguous) if self.size == 4 => {
+                (4, Shape::Uniform) => halves([word(0), word(HALF_WARP)]),
+                (4, Shape::Contiguous) => {
                     let half = |lane| at(lane).cast::<[u32; HALF_WARP]>().read_unaligned();
                     Row(bytemuck::cast([half(0), half(HALF_WARP)]))
                 }
@@ -271,7 +289,7 @@ impl Access<'_> {
         // SAFETY: as in `load`.
         unsafe {
             match unit {
-                4 if self.size == 4 && self.shape == Shape::Contiguous && lanes == ALL_LANES => {
+                4 if self.shape == Shape::Contiguous && lanes == ALL_LANES => {
                     let [low, high]: [[u32; HALF_WARP]; 2] = bytemuck::cast(row.0);
                     at(0).cast::<[u32; HALF_WARP]>().write_unaligned(low);
                     at(HALF_WARP).cast::<[u32; HALF_WARP]>().write_unaligned(high);
@@ -286,7 +304,7 @@ impl Access<'_> {
     /// Records that `lanes` have stored all their parts.
     #[inline(always)]
     pub fn mark(&self, lanes: LaneMask) {
-        let Window { buffer, skipped, .. } = self.window;
+        let Window { buffer, skipped, start, .. } = self.window;
         if buffer.marks().is_none() {
             return;
         }
@@ -295,7 +313,7 @@ impl Access<'_> {
             _ => (lanes, 1),
         };
         for lane in each_lane(heads) {
-            buffer.mark(skipped + self.offsets.0[lane] as usize, self.size as usize * run);
+            buffer.mark(skipped + (self.addresses.0[lane] - start) as usize, self.size as usize * run);
         }
     }
 }

@@ -23,7 +23,7 @@ impl Word {
 
     /// Stores the low `unit` bytes of `row` at `byte`.
     #[inline(always)]
-    fn store(&mut self, byte: usize, unit: usize, lanes: LaneMask, row: &Row) {
+    pub fn store(&mut self, byte: usize, unit: usize, lanes: LaneMask, row: &Row) {
         if unit == 4 {
             self.row.assign(lanes, row);
             self.assigned = self.assigned.map(|assigned| assigned | lanes);

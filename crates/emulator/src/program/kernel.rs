@@ -34,8 +34,7 @@ impl Kernel {
     }
 
     pub(crate) fn footprint(&self) -> &Footprint {
-        let footprint = &self.program.functions[self.function as usize].footprint;
-        footprint.get_or_init(|| Footprint::new(&self.program, self.function))
+        self.program.footprint(self.function)
     }
 
     pub(crate) fn can_reach_a_breakpoint(&self) -> bool {
@@ -64,7 +63,7 @@ fn visit_leaves(operand: &Operand, visit: &mut impl FnMut(&Operand)) {
 }
 
 impl Footprint {
-    fn new(program: &Program, kernel: FunctionId) -> Self {
+    pub(super) fn new(program: &Program, kernel: FunctionId) -> Self {
         let (mut functions, mut pending) = (BTreeSet::new(), vec![kernel]);
         let mut shared = BTreeSet::new();
         let (mut uses_reserved_shared, mut calls_indirectly) = (false, false);

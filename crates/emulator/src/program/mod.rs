@@ -78,6 +78,10 @@ impl Program {
         self.functions[function as usize].code.get_or_init(|| crate::instructions::lower(self, function))
     }
 
+    pub fn footprint(&self, kernel: FunctionId) -> &Footprint {
+        self.functions[kernel as usize].footprint.get_or_init(|| Footprint::new(self, kernel))
+    }
+
     pub fn address_of(&self, function: FunctionId, instruction: InstructionIndex) -> u64 {
         self.text_of(function).base + self.syntax(function).offset_of(instruction)
     }

@@ -8,7 +8,11 @@ use target::ExceptionKind;
 fn check_table(table: &str) {
     let mut wrong = Vec::new();
     for (body, expected) in table.lines().filter_map(|line| line.split_once("=>")) {
-        let endings = [("%d0", "mov.b64 {%r0, %r1}, %d0;"), ("%h0", "cvt.u32.u16 %r0, %h0;"), ("%p0", "selp.u32 %r0, 1, 0, %p0;")];
+        let endings = [
+            ("%d0", "mov.b64 {%r0, %r1}, %d0;"),
+            ("%h0", "cvt.u32.u16 %r0, %h0;"),
+            ("%p0", "selp.u32 %r0, 1, 0, %p0;"),
+        ];
         let ending = endings.iter().find(|(register, _)| body.contains(register)).map_or("", |(_, ending)| ending);
         let expected = u64::from_str_radix(expected.trim(), 16).unwrap();
         // A full warp and a partial one take different paths.
@@ -150,6 +154,18 @@ fn conversions() {
         mov.b16 %h1, 0x7e01; cvt.rn.f16x2.e4m3x2 %r0, %h1 => 5f001800
         cvt.rpi.f64.f64 %d0, 1.25 => 4000000000000000
         cvt.pack.sat.u8.s32.b32 %r0, 300, -5, 0x1234 => 1234ff00",
+    );
+}
+
+#[test]
+fn video() {
+    check_table(
+        "mov.b32 %r2, 0x01ff8005; mov.b32 %r3, 0x02020107; vadd4.u32.u32.u32.sat %r0, %r2, %r3, %r3 => 03ff810c
+        mov.b32 %r2, 0x01ff8005; mov.b32 %r3, 0x02020107; vabsdiff4.u32.u32.u32.add %r0, %r2, %r3, %r1 => 17f
+        mov.b32 %r2, 0xffff0005; mov.b32 %r3, 0x00010003; vset2.s32.s32.lt %r0, %r2, %r3, %r1 => 10000
+        mov.b32 %r2, 0x00010002; mov.b32 %r3, 0x00030004; vsub2.s32.s32.s32 %r0.h1, %r2.h20, %r3.h12, %r3 => 30004
+        mov.b32 %r2, 0x8000; mov.b32 %r3, 0x11223344; vadd.s32.s32.u32.sat %r0.b2, %r2.h0, %r3.b0, %r3 => 11803344
+        mov.b32 %r2, 6; mov.b32 %r3, 7; vmad.s32.s32.s32 %r0, -%r2, %r3, %r3 => ffffffdd",
     );
 }
 

@@ -21,7 +21,7 @@ fn lanes_meet_again_whatever_the_order_of_the_text() {
         LOOP: add.u32 %r0, %r0, 1; setp.lt.u32 %p1, %r0, %t; @!%p1 bra JOIN; bra LOOP;
         START: and.b32 %r2, %t, 1; setp.eq.u32 %p1, %r2, 0; @%p1 bra JOIN; bra LOOP;
         END:";
-    check("", body, 32, |t| 0xffff_ffff << 32 | t % 2 * t);
+    check("", body, 32, |t| 0xffff_ffff << 32 | (t % 2 * t));
 }
 
 #[test]

@@ -31,7 +31,8 @@ impl Session {
         let (emulator, (ring, bell), text) = (Emulator::default(), mpsc::channel(), text(declarations, body));
         let mut device = emulator.debugger(Waker::from(Arc::new(Bell(ring))));
         let bench = Bench::new(emulator, vec![text.clone()], blocks, threads);
-        let Ok(Some(DeviceEvent::ModuleLoaded(Module { code: Code::Ptx { base, .. }, .. }))) = device.next_event() else {
+        let Ok(Some(DeviceEvent::ModuleLoaded(Module { code: Code::Ptx { base, .. }, .. }))) = device.next_event()
+        else {
             panic!("no module was announced");
         };
         let launched = bench.clone();
@@ -52,7 +53,11 @@ impl Session {
 
     fn break_at(&mut self, label: &str, thread: Option<u64>) {
         let is_thread = |thread| {
-            Predicate(vec![Op::Register(self.register("%t")), Op::Constant(thread), Op::Binary(Operator::Equal, Number::Unsigned)])
+            Predicate(vec![
+                Op::Register(self.register("%t")),
+                Op::Constant(thread),
+                Op::Binary(Operator::Equal, Number::Unsigned),
+            ])
         };
         self.device.set_breakpoint(self.address(label), thread.map(is_thread)).unwrap();
     }
@@ -115,7 +120,9 @@ fn a_condition_finds_its_thread_and_registers_can_be_changed() {
     session.device.write_register(thread, 0, session.register("%late"), &[77]).unwrap();
     assert_eq!(session.read(thread, 0, "%late"), Ok(77));
 
-    let gaps = |offset| session.device.read_memory(None, Address::new(Space::Global, session.bench.output + offset), 8).unwrap().gaps;
+    let gaps = |offset| {
+        session.device.read_memory(None, Address::new(Space::Global, session.bench.output + offset), 8).unwrap().gaps
+    };
     assert_eq!((gaps(0), gaps(19_000 * 8)), (vec![], vec![(0..8, Missing::NotYetAssigned)]));
     assert_eq!(session.finish().unwrap()[19_000], 77);
 }
@@ -156,7 +163,10 @@ fn motions_enter_and_leave_calls() {
         let at = session.device.read_register(thread, 0, Register::PtxAddress(index as u32)).unwrap().to_u64().unwrap();
         session.device.read_memory(Some(thread), Address::new(space, at), 4).unwrap().to_u64()
     };
-    assert_eq!((variable("n", Space::Generic), variable("spare", Space::Local)), (Ok(10), Err(Missing::NotYetAssigned)));
+    assert_eq!(
+        (variable("n", Space::Generic), variable("spare", Space::Local)),
+        (Ok(10), Err(Missing::NotYetAssigned))
+    );
 
     assert_eq!(session.advance(thread, Motion::Return { depth: 1 }), Some(c));
     assert_eq!(session.device.return_value(thread, 4).unwrap().to_u64(), Ok(20));

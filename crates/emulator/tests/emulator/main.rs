@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod control_flow;
+mod cuda;
 mod debugging;
 mod harness;
 mod memory;

@@ -16,7 +16,9 @@ fn one_generic_access_reaches_several_spaces() {
         and.b32 %r2, %t, 1; setp.eq.u32 %p1, %r2, 0; selp.b64 %d3, %d1, %d2, %p1;
         sub.u32 %r2, 0, %t; st.u32 [%d3], %r2; ld.s8 %r0, [%d3];
         isspacep.shared %p1, %d3; @%p1 ld.const.u32 %r1, [fixed+4];";
-    check(".shared .u32 tile[40]; .const .u32 fixed[2] = {1, 2};", body, 40, |t| t % 2 << 33 | t.wrapping_neg() & 0xffff_ffff);
+    check(".shared .u32 tile[40]; .const .u32 fixed[2] = {1, 2};", body, 40, |t| {
+        (t % 2) << 33 | t.wrapping_neg() & 0xffff_ffff
+    });
 }
 
 #[test]
@@ -72,8 +74,10 @@ fn printf_formats_as_c_does() {
 
 #[test]
 fn a_failed_assertion_says_so() {
-    let declarations = ".extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, .param .b64 d, .param .b64 e);";
-    let declarations = [declarations.into(), string("claim", "x > 0"), string("file", "a.cu"), string("name", "f")].concat();
+    let declarations =
+        ".extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, .param .b64 d, .param .b64 e);";
+    let declarations =
+        [declarations.into(), string("claim", "x > 0"), string("file", "a.cu"), string("name", "f")].concat();
     let body = "setp.eq.u32 %p1, %t, 5; mov.u64 %d1, claim; mov.u64 %d2, file; mov.u64 %d3, name;
         @%p1 call __assertfail, (%d1, %d2, 12, %d3, 1);";
     let bench = Bench::of(&declarations, body, 2, 4);
