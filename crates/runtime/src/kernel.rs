@@ -154,7 +154,15 @@ impl Shape {
     pub fn launch(&self, kernel: &emulator::Kernel, parameters: Vec<u8>, is_cooperative: bool) -> emulator::Launch {
         let Self { grid, block, dynamic_shared } = *self;
         let dynamic_shared_size = dynamic_shared as u32;
-        emulator::Launch { kernel: kernel.clone(), grid, block, dynamic_shared_size, parameters, is_cooperative }
+        emulator::Launch {
+            kernel: kernel.clone(),
+            grid,
+            block,
+            dynamic_shared_size,
+            parameters,
+            is_cooperative,
+            origin: 0,
+        }
     }
 }
 
@@ -182,7 +190,8 @@ impl Launch {
         Ok(self)
     }
 
-    pub fn for_emulator(&self, _origin: Origin) -> emulator::Launch {
-        self.shape.launch(&self.function.kernel, self.parameters.clone(), self.is_cooperative)
+    pub fn for_emulator(&self, origin: Origin) -> emulator::Launch {
+        let launch = self.shape.launch(&self.function.kernel, self.parameters.clone(), self.is_cooperative);
+        emulator::Launch { origin, ..launch }
     }
 }

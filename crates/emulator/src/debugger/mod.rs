@@ -111,7 +111,8 @@ impl Device for Debugger {
     }
 
     fn resume(&mut self) -> Result<()> {
-        if self.emulator.scheduler.lock().mode == Mode::Suspended {
+        // A stop that the debugger has yet to hear of must not be lost.
+        if self.emulator.scheduler.lock().is_known_to_be_suspended() {
             drop(self.emulator.scheduler.suspend());
             self.emulator.scheduler.change(State::resume);
         }
@@ -168,6 +169,10 @@ impl Device for Debugger {
             stopped_at_launch: grid.stopped_at_launch,
         });
         Ok(grids.collect())
+    }
+
+    fn origin(&self, grid: GridId) -> Option<target::Origin> {
+        Some(self.emulator.scheduler.lock().grid(grid)?.launch.origin)
     }
 
     fn warps(&self) -> Result<Vec<Warp>> {

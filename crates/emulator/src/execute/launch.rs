@@ -8,7 +8,7 @@ use crate::{Limit, chip};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use target::{Dim3, GridId, WARP_SIZE, WarpId};
+use target::{Dim3, GridId, Origin, WARP_SIZE, WarpId};
 
 /// The size of the record through which cooperative groups synchronise a grid.
 const GRID_WORKSPACE_SIZE: u64 = 64;
@@ -21,6 +21,8 @@ pub struct Launch {
     pub dynamic_shared_size: u32,
     pub parameters: Vec<u8>,
     pub is_cooperative: bool,
+    /// Comes back from [`target::Device::origin`].
+    pub origin: Origin,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -31,6 +33,7 @@ pub struct BlockPosition {
 
 pub struct Running {
     pub id: GridId,
+    pub origin: Origin,
     pub resources: Arc<Resources>,
     pub kernel: Kernel,
     pub grid: Dim3,
@@ -51,7 +54,7 @@ pub struct Running {
 impl Running {
     /// `None` when there is no memory for it.
     pub fn new(id: GridId, launch: Launch, resources: &Arc<Resources>, is_debugged: bool) -> Option<Self> {
-        let Launch { kernel, grid, block, dynamic_shared_size, parameters: bytes, is_cooperative } = launch;
+        let Launch { kernel, grid, block, dynamic_shared_size, parameters: bytes, is_cooperative, origin } = launch;
         let parameters = Buffer::new(bytes.len(), false)?;
         parameters.write(0, &bytes);
         let workspace = match is_cooperative {
@@ -60,6 +63,7 @@ impl Running {
         };
         Some(Self {
             id,
+            origin,
             resources: resources.clone(),
             kernel,
             grid,

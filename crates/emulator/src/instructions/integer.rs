@@ -131,12 +131,14 @@ pub fn with_carry(l: &mut Lowering) -> Lowered {
         return unsupported("it has no carry");
     }
     let third = if multiplies { l.value_at(3, ty)? } else { Value::Flag(Flag::FALSE) };
-    let carry = Value::Flag(if carries_in { Flag::CARRY } else { Flag::FALSE });
+    // As on the hardware, subtraction adds the complement, so its carry means that it did not borrow. nvcc's own
+    // 128-bit division reads that carry with `addc`.
+    let first_carry = if subtracts { Flag::TRUE } else { Flag::FALSE };
+    let carry = Value::Flag(if carries_in { Flag::CARRY } else { first_carry });
     let sources = smallvec![l.value_at(1, ty)?, l.value_at(2, ty)?, third, carry];
     let exact = move |[a, b, c, carry]: [u64; 4]| {
         let (a, b) = if multiplies { (part.of(ty, ty.number(a), ty.number(b)) as u64, c) } else { (a, b) };
-        let (a, b) = (i128::from(a & ty.mask()), i128::from(b & ty.mask()) + i128::from(carry));
-        if subtracts { a - b } else { a + b }
+        u128::from(a & ty.mask()) + u128::from(if subtracts { !b } else { b } & ty.mask()) + u128::from(carry)
     };
     let target = l.target(l.operand(0)?, ty)?;
     if !carries_out {

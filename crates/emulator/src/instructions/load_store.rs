@@ -32,19 +32,22 @@ struct Transfer {
 }
 
 impl Pointer {
-    /// The high word that `lanes` share, and their low words. Other lanes repeat the first, so that they pass checks.
+    /// The high word that `lanes` share. In `low`, the other lanes repeat the first, so that they pass checks.
     #[inline(always)]
-    fn of_warp(&self, registers: &Registers, lanes: LaneMask) -> Option<(u32, Row)> {
+    fn of_warp(&self, registers: &Registers, lanes: LaneMask, low: &mut Row) -> Option<u32> {
         let (base, offset) = (registers.row(self.base), (self.offset as u32, (self.offset >> 32) as u32));
-        let low = Row::from_fn(|lane| base.0[lane].wrapping_add(offset.0));
-        let page = match self.page {
-            Some(page) => page,
-            None => {
-                let high = registers.row(self.base.high());
-                Row::from_fn(|lane| add_halves((base.0[lane], high.0[lane]), offset).1).uniform(lanes)?
-            }
-        };
-        Some((page, if lanes == ALL_LANES { low } else { Row::select(lanes, &low, &Row::splat(low.first(lanes))) }))
+        *low = Row::from_fn(|lane| base.0[lane].wrapping_add(offset.0));
+        if lanes != ALL_LANES {
+            *low = Row::select(lanes, low, &Row::splat(low.first(lanes)));
+        }
+        if self.page.is_some() {
+            return self.page;
+        }
+        let high = registers.row(self.base.high());
+        if self.offset == 0 {
+            return high.uniform(lanes);
+        }
+        Row::from_fn(|lane| add_halves((base.0[lane], high.0[lane]), offset).1).uniform(lanes)
     }
 
     /// Finds all the lanes that may not make the access, before any has made it.
@@ -122,7 +125,8 @@ impl Transfer {
     #[inline(always)]
     fn load_warp(&self, context: &mut Context, lanes: LaneMask) -> Option<()> {
         let Context { registers, memory, .. } = context;
-        let (page, low) = self.pointer.of_warp(registers, lanes)?;
+        let mut low = Row::default();
+        let page = self.pointer.of_warp(registers, lanes, &mut low)?;
         match memory.locate(self.pointer.space, page, low.first(ALL_LANES), Direction::Read, self.site) {
             Located::Window(window) => {
                 let access = window.access(&low, self.size)?;
@@ -148,7 +152,8 @@ impl Transfer {
     #[inline(always)]
     fn store_warp(&self, context: &mut Context, lanes: LaneMask) -> Option<()> {
         let Context { registers, memory, .. } = context;
-        let (page, low) = self.pointer.of_warp(registers, lanes)?;
+        let mut low = Row::default();
+        let page = self.pointer.of_warp(registers, lanes, &mut low)?;
         match memory.locate(self.pointer.space, page, low.first(ALL_LANES), Direction::Write, self.site) {
             Located::Window(window) => {
                 let access = window.access(&low, self.size)?;

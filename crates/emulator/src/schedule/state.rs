@@ -145,6 +145,12 @@ impl State {
         }
     }
 
+    pub fn is_known_to_be_suspended(&self) -> bool {
+        let is_unheard =
+            self.owes_announcement || self.events.iter().any(|event| matches!(event, DeviceEvent::Suspended));
+        self.mode == Mode::Suspended && !is_unheard
+    }
+
     pub fn withdraw_announcement(&mut self) {
         self.owes_announcement = false;
         self.events.retain(|event| !matches!(event, DeviceEvent::Suspended));

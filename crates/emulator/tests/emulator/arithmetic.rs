@@ -51,6 +51,7 @@ fn integers() {
         dp2a.hi.u32.u32 %r0, 0x00020003, 0x04050000, 0 => 17
         add.cc.u32 %r0, -1, 2; addc.u32 %r1, 0, 0 => 100000001
         sub.cc.u32 %r0, 0, 1; subc.u32 %r1, 5, 0 => 4ffffffff
+        sub.cc.u32 %r0, 3, 1; addc.u32 %r1, 0, 0 => 100000002
         mad.lo.cc.u32 %r0, -1, -1, -1; madc.hi.u32 %r1, -1, -1, 0 => ffffffff00000000",
     );
 }

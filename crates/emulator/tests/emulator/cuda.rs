@@ -18,7 +18,8 @@ fn compile_and_run(flags: &[&str]) {
         let name = kernel.syntax().1.name.clone();
         let parameters = emulator.allocate(1 << 16).unwrap().to_le_bytes().into();
         let (grid, block) = (Dim3::new(3, 1, 1), Dim3::new(128, 1, 1));
-        let launch = Launch { kernel, grid, block, dynamic_shared_size: 512, parameters, is_cooperative: true };
+        let launch =
+            Launch { kernel, grid, block, dynamic_shared_size: 512, parameters, is_cooperative: true, origin: 0 };
         if let Err(kind) = emulator.run(launch) {
             let stderr = emulator.take_output().stderr;
             failures.push(format!("{name}: {kind:?} {:?}", String::from_utf8_lossy(&stderr).lines().next()));

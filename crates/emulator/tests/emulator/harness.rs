@@ -4,7 +4,8 @@ use emulator::{Emulator, Launch, Module};
 use std::sync::Arc;
 use target::{Dim3, ExceptionKind};
 
-pub const WORDS_PER_THREAD: u64 = 2;
+pub const ORIGIN: target::Origin = 41;
+const WORDS_PER_THREAD: u64 = 2;
 
 /// A kernel called `test`. Its `body` finds the thread's number in the grid in `%t` and the output's address in
 /// `%out`. It leaves its result in `%r0` and `%r1`, which go to two words of the output.
@@ -58,6 +59,7 @@ impl Bench {
             dynamic_shared_size: 0,
             parameters: self.output.to_le_bytes().into(),
             is_cooperative: self.is_cooperative,
+            origin: ORIGIN,
         })?;
         let mut results = Vec::new();
         let size = u64::from(self.blocks * self.threads) * WORDS_PER_THREAD * 4;
