@@ -1,1 +1,30 @@
-//! NVIDIA hardware and its core files as a device.
+//! NVIDIA hardware as a device.
+//!
+//! [`Gpu`] stands in the debugger and speaks to a worker process. There a `Session` implements
+//! [`target::Device`] on NVIDIA's Debugger API, whose raw calls go through the `Driver` trait so that they can be
+//! recorded and replayed.
+
+mod api;
+pub mod cubin;
+mod disassembly;
+mod faults;
+mod live;
+mod probe;
+pub mod sass;
+mod session;
+
+pub use disassembly::{SassInstruction, disassemble};
+pub use faults::{Evidence, diagnose};
+pub use live::{DriverLibrary, Gpu, RECORDING_VARIABLE, is_driver_library, run_worker_if_asked};
+pub use probe::{Unavailable, probe};
+
+use target::{Device, Error, Result};
+
+/// A device that answers from a gzipped recording of a live one: see [`RECORDING_VARIABLE`].
+pub fn replay(recording: &[u8]) -> Result<impl Device + use<>> {
+    session::Session::open(api::Api::new(api::Replay::new(recording)?), false)
+}
+
+fn failed(sentence: impl Into<String>) -> Error {
+    Error::Failed(sentence.into())
+}

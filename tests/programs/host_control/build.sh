@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2154
 gcc -pthread "$src/subject.c" -o subject -ldl
 gcc -pthread -no-pie "$src/subject.c" -o subject_fixed -ldl
 gcc -pthread -static "$src/subject.c" -o subject_static -ldl

@@ -1,0 +1,223 @@
+//! Raw calls into the Debugger API's table of functions.
+
+use crate::Unavailable;
+use serde::{Deserialize, Serialize};
+use std::mem::ManuallyDrop;
+use std::path::Path;
+use std::sync::OnceLock;
+
+/// The first version whose table has every [`Function`].
+pub const OLDEST_VERSION: (u32, u32) = (12, 5);
+/// Newer drivers are asked to behave as this one, which is what the bindings were tested with.
+const NEWEST_VERSION: Version = Version { major: 13, minor: 0, revision: 163 };
+const MAX_ARGUMENTS: usize = 8;
+
+/// A slot in the table. A slot keeps its signature in later versions, even where it loses its name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Function {
+    Initialize = 0,
+    Finalize = 1,
+    SuspendDevice = 2,
+    ResumeDevice = 3,
+    ReadValidWarps = 11,
+    ReadParamMemory = 17,
+    ReadSharedMemory = 18,
+    ReadLocalMemory = 19,
+    WriteParamMemory = 25,
+    WriteSharedMemory = 26,
+    WriteLocalMemory = 27,
+    WriteRegister = 28,
+    GetDeviceType = 33,
+    GetSmType = 34,
+    GetNumDevices = 35,
+    GetNumSms = 36,
+    GetNumWarps = 37,
+    GetNumRegisters = 39,
+    ReadPinnedMemory = 58,
+    WritePinnedMemory = 59,
+    SetBreakpoint = 60,
+    UnsetBreakpoint = 61,
+    SetNotifyNewEventCallback = 73,
+    ClearAttachState = 76,
+    AcknowledgeSyncEvents = 79,
+    InitializeAttachStub = 82,
+    GetGridInfo = 86,
+    SetKernelLaunchNotificationMode = 89,
+    GetDevicePciBusInfo = 90,
+    GetNextEvent = 94,
+    GetElfImageByHandle = 95,
+    ResumeWarpsUntilPc = 96,
+    ReadWarpState = 97,
+    ReadRegisterRange = 98,
+    ReadGenericMemory = 99,
+    WriteGenericMemory = 100,
+    ReadGlobalMemory = 101,
+    WriteGlobalMemory = 102,
+    RequestCleanupOnDetach = 105,
+    ReadPredicates = 106,
+    WritePredicates = 107,
+    GetDeviceName = 111,
+    ReadUniformRegisterRange = 115,
+    WriteUniformRegister = 116,
+    ReadUniformPredicates = 118,
+    WriteUniformPredicates = 119,
+    GetDeviceInfoSizes = 129,
+    GetDeviceInfo = 130,
+    GetConstBankAddress = 131,
+    SingleStepWarp = 132,
+    ReadAllVirtualReturnAddresses = 133,
+    ReadSmException = 135,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Argument {
+    Word(u64),
+    /// A pointer to these bytes.
+    In(Vec<u8>),
+    /// A pointer to this many bytes, for the driver to fill.
+    Out(usize),
+}
+
+/// A `CUDBGResult` other than success.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status(pub u32);
+
+/// What the driver wrote through each [`Argument::Out`].
+pub type Outcome = Result<Vec<Vec<u8>>, Status>;
+
+pub trait Driver {
+    /// Only [`Api`](super::Api) calls it, with the arguments that `function` takes.
+    fn call(&self, function: Function, arguments: &[Argument]) -> Outcome;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version {
+    major: u32,
+    minor: u32,
+    pub revision: u32,
+}
+
+/// A library of the driver. It is never unloaded, since it starts threads.
+pub struct Library(ManuallyDrop<libloading::Library>);
+
+impl Library {
+    pub fn open(path: &Path) -> Result<Self, Unavailable> {
+        // SAFETY: the driver's constructors ask nothing of the process that loads it.
+        let library = unsafe { libloading::Library::new(path) }.map_err(|_| Unavailable::NoDriver)?;
+        Ok(Self(ManuallyDrop::new(library)))
+    }
+
+    /// # Safety
+    /// `T` must be the symbol's type.
+    unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T, Unavailable> {
+        // SAFETY: up to the caller. A library without these symbols is a stub for linking.
+        unsafe { self.0.get::<T>(name).map(|symbol| *symbol).map_err(|_| Unavailable::NoDriver) }
+    }
+
+    /// The version that both sides speak.
+    pub fn negotiate(&self) -> Result<Version, Unavailable> {
+        let (mut major, mut minor, mut revision) = (0, 0, 0);
+        type GetVersion = extern "C" fn(&mut u32, &mut u32, &mut u32) -> u32;
+        // SAFETY: that is its documented type.
+        let get_version: GetVersion = unsafe { self.symbol("cudbgGetAPIVersion") }?;
+        if get_version(&mut major, &mut minor, &mut revision) != 0 || (major, minor) < OLDEST_VERSION {
+            return Err(Unavailable::UnsupportedVersion { major, minor });
+        }
+        Ok(Version { major, minor, revision }.min(NEWEST_VERSION))
+    }
+
+    /// Makes this process the API's client.
+    pub fn connect(&self) -> Result<Table, Unavailable> {
+        let Version { major, minor, revision } = self.negotiate()?;
+        type GetApi = extern "C" fn(u32, u32, u32, &mut Option<&'static Slots>) -> u32;
+        let mut slots = None;
+        // SAFETY: those are the documented types, and no thread of the driver runs yet.
+        let get_api: GetApi = unsafe {
+            self.symbol::<*mut u32>("cudbgApiClientPid")?.write(std::process::id());
+            self.symbol::<*mut u32>("cudbgApiClientRevision")?.write(revision);
+            self.symbol::<*mut u32>("cudbgSessionId")?.write(0);
+            self.symbol("cudbgGetAPI")?
+        };
+        let status = get_api(major, minor, revision, &mut slots);
+        slots.filter(|_| status == 0).map(Table).ok_or(Unavailable::UnsupportedVersion { major, minor })
+    }
+}
+
+/// Every argument is an integer or a pointer, and the x86-64 ABI lets a caller pass more than the callee takes.
+type Slot = Option<unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> u32>;
+type Slots = [Slot; Function::ReadSmException as usize + 1];
+
+/// The real driver.
+#[derive(Clone, Copy)]
+pub struct Table(&'static Slots);
+
+impl Table {
+    /// Has the driver call `notify`, on a thread of its own, when there may be new events.
+    pub fn on_event(&self, notify: impl Fn() + Send + Sync + 'static) -> Result<(), Status> {
+        static NOTIFY: OnceLock<Box<dyn Fn() + Send + Sync>> = OnceLock::new();
+        extern "C" fn callback(_details: usize) {
+            NOTIFY.get().inspect(|notify| notify());
+        }
+        NOTIFY.get_or_init(|| Box::new(notify));
+        let address = callback as extern "C" fn(usize) as usize as u64;
+        self.call(Function::SetNotifyNewEventCallback, &[Argument::Word(address)]).map(drop)
+    }
+}
+
+impl Driver for Table {
+    fn call(&self, function: Function, arguments: &[Argument]) -> Outcome {
+        let mut outputs = Vec::new();
+        let mut words = [0; MAX_ARGUMENTS];
+        for (word, argument) in words.iter_mut().zip(arguments) {
+            *word = match argument {
+                Argument::Word(word) => *word,
+                Argument::In(bytes) => bytes.as_ptr() as u64,
+                Argument::Out(size) => outputs.push_mut(vec![0; *size]).as_mut_ptr() as u64,
+            };
+        }
+        let slot = self.0[function as usize].ok_or(Status::NOT_SUPPORTED)?;
+        let [a, b, c, d, e, f, g, h] = words;
+        // SAFETY: `Api` passes what each function takes, with buffers of the sizes that it writes.
+        match unsafe { slot(a, b, c, d, e, f, g, h) } {
+            0 => Ok(outputs),
+            status => Err(Status(status)),
+        }
+    }
+}
+
+impl Status {
+    pub const INVALID_WARP: Self = Self(0x0d);
+    pub const ALREADY_SUSPENDED: Self = Self(0x0f);
+    pub const RUNNING: Self = Self(0x10);
+    pub const NO_EVENT: Self = Self(0x16);
+    pub const SOME_WATCHDOGGED: Self = Self(0x17);
+    pub const NOT_DEVICE_MEMORY: Self = Self(0x1e);
+    pub const CANNOT_RESUME_WARP: Self = Self(0x29);
+    pub const NOT_SUPPORTED: Self = Self(0x2e);
+    /// Ours: the driver's answer was shorter than its layout.
+    pub const MALFORMED: Self = Self(u32::MAX);
+    /// Ours: a recording does not have the call.
+    pub const NOT_RECORDED: Self = Self(u32::MAX - 1);
+}
+
+impl From<Status> for target::Error {
+    fn from(status: Status) -> Self {
+        let cause = match status.0 {
+            0x18 => return Unavailable::Watchdog.into(),
+            0x27 => return Unavailable::NoDevice.into(),
+            0x04 => "an argument is out of range",
+            0x06 | 0x0b..=0x0e | 0x15 | 0x2a => "that thread is not on the GPU",
+            0x07..=0x09 | 0x12 | 0x1e => "the address is not valid",
+            0x10 => "the GPU is running",
+            0x13 | 0x20 => "its libraries and kernel module are of different versions. Reinstall it",
+            0x14 => "its debugger did not start. Check that libcudadebugger.so.1 has the driver's version",
+            0x1c => "it has lost touch with the program",
+            0x25 | 0x26 => "the system is out of resources",
+            0x28 => "the program is in a state that allows no attaching. Try again",
+            0x2e => "it does not support that",
+            _ if status == Status::NOT_RECORDED => "the recording does not have that call. Record it again",
+            _ => "it failed internally. Run the program again",
+        };
+        crate::failed(format!("The GPU's driver refused (debugger error {}): {cause}.", status.0))
+    }
+}

@@ -1,0 +1,250 @@
+//! The packed structures that the driver fills in.
+
+use super::Status;
+use target::{Dim3, GridId, LaneMask, WARP_SIZE, WarpId, lanes_of};
+
+pub struct Reader<'a>(pub &'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn take(&mut self, size: usize) -> Result<Reader<'a>, Status> {
+        self.0.split_off(..size).map(Reader).ok_or(Status::MALFORMED)
+    }
+
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Status> {
+        self.take(N)?.0.try_into().map_err(|_| Status::MALFORMED)
+    }
+
+    pub fn u32(&mut self) -> Result<u32, Status> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    pub fn u64(&mut self) -> Result<u64, Status> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    fn dim3(&mut self) -> Result<Dim3, Status> {
+        Ok(Dim3::new(self.u32()?, self.u32()?, self.u32()?))
+    }
+
+    fn skip(&mut self, size: usize) -> Result<&mut Self, Status> {
+        self.take(size)?;
+        Ok(self)
+    }
+
+    fn has_bit(&self, bit: u32) -> bool {
+        self.0.get(bit as usize / 8).is_some_and(|byte| byte >> (bit % 8) & 1 != 0)
+    }
+}
+
+/// The driver's handle on a loaded ELF image.
+#[derive(Debug, Clone, Copy)]
+pub struct Image {
+    pub device: u32,
+    pub module: u64,
+    pub size: u64,
+    pub handle: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Event {
+    ImageLoaded { image: Image, is_system: bool },
+    ImageUnloaded(Image),
+    FunctionsLoaded { device: u32, module: u64 },
+    Launch { device: u32, grid: GridId, info: GridInfo },
+    ContextCreated { device: u32 },
+    Suspended { has_fault: bool },
+    AttachComplete,
+    DetachComplete,
+    InternalError(Status),
+    Other,
+}
+
+impl Event {
+    /// Well above the largest event.
+    pub const SIZE: usize = 256;
+
+    pub fn parse(mut fields: Reader) -> Result<Option<Self>, Status> {
+        Ok(Some(match fields.u32()? {
+            0 => return Ok(None),
+            kind @ (0x1 | 0xc) => {
+                let (device, module) = (fields.u32()?, fields.skip(8)?.u64()?);
+                let image = Image { device, module, size: fields.u64()?, handle: fields.u64()? };
+                let is_system = fields.u32()? & 1 != 0;
+                if kind == 0x1 { Self::ImageLoaded { image, is_system } } else { Self::ImageUnloaded(image) }
+            }
+            0x2 => Self::Launch {
+                device: fields.u32()?,
+                grid: fields.skip(4)?.u64()?,
+                info: GridInfo::parse_tail(fields)?,
+            },
+            0x4 => Self::InternalError(Status(fields.u32()?)),
+            0x7 => Self::ContextCreated { device: fields.u32()? },
+            0xa => Self::AttachComplete,
+            0xb => Self::DetachComplete,
+            0xd => Self::FunctionsLoaded { device: fields.u32()?, module: fields.skip(12)?.u64()? },
+            0xe => Self::Suspended { has_fault: fields.skip(8)?.u64()? != 0 },
+            _ => Self::Other,
+        }))
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct GridInfo {
+    pub entry: u64,
+    pub grid_dim: Dim3,
+    pub block_dim: Dim3,
+    /// One of the driver's own kernels, such as that of a memset.
+    pub is_system: bool,
+}
+
+impl GridInfo {
+    pub const SIZE: usize = 88;
+
+    pub fn parse(mut fields: Reader) -> Result<Self, Status> {
+        fields.skip(16)?;
+        Self::parse_tail(fields)
+    }
+
+    /// From the handles of context, module and function on.
+    fn parse_tail(mut fields: Reader) -> Result<Self, Status> {
+        let entry = fields.skip(24)?.u64()?;
+        Ok(Self { entry, grid_dim: fields.dim3()?, block_dim: fields.dim3()?, is_system: fields.u32()? == 1 })
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Fault {
+    /// A `CUDBGException_t`.
+    pub code: u32,
+    pub pc: Option<u64>,
+}
+
+#[derive(Debug, Clone)]
+pub struct WarpState {
+    pub id: WarpId,
+    pub grid: GridId,
+    pub block: Dim3,
+    /// The coordinates of one of its threads, with its lane.
+    pub thread: (u8, Dim3),
+    pub live_lanes: LaneMask,
+    pub active_lanes: LaneMask,
+    pub pcs: [u64; WARP_SIZE],
+    /// It has executed a trap. Only bulk reads tell.
+    pub is_broken: bool,
+    pub fault: Option<Fault>,
+}
+
+impl WarpState {
+    pub const SIZE: usize = 40 + 24 * WARP_SIZE;
+
+    pub fn parse(id: WarpId, mut fields: Reader) -> Result<Self, Status> {
+        let (grid, error_pc, block) = (fields.u64()?, fields.u64()?, fields.dim3()?);
+        let (live_lanes, active_lanes, has_error_pc) = (fields.u32()?, fields.u32()?, fields.u32()? != 0);
+        let (thread, pcs) = Default::default();
+        let mut warp = Self { id, grid, block, thread, live_lanes, active_lanes, pcs, is_broken: false, fault: None };
+        for lane in 0..WARP_SIZE as u8 {
+            let (pc, thread, code) = (fields.u64()?, fields.dim3()?, fields.u32()?);
+            if live_lanes >> lane & 1 != 0 {
+                (warp.pcs[usize::from(lane)], warp.thread) = (pc, (lane, thread));
+                warp.fault = (code != 0).then_some(Fault { code, pc: has_error_pc.then_some(error_pc) }).or(warp.fault);
+            }
+        }
+        Ok(warp)
+    }
+
+    /// Where the lanes that run next are.
+    pub fn active_pc(&self) -> Option<u64> {
+        lanes_of(self.active_lanes & self.live_lanes).next().map(|lane| self.pcs[usize::from(lane)])
+    }
+}
+
+/// One level of the bulk state: a fixed part, then the attributes that a mask in it names.
+struct Level {
+    size: usize,
+    attribute_sizes: Vec<usize>,
+}
+
+impl Level {
+    fn parse(fields: &mut Reader) -> Result<Self, Status> {
+        let size = fields.u32()? as usize;
+        Ok(Self { size, attribute_sizes: (0..32).map(|_| Ok(fields.u32()? as usize)).collect::<Result<_, _>>()? })
+    }
+
+    /// Skips them all, and returns the first `N`.
+    fn attributes<'a, const N: usize>(
+        &self,
+        mask: u32,
+        rest: &mut Reader<'a>,
+    ) -> Result<[Option<Reader<'a>>; N], Status> {
+        let mut attributes = [const { None }; N];
+        for number in lanes_of(mask).map(usize::from) {
+            let value = rest.take(self.attribute_sizes[number])?;
+            if let Some(attribute) = attributes.get_mut(number) {
+                *attribute = Some(value);
+            }
+        }
+        Ok(attributes)
+    }
+}
+
+/// How the driver lays out the state of a whole device.
+pub struct BulkLayout {
+    pub buffer_size: usize,
+    device: Level,
+    sm: Level,
+    warp: Level,
+    lane: Level,
+}
+
+#[derive(Default)]
+pub struct BulkState {
+    pub warps: Vec<WarpState>,
+    pub faulted_sms: Vec<u32>,
+}
+
+impl BulkLayout {
+    pub const SIZE: usize = 4 + 4 * 33 * 4;
+
+    pub fn parse(mut fields: Reader) -> Result<Self, Status> {
+        let buffer_size = fields.u32()? as usize;
+        let mut level = || Level::parse(&mut fields);
+        Ok(Self { buffer_size, device: level()?, sm: level()?, warp: level()?, lane: level()? })
+    }
+
+    /// Reads a full response, in which every valid SM, warp and lane follows its parent.
+    pub fn parse_state(&self, device: u32, mut rest: Reader) -> Result<BulkState, Status> {
+        let mask = rest.take(self.device.size)?.skip(4)?.u32()?;
+        let [_updated, active, faulted] = self.device.attributes(mask, &mut rest)?;
+        let bits = |mask: Option<Reader>| -> Vec<u32> {
+            mask.map(|mask| (0..8 * mask.0.len() as u32).filter(|&bit| mask.has_bit(bit)).collect()).unwrap_or_default()
+        };
+        let mut state = BulkState { warps: Vec::new(), faulted_sms: bits(faulted) };
+        for sm in bits(active) {
+            let mut fields = rest.take(self.sm.size)?;
+            let (valid, broken) = (fields.take(8)?, fields.take(8)?);
+            self.sm.attributes::<0>(fields.u32()?, &mut rest)?;
+            for warp in bits(Some(valid)) {
+                state.warps.push(self.parse_warp(WarpId { device, sm, warp }, broken.has_bit(warp), &mut rest)?);
+            }
+        }
+        Ok(state)
+    }
+
+    fn parse_warp(&self, id: WarpId, is_broken: bool, rest: &mut Reader) -> Result<WarpState, Status> {
+        let mut fields = rest.take(self.warp.size)?;
+        let (grid, block, thread) = (fields.u64()?, fields.dim3()?, (0, fields.dim3()?));
+        let (live_lanes, active_lanes) = (fields.u32()?, fields.u32()?);
+        let [_updated, has_lane_attributes, code, error_pc] = self.warp.attributes(fields.u32()?, rest)?;
+        let pc = error_pc.map(|mut pc| pc.u64()).transpose()?;
+        let fault =
+            code.map(|mut code| code.u32()).transpose()?.filter(|&code| code != 0).map(|code| Fault { code, pc });
+        let mut pcs = [0; WARP_SIZE];
+        for lane in lanes_of(live_lanes) {
+            pcs[usize::from(lane)] = rest.take(self.lane.size)?.u64()?;
+            if has_lane_attributes.is_some() {
+                self.lane.attributes::<0>(rest.u32()?, rest)?;
+            }
+        }
+        Ok(WarpState { id, grid, block, thread, live_lanes, active_lanes, pcs, is_broken, fault })
+    }
+}

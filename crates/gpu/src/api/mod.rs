@@ -1,0 +1,307 @@
+//! NVIDIA's Debugger API, with types.
+
+mod driver;
+mod layouts;
+mod recording;
+
+pub use driver::{Library, OLDEST_VERSION, Status, Table};
+pub use layouts::{BulkState, Event, Fault, GridInfo, Image, WarpState};
+pub use recording::{Recorder, Replay};
+
+use driver::Argument::{In, Out, Word};
+use driver::{Argument, Driver, Function};
+use layouts::{BulkLayout, Reader};
+use target::{Chip, GridId, LaneId, WarpId};
+
+type Result<T> = std::result::Result<T, Status>;
+
+const MAX_NAME: usize = 256;
+/// Deeper call stacks are cut off.
+const MAX_CALL_DEPTH: usize = 1024;
+/// P0 to P6 and the constant PT; the uniform ones are as many.
+const PREDICATES: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Queue {
+    /// The program waits until its events are acknowledged.
+    Synchronous = 0,
+    Asynchronous = 1,
+}
+
+/// A kind of memory, with as much of a thread as picks one copy of it.
+#[derive(Debug, Clone, Copy)]
+pub enum Segment {
+    Global,
+    /// Host memory that is mapped into the device.
+    Pinned,
+    Generic(LaneId),
+    Local(LaneId),
+    Shared(WarpId),
+    Parameter(WarpId),
+}
+
+impl Segment {
+    /// The functions that read and write it, and their first arguments.
+    fn access(self) -> (Function, Function, Vec<Argument>) {
+        use Function::*;
+        match self {
+            Self::Global => (ReadGlobalMemory, WriteGlobalMemory, Vec::new()),
+            Self::Pinned => (ReadPinnedMemory, WritePinnedMemory, Vec::new()),
+            Self::Generic(lane) => (ReadGenericMemory, WriteGenericMemory, of_lane(lane, [])),
+            Self::Local(lane) => (ReadLocalMemory, WriteLocalMemory, of_lane(lane, [])),
+            Self::Shared(warp) => (ReadSharedMemory, WriteSharedMemory, of_warp(warp, [])),
+            Self::Parameter(warp) => (ReadParamMemory, WriteParamMemory, of_warp(warp, [])),
+        }
+    }
+}
+
+/// Whose registers: a thread's own, or the uniform ones that its warp shares.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Lane(LaneId),
+    Warp(WarpId),
+}
+
+impl Owner {
+    fn choose<const N: usize>(
+        self,
+        own: Function,
+        uniform: Function,
+        rest: [Argument; N],
+    ) -> (Function, Vec<Argument>) {
+        match self {
+            Self::Lane(lane) => (own, of_lane(lane, rest)),
+            Self::Warp(warp) => (uniform, of_warp(warp, rest)),
+        }
+    }
+}
+
+fn word(number: impl Into<u64>) -> Argument {
+    Word(number.into())
+}
+
+fn count(number: usize) -> Argument {
+    Word(number as u64)
+}
+
+fn of_warp(id: WarpId, rest: impl IntoIterator<Item = Argument>) -> Vec<Argument> {
+    [id.device, id.sm, id.warp].map(word).into_iter().chain(rest).collect()
+}
+
+fn of_lane(id: LaneId, rest: impl IntoIterator<Item = Argument>) -> Vec<Argument> {
+    of_warp(id.warp, [word(id.lane)].into_iter().chain(rest))
+}
+
+pub struct Api(Box<dyn Driver>);
+
+impl Api {
+    pub fn new(driver: impl Driver + 'static) -> Self {
+        Self(Box::new(driver))
+    }
+
+    fn act(&self, function: Function, arguments: &[Argument]) -> Result<()> {
+        self.0.call(function, arguments).map(drop)
+    }
+
+    fn ask<const N: usize>(&self, function: Function, arguments: &[Argument]) -> Result<[Vec<u8>; N]> {
+        self.0.call(function, arguments)?.try_into().map_err(|_| Status::MALFORMED)
+    }
+
+    fn ask_words(&self, function: Function, arguments: &[Argument]) -> Result<Vec<u32>> {
+        let [bytes] = self.ask(function, arguments)?;
+        Ok(bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect())
+    }
+
+    fn ask_number(&self, function: Function, arguments: &[Argument]) -> Result<u32> {
+        self.ask_words(function, arguments)?.pop().ok_or(Status::MALFORMED)
+    }
+
+    pub fn initialize(&self) -> Result<()> {
+        self.act(Function::Initialize, &[])
+    }
+
+    pub fn finalize(&self) -> Result<()> {
+        self.act(Function::Finalize, &[])
+    }
+
+    pub fn initialize_attach_stub(&self) -> Result<()> {
+        self.act(Function::InitializeAttachStub, &[])
+    }
+
+    pub fn clear_attach_state(&self) -> Result<()> {
+        self.act(Function::ClearAttachState, &[])
+    }
+
+    pub fn request_cleanup(&self, resume_flag: u32) -> Result<()> {
+        self.act(Function::RequestCleanupOnDetach, &[word(resume_flag)])
+    }
+
+    pub fn report_launches(&self, enabled: bool) -> Result<()> {
+        self.act(Function::SetKernelLaunchNotificationMode, &[word(!enabled)])
+    }
+
+    pub fn next_event(&self, queue: Queue) -> Result<Option<Event>> {
+        match self.ask(Function::GetNextEvent, &[Word(queue as u64), Out(Event::SIZE)]) {
+            Err(Status::NO_EVENT) => Ok(None),
+            answer => Event::parse(Reader(&answer.map(|[event]| event)?)),
+        }
+    }
+
+    pub fn acknowledge_events(&self) -> Result<()> {
+        self.act(Function::AcknowledgeSyncEvents, &[])
+    }
+
+    pub fn relocated_image(&self, image: Image) -> Result<Vec<u8>> {
+        let arguments = [word(image.device), Word(image.handle), Word(1), Out(image.size as usize), Word(image.size)];
+        self.ask(Function::GetElfImageByHandle, &arguments).map(|[bytes]| bytes)
+    }
+
+    pub fn chips(&self) -> Result<Vec<Chip>> {
+        (0..self.ask_number(Function::GetNumDevices, &[Out(4)])?).map(|device| self.chip(device)).collect()
+    }
+
+    fn chip(&self, device: u32) -> Result<Chip> {
+        let number = |function| self.ask_number(function, &[word(device), Out(4)]);
+        let text = |function| -> Result<String> {
+            let [bytes] = self.ask(function, &[word(device), Out(MAX_NAME), count(MAX_NAME)])?;
+            Ok(bytes.into_iter().take_while(|&byte| byte != 0).map(char::from).collect())
+        };
+        let [bus, slot] = self.ask(Function::GetDevicePciBusInfo, &[word(device), Out(4), Out(4)])?;
+        Ok(Chip {
+            name: text(Function::GetDeviceName)?,
+            description: text(Function::GetDeviceType)?,
+            pci_id: format!("{:02x}:{:02x}.0", Reader(&bus).u32()?, Reader(&slot).u32()?),
+            architecture: text(Function::GetSmType)?
+                .trim_matches(|letter: char| !letter.is_ascii_digit())
+                .parse()
+                .unwrap_or(0),
+            sms: self.sms(device)?,
+            warps_per_sm: number(Function::GetNumWarps)?,
+            registers_per_lane: number(Function::GetNumRegisters)?,
+        })
+    }
+
+    pub fn sms(&self, device: u32) -> Result<u32> {
+        self.ask_number(Function::GetNumSms, &[word(device), Out(4)])
+    }
+
+    pub fn suspend(&self, device: u32) -> Result<()> {
+        match self.act(Function::SuspendDevice, &[word(device)]) {
+            Err(Status::ALREADY_SUSPENDED) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Each warp passes the breakpoint that it stands on.
+    pub fn resume(&self, device: u32) -> Result<()> {
+        match self.act(Function::ResumeDevice, &[word(device)]) {
+            Err(Status::RUNNING) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Blocks until the warp hits `pc` or another breakpoint, or for a quarter of a second after it has exited or
+    /// reached a barrier. It does not move if any of its lanes stands at `pc`.
+    pub fn run_warp_until(&self, id: WarpId, pc: u64) -> Result<()> {
+        self.act(Function::ResumeWarpsUntilPc, &[word(id.device), word(id.sm), Word(1 << (id.warp % 64)), Word(pc)])
+    }
+
+    /// Steps the active lanes of a warp, through a system call, and at a barrier with the warps that it waits for.
+    pub fn step_warp(&self, lane: LaneId) -> Result<()> {
+        self.act(Function::SingleStepWarp, &of_lane(lane, [Word(1), Word(0), Out(8)]))
+    }
+
+    pub fn set_breakpoint(&self, device: u32, address: u64) -> Result<()> {
+        self.act(Function::SetBreakpoint, &[word(device), Word(address)])
+    }
+
+    pub fn unset_breakpoint(&self, device: u32, address: u64) -> Result<()> {
+        self.act(Function::UnsetBreakpoint, &[word(device), Word(address)])
+    }
+
+    pub fn bulk_state(&self, device: u32) -> Result<BulkState> {
+        let [sizes] = self.ask(Function::GetDeviceInfoSizes, &[word(device), Out(BulkLayout::SIZE)])?;
+        let layout = BulkLayout::parse(Reader(&sizes))?;
+        let arguments = [word(device), Word(0), Out(layout.buffer_size), count(layout.buffer_size), Out(4)];
+        let [state, _length] = self.ask(Function::GetDeviceInfo, &arguments)?;
+        layout.parse_state(device, Reader(&state))
+    }
+
+    pub fn valid_warps(&self, device: u32, sm: u32) -> Result<impl Iterator<Item = WarpId> + use<>> {
+        let [mask] = self.ask(Function::ReadValidWarps, &[word(device), word(sm), Out(8)])?;
+        let mask = Reader(&mask).u64()?;
+        Ok((0..u64::BITS).filter(move |warp| mask >> warp & 1 != 0).map(move |warp| WarpId { device, sm, warp }))
+    }
+
+    pub fn warp_state(&self, id: WarpId) -> Result<Option<WarpState>> {
+        match self.ask(Function::ReadWarpState, &of_warp(id, [Out(WarpState::SIZE)])) {
+            Err(Status::INVALID_WARP) => Ok(None),
+            answer => {
+                Ok(Some(WarpState::parse(id, Reader(&answer.map(|[state]| state)?))?)
+                    .filter(|warp| warp.live_lanes != 0))
+            }
+        }
+    }
+
+    pub fn sm_fault(&self, device: u32, sm: u32) -> Result<Fault> {
+        let [code, pc, has_pc] =
+            self.ask(Function::ReadSmException, &[word(device), word(sm), Out(4), Out(8), Out(1)])?;
+        Ok(Fault { code: Reader(&code).u32()?, pc: (has_pc != [0]).then_some(Reader(&pc).u64()?) })
+    }
+
+    pub fn grid_info(&self, device: u32, grid: GridId) -> Result<GridInfo> {
+        let [info] = self.ask(Function::GetGridInfo, &[word(device), Word(grid), Out(GridInfo::SIZE)])?;
+        GridInfo::parse(Reader(&info))
+    }
+
+    /// The global address of a constant bank.
+    pub fn constant_bank(&self, device: u32, grid: GridId, bank: u32) -> Result<u64> {
+        let [address, _size] =
+            self.ask(Function::GetConstBankAddress, &[word(device), Word(grid), word(bank), Out(8), Out(4)])?;
+        Reader(&address).u64()
+    }
+
+    /// Innermost first.
+    pub fn return_addresses(&self, lane: LaneId) -> Result<Vec<u64>> {
+        let arguments = of_lane(lane, [Out(8 * MAX_CALL_DEPTH), count(MAX_CALL_DEPTH), Out(4), Out(4)]);
+        let [addresses, depth, _] = self.ask(Function::ReadAllVirtualReturnAddresses, &arguments)?;
+        let addresses = addresses.as_chunks().0.iter().map(|address| u64::from_le_bytes(*address));
+        Ok(addresses.take(Reader(&depth).u32()? as usize).collect())
+    }
+
+    pub fn registers(&self, owner: Owner, first: u16, number: usize) -> Result<Vec<u32>> {
+        let rest = [word(first), count(number), Out(4 * number)];
+        let (function, arguments) = owner.choose(Function::ReadRegisterRange, Function::ReadUniformRegisterRange, rest);
+        self.ask_words(function, &arguments)
+    }
+
+    pub fn write_register(&self, owner: Owner, number: u16, value: u32) -> Result<()> {
+        let rest = [word(number), word(value)];
+        let (function, arguments) = owner.choose(Function::WriteRegister, Function::WriteUniformRegister, rest);
+        self.act(function, &arguments)
+    }
+
+    pub fn predicates(&self, owner: Owner) -> Result<Vec<u32>> {
+        let rest = [count(PREDICATES), Out(4 * PREDICATES)];
+        let (function, arguments) = owner.choose(Function::ReadPredicates, Function::ReadUniformPredicates, rest);
+        self.ask_words(function, &arguments)
+    }
+
+    pub fn write_predicates(&self, owner: Owner, values: &[u32]) -> Result<()> {
+        let rest = [count(values.len()), In(values.iter().flat_map(|value| value.to_le_bytes()).collect())];
+        let (function, arguments) = owner.choose(Function::WritePredicates, Function::WriteUniformPredicates, rest);
+        self.act(function, &arguments)
+    }
+
+    pub fn read(&self, segment: Segment, address: u64, size: usize) -> Result<Vec<u8>> {
+        let (function, _, mut arguments) = segment.access();
+        arguments.extend([Word(address), Out(size), count(size)]);
+        self.ask(function, &arguments).map(|[bytes]| bytes)
+    }
+
+    pub fn write(&self, segment: Segment, address: u64, data: &[u8]) -> Result<()> {
+        let (_, function, mut arguments) = segment.access();
+        arguments.extend([Word(address), In(data.to_vec()), count(data.len())]);
+        self.act(function, &arguments)
+    }
+}

@@ -1,0 +1,57 @@
+//! The code in a relocated cubin.
+
+use crate::sass::{INSTRUCTION_SIZE, Instruction};
+use object::read::elf::{ElfFile64, FileHeader};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+pub struct Cubin<B> {
+    pub bytes: B,
+    /// 90 for sm_90.
+    pub architecture: u32,
+    /// Where the code that starts at each address lies in `bytes`.
+    sections: BTreeMap<u64, Range<usize>>,
+}
+
+impl<B: AsRef<[u8]>> Cubin<B> {
+    pub fn parse(bytes: B) -> Option<Self> {
+        let elf = ElfFile64::<LittleEndian>::parse(bytes.as_ref()).ok()?;
+        let flags = elf.elf_header().e_flags(LittleEndian).0;
+        let architecture = if elf.elf_header().e_ident().abi_version >= 8 { flags >> 8 & 0xff } else { flags & 0xff };
+        // A section's address shows only in the symbol of its first function. Until the driver loads it, that is 0.
+        let mut starts = BTreeMap::new();
+        for symbol in elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text) {
+            if let Some(section) = symbol.section_index() {
+                let start = starts.entry(section.0).or_insert(u64::MAX);
+                *start = symbol.address().min(*start);
+            }
+        }
+        let place = |(index, start): (usize, u64)| {
+            let (offset, size) = elf.section_by_index(object::SectionIndex(index)).ok()?.file_range()?;
+            let range = offset as usize..offset.checked_add(size)? as usize;
+            (start != 0 && range.end <= bytes.as_ref().len()).then_some((start, range))
+        };
+        let sections = starts.into_iter().filter_map(place).collect();
+        Some(Self { bytes, architecture, sections })
+    }
+
+    pub fn has_code(&self) -> bool {
+        !self.sections.is_empty()
+    }
+
+    /// From `address` to the end of its section.
+    pub fn code_from(&self, address: u64) -> Option<&[u8]> {
+        let (start, range) = self.sections.range(..=address).next_back()?;
+        self.bytes.as_ref()[range.clone()].get((address - start) as usize..).filter(|code| !code.is_empty())
+    }
+
+    pub fn instruction(&self, address: u64) -> Option<Instruction> {
+        let bits = u128::from_le_bytes(*self.code_from(address)?.first_chunk()?);
+        address.is_multiple_of(INSTRUCTION_SIZE).then_some(Instruction {
+            bits,
+            address,
+            architecture: self.architecture,
+        })
+    }
+}

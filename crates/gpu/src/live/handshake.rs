@@ -1,0 +1,145 @@
+//! Telling the program's copy of the driver that it is being debugged, or no longer is.
+
+use super::Gpu;
+use super::protocol::Request;
+use crate::failed;
+use object::{Object, ObjectSymbol, ReadCache};
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+use target::{HostProcess, Result};
+
+/// Lazy loading of functions, events for suspensions, exceptions in exited warps, no events for pushed contexts.
+const CAPABILITIES: u32 = 0b1111;
+const TRANSIT_PATIENCE: Duration = Duration::from_secs(20);
+
+const CLIENT_PID: &str = "cudbgApiClientPid";
+const CLIENT_REVISION: &str = "cudbgApiClientRevision";
+const SESSION_ID: &str = "cudbgSessionId";
+const WANTED_CAPABILITIES: &str = "cudbgDebuggerCapabilities";
+const IS_DEBUGGED: &str = "cudbgIpcFlag";
+const IS_INITIALIZED: &str = "cudbgDebuggerInitialized";
+const CAN_ATTACH: &str = "cudbgAttachHandlerAvailable";
+const MUST_RUN: &str = "cudbgResumeForAttachDetach";
+
+/// The program's libcuda.
+#[derive(Debug, Clone)]
+pub struct DriverLibrary {
+    pub path: PathBuf,
+    pub bias: u64,
+}
+
+/// Whether a loaded object is part of the driver. A child that such code forks is the driver's helper, to be detached.
+pub fn is_driver_library(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("libcuda.so") || name.starts_with("libcudadebugger.so")
+}
+
+/// The addresses of the driver's exports for debuggers.
+pub struct Exports(HashMap<String, u64>);
+
+impl Exports {
+    pub fn read(driver: &DriverLibrary) -> Result<Self> {
+        let unreadable = |cause: String| failed(format!("Cannot read {}: {cause}.", driver.path.display()));
+        let file = ReadCache::new(File::open(&driver.path).map_err(|error| unreadable(error.to_string()))?);
+        let elf = object::File::parse(&file).map_err(|error| unreadable(error.to_string()))?;
+        let exports = elf.dynamic_symbols().filter_map(|symbol| {
+            let name = symbol.name().ok().filter(|name| name.starts_with("cudbg"))?;
+            Some((name.to_owned(), symbol.address().wrapping_add(driver.bias)))
+        });
+        Ok(Self(exports.collect()))
+    }
+
+    fn address(&self, name: &str) -> Result<u64> {
+        self.0
+            .get(name)
+            .copied()
+            .ok_or_else(|| failed(format!("The program's libcuda has no {name}. Update the driver.")))
+    }
+
+    fn get(&self, host: &dyn HostProcess, name: &str) -> Result<u32> {
+        let mut word = [0; 4];
+        host.read(self.address(name)?, &mut word).map(|()| u32::from_le_bytes(word))
+    }
+
+    fn set(&self, host: &dyn HostProcess, name: &str, value: u32) -> Result<()> {
+        host.write(self.address(name)?, &value.to_le_bytes())
+    }
+
+    fn withdraw(&self, host: &dyn HostProcess) -> Result<()> {
+        [IS_DEBUGGED, WANTED_CAPABILITIES].into_iter().try_for_each(|name| self.set(host, name, 0))
+    }
+}
+
+impl Gpu {
+    /// Starts to debug a program that is stopped at the entry of its first `cuInit`. If this fails, the program can go
+    /// on without its GPU being debugged.
+    pub fn start(host: &mut dyn HostProcess, driver: &DriverLibrary, waker: Waker) -> Result<Self> {
+        let gpu = Self::introduce(host, driver, waker)?;
+        gpu.exports.set(host, IS_DEBUGGED, 1)?;
+        gpu.link.ask(&Request::Open { is_attaching: false }).inspect_err(|_| _ = gpu.exports.withdraw(host))?;
+        Ok(gpu)
+    }
+
+    /// Joins a stopped program, which runs for a moment, and leaves the device suspended with an event queued for
+    /// each module. `None` if the program has not initialised CUDA: wait for its `cuInit` and use [`Gpu::start`].
+    pub fn attach(host: &mut dyn HostProcess, driver: &DriverLibrary, waker: Waker) -> Result<Option<Self>> {
+        if Exports::read(driver)?.get(host, CAN_ATTACH)? == 0 {
+            return Ok(None);
+        }
+        let mut gpu = Self::introduce(host, driver, waker)?;
+        gpu.join(host).inspect_err(|_| _ = gpu.exports.withdraw(host))?;
+        Ok(Some(gpu))
+    }
+
+    /// Takes the breakpoints out and lets the device run on. The stopped program runs for a moment.
+    pub fn detach(self, host: &mut dyn HostProcess) -> Result<()> {
+        let left = self.leave(host);
+        self.exports.withdraw(host).and(left)
+    }
+
+    fn introduce(host: &dyn HostProcess, driver: &DriverLibrary, waker: Waker) -> Result<Self> {
+        let mut gpu = Self::spawn(Exports::read(driver)?, waker)?;
+        let revision = gpu.change(&Request::Load(driver.path.clone()))?;
+        let values = [
+            (CLIENT_PID, gpu.link.pid()),
+            (CLIENT_REVISION, revision),
+            (SESSION_ID, 0),
+            (WANTED_CAPABILITIES, CAPABILITIES),
+        ];
+        values.into_iter().try_for_each(|(name, value)| gpu.exports.set(host, name, value))?;
+        Ok(gpu)
+    }
+
+    fn join(&mut self, host: &mut dyn HostProcess) -> Result<()> {
+        host.call(self.exports.address("cudbgApiAttach")?, &[])?;
+        self.link.ask(&Request::Open { is_attaching: true })?;
+        if self.exports.get(host, MUST_RUN)? != 0 {
+            self.run_until_arrived(host)?;
+        }
+        self.exports.set(host, IS_DEBUGGED, 1)?;
+        self.is_still = true;
+        self.change(&Request::FinishAttach)
+    }
+
+    fn leave(&self, host: &mut dyn HostProcess) -> Result<()> {
+        self.link.ask(&Request::BeginDetach)?;
+        host.call(self.exports.address("cudbgApiDetach")?, &[])?;
+        let resume_flag = self.exports.get(host, MUST_RUN)?;
+        self.exports.set(host, IS_INITIALIZED, 0)?;
+        self.link.ask(&Request::Release { resume_flag })?;
+        if resume_flag != 0 { self.run_until_arrived(host) } else { Ok(()) }
+    }
+
+    fn run_until_arrived(&self, host: &mut dyn HostProcess) -> Result<()> {
+        let start = Instant::now();
+        let mut arrived = Ok(false);
+        host.run_until(&mut |_| {
+            arrived = self.ask(&Request::HasArrived);
+            arrived != Ok(false) || start.elapsed() > TRANSIT_PATIENCE
+        })?;
+        if arrived? { Ok(()) } else { Err(failed("The program's CUDA driver does not answer. Try again.")) }
+    }
+}

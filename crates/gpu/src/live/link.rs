@@ -1,0 +1,102 @@
+//! The debugger's end of the connection to a worker.
+
+use super::protocol::{Message, News, Request, receive, receive_frame, send};
+use super::worker;
+use crate::failed;
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io::{self, BufReader};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+use std::time::Duration;
+use target::{Error, Result};
+
+/// Far above the slowest call that works: evaluating a condition for a full GPU takes several seconds.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+type Inbox = Mutex<VecDeque<(News, Vec<u8>)>>;
+
+/// The worker ends when its socket closes, so it never outlives us.
+pub struct Link {
+    worker: Child,
+    socket: UnixStream,
+    answers: Receiver<Result<Vec<u8>>>,
+    inbox: Arc<Inbox>,
+    is_broken: Cell<bool>,
+}
+
+fn lost() -> Error {
+    failed("The GPU's driver has crashed or does not answer. Use `run` to start again.")
+}
+
+impl Link {
+    pub fn spawn(waker: Waker) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let reader = socket.try_clone()?;
+        // In a group of its own, it does not get the terminal's Ctrl-C.
+        let worker = Command::new("/proc/self/exe")
+            .arg0(std::env::args_os().next().unwrap_or_default())
+            .arg(worker::ARGUMENT)
+            .process_group(0)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .spawn()?;
+        let (sender, answers) = channel();
+        let link = Self { worker, socket, answers, inbox: Arc::default(), is_broken: Cell::new(false) };
+        let inbox = link.inbox.clone();
+        std::thread::Builder::new().name("gpu".into()).spawn(move || listen(reader, &sender, &inbox, &waker))?;
+        Ok(link)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.worker.id()
+    }
+
+    pub fn inbox(&self) -> MutexGuard<'_, VecDeque<(News, Vec<u8>)>> {
+        self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn tell(&self, request: &Request) -> Result<()> {
+        if self.is_broken.get() { Err(lost()) } else { send(&self.socket, request).map_err(|_| lost()) }
+    }
+
+    pub fn ask(&self, request: &Request) -> Result<Vec<u8>> {
+        self.tell(request)?;
+        self.answers.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+            // A late answer would be taken for that of the next request.
+            self.is_broken.set(true);
+            Err(lost())
+        })
+    }
+}
+
+fn listen(socket: UnixStream, answers: &Sender<Result<Vec<u8>>>, inbox: &Inbox, waker: &Waker) {
+    let mut socket = BufReader::new(socket);
+    let post = |news, bytes| {
+        inbox.lock().unwrap_or_else(PoisonError::into_inner).push_back((news, bytes));
+        waker.wake_by_ref();
+    };
+    while let (Ok(message), Ok(bytes)) = (receive(&mut socket), receive_frame(&mut socket)) {
+        match message {
+            Message::Answer(outcome) => _ = answers.send(outcome.map(|()| bytes)),
+            Message::News(news) => post(news, bytes),
+        }
+    }
+    post(News::Failure(lost()), Vec::new());
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        _ = self.socket.shutdown(Shutdown::Write);
+        if self.is_broken.get() {
+            _ = self.worker.kill();
+        }
+        _ = self.worker.wait();
+    }
+}

@@ -1,0 +1,83 @@
+//! What the debugger and its worker say to each other.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use target::{Address, Dim3, Error, GridId, LaneId, ModuleId, Motion, Predicate, Register, WarpId};
+
+/// Each gets one [`Message::Answer`], except for `Acknowledge`.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Loads the driver. The answer is the revision of the API.
+    Load(PathBuf),
+    Open {
+        is_attaching: bool,
+    },
+    FinishAttach,
+    BeginDetach,
+    Release {
+        resume_flag: u32,
+    },
+    HasArrived,
+    /// The engine is done with the last [`News`].
+    Acknowledge,
+    Suspend,
+    Resume,
+    Advance(LaneId, Motion),
+    SetBreakpoint(u64, Option<Predicate>),
+    RemoveBreakpoint(u64),
+    SetBreakOnLaunch(bool),
+    StartBlock(GridId, Dim3),
+    WriteRegister(LaneId, usize, Register, Vec<u8>),
+    WriteMemory(Option<LaneId>, Address, Vec<u8>),
+    Chips,
+    Grids,
+    Warps,
+    Warp(WarpId),
+    CallStack(LaneId),
+    ReadRegister(LaneId, usize, Register),
+    ReadMemory(Option<LaneId>, Address, usize),
+    GenericAddress(LaneId, Address),
+    ReturnValue(LaneId, usize),
+}
+
+/// Its bytes follow it as a frame of their own: those of an answer's value, or of a module's cubin.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    Answer(Result<(), Error>),
+    News(News),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum News {
+    /// The worker waits for [`Request::Acknowledge`] before it sends more news.
+    Loaded(ModuleId),
+    Unloaded(ModuleId),
+    Suspended,
+    Failure(Error),
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).unwrap_or_default()
+}
+
+pub fn send_frame(mut to: impl Write, bytes: &[u8]) -> io::Result<()> {
+    to.write_all(&[&(bytes.len() as u64).to_le_bytes(), bytes].concat())
+}
+
+pub fn receive_frame(mut from: impl Read) -> io::Result<Vec<u8>> {
+    let mut length = [0; 8];
+    from.read_exact(&mut length)?;
+    let (length, mut bytes) = (u64::from_le_bytes(length), Vec::new());
+    let count = from.take(length).read_to_end(&mut bytes)?;
+    if count as u64 == length { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
+pub fn send(to: impl Write, value: &impl Serialize) -> io::Result<()> {
+    send_frame(to, &encode(value))
+}
+
+pub fn receive<T: DeserializeOwned>(from: impl Read) -> io::Result<T> {
+    postcard::from_bytes(&receive_frame(from)?).map_err(io::Error::other)
+}

@@ -1,0 +1,65 @@
+//! Whether a GPU can be debugged on this machine.
+
+use crate::api::{Library, OLDEST_VERSION};
+use std::path::Path;
+
+/// Why no GPU can be debugged. It displays as a clause; [`Unavailable::remedy`] is a sentence.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Unavailable {
+    #[error("no NVIDIA driver is installed")]
+    NoDriver,
+    #[error("the NVIDIA driver finds no GPU")]
+    NoDevice,
+    #[error("CUDA_VISIBLE_DEVICES hides every GPU")]
+    Hidden,
+    #[error("the driver's libcudadebugger.so.1 is missing")]
+    NoDebuggerLibrary,
+    #[error("a display's watchdog holds the GPU")]
+    Watchdog,
+    #[error("the driver's debugger API, version {major}.{minor}, is not supported")]
+    UnsupportedVersion { major: u32, minor: u32 },
+}
+
+impl Unavailable {
+    pub fn remedy(&self) -> String {
+        match self {
+            Self::NoDriver => {
+                "Install the driver so that libcuda.so.1 loads; start a container with `--gpus all`.".into()
+            }
+            Self::NoDevice => "Check that `nvidia-smi` lists one; start a container with `--gpus all`.".into(),
+            Self::Hidden => "Unset it, or name a GPU in it.".into(),
+            Self::NoDebuggerLibrary => "Install the driver's libcudadebugger package. For a container, update the \
+                NVIDIA Container Toolkit or mount the host's copy beside libcuda.so.1."
+                .into(),
+            Self::Watchdog => {
+                "Choose a GPU without a display in CUDA_VISIBLE_DEVICES, or stop the display server.".into()
+            }
+            Self::UnsupportedVersion { .. } => {
+                format!("Install a driver for CUDA {}.{} or later.", OLDEST_VERSION.0, OLDEST_VERSION.1)
+            }
+        }
+    }
+}
+
+impl From<Unavailable> for target::Error {
+    fn from(cause: Unavailable) -> Self {
+        crate::failed(format!("Cannot debug the GPU: {cause}. {}", cause.remedy()))
+    }
+}
+
+/// Loads the driver without initialising it. A watchdog shows only later, as an error of [`Gpu::start`](crate::Gpu::start).
+pub fn probe() -> Result<(), Unavailable> {
+    let library = Library::open(Path::new("libcuda.so.1"))?;
+    let is_gpu =
+        |name: &str| name == "dxg" || name.strip_prefix("nvidia").is_some_and(|rest| rest.parse::<u32>().is_ok());
+    let mut nodes = std::fs::read_dir("/dev").into_iter().flatten().flatten();
+    if !nodes.any(|node| is_gpu(&node.file_name().to_string_lossy())) && !Path::new("/proc/driver/nvidia/gpus").exists()
+    {
+        return Err(Unavailable::NoDevice);
+    }
+    if std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|list| list.trim().is_empty() || list.starts_with('-')) {
+        return Err(Unavailable::Hidden);
+    }
+    library.negotiate()?;
+    Library::open(Path::new("libcudadebugger.so.1")).map(drop).map_err(|_| Unavailable::NoDebuggerLibrary)
+}

@@ -1,0 +1,146 @@
+//! Just enough of the machine code, from Volta on, to tell where a thread can go next and which address it accessed.
+
+pub const INSTRUCTION_SIZE: u64 = 16;
+/// The predicate that is always true.
+const PT: u64 = 7;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Instruction {
+    pub bits: u128,
+    pub address: u64,
+    pub architecture: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Straight,
+    Branch {
+        target: u64,
+        is_conditional: bool,
+    },
+    /// A call by the ABI, which comes back to the next instruction.
+    Call,
+    Return,
+    /// It waits for other lanes of the warp.
+    Converge,
+    /// It waits for other warps.
+    Barrier,
+    /// `brkpt`, or `trap`.
+    Trap,
+    /// An exit, an indirect jump or a relative call, which optimised code also uses as a jump.
+    Unknown,
+}
+
+/// The operand of a load or store with a 64-bit address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct MemoryOperand {
+    /// The low half of a pair.
+    pub register: u16,
+    pub offset: i64,
+    pub size: usize,
+    pub is_store: bool,
+}
+
+impl Instruction {
+    fn field(&self, start: u32, width: u32) -> u64 {
+        (self.bits >> start) as u64 & ((1 << width) - 1)
+    }
+
+    fn signed_field(&self, start: u32, width: u32) -> i64 {
+        (self.field(start, width) << (64 - width)) as i64 >> (64 - width)
+    }
+
+    /// Without the three bits that say what kinds of operand it has.
+    fn opcode(&self) -> u64 {
+        self.field(0, 9)
+    }
+
+    pub fn next(&self) -> u64 {
+        self.address.wrapping_add(INSTRUCTION_SIZE)
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.field(12, 4) != PT
+    }
+
+    pub fn flow(&self) -> Flow {
+        match self.opcode() {
+            0x147 => self.branch(),                                         // BRA
+            0x143 => Flow::Call,                                            // CALL.ABS
+            0x150 => Flow::Return,                                          // RET
+            0x141 | 0x148 => Flow::Converge,                                // BSYNC, WARPSYNC
+            0x11d => Flow::Barrier,                                         // BAR
+            0x15c => Flow::Trap,                                            // BPT
+            0x144 | 0x149 | 0x14a | 0x14c | 0x14d | 0x14f => Flow::Unknown, // CALL.REL, BRX, JMP, JMX, EXIT, RTT
+            0x158 | 0x159 | 0x15b => Flow::Unknown,                         // BRXU, JMXU, KILL
+            _ => Flow::Straight,
+        }
+    }
+
+    fn branch(&self) -> Flow {
+        // The distance counts words. From sm_90 on, its low byte has a field of its own.
+        let high = self.signed_field(34, 48);
+        let words = if self.architecture >= 90 { high << 8 | self.field(16, 8) as i64 } else { high };
+        let is_plain = self.field(9, 3) == 4 && self.field(32, 2) == 0 && self.field(87, 5) == PT;
+        Flow::Branch {
+            target: self.next().wrapping_add_signed(words << 2),
+            is_conditional: self.is_guarded() || !is_plain,
+        }
+    }
+
+    /// Only for the form `desc[URn][Rn.64+offset]` of LD, LDG, ST and STG.
+    pub fn memory_operand(&self) -> Option<MemoryOperand> {
+        let is_store = match self.opcode() {
+            0x180 | 0x181 => false,
+            0x185 | 0x186 => true,
+            _ => return None,
+        };
+        let has_descriptor = self.architecture >= 80 && self.field(90, 2) == 3 && self.field(76, 1) == 1;
+        let size = *[1, 1, 2, 2, 4, 8, 16].get(self.field(73, 3) as usize)?;
+        let operand =
+            MemoryOperand { register: self.field(24, 8) as u16, offset: self.signed_field(40, 24), size, is_store };
+        has_descriptor.then_some(operand)
+    }
+
+    /// False only if it certainly leaves the pair of general registers that starts at `low` alone.
+    pub fn may_write(&self, low: u16) -> bool {
+        let width = match self.opcode() {
+            // ST, STG, STL, STS, NOP, MEMBAR, ERRBAR and BSSY have no result.
+            0x185..=0x188 | 0x118 | 0x192 | 0x1ab | 0x145 => return false,
+            _ if self.flow() != Flow::Straight => return false,
+            // MOV, SEL, IADD3, LEA, LOP3, SHF, FMUL, FADD, FFMA and IMAD have one word.
+            0x002 | 0x007 | 0x010..=0x012 | 0x019 | 0x020 | 0x021 | 0x023 | 0x024 => 1,
+            0x025 => 2, // IMAD.WIDE
+            0x180..=0x184 => self.memory_operand().map_or(4, |operand| operand.size.div_ceil(4) as u16),
+            _ => return true,
+        };
+        let first = self.field(16, 8) as u16;
+        first <= low.saturating_add(1) && low < first + width
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decode(architecture: u32, address: u64, low: u64, high: u64) -> Instruction {
+        Instruction { bits: u128::from(high) << 64 | u128::from(low), address, architecture }
+    }
+
+    #[test]
+    fn branches_have_their_targets() {
+        let branch = |target, is_conditional| Flow::Branch { target, is_conditional };
+        assert_eq!(decode(90, 0x360, 0x0000_0004_003c_0947, 0x003f_de00_0380_0000).flow(), branch(0x860, true));
+        assert_eq!(decode(90, 0x850, 0xffff_fff8_00b0_7947, 0x003f_de00_0383_ffff).flow(), branch(0x320, false));
+        assert_eq!(decode(75, 0x100, 0xffff_fff0_0000_7947, 0x000f_c000_0383_ffff).flow(), branch(0x100, false));
+    }
+
+    #[test]
+    fn a_load_may_overwrite_its_own_address() {
+        let store = decode(90, 0, 0x0000_0000_0800_7985, 0x0033_de00_0c10_1904);
+        assert_eq!(store.memory_operand(), Some(MemoryOperand { register: 8, offset: 0, size: 4, is_store: true }));
+        assert!(!store.may_write(8));
+        let load = decode(90, 0, 0x0000_0004_0404_7980, 0x0032_1e00_0c10_1900);
+        assert!(load.may_write(4) && !load.may_write(6));
+    }
+}

@@ -1,0 +1,87 @@
+//! Acting on the driver's events.
+
+use super::Session;
+use crate::api::{Event, Queue};
+use target::{Device, DeviceEvent, Result};
+
+impl Session {
+    pub(super) fn drain(&mut self) -> Result<()> {
+        let mut has_stopped = false;
+        for queue in [Queue::Synchronous, Queue::Asynchronous] {
+            while let Some(event) = self.api.next_event(queue)? {
+                self.owes_acknowledgement |= queue == Queue::Synchronous;
+                has_stopped |= matches!(event, Event::Suspended { .. });
+                self.absorb(event)?;
+            }
+        }
+        if self.events.is_empty() || self.is_in_transit {
+            self.acknowledge()?;
+        }
+        if has_stopped && !self.is_suspended && !self.is_in_transit {
+            self.on_stop()?;
+        }
+        Ok(())
+    }
+
+    /// Lets the program go on from the events that have been read.
+    pub(super) fn acknowledge(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.owes_acknowledgement) {
+            if !self.is_suspended {
+                self.breakpoints.plant_all(&self.api, &self.modules)?;
+            }
+            self.api.acknowledge_events()?;
+        }
+        Ok(())
+    }
+
+    fn absorb(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::ContextCreated { device } => _ = self.devices.insert(device),
+            Event::ImageLoaded { image, is_system } => {
+                self.devices.insert(image.device);
+                if !is_system {
+                    self.events.extend(self.modules.load(&self.api, image)?);
+                }
+            }
+            Event::FunctionsLoaded { device, module } => {
+                if let Some(old) = self.modules.take(|image| (image.device, image.module) == (device, module)) {
+                    // Its traps stay until the engine has set them again: the older functions may be running.
+                    self.breakpoints.drop_within(&old);
+                    self.events.extend(old.farewell());
+                    self.events.extend(self.modules.load(&self.api, old.image)?);
+                }
+            }
+            Event::ImageUnloaded(gone) => {
+                if let Some(old) = self.modules.take(|image| (image.device, image.handle) == (gone.device, gone.handle))
+                {
+                    self.breakpoints.unplant_within(&self.api, &old);
+                    self.breakpoints.drop_within(&old);
+                    self.events.extend(old.farewell());
+                }
+            }
+            Event::Launch { device, grid, info } if !info.is_system => {
+                self.breakpoints.catch_launch(&self.api, &self.modules, (device, grid), info.entry)?;
+            }
+            Event::Suspended { has_fault } => self.has_faulted.set(self.has_faulted.get() || has_fault),
+            Event::AttachComplete | Event::DetachComplete => {
+                self.acknowledge()?;
+                self.is_in_transit = false;
+            }
+            Event::InternalError(status) => return Err(status.into()),
+            Event::Launch { .. } | Event::Other => {}
+        }
+        Ok(())
+    }
+
+    /// The device has suspended itself. The engine hears of it only if some thread may be of interest.
+    fn on_stop(&mut self) -> Result<()> {
+        self.suspend_devices()?;
+        let is_of_interest = self.all_warps().map_or(true, |warps| warps.iter().any(|warp| warp.hit_lanes != 0));
+        if is_of_interest || self.has_faulted.get() || self.resident_grids()?.iter().any(|grid| grid.stopped_at_launch)
+        {
+            self.events.push_back(DeviceEvent::Suspended);
+            return Ok(());
+        }
+        self.resume()
+    }
+}

@@ -1,0 +1,281 @@
+//! A [`Device`] on the Debugger API.
+
+mod breakpoints;
+mod census;
+mod events;
+mod modules;
+mod motion;
+mod storage;
+mod warps;
+
+use crate::api::{Api, GridInfo, Owner, Status};
+use crate::{Unavailable, failed};
+use breakpoints::Breakpoints;
+use census::Census;
+use modules::Modules;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use target::{
+    Address, Bytes, Chip, Device, DeviceEvent, Dim3, Grid, GridId, LaneId, Motion, Predicate, Register, Result, Warp,
+    WarpId,
+};
+
+/// The warp that a call into the driver is waiting for, which may be for ever.
+pub type Awaited = Arc<Mutex<Option<WarpId>>>;
+
+pub struct Session {
+    api: Api,
+    /// Those on which the program has made a context. The others are left alone.
+    devices: BTreeSet<u32>,
+    modules: Modules,
+    breakpoints: Breakpoints,
+    events: VecDeque<DeviceEvent>,
+    /// The program waits for us to acknowledge the driver's events.
+    owes_acknowledgement: bool,
+    /// Attaching or detaching is under way, and the program must not wait for the engine.
+    is_in_transit: bool,
+    is_suspended: bool,
+    has_faulted: Cell<bool>,
+    /// A motion has ended since the device last ran freely.
+    has_stepped: bool,
+    journey: Option<motion::Journey>,
+    awaited: Awaited,
+    grids: RefCell<HashMap<(u32, GridId), GridInfo>>,
+    census: RefCell<Census>,
+    cache: Cache,
+}
+
+/// What is known until a warp next moves.
+#[derive(Default)]
+struct Cache {
+    warps: OnceCell<Vec<Warp>>,
+    /// By the number of the first in each group.
+    registers: RefCell<HashMap<(Owner, u16), Vec<u32>>>,
+}
+
+impl Session {
+    pub fn open(api: Api, is_attaching: bool) -> Result<Self> {
+        match api.initialize() {
+            Ok(()) | Err(Status::SOME_WATCHDOGGED) => {}
+            Err(Status::NOT_SUPPORTED) => return Err(Unavailable::NoDebuggerLibrary.into()),
+            Err(status) => return Err(status.into()),
+        }
+        if !is_attaching {
+            api.report_launches(false)?;
+        }
+        Ok(Self {
+            api,
+            devices: BTreeSet::new(),
+            modules: Modules::default(),
+            breakpoints: Breakpoints::default(),
+            events: VecDeque::new(),
+            owes_acknowledgement: false,
+            is_in_transit: is_attaching,
+            is_suspended: false,
+            has_faulted: Cell::new(false),
+            has_stepped: false,
+            journey: None,
+            awaited: Awaited::default(),
+            grids: RefCell::default(),
+            census: RefCell::default(),
+            cache: Cache::default(),
+        })
+    }
+
+    pub fn awaited(&self) -> Awaited {
+        self.awaited.clone()
+    }
+
+    /// Whether [`Device::next_event`] has work to do without any news from the driver.
+    pub fn is_moving(&self) -> bool {
+        self.journey.is_some()
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    pub fn begin_attach(&mut self) -> Result<()> {
+        Ok(self.api.initialize_attach_stub()?)
+    }
+
+    pub fn finish_attach(&mut self) -> Result<()> {
+        self.is_in_transit = false;
+        self.api.report_launches(false)?;
+        self.suspend()
+    }
+
+    pub fn begin_detach(&mut self) -> Result<()> {
+        self.suspend()?;
+        self.breakpoints.clear(&self.api, &self.modules)?;
+        self.is_in_transit = true;
+        self.acknowledge()?;
+        Ok(self.api.clear_attach_state()?)
+    }
+
+    /// `resume_flag` is the driver's own, which says whether the program must run to clean up.
+    pub fn release(&mut self, resume_flag: u32) -> Result<()> {
+        if resume_flag != 0 {
+            self.api.request_cleanup(resume_flag)?;
+        }
+        self.resume_devices()
+    }
+
+    /// Takes in the driver's events, and says whether attaching or detaching is complete.
+    pub fn has_arrived(&mut self) -> Result<bool> {
+        self.drain()?;
+        Ok(!self.is_in_transit)
+    }
+
+    /// Leaves a program that still lives running without breakpoints.
+    pub fn close(mut self) {
+        if self.breakpoints.clear(&self.api, &self.modules).is_ok() && self.is_suspended && !self.has_faulted.get() {
+            _ = self.resume_devices();
+        }
+        self.events.clear();
+        _ = self.acknowledge();
+        _ = self.api.finalize();
+    }
+
+    fn suspend_devices(&mut self) -> Result<()> {
+        self.devices.iter().try_for_each(|&device| self.api.suspend(device))?;
+        self.is_suspended = true;
+        Ok(())
+    }
+
+    fn resume_devices(&mut self) -> Result<()> {
+        (self.is_suspended, self.has_stepped) = (false, false);
+        self.cache = Cache::default();
+        self.grids.take();
+        self.census.take();
+        self.breakpoints.forget_hits();
+        Ok(self.devices.iter().try_for_each(|&device| self.api.resume(device))?)
+    }
+
+    fn require_suspended(&self) -> Result<()> {
+        if self.is_suspended { Ok(()) } else { Err(Status::RUNNING.into()) }
+    }
+
+    /// The driver would skip the faulting instruction and report success, so the program would go on with wrong data.
+    fn require_healthy(&self) -> Result<()> {
+        match self.has_faulted.get() {
+            true => Err(failed("A kernel cannot go on after an exception on the GPU. Use `run` or `kill`.")),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Device for Session {
+    fn chips(&self) -> Result<Vec<Chip>> {
+        Ok(self.api.chips()?)
+    }
+
+    /// Unlike the trait's promise, it blocks for one stretch of a motion. The worker keeps that from the engine.
+    fn next_event(&mut self) -> Result<Option<DeviceEvent>> {
+        if self.events.is_empty() {
+            self.acknowledge()?;
+            self.drain()?;
+        }
+        if self.events.is_empty() {
+            self.pursue_journey()?;
+        }
+        Ok(self.events.pop_front())
+    }
+
+    fn suspend(&mut self) -> Result<()> {
+        if let Some(journey) = self.journey.take() {
+            // To end a move that never would by itself, the worker lets the whole device run for a moment.
+            self.cache = Cache::default();
+            self.census.get_mut().forget_device(&self.api, journey.lane.warp.device)?;
+        }
+        if !self.is_suspended {
+            self.suspend_devices()?;
+        }
+        self.drain()?;
+        self.events.retain(|event| !matches!(event, DeviceEvent::Suspended));
+        Ok(())
+    }
+
+    fn resume(&mut self) -> Result<()> {
+        if !self.is_suspended {
+            return Ok(());
+        }
+        self.suspend()?;
+        self.require_healthy()?;
+        self.breakpoints.forget_launches();
+        self.breakpoints.plant_all(&self.api, &self.modules)?;
+        self.resume_devices()
+    }
+
+    fn advance(&mut self, lane: LaneId, motion: Motion) -> Result<()> {
+        self.require_suspended()?;
+        self.require_healthy()?;
+        self.breakpoints.forget_launches();
+        self.census.get_mut().take(&self.api, &self.devices)?;
+        self.journey = Some(self.plan_journey(lane, motion)?);
+        Ok(())
+    }
+
+    fn set_breakpoint(&mut self, address: u64, condition: Option<Predicate>) -> Result<()> {
+        self.cache.warps.take();
+        self.breakpoints.set(&self.api, &self.modules, address, condition)
+    }
+
+    fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
+        self.cache.warps.take();
+        self.breakpoints.remove(address);
+        Ok(())
+    }
+
+    fn set_break_on_launch(&mut self, enabled: bool) -> Result<()> {
+        Ok(self.api.report_launches(enabled)?)
+    }
+
+    fn grids(&self) -> Result<Vec<Grid>> {
+        self.resident_grids()
+    }
+
+    fn warps(&self) -> Result<Vec<Warp>> {
+        self.all_warps().map(<[Warp]>::to_vec)
+    }
+
+    fn warp(&self, id: WarpId) -> Result<Option<Warp>> {
+        self.state_of(id)?.map(|state| self.describe(&state)).transpose()
+    }
+
+    fn start_block(&mut self, _grid: GridId, block: Dim3) -> Result<()> {
+        Err(failed(format!(
+            "Block {block} is not on the GPU now. Stop in it with a condition on blockIdx, or use `--backend emulator`."
+        )))
+    }
+
+    fn call_stack(&self, lane: LaneId) -> Result<Vec<u64>> {
+        let pc = self.live_state(lane)?.pcs[usize::from(lane.lane)];
+        Ok([pc].into_iter().chain(self.api.return_addresses(lane)?).collect())
+    }
+
+    fn read_register(&self, lane: LaneId, depth: usize, register: Register) -> Result<Bytes> {
+        self.register_bytes(lane, depth, register)
+    }
+
+    fn write_register(&mut self, lane: LaneId, depth: usize, register: Register, data: &[u8]) -> Result<()> {
+        self.set_register(lane, depth, register, data)
+    }
+
+    fn read_memory(&self, lane: Option<LaneId>, address: Address, size: usize) -> Result<Bytes> {
+        self.load(lane, address, size).map(Bytes::known)
+    }
+
+    fn write_memory(&mut self, lane: Option<LaneId>, address: Address, data: &[u8]) -> Result<()> {
+        self.store(lane, address, data)
+    }
+
+    fn generic_address(&self, lane: LaneId, address: Address) -> Result<u64> {
+        self.to_generic(lane, address)
+    }
+
+    fn return_value(&self, lane: LaneId, size: usize) -> Result<Bytes> {
+        self.call_result(lane, size)
+    }
+}

@@ -1,0 +1,60 @@
+//! The program's modules. The driver loads their functions one by one, as they are first launched.
+
+use crate::api::{Api, Image};
+use crate::cubin::Cubin;
+use crate::sass::Instruction;
+use std::sync::Arc;
+use target::{Code, DeviceEvent, Module, ModuleId, Result};
+
+pub struct Loaded {
+    pub image: Image,
+    /// `None` until it has a function on the device, when the engine first hears of it.
+    code: Option<(ModuleId, Cubin<Arc<[u8]>>)>,
+}
+
+impl Loaded {
+    pub fn contains(&self, address: u64) -> bool {
+        self.instruction(address).is_some()
+    }
+
+    fn instruction(&self, address: u64) -> Option<Instruction> {
+        self.code.as_ref()?.1.instruction(address)
+    }
+
+    pub fn farewell(&self) -> Option<DeviceEvent> {
+        self.code.as_ref().map(|&(id, _)| DeviceEvent::ModuleUnloaded(id))
+    }
+}
+
+#[derive(Default)]
+pub struct Modules {
+    loaded: Vec<Loaded>,
+    last_id: ModuleId,
+}
+
+impl Modules {
+    pub fn load(&mut self, api: &Api, image: Image) -> Result<Option<DeviceEvent>> {
+        let cubin = Cubin::parse(Arc::from(api.relocated_image(image)?)).filter(Cubin::has_code);
+        self.last_id += 1;
+        let module = cubin.as_ref().map(|cubin| Module { id: self.last_id, code: Code::Cubin(cubin.bytes.clone()) });
+        self.loaded.push(Loaded { image, code: cubin.map(|cubin| (self.last_id, cubin)) });
+        Ok(module.map(DeviceEvent::ModuleLoaded))
+    }
+
+    pub fn take(&mut self, is_wanted: impl Fn(&Image) -> bool) -> Option<Loaded> {
+        self.loaded.iter().position(|module| is_wanted(&module.image)).map(|index| self.loaded.remove(index))
+    }
+
+    pub fn device_of(&self, address: u64) -> Option<u32> {
+        self.loaded.iter().find(|module| module.contains(address)).map(|module| module.image.device)
+    }
+
+    pub fn instruction(&self, address: u64) -> Option<Instruction> {
+        self.loaded.iter().find_map(|module| module.instruction(address))
+    }
+
+    /// `size` bytes of code, without any trap.
+    pub fn code(&self, address: u64, size: usize) -> Option<&[u8]> {
+        self.loaded.iter().find_map(|module| module.code.as_ref()?.1.code_from(address)?.get(..size))
+    }
+}

@@ -1,0 +1,161 @@
+//! The warps and grids that are on the device, and why they stand where they do.
+
+use super::Session;
+use crate::api::{Fault, GridInfo, WarpState};
+use crate::failed;
+use crate::faults::{Evidence, diagnose};
+use crate::sass::{Flow, INSTRUCTION_SIZE, Instruction};
+use std::collections::{BTreeSet, HashMap};
+use target::{
+    Address, Error, Exception, Grid, GridId, LaneId, LaneMask, LaneWords, Register, Result, Space, WARP_SIZE, Warp,
+    WarpId, WarpReader,
+};
+
+impl Session {
+    pub(super) fn grid_info(&self, device: u32, grid: GridId) -> Result<GridInfo> {
+        if let Some(&info) = self.grids.borrow().get(&(device, grid)) {
+            return Ok(info);
+        }
+        let info = self.api.grid_info(device, grid)?;
+        self.grids.borrow_mut().insert((device, grid), info);
+        Ok(info)
+    }
+
+    pub(super) fn state_of(&self, id: WarpId) -> Result<Option<WarpState>> {
+        self.require_suspended()?;
+        Ok(self.census.borrow_mut().one(&self.api, id)?)
+    }
+
+    pub(super) fn live_state(&self, lane: LaneId) -> Result<WarpState> {
+        let is_live =
+            |state: &WarpState| state.live_lanes.checked_shr(lane.lane.into()).is_some_and(|bits| bits & 1 != 0);
+        self.state_of(lane.warp)?.filter(is_live).ok_or_else(|| failed("That thread is not on the GPU any more."))
+    }
+
+    pub(super) fn all_warps(&self) -> Result<&[Warp]> {
+        self.require_suspended()?;
+        if let Some(warps) = self.cache.warps.get() {
+            return Ok(warps);
+        }
+        let mut warps = Vec::new();
+        let states = self.census.borrow_mut().all(&self.api, &self.devices)?;
+        for state in states {
+            if state.fault.is_some() || !self.grid_info(state.id.device, state.grid)?.is_system {
+                self.breakpoints.note_launch(&state);
+                warps.push(self.describe(&state)?);
+            }
+        }
+        let orphaned_faults = self.census.borrow().orphaned_faults();
+        for (device, sm) in orphaned_faults {
+            warps.push(self.exited_culprit(device, sm)?);
+        }
+        warps.sort_by_key(|warp| {
+            (warp.id.device, warp.grid, warp.block.z, warp.block.y, warp.block.x, warp.first_thread)
+        });
+        Ok(self.cache.warps.get_or_init(|| warps))
+    }
+
+    /// A warp can exit before its last store faults. All that is left of it is its SM's exception.
+    fn exited_culprit(&self, device: u32, sm: u32) -> Result<Warp> {
+        self.has_faulted.set(true);
+        Ok(Warp {
+            id: WarpId { device, sm, warp: u32::MAX },
+            grid: 0,
+            block: Default::default(),
+            first_thread: 0,
+            live_lanes: 0,
+            active_lanes: 0,
+            hit_lanes: 0,
+            waiting_lanes: 0,
+            pcs: [0; WARP_SIZE],
+            exception: Some(self.explain(self.api.sm_fault(device, sm)?, None)),
+        })
+    }
+
+    pub(super) fn first_thread(&self, state: &WarpState) -> Result<u32> {
+        let (lane, thread) = state.thread;
+        let number = self.grid_info(state.id.device, state.grid)?.block_dim.index_of(thread);
+        Ok(number.saturating_sub(lane.into()) as u32)
+    }
+
+    pub(super) fn describe(&self, state: &WarpState) -> Result<Warp> {
+        self.has_faulted.set(self.has_faulted.get() || state.fault.is_some());
+        let active_lanes = state.active_lanes & state.live_lanes;
+        let flow = |back: u64| Some(self.modules.instruction(state.active_pc()?.wrapping_sub(back))?.flow());
+        let is_at_brkpt =
+            state.is_broken && !self.has_stepped && [0, INSTRUCTION_SIZE].map(flow).contains(&Some(Flow::Trap));
+        // The hardware shows a waiting warp after its barrier, where a step also leaves those that have passed it.
+        let is_waiting = !state.is_broken && !self.has_stepped && flow(INSTRUCTION_SIZE) == Some(Flow::Barrier);
+        Ok(Warp {
+            id: state.id,
+            grid: state.grid,
+            block: state.block,
+            first_thread: self.first_thread(state)?,
+            live_lanes: state.live_lanes,
+            active_lanes,
+            hit_lanes: self.hit_lanes(state).unwrap_or(if is_at_brkpt { active_lanes } else { 0 }),
+            waiting_lanes: if is_waiting { active_lanes } else { 0 },
+            pcs: state.pcs,
+            exception: state.fault.map(|fault| self.explain(fault, Some(state))),
+        })
+    }
+
+    fn explain(&self, fault: Fault, warp: Option<&WarpState>) -> Exception {
+        let warp = warp.map(|warp| (warp.id, warp.active_lanes & warp.live_lanes, warp.active_pc().unwrap_or(0)));
+        diagnose(fault.code, fault.pc, warp, self)
+    }
+
+    /// `None` unless it stands on a breakpoint.
+    pub(super) fn hit_lanes(&self, state: &WarpState) -> Option<LaneMask> {
+        let mut reader = Reader { session: self, warp: state.id, loads: HashMap::new() };
+        self.breakpoints.hit_lanes(state, |condition, lanes| condition.candidates(&mut reader, lanes))
+    }
+
+    pub(super) fn resident_grids(&self) -> Result<Vec<Grid>> {
+        let live = self.all_warps()?.iter().filter(|warp| warp.live_lanes != 0);
+        let launches: BTreeSet<_> = live.map(|warp| (warp.id.device, warp.grid)).collect();
+        let describe = |(device, id)| {
+            let GridInfo { entry, grid_dim, block_dim, .. } = self.grid_info(device, id)?;
+            let stopped_at_launch = self.breakpoints.has_caught((device, id));
+            Ok(Grid { device, id, entry, grid_dim, block_dim, first_pending_block: None, stopped_at_launch })
+        };
+        launches.into_iter().map(describe).collect()
+    }
+}
+
+impl Evidence for Session {
+    fn instruction(&self, pc: u64) -> Option<Instruction> {
+        self.modules.instruction(pc)
+    }
+
+    fn register(&self, lane: LaneId, number: u16) -> Option<u32> {
+        self.register_word(lane, Register::General(number)).ok()?
+    }
+
+    fn is_mapped(&self, lane: LaneId, address: Address, size: usize) -> bool {
+        !matches!(self.load(Some(lane), address, size), Err(Error::Inaccessible(_)))
+    }
+}
+
+struct Reader<'a> {
+    session: &'a Session,
+    warp: WarpId,
+    /// Each call into the driver takes 20 µs, and lanes often load the same word.
+    loads: HashMap<(Address, u8), Option<u64>>,
+}
+
+impl WarpReader for Reader<'_> {
+    fn register(&mut self, register: Register, lanes: LaneMask) -> LaneWords {
+        let read = |lane| self.session.register_word(LaneId { warp: self.warp, lane }, register).ok().flatten();
+        LaneWords::from_fn(lanes, |lane| read(lane).map(u64::from))
+    }
+
+    fn load(&mut self, lane: u8, space: Space, address: u64, size: u8) -> Option<u64> {
+        let (lane, address) = (LaneId { warp: self.warp, lane }, Address::new(space, address));
+        let read = || target::Bytes::known(self.session.load(Some(lane), address, size.into()).ok()?).to_u64().ok();
+        match space {
+            Space::Local | Space::Generic => read(),
+            _ => *self.loads.entry((address, size)).or_insert_with(read),
+        }
+    }
+}
