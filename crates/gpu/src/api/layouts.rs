@@ -1,7 +1,7 @@
 //! The packed structures that the driver fills in.
 
 use super::Status;
-use target::{Dim3, GridId, LaneMask, WARP_SIZE, WarpId, lanes_of};
+use target::{Dim3, GridId, LaneMask, Tid, WARP_SIZE, WarpId, lanes_of};
 
 pub struct Reader<'a>(pub &'a [u8]);
 
@@ -50,7 +50,7 @@ pub enum Event {
     ImageLoaded { image: Image, is_system: bool },
     ImageUnloaded(Image),
     FunctionsLoaded { device: u32, module: u64 },
-    Launch { device: u32, grid: GridId, info: GridInfo },
+    Launch { device: u32, tid: Tid, grid: GridId, info: GridInfo },
     ContextCreated { device: u32 },
     Suspended { has_fault: bool },
     AttachComplete,
@@ -74,7 +74,8 @@ impl Event {
             }
             0x2 => Self::Launch {
                 device: fields.u32()?,
-                grid: fields.skip(4)?.u64()?,
+                tid: fields.u32()? as Tid,
+                grid: fields.u64()?,
                 info: GridInfo::parse_tail(fields)?,
             },
             0x4 => Self::InternalError(Status(fields.u32()?)),

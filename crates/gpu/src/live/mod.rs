@@ -95,11 +95,10 @@ impl Device for Gpu {
         }
         let Some((news, cubin)) = self.link.inbox().pop_front() else { return Ok(None) };
         self.answers.get_mut().clear();
+        self.owes_acknowledgement = news.holds_program();
         Ok(Some(match news {
-            News::Loaded(id) => {
-                self.owes_acknowledgement = true;
-                DeviceEvent::ModuleLoaded(Module { id, code: Code::Cubin(cubin.into()) })
-            }
+            News::Launching(origin, tid) => DeviceEvent::Launching { origin, tid },
+            News::Loaded(id) => DeviceEvent::ModuleLoaded(Module { id, code: Code::Cubin(cubin.into()) }),
             News::Unloaded(id) => DeviceEvent::ModuleUnloaded(id),
             News::Suspended => {
                 self.is_still = true;
@@ -136,6 +135,10 @@ impl Device for Gpu {
 
     fn set_break_on_launch(&mut self, enabled: bool) -> Result<()> {
         self.change(&Request::SetBreakOnLaunch(enabled))
+    }
+
+    fn set_announces_launches(&mut self, enabled: bool) -> Result<()> {
+        self.change(&Request::SetAnnouncesLaunches(enabled))
     }
 
     fn grids(&self) -> Result<Vec<Grid>> {

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
-use target::{Address, Dim3, Error, GridId, LaneId, ModuleId, Motion, Predicate, Register, WarpId};
+use target::{Address, Dim3, Error, GridId, LaneId, ModuleId, Motion, Origin, Predicate, Register, Tid, WarpId};
 
 /// Each gets one [`Message::Answer`], except for `Acknowledge`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,6 +28,7 @@ pub enum Request {
     SetBreakpoint(u64, Option<Predicate>),
     RemoveBreakpoint(u64),
     SetBreakOnLaunch(bool),
+    SetAnnouncesLaunches(bool),
     StartBlock(GridId, Dim3),
     WriteRegister(LaneId, usize, Register, Vec<u8>),
     WriteMemory(Option<LaneId>, Address, Vec<u8>),
@@ -51,11 +52,18 @@ pub enum Message {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum News {
-    /// The worker waits for [`Request::Acknowledge`] before it sends more news.
     Loaded(ModuleId),
+    Launching(Origin, Tid),
     Unloaded(ModuleId),
     Suspended,
     Failure(Error),
+}
+
+impl News {
+    /// Whether the program, and any further news, wait for [`Request::Acknowledge`].
+    pub fn holds_program(&self) -> bool {
+        matches!(self, Self::Loaded(_) | Self::Launching(..))
+    }
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {

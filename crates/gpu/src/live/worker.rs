@@ -101,13 +101,15 @@ impl<'a> Worker<'a> {
             Ok(None) => return Some(false),
             Ok(Some(DeviceEvent::ModuleLoaded(Module { id, code }))) => {
                 cubin = if let Code::Cubin(bytes) = code { Some(bytes) } else { None };
-                self.awaits_acknowledgement = true;
                 News::Loaded(id)
             }
             Ok(Some(DeviceEvent::ModuleUnloaded(id))) => News::Unloaded(id),
+            Ok(Some(DeviceEvent::Launching { origin, tid })) => News::Launching(origin, tid),
+            Ok(Some(DeviceEvent::Found(_))) => return Some(true),
             Ok(Some(DeviceEvent::Suspended)) => News::Suspended,
             Err(error) => News::Failure(error),
         };
+        self.awaits_acknowledgement = news.holds_program();
         // A driver that has lost its program fails every time that it is asked.
         let may_be_more = !matches!(news, News::Failure(_)) || self.session.has_events();
         send(self.socket, &Message::News(news)).ok()?;
@@ -130,6 +132,7 @@ impl<'a> Worker<'a> {
             Request::SetBreakpoint(address, condition) => reply(device.set_breakpoint(address, condition)),
             Request::RemoveBreakpoint(address) => reply(device.remove_breakpoint(address)),
             Request::SetBreakOnLaunch(enabled) => reply(device.set_break_on_launch(enabled)),
+            Request::SetAnnouncesLaunches(enabled) => reply(device.set_announces_launches(enabled)),
             Request::StartBlock(grid, block) => reply(device.start_block(grid, block)),
             Request::WriteRegister(lane, depth, register, data) => {
                 reply(device.write_register(lane, depth, register, &data))

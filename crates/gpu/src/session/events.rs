@@ -59,8 +59,11 @@ impl Session {
                     self.events.extend(old.farewell());
                 }
             }
-            Event::Launch { device, grid, info } if !info.is_system => {
-                self.breakpoints.catch_launch(&self.api, &self.modules, (device, grid), info.entry)?;
+            Event::Launch { device, tid, grid, info } if !info.is_system => {
+                if self.breaks_on_launch {
+                    self.breakpoints.catch_launch(&self.api, &self.modules, (device, grid), info.entry)?;
+                }
+                self.events.extend(self.announces_launches.then_some(DeviceEvent::Launching { origin: grid, tid }));
             }
             Event::Suspended { has_fault } => self.has_faulted.set(self.has_faulted.get() || has_fault),
             Event::AttachComplete | Event::DetachComplete => {

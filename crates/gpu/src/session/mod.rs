@@ -35,6 +35,8 @@ pub struct Session {
     owes_acknowledgement: bool,
     /// Attaching or detaching is under way, and the program must not wait for the engine.
     is_in_transit: bool,
+    breaks_on_launch: bool,
+    announces_launches: bool,
     is_suspended: bool,
     has_faulted: Cell<bool>,
     /// A motion has ended since the device last ran freely.
@@ -72,6 +74,8 @@ impl Session {
             events: VecDeque::new(),
             owes_acknowledgement: false,
             is_in_transit: is_attaching,
+            breaks_on_launch: false,
+            announces_launches: false,
             is_suspended: false,
             has_faulted: Cell::new(false),
             has_stepped: false,
@@ -229,7 +233,13 @@ impl Device for Session {
     }
 
     fn set_break_on_launch(&mut self, enabled: bool) -> Result<()> {
-        Ok(self.api.report_launches(enabled)?)
+        self.breaks_on_launch = enabled;
+        Ok(self.api.report_launches(enabled || self.announces_launches)?)
+    }
+
+    fn set_announces_launches(&mut self, enabled: bool) -> Result<()> {
+        self.announces_launches = enabled;
+        self.set_break_on_launch(self.breaks_on_launch)
     }
 
     fn grids(&self) -> Result<Vec<Grid>> {

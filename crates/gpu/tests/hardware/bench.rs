@@ -3,12 +3,13 @@
 use object::{Object, ObjectSection, ObjectSymbol};
 use std::ops::Range;
 use std::sync::Arc;
-use target::{Code, Device, DeviceEvent, LaneId, Motion, Predicate, Warp};
+use target::{Code, Device, DeviceEvent, LaneId, Motion, Origin, Predicate, Warp};
 
 pub struct Bench<'a> {
     pub device: &'a mut dyn Device,
     wait: &'a mut dyn FnMut(),
     pub cubin: Arc<[u8]>,
+    pub launches: Vec<Origin>,
     /// The line of each stretch of loaded code.
     rows: Vec<(Range<u64>, u64)>,
     breakpoints: Vec<(u64, Option<Predicate>)>,
@@ -30,7 +31,7 @@ fn line_table(cubin: &[u8]) -> Vec<(Range<u64>, u64)> {
 
 impl<'a> Bench<'a> {
     pub fn new(device: &'a mut dyn Device, wait: &'a mut dyn FnMut()) -> Self {
-        Self { device, wait, cubin: Arc::default(), rows: Vec::new(), breakpoints: Vec::new() }
+        Self { device, wait, cubin: Arc::default(), launches: Vec::new(), rows: Vec::new(), breakpoints: Vec::new() }
     }
 
     pub fn line(&self, marker: &str) -> u64 {
@@ -82,8 +83,9 @@ impl<'a> Bench<'a> {
                         return;
                     }
                 }
-                Some(DeviceEvent::ModuleUnloaded(_)) => {}
+                Some(DeviceEvent::Launching { origin, .. }) => self.launches.push(origin),
                 Some(DeviceEvent::Suspended) => return,
+                Some(_) => {}
                 None => (self.wait)(),
             }
         }

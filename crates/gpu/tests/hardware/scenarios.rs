@@ -140,10 +140,12 @@ fn conditions(bench: &mut Bench) {
 
 fn launches(bench: &mut Bench) {
     bench.device.set_break_on_launch(true).unwrap();
+    bench.device.set_announces_launches(true).unwrap();
     for kernel in ["diverge", "second"] {
         let warps = bench.run();
         let grid = bench.device.grids().unwrap().remove(0);
         assert_eq!((grid.entry, warps[0].pcs[0], grid.stopped_at_launch), (bench.symbol(kernel), grid.entry, true));
+        assert_eq!(bench.launches.last().copied(), bench.device.origin(grid.id));
     }
 }
 
