@@ -175,6 +175,15 @@ impl Tracer {
         registers::all(tid).map(registers::general)
     }
 
+    /// The same for a thread that may be running, which is stopped for just that long.
+    pub fn sample_registers(&mut self, tid: Tid) -> Result<HostRegisters> {
+        let number = self.thread(tid)?.number;
+        self.halt(|thread| thread.number == number);
+        let registers = self.registers(tid);
+        self.pursue_goals();
+        registers
+    }
+
     /// Any register by DWARF number: general, xmm, x87, eflags, segments and their bases.
     pub fn register(&self, tid: Tid, number: u16) -> Result<Vec<u8>> {
         registers::read(tid, number)

@@ -34,6 +34,9 @@ fn a_blocked_system_call_survives_a_breakpoint_a_stop_and_a_call() {
     subject.run_to_breakpoint(syscall);
     subject.tracer.resume_all().unwrap();
     await_state(pid, "S");
+    assert_eq!(subject.tracer.sample_registers(pid).unwrap().pc(), syscall + 2);
+    subject.tracer.wait(Some(std::time::Duration::from_millis(5)));
+    assert_eq!(subject.tracer.next_event(), Ok(None));
     subject.tracer.stop_all().unwrap();
     assert_eq!(subject.tracer.call(pid, subject.address("replacement"), &[], &|| false).unwrap().integers[0], 2);
     writer.write_all(&[9]).unwrap();
