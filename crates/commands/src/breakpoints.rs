@@ -27,7 +27,7 @@ pub fn commands() -> Vec<Command> {
 }
 
 /// Splits at a word that stands outside quotes.
-fn split_keyword<'a>(text: &'a str, keyword: &str) -> (&'a str, Option<&'a str>) {
+pub fn split_keyword<'a>(text: &'a str, keyword: &str) -> (&'a str, Option<&'a str>) {
     let is_keyword = |&at: &usize| {
         let (before, after) = (&text[..at], &text[at + keyword.len()..]);
         let is_quoted = ['"', '\''].iter().any(|&quote| before.matches(quote).count() % 2 == 1);
@@ -246,7 +246,11 @@ fn list(session: &mut Session, text: &str) -> Result<()> {
 fn print_breakpoint(session: &Session, breakpoint: &Breakpoint) {
     let (request, sites) = (&breakpoint.request, breakpoint.sites());
     let flag = |is_enabled| if is_enabled { 'y' } else { 'n' };
-    let kind = if request.kind == BreakpointKind::Stop { "breakpoint" } else { "dprintf" };
+    let (kind, sites) = match (&request.spec, &request.kind) {
+        (Spec::Event(trigger), _) => (crate::catching::kind(trigger), Vec::new()),
+        (_, BreakpointKind::Stop) => ("breakpoint", sites),
+        (_, BreakpointKind::Print(_)) => ("dprintf", sites),
+    };
     let disposition = if request.is_temporary {
         "del"
     } else if breakpoint.is_enabled_once {
@@ -255,6 +259,7 @@ fn print_breakpoint(session: &Session, breakpoint: &Breakpoint) {
         "keep"
     };
     let place = match sites.as_slice() {
+        [] if matches!(request.spec, Spec::Event(_)) => format!("{:<18} {}", "", request.spec),
         [] => format!("{:<18} {}", "<PENDING>", request.spec),
         [site] => describe_site(&session.engine, site),
         _ => "<MULTIPLE>".into(),

@@ -51,7 +51,7 @@ fn format_letter(format: &str) -> Result<Option<char>> {
 }
 
 impl Session {
-    fn format(&self, value: &Value, format: Option<char>) -> Result<String> {
+    pub(crate) fn format(&self, value: &Value, format: Option<char>) -> Result<String> {
         let options = PrintOptions { format, style: Style::Print, ..self.options.print.clone() };
         Ok(expr::format_value(value, &self.engine.context(), &options)?)
     }

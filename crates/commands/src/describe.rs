@@ -1,7 +1,7 @@
 //! The words for threads, frames, addresses and faults, shared by commands and reports.
 
 use debuginfo::{Line, Variable};
-use engine::{Caller, DeviceThread, Engine, FailedCall, Frame, FrameContext, HostThread, Result, signals};
+use engine::{DeviceThread, Engine, FailedCall, Frame, FrameContext, HostThread, Report, Result, StackEntry, signals};
 use expr::{PrintOptions, Style, Value};
 use std::borrow::Cow;
 use target::ExceptionKind;
@@ -86,12 +86,7 @@ pub fn frame(engine: &Engine, frame: &Frame) -> String {
         return "<signal handler called>".into();
     }
     let address = if frame.is_mid_line { format!("{:#018x} in ", frame.pc()) } else { String::new() };
-    let place = match (&frame.line, &frame.library) {
-        (Some(at), _) => format!(" at {}", line(at)),
-        (None, Some(library)) => format!(" from {library}"),
-        (None, None) => String::new(),
-    };
-    format!("{address}{} ({}){place}", function(frame), arguments(engine, frame))
+    format!("{address}{} ({}){}", function(frame), arguments(engine, frame), place(&frame.line, &frame.library))
 }
 
 pub fn numbered_frame(engine: &Engine, numbered: &Frame) -> String {
@@ -112,18 +107,47 @@ pub fn source_line(engine: &Engine, line: &Line) -> Result<String> {
     }
 }
 
-pub fn caller(caller: &Caller) -> String {
-    let function = caller.function.as_ref().map_or(String::new(), |name| format!(" in {name}"));
-    match (&caller.line, &caller.library) {
-        (Some(at), _) => format!("{function} at {}", line(at)),
-        (None, Some(library)) => format!("{function} from {library}"),
-        (None, None) => function,
+/// ` at file:line`, ` from library`, or nothing.
+fn place(at: &Option<Line>, library: &Option<String>) -> String {
+    match (at, library) {
+        (Some(at), _) => format!(" at {}", line(at)),
+        (None, Some(library)) => format!(" from {library}"),
+        (None, None) => String::new(),
     }
 }
 
-pub fn failed_call(failure: &FailedCall) -> String {
-    let times = if failure.count > 1 { format!(" {} times", failure.count) } else { String::new() };
-    format!("{} returned {}{times}{}", failure.call, failure.error, caller(&failure.caller))
+/// `f at file:line`.
+pub fn stack_entry(entry: &StackEntry) -> String {
+    format!("{}{}", entry.function.as_deref().unwrap_or("??"), place(&entry.line, &entry.library))
+}
+
+pub fn failed_call(FailedCall { call, error, caller, python, count }: &FailedCall) -> String {
+    let times = if *count > 1 { format!(" {count} times") } else { String::new() };
+    let function = caller.function.as_ref().map_or(String::new(), |name| format!(" in {name}"));
+    let python = python.as_ref().map_or(String::new(), |at| format!(", called from {}", line(at)));
+    format!("{call} returned {error}{times}{function}{}{python}", place(&caller.line, &caller.library))
+}
+
+/// A finding in a few lines, for the prompt, where its thread's own stack is at hand.
+pub fn finding(report: &Report) -> String {
+    let nearest = |stack: &[StackEntry]| {
+        stack.iter().find(|entry| entry.is_users).or(stack.first()).map_or("??".into(), stack_entry)
+    };
+    let mut text = format!("CUDA check: {}: {}", report.kind.name(), report.summary);
+    if let Some(other) = &report.other {
+        text += &format!(
+            "\n  the other {}: block {}, thread {}, in {}",
+            other.action,
+            other.block,
+            other.thread,
+            nearest(&other.stack)
+        );
+    }
+    if let Some(allocation) = &report.allocation {
+        text += &format!("\n  allocated in {}", nearest(&allocation.made_at));
+        text.extend(allocation.freed_at.iter().map(|stack| format!("\n  freed in {}", nearest(stack))));
+    }
+    text
 }
 
 /// An exception's name, and the signal that cuda-gdb reports it as.

@@ -11,6 +11,7 @@ macro_rules! say {
 pub mod across;
 mod arguments;
 mod breakpoints;
+mod catching;
 mod columns;
 mod completion;
 mod cuda;
@@ -21,6 +22,7 @@ mod help;
 mod listing;
 mod machine;
 mod report;
+mod reverse;
 mod running;
 mod scripts;
 mod settings;

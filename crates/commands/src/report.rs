@@ -49,6 +49,7 @@ impl Session {
             }
             Notice::Warning(text) => self.print_error(&format!("warning: {}\n", text.trim_end())),
             Notice::CallFailed(failure) => self.print_error(&format!("warning: {}\n", describe::failed_call(&failure))),
+            Notice::Finding(report) => self.print_error(&format!("{}\n", describe::finding(&report))),
             Notice::Printed(text) => self.print_verbatim(&text),
             Notice::Signal(thread, signal) => {
                 say!(self, "\n{} received signal {}.", self.subject(Focus::Host(thread)), describe::signal(signal))
@@ -58,7 +59,7 @@ impl Session {
             Notice::Executed(pid, path) if is_attended => {
                 say!(self, "process {pid} is executing new program: {}", path.display())
             }
-            Notice::ThreadStarted(_) | Notice::ThreadExited(_) | Notice::Executed(..) => {}
+            Notice::ThreadStarted(_) | Notice::ThreadExited(_) | Notice::Executed(..) | Notice::Call(_) => {}
         }
     }
 
@@ -95,13 +96,20 @@ impl Session {
     }
 
     fn report_stop(&mut self, Stop { reason, focus_changed }: Stop) -> Result<()> {
-        let frame = self.engine.selected_frame()?;
+        let Ok(mut frame) = self.engine.selected_frame() else {
+            if let StopReason::Exception(exception) = &reason {
+                self.report_exception(exception);
+            }
+            say!(self, "No thread is left to look at.");
+            return Ok(());
+        };
+        // A step by line ends where a statement begins, though the line may have begun before.
+        frame.is_mid_line &=
+            self.options.steps_instructions || frame.line.is_none() || !matches!(reason, StopReason::Stepped { .. });
         let thread = frame.thread();
         self.last_hits.clear();
         self.listing.center_on(frame.line.clone());
-        if let StopReason::Breakpoints(hits) = &reason
-            && self.queue_commands(hits)
-        {
+        if !reason.hits().is_empty() && self.queue_commands(reason.hits()) {
             return Ok(());
         }
         match &reason {
@@ -112,6 +120,8 @@ impl Session {
             StopReason::DeviceTrap => say!(self, "\nCUDA thread received signal SIGTRAP, Trace/breakpoint trap."),
             StopReason::Exception(exception) => self.report_exception(exception),
             StopReason::ThreadExited => say!(self, "[The CUDA thread in focus has exited]"),
+            StopReason::HistoryBegins => say!(self, "\nNo more reverse-execution history."),
+            StopReason::Finding { report, .. } => say!(self, "\n{}", describe::finding(report)),
             _ => {}
         }
         if focus_changed {
@@ -119,10 +129,44 @@ impl Session {
         }
         match &reason {
             StopReason::Breakpoints(hits) => {
-                let subject = self.subject(thread);
-                let subject = if subject == "Program" { String::new() } else { subject + " hit " };
-                let kind = if hits[0].is_temporary { "Temporary breakpoint" } else { "Breakpoint" };
-                say!(self, "\n{subject}{kind} {}, {}", hits[0].number, describe::frame(&self.engine, &frame));
+                let Hit { number, is_temporary, call, .. } = &hits[0];
+                let title = match call {
+                    Some(call) => {
+                        let arguments: Vec<_> =
+                            call.arguments.iter().map(|(name, value)| format!("{name}={value}")).collect();
+                        format!("Catchpoint {number} (call to {}({}))", call.name, arguments.join(", "))
+                    }
+                    None if *is_temporary => format!("Temporary breakpoint {number}"),
+                    None => format!("Breakpoint {number}"),
+                };
+                self.announce_hit(&frame, &title);
+            }
+            StopReason::CallFailed { hits, failure } => {
+                let title = hits.first().map_or("a failed call".into(), |hit| format!("Catchpoint {}", hit.number));
+                self.announce_hit(&frame, &format!("{title} ({})", describe::failed_call(failure)));
+            }
+            StopReason::Finding { hits, .. } if !hits.is_empty() => {
+                self.announce_hit(&frame, &format!("Catchpoint {} (NaN)", hits[0].number))
+            }
+            StopReason::Watched { hit, access, old, new, line } => {
+                let expression = self.engine.breakpoint(hit.number)?.request.spec.to_string();
+                say!(
+                    self,
+                    "\n{}{} {}: {expression}\n",
+                    self.hitter(thread),
+                    crate::catching::watch_title(*access),
+                    hit.number
+                );
+                match old {
+                    Some(old) => {
+                        say!(self, "Old value = {}\nNew value = {}", self.format(old, None)?, self.format(new, None)?)
+                    }
+                    None => say!(self, "Value = {}", self.format(new, None)?),
+                }
+                if let Some(line) = line.as_ref().filter(|line| frame.line.as_ref() != Some(line)) {
+                    say!(self, "The access was made at {}.", describe::line(line));
+                }
+                say!(self, "{}", describe::frame(&self.engine, &frame));
                 self.print_source_of(&frame, false);
             }
             StopReason::Stepped { in_new_frame: false } if frame.line.is_some() => {
@@ -139,6 +183,16 @@ impl Session {
             say!(self, "Value returned is {text}");
         }
         Ok(())
+    }
+
+    fn hitter(&self, thread: Focus) -> String {
+        let subject = self.subject(thread);
+        if subject == "Program" { String::new() } else { subject + " hit " }
+    }
+
+    fn announce_hit(&mut self, frame: &Frame, title: &str) {
+        say!(self, "\n{}{title}, {}", self.hitter(frame.thread()), describe::frame(&self.engine, frame));
+        self.print_source_of(frame, false);
     }
 
     /// Says whether the breakpoints are all silent.

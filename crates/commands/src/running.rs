@@ -27,6 +27,9 @@ pub fn commands() -> Vec<Command> {
         command("kill", kill, "End the program and its children.").aliases(&["k"]),
         command("attach  PID", attach, "Stop a running process and debug it."),
         command("detach", detach, "Let the program go on without the debugger. One that runs on the emulator cannot."),
+        command("target cudacore  FILE", load_core, "Open a GPU core file.").completes(Complete::File),
+        command("core-file  FILE", load_core, "The same as \"target cudacore\".").completes(Complete::File),
+        command("gcore  [FILE]", save_core, "Write a core file of the GPU's state.").aliases(&["generate-core-file"]).completes(Complete::File),
         command("file  PROGRAM", file, "Choose the program to debug.").completes(Complete::File),
         command("handle  SIGNAL... ACTION...", handle, "Say what a signal leads to. The actions are stop, nostop, print, noprint, pass and nopass; \"all\" stands for every signal but SIGINT and SIGTRAP.")
             .completes(Complete::Words(&["stop", "nostop", "print", "noprint", "pass", "nopass", "all"])),
@@ -65,7 +68,7 @@ fn launch(session: &mut Session, arguments: &str) -> Result<()> {
         say!(session, "Starting program: {} {}", path.display(), arguments_text(&session.engine.settings.arguments));
     }
     session.engine.start()?;
-    session.follow().map(drop)
+    session.await_stop().map(drop)
 }
 
 pub fn arguments_text(arguments: &Arguments) -> String {
@@ -80,6 +83,10 @@ impl Session {
     pub(crate) fn go(&mut self, action: Action) -> Result<bool> {
         self.options.steps_instructions = matches!(action, Action::Instruction { .. });
         self.engine.resume(action)?;
+        self.await_stop()
+    }
+
+    pub(crate) fn await_stop(&mut self) -> Result<bool> {
         self.scripts.note_resumption();
         if self.options.waits_for_stops { self.follow() } else { Ok(false) }
     }
@@ -120,7 +127,10 @@ fn step(session: &mut Session, count: &str, action: Action) -> Result<()> {
 
 fn finish(session: &mut Session, _: &str) -> Result<()> {
     let (thread, frame) = (session.engine.focus()?, session.engine.selected_frame()?);
-    if session.is_typed() && session.engine.frames(thread, frame.level + 2)?.len() > frame.level + 1 {
+    if session.is_typed()
+        && !frame.is_kernel()
+        && session.engine.frames(thread, frame.level + 2)?.len() > frame.level + 1
+    {
         say!(session, "Run till exit from {}", describe::numbered_frame(&session.engine, &frame));
     }
     session.go(Action::Finish).map(drop)
@@ -181,6 +191,25 @@ fn file(session: &mut Session, path: &str) -> Result<()> {
     session.engine.load_program(&arguments::path(required(path, "a program")?))
 }
 
+fn load_core(session: &mut Session, path: &str) -> Result<()> {
+    if session.engine.is_alive() && !session.engine.is_core() {
+        session.confirm("A program is being debugged already. Leave it?")?;
+    }
+    session.engine.load_core(&arguments::path(required(path, "a core file")?))?;
+    session.follow().map(drop)
+}
+
+fn save_core(session: &mut Session, path: &str) -> Result<()> {
+    let path = if path.is_empty() {
+        format!("core.{}.nvcudmp", session.engine.focus()?.pid()).into()
+    } else {
+        arguments::path(path)
+    };
+    session.engine.save_core(&path)?;
+    say!(session, "Saved corefile {}", path.display());
+    Ok(())
+}
+
 fn signal_named(name: &str) -> Option<i32> {
     signals::from_name(name).or_else(|| name.parse().ok().filter(|number| (1..=LAST_SIGNAL).contains(number)))
 }
@@ -238,7 +267,7 @@ fn print_signals(session: &Session, chosen: &[i32]) {
 
 fn quit(session: &mut Session, status: &str) -> Result<()> {
     let status = if status.is_empty() { 0 } else { session.integer(status)? as i32 };
-    if session.engine.is_alive() {
+    if session.engine.is_alive() && !session.engine.is_core() {
         let fate = if session.engine.is_attached() { "detached" } else { "killed" };
         session.confirm(&format!("A debugging session is active, and the program will be {fate}. Quit anyway?"))?;
     }

@@ -123,7 +123,32 @@ pub static SETTINGS: &[Setting] = &[
     one_of!("backend", engine.settings.backend, ["auto" => Backend::Auto, "gpu" => Backend::Gpu, "emulator" => Backend::Emulator], "What runs the kernels of the next run."),
     one_of!("cuda break_on_launch", engine.settings.break_on_launch, ["none" => false, "application" => true, "all" => true], "Whether each kernel stops at its first instruction."),
     one_of!("cuda source", engine.settings.view, ["auto" => View::Source, "cpp" => View::Source, "ptx" => View::Ptx], "Whether to list and step device code as PTX even where it has C++ source."),
-    one_of!("cuda api_failures", engine.settings.api_failures, ["ignore" => ApiFailures::Warn, "hide" => ApiFailures::Hide], "Whether a failed CUDA call gives a warning, or is hidden."),
+    one_of!("cuda api_failures", engine.settings.api_failures, ["ignore" => ApiFailures::Warn, "hide" => ApiFailures::Hide, "stop" => ApiFailures::Stop], "Whether a failed CUDA call gives a warning, is hidden, or stops the program."),
+    flag!(
+        "cuda check",
+        engine.settings.checks.is_on,
+        "Whether the emulator stops at the bugs that \"simtdbg check\" finds."
+    ),
+    flag!(
+        "cuda track_allocations",
+        engine.settings.tracks_gpu_allocations,
+        "Whether to follow allocations on a GPU, as the emulator always does."
+    ),
+    flag!(
+        "cuda launch_stacks",
+        engine.settings.records_gpu_launches,
+        "Whether each launch on a GPU is held while its stack, with Python's frames, is recorded."
+    ),
+    flag!(
+        "cuda jit_debug",
+        engine.settings.jit_debug,
+        "Whether the driver is asked for debug information when it compiles the program's PTX."
+    ),
+    flag!(
+        "backtrace interpreter",
+        engine.settings.shows_interpreter_frames,
+        "Whether stacks with Python frames keep the interpreter's own C frames."
+    ),
     one_of!("breakpoint pending", options.allows_pending, ["on" => true, "auto" => true, "off" => false], "Whether a breakpoint that matches nothing yet is kept."),
     one_of!("detach-on-fork", engine.settings.breaks_in_children, ["off" => true, "on" => false], "Whether host breakpoints leave child processes alone. Device breakpoints stop them regardless."),
     one_of!("disassembly-flavor", engine.settings.flavor, ["att" => Flavor::Att, "intel" => Flavor::Intel], "The syntax of x86 instructions."),

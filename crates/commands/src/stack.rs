@@ -68,6 +68,9 @@ fn backtrace(session: &mut Session, text: &str) -> Result<()> {
         count.filter(|&count| count < 0).map_or(0, |count| frames.len().saturating_sub(count.unsigned_abs() as usize));
     for frame in frames.iter().skip(skipped).take(limit.unwrap_or(usize::MAX)) {
         session.check_interrupt()?;
+        if frame.is_launcher() && frames.get(frame.level.wrapping_sub(1)).is_some_and(|callee| !callee.is_launcher()) {
+            say!(session, "    <launched from the host>");
+        }
         say!(session, "{}", describe::numbered_frame(&session.engine, frame));
         if !full.is_empty() {
             session.print_variables(frame, false, None, "        ")?;

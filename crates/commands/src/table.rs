@@ -2,7 +2,8 @@
 
 use crate::settings::{self, Setting};
 use crate::{
-    Session, across, breakpoints, cuda, data, examine, help, listing, machine, running, scripts, stack, threads,
+    Session, across, breakpoints, catching, cuda, data, examine, help, listing, machine, reverse, running, scripts,
+    stack, threads,
 };
 use engine::{Result, refuse};
 use std::sync::LazyLock;
@@ -107,8 +108,8 @@ pub static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
         commands: commands.iter().flat_map(|list| list()).collect(),
     };
     vec![
-        group("running", "Running the program", &[running::commands]),
-        group("breakpoints", "Breakpoints", &[breakpoints::commands]),
+        group("running", "Running the program", &[running::commands, reverse::commands]),
+        group("breakpoints", "Breakpoints", &[breakpoints::commands, catching::commands]),
         group("stack", "Stacks and threads", &[stack::commands, threads::commands]),
         group("kernels", "CUDA", &[cuda::commands]),
         group("data", "Data", &[data::commands, examine::commands, across::commands]),

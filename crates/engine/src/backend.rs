@@ -1,8 +1,7 @@
 //! Choosing between the GPU and the emulator, and connecting a process to the choice.
 
-use crate::process::Cuda;
-use crate::{ApiFailures, Backend, Engine, FailedCall, Notice, Result, refuse};
-use runtime::NoticeKind;
+use crate::process::{Connection, Cuda};
+use crate::{Backend, Engine, Result};
 use std::ffi::OsString;
 use target::Pid;
 
@@ -12,8 +11,11 @@ pub enum Choice {
     /// Host code only.
     #[default]
     None,
+    Gpu,
     /// `reason` is why it is not the GPU, until the user has been told.
-    Emulator { reason: Option<String> },
+    Emulator {
+        reason: Option<String>,
+    },
 }
 
 impl Engine {
@@ -21,8 +23,11 @@ impl Engine {
     pub(crate) fn choose_backend(&mut self, environment: &mut Vec<(OsString, OsString)>) -> Result<Choice> {
         let reason = match self.settings.backend {
             Backend::Emulator => None,
-            Backend::Auto => Some("no NVIDIA driver is loaded".into()),
-            Backend::Gpu => refuse!("No GPU can be debugged. Use --backend emulator."),
+            Backend::Gpu => return Ok(gpu::probe().map(|()| Choice::Gpu).map_err(target::Error::from)?),
+            Backend::Auto => match gpu::probe() {
+                Ok(()) => return Ok(Choice::Gpu),
+                Err(cause) => Some(cause.to_string()),
+            },
         };
         let server = match &self.server {
             Some(server) => server,
@@ -39,9 +44,11 @@ impl Engine {
             Some(inherited) => server.serve_fork(pid, inherited),
             None => server.serve(pid),
         };
+        let records = self.settings.traced_calls.is_none();
+        runtime.set_wanted(runtime::Wanted { launches: records, allocations: records });
         let process = self.process_mut(pid)?;
         process.runtime = Some(runtime);
-        process.cuda = Some(Cuda::new(device));
+        process.cuda = Some(Cuda::new(Connection::Other(device)));
         self.arm_device(pid)
     }
 
@@ -61,46 +68,5 @@ impl Engine {
             self.tracer.get_mut().redirect(pid, &jumps)?;
         }
         Ok(())
-    }
-
-    /// Passes on one thing that a process's runtime has to say. The calling thread is handed back, so that it can be
-    /// kept waiting until the user has been told.
-    pub(crate) fn take_runtime_notice(&mut self, pid: Pid) -> Option<runtime::Notice> {
-        let notice = self.processes.get(&pid)?.runtime.as_ref()?.next_notice()?;
-        match &notice.kind {
-            NoticeKind::FirstCall => {
-                if let Choice::Emulator { reason } = &mut self.run.backend
-                    && let Some(reason) = reason.take()
-                {
-                    self.notify(Notice::Emulating(reason));
-                }
-            }
-            NoticeKind::Launching { .. } | NoticeKind::Allocated { .. } | NoticeKind::Freed { .. } => {}
-            NoticeKind::Warning(text) => self.warn(text),
-            NoticeKind::Failed { .. } if self.settings.api_failures == ApiFailures::Hide => {}
-            NoticeKind::Failed { error } => {
-                let caller = self.caller_of_call(pid, notice.tid, notice.caller);
-                self.report_failed_call(FailedCall {
-                    call: notice.call.clone(),
-                    error: error.to_string(),
-                    caller,
-                    count: 1,
-                });
-            }
-        }
-        Some(notice)
-    }
-
-    fn report_failed_call(&mut self, failure: FailedCall) {
-        let is_same = |other: &&mut FailedCall| {
-            (&other.call, &other.error, &other.caller) == (&failure.call, &failure.error, &failure.caller)
-        };
-        match self.run.failed_calls.iter_mut().find(is_same) {
-            Some(earlier) => earlier.count += 1,
-            None => {
-                self.run.failed_calls.push(failure.clone());
-                self.notify(Notice::CallFailed(failure));
-            }
-        }
     }
 }

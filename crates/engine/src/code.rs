@@ -35,7 +35,7 @@ pub struct Library {
 }
 
 impl Engine {
-    fn image_at(&self, address: u64) -> Option<&Image> {
+    pub fn image_at(&self, address: u64) -> Option<&Image> {
         self.current_images().into_iter().find(|image| image.contains(address))
     }
 
@@ -45,6 +45,11 @@ impl Engine {
             row: image.line_at(address, self.settings.view),
             is_device: image.is_device(),
         })
+    }
+
+    pub(crate) fn line_in(&self, pid: Pid, address: u64) -> Option<debuginfo::Line> {
+        let image = self.images_of(Some(pid)).into_iter().find(|image| image.contains(address))?;
+        Some(image.line_at(address, self.settings.view)?.line)
     }
 
     /// The demangled symbol that covers `address`, and how far into it the address is.
@@ -59,11 +64,29 @@ impl Engine {
 
     pub fn instruction_at(&self, address: u64) -> Result<Instruction> {
         if let Some(image) = self.image_at(address).filter(|image| image.is_device()) {
-            return ptx_instruction(image, address).ok_or_else(|| refusal!("No instruction starts at {address:#x}."));
+            return self.device_instruction(image, address);
         }
         let decoded =
             host::x86::decode(&self.read_host_code(self.selection.focus, address)?, address, self.settings.flavor);
         Ok(Instruction { address, length: decoded.length.max(1) as u64, text: decoded.text, target: decoded.target })
+    }
+
+    fn device_instruction(&self, image: &Image, address: u64) -> Result<Instruction> {
+        let text = match image.cubin_bytes() {
+            None => image.ptx_instruction_at(address).map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")),
+            Some(cubin) => {
+                let mut known = self.cuda(self.focus()?.pid())?.disassembly.borrow_mut();
+                if !known.contains_key(&address) {
+                    // Starting nvdisasm costs far more than the rest of the function does.
+                    known.extend(
+                        gpu::disassemble(&cubin, address..u64::MAX)?.into_iter().map(|sass| (sass.address, sass.text)),
+                    );
+                }
+                known.get(&address).cloned()
+            }
+        };
+        let text = text.ok_or_else(|| refusal!("No instruction starts at {address:#x}."))?;
+        Ok(Instruction { address, length: ptx::INSTRUCTION_SIZE, text, target: None })
     }
 
     /// Enough bytes for one instruction.
@@ -101,20 +124,4 @@ impl Engine {
         }
         files
     }
-}
-
-fn ptx_instruction(image: &Image, address: u64) -> Option<Instruction> {
-    let module = image.ptx()?;
-    let offset = address.checked_sub(image.bias()).filter(|offset| offset % ptx::INSTRUCTION_SIZE == 0)?;
-    let function = module
-        .functions
-        .iter()
-        .filter(|function| function.is_defined && function.code_offset <= offset)
-        .max_by_key(|function| function.code_offset)?;
-    let text = match function.instructions.get(((offset - function.code_offset) / ptx::INSTRUCTION_SIZE) as usize) {
-        Some(instruction) => module.text.get(instruction.span.start as usize..instruction.span.end as usize)?,
-        None => "}",
-    };
-    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    Some(Instruction { address, length: ptx::INSTRUCTION_SIZE, text, target: None })
 }

@@ -2,16 +2,18 @@
 
 use crate::frames::State;
 use crate::names::CodeScope;
+use crate::process::Connection;
 use crate::{Engine, Error, Focus, Frame, Result, declarations, refusal};
 use debuginfo::{FrameState, Place, Type, Variable};
 use expr::{Expression, Names, Value};
 use std::cell::RefCell;
-use target::{Address, Bytes, Device, Memory, Missing, Pid, Register, Space};
+use target::{Address, Bytes, Memory, Missing, Pid, Register, Space};
 
 /// What expressions see of the program.
 pub struct FrameContext<'a> {
     engine: &'a Engine,
     frame: Option<Frame>,
+    thread: Option<Focus>,
     scope: CodeScope<'a>,
 }
 
@@ -24,12 +26,23 @@ impl Engine {
     pub fn context(&self) -> FrameContext<'_> {
         match self.selected_frame() {
             Ok(frame) => self.context_of(&frame),
-            Err(_) => FrameContext { engine: self, frame: None, scope: CodeScope::global(self) },
+            Err(_) => FrameContext { engine: self, frame: None, thread: None, scope: CodeScope::global(self) },
         }
     }
 
     pub fn context_of(&self, frame: &Frame) -> FrameContext<'_> {
-        FrameContext { engine: self, frame: Some(frame.clone()), scope: CodeScope::of_frame(self, frame) }
+        FrameContext {
+            engine: self,
+            frame: Some(frame.clone()),
+            thread: Some(frame.thread()),
+            scope: CodeScope::of_frame(self, frame),
+        }
+    }
+
+    /// The memory of a process, whose threads need not be stopped.
+    pub(crate) fn context_of_process(&self, pid: Pid) -> FrameContext<'_> {
+        let thread = Some(Focus::Host(crate::HostThread { number: 0, pid, tid: pid }));
+        FrameContext { engine: self, frame: None, thread, scope: CodeScope::global(self) }
     }
 
     /// The innermost frame of a thread.
@@ -37,7 +50,7 @@ impl Engine {
         Ok(self.context_of(&self.frames(thread, 1)?.pop().ok_or_else(|| refusal!("No stack."))?))
     }
 
-    pub(crate) fn device_of(&self, pid: Pid) -> target::Result<&RefCell<Box<dyn Device>>> {
+    pub(crate) fn device_of(&self, pid: Pid) -> target::Result<&RefCell<Connection>> {
         self.cuda(pid).map(|cuda| &cuda.device).map_err(|_| failed("The program has no CUDA device."))
     }
 
@@ -99,7 +112,7 @@ impl FrameContext<'_> {
     }
 
     fn thread(&self) -> Option<Focus> {
-        self.frame.as_ref().map(Frame::thread)
+        self.thread
     }
 
     fn state(&self) -> target::Result<&State> {
@@ -116,6 +129,7 @@ impl FrameContext<'_> {
     pub fn explain(&self, error: expr::Error) -> Error {
         let (expr::Error::UnknownSymbol(name), Some(frame)) = (&error, &self.frame) else { return error.into() };
         match self.declaration_line(frame, name) {
+            _ if !frame.is_live() => refusal!("{error} Only the place of this frame is known, and not its variables."),
             _ if frame.lacks_device_variables() => {
                 refusal!("{error} This device code does not describe its variables: build it with -G.")
             }
@@ -144,7 +158,8 @@ impl Names for FrameContext<'_> {
     }
 
     fn register(&self, name: &str) -> Option<Variable> {
-        self.engine.frame_register(self.frame.as_ref()?, name).or_else(|| self.scope.register(name))
+        let Some(frame) = &self.frame else { return crate::registers::host_register(name) };
+        self.engine.frame_register(frame, name).or_else(|| self.scope.register(name))
     }
 
     fn type_named(&self, name: &str) -> Option<Type> {
@@ -169,6 +184,7 @@ impl FrameState for FrameContext<'_> {
                     None => Bytes::missing(16, Missing::OptimizedOut),
                 })
             }
+            (State::Python(_) | State::Recorded, ..) => Err(failed("This frame has no registers.")),
             _ => Err(failed("That value belongs to a device thread, and the focus is on the host.")),
         }
     }

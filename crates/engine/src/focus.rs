@@ -99,15 +99,21 @@ fn position_fits(wanted: Position, index: Dim3) -> bool {
 
 impl Coordinates {
     pub fn of(thread: &DeviceThread) -> Self {
-        let LaneId { warp, lane } = thread.lane;
+        let Self { grid, block, thread: index, .. } = Self::logical(thread.grid, thread.block, thread.thread);
+        Self { grid, block, thread: index, ..Self::physical(thread.lane) }
+    }
+
+    pub(crate) fn logical(grid: GridId, block: Dim3, thread: Dim3) -> Self {
+        Self { grid: Some(grid), block: exactly(block), thread: exactly(thread), ..Self::default() }
+    }
+
+    pub(crate) fn physical(LaneId { warp, lane }: LaneId) -> Self {
         Self {
-            grid: Some(thread.grid),
-            block: exactly(thread.block),
-            thread: exactly(thread.thread),
             device: Some(warp.device),
             sm: Some(warp.sm),
             warp: Some(warp.warp),
             lane: Some(lane.into()),
+            ..Self::default()
         }
     }
 
@@ -210,7 +216,7 @@ impl Engine {
         }
     }
 
-    /// The resident warps of the focused process, each with its live threads.
+    /// The resident warps of the focused process, each with its live threads. One that has exited with an exception has none.
     pub fn warps(&self) -> Result<Vec<(Warp, Vec<DeviceThread>)>> {
         self.selection.focus.map_or(Ok(Vec::new()), |focus| self.warps_of(focus.pid()))
     }
@@ -220,11 +226,12 @@ impl Engine {
         let device = cuda.device.borrow();
         let grids = device.grids()?;
         let with_threads = |warp: Warp| {
-            let grid = grids.iter().find(|grid| (grid.device, grid.id) == (warp.id.device, warp.grid))?;
-            let threads = lanes_of(warp.live_lanes).map(|lane| DeviceThread::new(pid, grid, &warp, lane)).collect();
-            Some((warp, threads))
+            let grid = grids.iter().find(|grid| (grid.device, grid.id) == (warp.id.device, warp.grid));
+            let threads =
+                lanes_of(warp.live_lanes).filter_map(|lane| Some(DeviceThread::new(pid, grid?, &warp, lane))).collect();
+            (warp, threads)
         };
-        Ok(device.warps()?.into_iter().filter_map(with_threads).collect())
+        Ok(device.warps()?.into_iter().map(with_threads).collect())
     }
 
     /// The live device thread with these coordinates that is most like the one last in focus.

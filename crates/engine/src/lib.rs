@@ -5,13 +5,17 @@
 
 mod backend;
 mod breakpoints;
+mod calls;
+mod checks;
 mod code;
 mod context;
 mod control;
+mod core_file;
 mod declarations;
 mod event;
 mod focus;
 mod frames;
+mod hardware;
 mod host_calls;
 mod names;
 mod process;
@@ -20,13 +24,15 @@ mod registers;
 mod settings;
 mod sources;
 
-pub use breakpoints::{Breakpoint, BreakpointKind, BreakpointRequest, Site, SiteKind, Spec};
+pub use breakpoints::{Breakpoint, BreakpointKind, BreakpointRequest, Site, SiteKind, Spec, Trigger};
+pub use calls::Allocation;
 pub use code::{CodeLocation, Instruction, Library};
 pub use context::FrameContext;
 pub use control::Action;
 pub use event::*;
 pub use focus::{Coordinates, DeviceThread, Focus, HostThread, Position};
-pub use frames::Frame;
+pub use frames::{Frame, is_toolkit_header};
+pub use gpu::run_worker_if_asked;
 pub use host::{Arguments, Ending, signals, x86::Flavor};
 pub use runtime::KernelSpec;
 pub use settings::*;

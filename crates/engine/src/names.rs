@@ -33,7 +33,7 @@ impl<'a> CodeScope<'a> {
 
     pub fn of_frame(engine: &'a Engine, frame: &Frame) -> Self {
         let pid = Some(frame.thread().pid());
-        match frame.activation.image.clone() {
+        match frame.activation.image.clone().filter(|_| frame.is_live()) {
             Some(image) => Self::at(engine, pid, image, frame.activation.code_address, frame.scope),
             None => Self { pid, ..Self::global(engine) },
         }
@@ -104,6 +104,10 @@ impl<'a> CodeScope<'a> {
             (function.is_device_twin, *is_device != self.device_place().is_some())
         });
         let (function, is_on_device) = found.into_iter().next()?;
+        // What describes an indirect function is its resolver.
+        let is_indirect = self.images(|_| true).iter().any(|image| {
+            image.symbol(name).is_some_and(|symbol| symbol.is_indirect && symbol.address == function.entry)
+        });
         let untyped = || {
             let result = Type::base("int", 4, Encoding::Signed);
             Type::new(TypeKind::Function { result, parameters: Vec::new(), is_variadic: true })
@@ -111,7 +115,7 @@ impl<'a> CodeScope<'a> {
         let space = if is_on_device { Space::Generic } else { Space::Host };
         Some(Variable {
             name: function.name,
-            ty: function.ty.unwrap_or_else(untyped),
+            ty: function.ty.filter(|_| !is_indirect).unwrap_or_else(untyped),
             location: Location::Memory { space, base: None, offset: function.entry as i64 },
             is_parameter: false,
             is_on_device,

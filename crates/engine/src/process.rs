@@ -1,13 +1,17 @@
 //! One debugged process: its host objects, its device and the device's modules.
 
-use crate::{Engine, Result, refusal};
-use debuginfo::Image;
+use crate::calls::{Calls, api_functions};
+use crate::frames::Recordings;
+use crate::hardware::Hardware;
+use crate::{Coordinates, Engine, Report, Result, refusal};
+use debuginfo::{Image, Symbol};
 use host::LoadedObject;
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use target::{Device, ModuleId, Pid, Predicate, WarpId};
+use std::rc::Rc;
+use target::{Checks, Device, Module, Moment, Pid, Predicate, Tid, WarpId, Watch};
 
 /// Stands for the process of a kernel that runs with no host program.
 pub const NO_HOST: Pid = 0;
@@ -19,7 +23,14 @@ pub struct Process {
     pub shares_memory: bool,
     /// A Ctrl-C that has been reported is still on its way to this process.
     pub expects_interrupt: bool,
+    pub is_core: bool,
     pub objects: Vec<Object>,
+    pub calls: Calls,
+    pub recordings: Recordings,
+    pub python: Option<Rc<python::Interpreter>>,
+    /// As each thread had it when it was last stopped.
+    pub thread_pointers: HashMap<Tid, u64>,
+    pub hardware: Hardware,
     pub host_breakpoints: HashSet<u64>,
     pub cuda: Option<Cuda>,
     pub runtime: Option<runtime::Runtime>,
@@ -30,14 +41,53 @@ pub struct Process {
 pub struct Object {
     pub loaded: LoadedObject,
     pub image: Image,
+    /// Its CUDA functions, by address.
+    pub api: Rc<[Symbol]>,
     pub is_shim: bool,
     /// Its copy of the CUDA runtime, if it has one, jumps to the shim.
     pub is_interposed: bool,
 }
 
+/// A live GPU is kept as such, since it has to be detached from.
+pub enum Connection {
+    Gpu(Box<gpu::Gpu>),
+    Other(Box<dyn Device>),
+}
+
+impl std::ops::Deref for Connection {
+    type Target = dyn Device;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Gpu(gpu) => &**gpu,
+            Self::Other(device) => &**device,
+        }
+    }
+}
+
+impl std::ops::DerefMut for Connection {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match self {
+            Self::Gpu(gpu) => &mut **gpu,
+            Self::Other(device) => &mut **device,
+        }
+    }
+}
+
 pub struct Cuda {
-    pub device: RefCell<Box<dyn Device>>,
-    pub modules: Vec<(ModuleId, Image)>,
+    pub device: RefCell<Connection>,
+    pub modules: Vec<(Module, Image)>,
+    /// SASS that nvdisasm has been asked for, by address.
+    pub disassembly: RefCell<HashMap<u64, String>>,
+    pub announces_launches: bool,
+    pub checks: Checks,
+    pub watches: Vec<Watch>,
+    pub known_findings: HashSet<u32>,
+    /// Each with the thread that it is to stop in.
+    pub new_findings: VecDeque<(Coordinates, Box<Report>)>,
+    pub has_reported_watches: bool,
+    /// Where the launch has been taken back to during this suspension.
+    pub moment: Option<Moment>,
     pub is_suspended: bool,
     pub breaks_on_launch: bool,
     pub breakpoints: HashMap<u64, Option<Predicate>>,
@@ -48,16 +98,36 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn new(device: Box<dyn Device>) -> Self {
+    pub fn new(device: Connection) -> Self {
         Self {
             device: RefCell::new(device),
             modules: Vec::new(),
+            disassembly: RefCell::default(),
+            announces_launches: false,
+            checks: Checks::default(),
+            watches: Vec::new(),
+            known_findings: HashSet::new(),
+            new_findings: VecDeque::new(),
+            has_reported_watches: false,
+            moment: None,
             is_suspended: false,
             breaks_on_launch: false,
             breakpoints: HashMap::new(),
             removed_breakpoints: HashSet::new(),
             handled: HashSet::new(),
         }
+    }
+
+    /// The device is about to move, or has been taken back.
+    pub fn forget_suspension(&mut self) {
+        self.handled.clear();
+        self.removed_breakpoints.clear();
+        self.forget_motion();
+    }
+
+    /// One warp is about to move.
+    pub fn forget_motion(&mut self) {
+        (self.has_reported_watches, self.moment) = (false, None);
     }
 }
 
@@ -92,7 +162,11 @@ pub fn is_system(image: &Image) -> bool {
 
 /// Files stay mapped and indexed from one run and process to the next, until they change.
 #[derive(Default)]
-pub struct ImageCache(HashMap<std::path::PathBuf, (FileVersion, Image)>);
+pub struct ImageCache {
+    images: HashMap<std::path::PathBuf, (FileVersion, Image)>,
+    /// About stripped runtimes that could not be recovered, for the user to be told.
+    doubts: Vec<String>,
+}
 
 type FileVersion = (u64, u64, i64, i64, u64);
 
@@ -100,11 +174,16 @@ impl ImageCache {
     pub fn open(&mut self, path: &Path) -> Result<Image> {
         let Ok(file) = path.metadata() else { return Ok(Image::open(path)?) };
         let version = (file.dev(), file.ino(), file.mtime(), file.mtime_nsec(), file.size());
-        if let Some((_, image)) = self.0.get(path).filter(|(known, _)| *known == version) {
+        if let Some((_, image)) = self.images.get(path).filter(|(known, _)| *known == version) {
             return Ok(image.clone());
         }
-        let image = Image::open(path)?;
-        self.0.insert(path.into(), (version, image.clone()));
+        let mut image = Image::open(path)?;
+        match api::recover_runtime(&image) {
+            Ok(symbols) if symbols.is_empty() => {}
+            Ok(symbols) => image = image.with_symbols(symbols),
+            Err(doubt) => self.doubts.push(doubt),
+        }
+        self.images.insert(path.into(), (version, image.clone()));
         Ok(image)
     }
 }
@@ -140,12 +219,21 @@ impl Engine {
         let new: Vec<_> =
             loaded.into_iter().filter(|loaded| kept.iter().all(|object| object.loaded != *loaded)).collect();
         process.objects = kept;
+        if !gone.is_empty() {
+            process.recordings = Recordings::default();
+            process.python.take_if(|python| {
+                gone.iter()
+                    .any(|object| object.image.section_range(".text").is_some_and(|text| python.contains(text.start)))
+            });
+            gone.iter().for_each(|object| process.calls.forget_code(&object.image));
+        }
         for object in gone {
             self.breakpoints.forget_image(pid, &object.image);
         }
         let new: Vec<_> = new.into_iter().filter_map(|loaded| self.open_object(pid, loaded)).collect();
         self.process_mut(pid)?.objects.extend(new.iter().cloned());
         self.connect_backend(pid)?;
+        self.find_python(pid, &new);
         for object in new {
             self.resolve_breakpoints_in(pid, &object.image);
         }
@@ -158,7 +246,9 @@ impl Engine {
             None => Image::from_elf("linux-vdso.so.1", self.tracer.get_mut().vdso(pid)?.into()).map_err(Into::into),
         };
         let image = opened.inspect_err(|error| self.warn(format!("Cannot read symbols: {error}"))).ok()?;
+        std::mem::take(&mut self.images.doubts).into_iter().for_each(|doubt| self.warn(doubt));
         let is_shim = self.server.as_ref().is_some_and(|server| server.is_shim(&loaded.name));
-        Some(Object { image: image.loaded_at(loaded.bias), loaded, is_shim, is_interposed: is_shim })
+        let image = image.loaded_at(loaded.bias);
+        Some(Object { api: api_functions(&image, is_shim), image, loaded, is_shim, is_interposed: is_shim })
     }
 }

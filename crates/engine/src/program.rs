@@ -1,7 +1,7 @@
 //! What is debugged, and the beginning and end of its runs.
 
 use crate::control::Run;
-use crate::process::{Cuda, NO_HOST, Process};
+use crate::process::{Connection, Cuda, NO_HOST, Process};
 use crate::{Ending, Engine, Event, Focus, KernelSpec, Notice, Result, StopReason, refusal, refuse};
 use debuginfo::Image;
 use std::io::Read;
@@ -119,8 +119,11 @@ impl Engine {
                 self.load_kernel(spec.clone())?;
                 self.begin_run();
                 let (kernel_run, device) = spec.start(self.waker())?;
-                let process =
-                    Process { kernel_run: Some(kernel_run), cuda: Some(Cuda::new(device)), ..Process::default() };
+                let process = Process {
+                    kernel_run: Some(kernel_run),
+                    cuda: Some(Cuda::new(Connection::Other(device))),
+                    ..Process::default()
+                };
                 self.processes.insert(NO_HOST, process);
                 self.arm_device(NO_HOST)
             }
@@ -133,8 +136,9 @@ impl Engine {
         }
     }
 
-    fn begin_run(&mut self) {
+    pub(crate) fn begin_run(&mut self) {
         self.run = Run::default();
+        self.run.began = Some(std::time::Instant::now());
         self.selection = Default::default();
         self.breakpoints.begin_run();
     }
@@ -161,7 +165,8 @@ impl Engine {
         self.run.main = pid;
         self.processes.insert(pid, Process { is_attached, ..Process::default() });
         for tid in self.tracer.get_mut().threads(pid) {
-            self.run.add_thread(pid, tid);
+            let thread = self.run.add_thread(pid, tid);
+            self.note_thread_pointer(thread);
         }
         self.selection.focus = self.run.threads.first().copied().map(Focus::Host);
         self.serve(pid, None)?;
@@ -176,9 +181,10 @@ impl Engine {
             self.program = Some(Program::Executable { image: self.images.open(&path).ok(), path });
         }
         self.begin_run();
-        self.adopt(pid, true).inspect_err(|_| self.release())?;
-        let focus = self.focus()?;
-        self.stop(focus, StopReason::Attached)
+        self.run.backend = crate::backend::Choice::Gpu;
+        let joined =
+            self.adopt(pid, true).and_then(|()| self.attach_gpu(pid)).and_then(|()| self.pause(StopReason::Attached));
+        joined.inspect_err(|_| self.release())
     }
 
     pub fn detach(&mut self) -> Result<()> {
@@ -195,8 +201,15 @@ impl Engine {
     }
 
     fn detach_process(&mut self, pid: Pid) -> Result<()> {
+        let gpu = self.stop_everything().and_then(|()| self.detach_gpu(pid));
         self.processes.remove(&pid);
-        Ok(self.tracer.get_mut().detach(pid)?)
+        self.forget_watches(pid);
+        self.tracer.get_mut().detach(pid).map_err(Into::into).and(gpu)
+    }
+
+    /// Sends a signal to every process of the program.
+    pub fn signal_all(&self, signal: i32) {
+        self.processes.keys().filter(|&&pid| pid != NO_HOST).for_each(|&pid| crate::signals::send(pid, signal));
     }
 
     pub fn kill(&mut self) -> Result<()> {
@@ -214,6 +227,7 @@ impl Engine {
             self.tracer.get_mut().kill(pid);
         }
         self.processes.remove(&pid);
+        self.forget_watches(pid);
     }
 
     /// Kills what we started and lets go of what we attached to.
@@ -236,6 +250,8 @@ impl Engine {
 
     /// The run ends with its last process, and with the status of its first.
     pub(crate) fn process_ended(&mut self, pid: Pid, ending: Ending) {
+        self.report_leaks(pid);
+        self.forget_watches(pid);
         let process = self.processes.remove(&pid);
         self.run.forget_threads_of(pid);
         if pid == self.run.main {

@@ -22,7 +22,22 @@ pub enum ApiFailures {
     Hide,
     #[default]
     Warn,
+    Stop,
 }
+
+/// Which bugs the emulator looks for.
+#[derive(Debug, Clone, Default)]
+pub struct CheckSettings {
+    pub is_on: bool,
+    pub leaks: bool,
+    /// Globs for the kernels to check. With none, all are.
+    pub only: Vec<String>,
+    /// Varies the schedule repeatably.
+    pub seed: Option<u64>,
+}
+
+/// Says of each CUDA function, by its symbol, whether to report its calls.
+pub type CallFilter = Box<dyn Fn(&str) -> bool>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SignalHandling {
@@ -31,7 +46,6 @@ pub struct SignalHandling {
     pub pass: bool,
 }
 
-#[derive(Debug)]
 pub struct Settings {
     pub backend: Backend,
     pub arguments: Arguments,
@@ -46,6 +60,16 @@ pub struct Settings {
     pub breaks_in_children: bool,
     pub break_on_launch: bool,
     pub api_failures: ApiFailures,
+    pub checks: CheckSettings,
+    pub traced_calls: Option<CallFilter>,
+    /// The emulator always does.
+    pub tracks_gpu_allocations: bool,
+    /// Each launch on a GPU is stopped for its whole stack, Python's included.
+    pub records_gpu_launches: bool,
+    /// PTX that the driver compiles gets debug information.
+    pub jit_debug: bool,
+    /// Stacks keep the C frames of a Python interpreter.
+    pub shows_interpreter_frames: bool,
     pub view: View,
     pub flavor: Flavor,
     pub backtrace_past_main: bool,
@@ -65,6 +89,12 @@ impl Default for Settings {
             breaks_in_children: true,
             break_on_launch: false,
             api_failures: ApiFailures::default(),
+            checks: CheckSettings::default(),
+            traced_calls: None,
+            tracks_gpu_allocations: false,
+            records_gpu_launches: true,
+            jit_debug: true,
+            shows_interpreter_frames: false,
             view: View::default(),
             flavor: Flavor::default(),
             backtrace_past_main: false,

@@ -116,3 +116,9 @@ mod tests {
         assert_eq!(description(libc::SIGSEGV), "Segmentation fault");
     }
 }
+
+/// A process that is gone is no error.
+pub fn send(pid: target::Pid, signal: i32) {
+    // SAFETY: `kill` takes no pointer.
+    unsafe { libc::kill(pid, signal) };
+}

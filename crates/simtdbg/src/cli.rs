@@ -49,6 +49,9 @@ pub struct Debug {
     /// Attach to a running process
     #[arg(short, long)]
     pub pid: Option<i32>,
+    /// Open a GPU core file
+    #[arg(short, long, value_name = "FILE", conflicts_with = "pid")]
+    pub core: Option<PathBuf>,
     /// Run a command
     #[arg(long = "ex", alias = "eval-command", value_name = "COMMAND", allow_hyphen_values = true)]
     commands: Vec<String>,

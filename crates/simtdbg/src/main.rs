@@ -21,6 +21,7 @@ const OWN_FAILURE: i32 = 125;
 const STACK_SIZE: usize = 256 << 20;
 
 fn main() -> ExitCode {
+    engine::run_worker_if_asked();
     let cli = Cli::read();
     let work = move || {
         let (outcome, status_on_failure) = match cli.tool {

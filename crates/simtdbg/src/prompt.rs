@@ -55,7 +55,9 @@ fn start_up(session: &mut Session, options: &Debug) -> bool {
         let outcome = options.target.load(&mut session.engine, program, arguments);
         succeeded = session.conclude(outcome);
     }
-    let attach = options.pid.or(options.process).map(|pid| format!("attach {pid}"));
+    let core =
+        options.core.as_ref().map(|file| format!("target cudacore {}", shell_words::quote(&file.to_string_lossy())));
+    let attach = options.pid.or(options.process).map(|pid| format!("attach {pid}")).or(core);
     let script: Vec<_> = attach.into_iter().chain(options.script.iter().cloned()).collect();
     if script.is_empty() { succeeded } else { session.run_arguments(&script) }
 }

@@ -1,7 +1,6 @@
 //! What only an emulator can do: watch memory, find bugs, and go back.
 
 use crate::{Address, Dim3, GridId, LaneId, ModuleId, Origin, Register, Result};
-use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -102,8 +101,7 @@ pub struct LocalVariable {
     pub bytes: Range<u64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum FindingKind {
     OutOfBounds,
     Misaligned,
@@ -118,6 +116,25 @@ pub enum FindingKind {
     Leak,
     /// A NaN made from inputs that were not NaN.
     Nan,
+}
+
+impl FindingKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OutOfBounds => "out-of-bounds",
+            Self::Misaligned => "misaligned",
+            Self::UseAfterFree => "use-after-free",
+            Self::DoubleFree => "double-free",
+            Self::Uninitialized => "uninitialized",
+            Self::Race => "race",
+            Self::Barrier => "barrier",
+            Self::Deadlock => "deadlock",
+            Self::Assert => "assert",
+            Self::StackOverflow => "stack-overflow",
+            Self::Leak => "leak",
+            Self::Nan => "nan",
+        }
+    }
 }
 
 /// One bug, however many threads have it.

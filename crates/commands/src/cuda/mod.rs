@@ -1,5 +1,6 @@
 //! Moving between device threads, and listing them.
 
+mod allocations;
 mod coordinates;
 mod hardware;
 mod launches;
@@ -13,6 +14,11 @@ use target::Warp;
 pub fn commands() -> Vec<Command> {
     let listing = |usage, handler, help| command(usage, handler, help).completes(Complete::Words(NAMES));
     vec![
+        command(
+            "info cuda allocations  [brief]",
+            allocations::list,
+            "List the live device allocations, with the stack that made each.",
+        ),
         listing(
             "cuda  [kernel K] [grid G] [block (X,Y,Z)] [thread (X,Y,Z)] [device D] [sm S] [warp W] [lane L]",
             focus,

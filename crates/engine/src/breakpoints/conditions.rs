@@ -1,6 +1,6 @@
 //! Deciding what the threads that stand on a breakpoint lead to.
 
-use super::{Breakpoint, BreakpointKind, Site};
+use super::{Breakpoint, BreakpointKind, Site, Spec, Trigger};
 use crate::names::CodeScope;
 use crate::{Engine, Focus, FrameContext, Hit, Notice, Result, refusal};
 use expr::Expression;
@@ -28,7 +28,11 @@ impl Engine {
 
     /// A condition has to make sense at one site at least, once there is any.
     pub fn set_condition(&mut self, number: u32, condition: Option<String>) -> Result<()> {
-        let sites = &self.breakpoint(number)?.sites;
+        let Breakpoint { sites, request, .. } = self.breakpoint(number)?;
+        if let (Spec::Event(_), Some(text)) = (&request.spec, &condition) {
+            Expression::check_syntax(text)?;
+            return self.update_breakpoint(number, |breakpoint| breakpoint.request.condition = condition);
+        }
         let parsed: Vec<_> =
             sites.iter().map(|site| condition.as_ref().map(|text| self.parse_condition(text, site))).collect();
         let errors: Vec<_> = parsed.iter().flatten().filter_map(|parsed| parsed.as_ref().err()).collect();
@@ -69,57 +73,95 @@ impl Engine {
         let mut verdict: Option<Verdict> = None;
         for index in 0..self.breakpoints.all.len() {
             let breakpoint = &self.breakpoints.all[index];
-            let Some(site) = self.site_for(breakpoint, *threads.first()?, address) else { continue };
-            let mut notices = Vec::new();
-            let stopped = self.try_threads(breakpoint, site, threads, &mut notices);
-            let (was_hit, site) = (stopped.is_some() || !notices.is_empty(), site.clone());
-            notices.into_iter().for_each(|notice| self.notify(notice));
-
-            let breakpoint = &mut self.breakpoints.all[index];
-            breakpoint.hit_count += u64::from(was_hit);
-            if was_hit && breakpoint.ignore_count > 0 {
-                breakpoint.ignore_count -= 1;
-            } else if let Some(thread) = stopped {
-                breakpoint.is_enabled = !std::mem::take(&mut breakpoint.is_enabled_once);
-                let hit = Hit {
-                    number: breakpoint.number,
-                    is_temporary: breakpoint.request.is_temporary,
-                    commands: breakpoint.commands.clone(),
-                };
+            let Some(site) = self.site_for(breakpoint, *threads.first()?, address).cloned() else { continue };
+            let call = match (&breakpoint.request.spec, threads[0]) {
+                (Spec::Event(trigger), Focus::Host(thread)) => match self.catch_call(trigger, thread) {
+                    None => continue,
+                    call => call,
+                },
+                _ => None,
+            };
+            if let Some((thread, hit)) = self.count_hit(index, Some(&site), threads) {
                 let unentered = site.scope(self.settings.view);
-                verdict.get_or_insert(Verdict { thread, hits: Vec::new(), unentered }).hits.push(hit);
+                verdict.get_or_insert(Verdict { thread, hits: Vec::new(), unentered }).hits.push(Hit { call, ..hit });
             }
         }
-        let hits = &verdict.as_ref()?.hits;
+        self.delete_temporary(&verdict.as_ref()?.hits);
+        verdict
+    }
+
+    /// Counts a hit of the catchpoints that are for an event in `thread`, and gives those that stop.
+    pub(crate) fn count_hits(&mut self, thread: Focus, is_for_it: impl Fn(&Trigger) -> bool) -> Vec<Hit> {
+        self.count_hits_of(
+            thread,
+            |breakpoint| matches!(&breakpoint.request.spec, Spec::Event(trigger) if is_for_it(trigger)),
+        )
+    }
+
+    pub(super) fn count_hits_of(&mut self, thread: Focus, is_hit: impl Fn(&Breakpoint) -> bool) -> Vec<Hit> {
+        let all = self.breakpoints.all.iter().enumerate();
+        let indices: Vec<_> =
+            all.filter(|(_, breakpoint)| breakpoint.is_enabled && is_hit(breakpoint)).map(|(index, _)| index).collect();
+        let hits: Vec<_> =
+            indices.into_iter().filter_map(|index| Some(self.count_hit(index, None, &[thread])?.1)).collect();
+        self.delete_temporary(&hits);
+        hits
+    }
+
+    fn delete_temporary(&mut self, hits: &[Hit]) {
         self.breakpoints
             .all
             .retain(|breakpoint| !hits.iter().any(|hit| hit.is_temporary && hit.number == breakpoint.number));
-        verdict
+    }
+
+    fn count_hit(&mut self, index: usize, site: Option<&Site>, threads: &[Focus]) -> Option<(Focus, Hit)> {
+        let mut notices = Vec::new();
+        let stopped = self.try_threads(&self.breakpoints.all[index], site, threads, &mut notices);
+        let was_hit = stopped.is_some() || !notices.is_empty();
+        notices.into_iter().for_each(|notice| self.notify(notice));
+
+        let breakpoint = &mut self.breakpoints.all[index];
+        breakpoint.hit_count += u64::from(was_hit);
+        if was_hit && breakpoint.ignore_count > 0 {
+            breakpoint.ignore_count -= 1;
+            return None;
+        }
+        let thread = stopped?;
+        breakpoint.is_enabled = !std::mem::take(&mut breakpoint.is_enabled_once);
+        let Breakpoint { number, request, commands, .. } = &*breakpoint;
+        Some((
+            thread,
+            Hit { number: *number, is_temporary: request.is_temporary, commands: commands.clone(), call: None },
+        ))
     }
 
     /// The first thread that is to stop, having printed for those before it. An error stops too.
     fn try_threads(
         &self,
         breakpoint: &Breakpoint,
-        site: &Site,
+        site: Option<&Site>,
         threads: &[Focus],
         notices: &mut Vec<Notice>,
     ) -> Option<Focus> {
         let mut stops = |thread: Focus| -> Result<bool> {
-            if let Some(condition) = &site.condition {
-                let context = self.context_at_site(site, thread)?;
-                if !condition
-                    .clone()
-                    .and_then(|condition| condition.evaluate(&context)?.is_true(&context))
-                    .map_err(|error| context.explain(error))?
-                {
+            let context =
+                || site.map_or_else(|| self.context_of_thread(thread), |site| self.context_at_site(site, thread));
+            if let Some(text) = &breakpoint.request.condition {
+                let context = context()?;
+                let value = match site.and_then(|site| site.condition.clone()) {
+                    Some(parsed) => {
+                        parsed.and_then(|parsed| parsed.evaluate(&context)).map_err(|error| context.explain(error))?
+                    }
+                    None => context.evaluate(text)?,
+                };
+                if !value.is_true(&context)? {
                     return Ok(false);
                 }
             }
             let (BreakpointKind::Print(arguments), 0) = (&breakpoint.request.kind, breakpoint.ignore_count) else {
                 return Ok(true);
             };
-            notices.push(Notice::Printed(expr::printf(arguments, &self.context_at_site(site, thread)?)?));
+            notices.push(Notice::Printed(expr::printf(arguments, &context()?)?));
             Ok(false)
         };
         let (thread, outcome) =

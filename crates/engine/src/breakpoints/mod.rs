@@ -5,9 +5,10 @@ mod plant;
 mod resolve;
 mod spec;
 mod unresolved;
+mod watching;
 
 pub(crate) use conditions::Verdict;
-pub use spec::Spec;
+pub use spec::{Spec, Trigger};
 
 use crate::{Engine, Result, refusal, refuse};
 use debuginfo::{Function, Image, Line};
@@ -51,6 +52,7 @@ pub struct Breakpoint {
     /// Why it cannot stop in device code that it was meant for.
     pub obstacle: Option<String>,
     sites: Vec<Site>,
+    watching: Option<watching::Watching>,
     /// It has had a site in this run, if only in a child that is gone.
     was_resolved: bool,
 }
@@ -191,6 +193,11 @@ impl Engine {
     /// One that matches nothing yet is pending.
     pub fn add_breakpoint(&mut self, mut request: BreakpointRequest) -> Result<&Breakpoint> {
         let condition = request.condition.take();
+        let watch = watching::watch_request(&request.spec);
+        let watching = watch.map(|(expression, access)| self.begin_watching(expression, access)).transpose()?;
+        if request.spec == Spec::Event(Trigger::Nan) && matches!(self.run.backend, crate::backend::Choice::Gpu) {
+            refuse!("A GPU cannot stop at a NaN. Run the program with --backend emulator, which can.");
+        }
         let number = self.breakpoints.last_number + 1;
         let index = self.breakpoints.all.len();
         self.breakpoints.all.push(Breakpoint {
@@ -203,6 +210,7 @@ impl Engine {
             commands: Vec::new(),
             obstacle: None,
             sites: Vec::new(),
+            watching,
             was_resolved: false,
         });
         self.resolve_everywhere(index);
@@ -224,8 +232,11 @@ impl Engine {
 
     pub fn delete_breakpoint(&mut self, number: u32) -> Result<()> {
         let index = self.breakpoints.index_of(number)?;
+        // Disabling it first gives back the debug registers that it holds.
+        self.breakpoints.all[index].is_enabled = false;
+        let unplanted = self.plant_all_breakpoints();
         self.breakpoints.all.remove(index);
-        self.plant_all_breakpoints()
+        unplanted
     }
 
     /// Changes its public fields.

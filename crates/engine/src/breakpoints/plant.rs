@@ -10,6 +10,7 @@ impl Engine {
     pub(crate) fn plant_all_breakpoints(&mut self) -> Result<()> {
         self.pids().into_iter().try_for_each(|pid| {
             self.plant_breakpoints(pid)?;
+            self.arm_watches(pid)?;
             self.arm_device(pid)
         })
     }
@@ -21,7 +22,7 @@ impl Engine {
         }
         let sites = self.breakpoints.all.iter().flat_map(|breakpoint| breakpoint.armed_sites(pid));
         let users = sites.filter(|site| site.kind == SiteKind::Host).map(|site| site.address);
-        let wanted: HashSet<u64> = users.chain(self.run.step_breakpoints(pid)).collect();
+        let wanted: HashSet<u64> = users.chain(self.run.step_breakpoints(pid)).chain(self.hooks(pid)).collect();
         let Some(process) = self.processes.get_mut(&pid) else { return Ok(()) };
         let tracer = self.tracer.get_mut();
         for address in &process.host_breakpoints - &wanted {
@@ -37,12 +38,19 @@ impl Engine {
 
     /// The user's device breakpoints, with their conditions.
     pub(crate) fn arm_device(&mut self, pid: Pid) -> Result<()> {
-        let wanted = self.device_breakpoints(pid);
+        if self.is_core() {
+            return Ok(());
+        }
+        self.arm_checks(pid)?;
+        let (wanted, announces) = (self.device_breakpoints(pid), self.settings.records_gpu_launches);
         let break_on_launch = self.settings.break_on_launch;
         let Ok(cuda) = self.cuda_mut(pid) else { return Ok(()) };
         let device = cuda.device.get_mut();
         if std::mem::replace(&mut cuda.breaks_on_launch, break_on_launch) != break_on_launch {
             device.set_break_on_launch(break_on_launch)?;
+        }
+        if std::mem::replace(&mut cuda.announces_launches, announces) != announces {
+            device.set_announces_launches(announces)?;
         }
         for (address, _) in cuda.breakpoints.extract_if(|address, _| !wanted.contains_key(address)) {
             cuda.removed_breakpoints.insert(address);

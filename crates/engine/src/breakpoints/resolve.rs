@@ -56,7 +56,13 @@ impl Engine {
 
     fn resolve(&mut self, index: usize, pid: Option<Pid>, image: &Image) {
         // Nobody means the shell behind system() by "break main".
-        if pid.is_some_and(|pid| pid != self.run.main) && is_system(image) && !image.name().contains("/libcuda") {
+        let has_api = |pid| {
+            self.processes[&pid]
+                .objects
+                .iter()
+                .any(|object| object.image.name() == image.name() && !object.api.is_empty())
+        };
+        if is_system(image) && pid.is_some_and(|pid| pid != self.run.main && !has_api(pid)) {
             return;
         }
         let request = &self.breakpoints.all[index].request;
@@ -124,6 +130,10 @@ impl Engine {
         let is_shim =
             pid.and_then(|pid| self.processes.get(&pid)?.shim()).is_some_and(|shim| shim.image.name() == image.name());
         let mut sites: Vec<_> = match spec {
+            Spec::Event(_) if image.is_device() => Vec::new(),
+            Spec::Event(trigger) => {
+                self.catch_addresses(trigger, pid, image).into_iter().map(|entry| site(entry, None, None)).collect()
+            }
             Spec::Line { .. } if is_shim => Vec::new(),
             Spec::Line { file, line } => {
                 let matches = image
@@ -209,7 +219,7 @@ fn key_word(spec: &Spec) -> Option<&str> {
         }
         Spec::Function { name, .. } if name.contains("operator") => Some(""),
         Spec::Function { name, .. } => name.split(['<', '(']).next()?.rsplit([':', '~']).next().map(str::trim),
-        Spec::Address { .. } => None,
+        Spec::Address { .. } | Spec::Event(_) => None,
     }
 }
 

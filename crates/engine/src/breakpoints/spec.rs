@@ -4,8 +4,24 @@ use crate::{Engine, Result, refusal, refuse};
 use debuginfo::Line;
 use std::fmt;
 
+/// What a catchpoint or a watchpoint stops for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Trigger {
+    /// A runtime or driver call whose name fits a glob.
+    Api(String),
+    /// A launch, of a kernel whose name fits a glob.
+    Launch(Option<String>),
+    Error,
+    Nan,
+    Watch {
+        expression: String,
+        access: target::Access,
+    },
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Spec {
+    Event(Trigger),
     Line {
         file: String,
         line: u32,
@@ -24,6 +40,12 @@ pub enum Spec {
 impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Event(Trigger::Api(glob)) => write!(f, "cuda api {glob}"),
+            Self::Event(Trigger::Launch(Some(glob))) => write!(f, "cuda launch {glob}"),
+            Self::Event(Trigger::Launch(None)) => f.write_str("cuda launch"),
+            Self::Event(Trigger::Error) => f.write_str("cuda error"),
+            Self::Event(Trigger::Nan) => f.write_str("cuda nan"),
+            Self::Event(Trigger::Watch { expression, .. }) => f.write_str(expression),
             Self::Line { file, line } => write!(f, "{file}:{line}"),
             Self::Function { file: Some(file), name } => write!(f, "{file}:{name}"),
             Self::Function { file: None, name } => f.write_str(name),

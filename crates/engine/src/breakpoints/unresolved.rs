@@ -1,6 +1,6 @@
 //! Saying, when the program ends, why a breakpoint never had anywhere to stop.
 
-use super::{Breakpoint, Spec};
+use super::{Breakpoint, Spec, Trigger};
 use crate::Engine;
 use crate::names::{function_names, with_embedded};
 use crate::process::is_system;
@@ -11,8 +11,10 @@ const MAX_SUGGESTIONS: usize = 3;
 
 impl Engine {
     pub(crate) fn report_unresolved_breakpoints(&mut self) {
-        let unresolved =
-            self.breakpoints.all.iter().filter(|breakpoint| breakpoint.is_enabled && !breakpoint.was_resolved);
+        let has_place = |spec: &Spec| matches!(spec, Spec::Event(Trigger::Api(_))) || !matches!(spec, Spec::Event(_));
+        let unresolved = self.breakpoints.all.iter().filter(|breakpoint| {
+            breakpoint.is_enabled && !breakpoint.was_resolved && has_place(&breakpoint.request.spec)
+        });
         let report = |breakpoint: &Breakpoint| {
             let cause = likely_cause(breakpoint, &self.run.last_images);
             format!("Breakpoint {} ({}) was never resolved: {cause}", breakpoint.number, breakpoint.request.spec)
@@ -39,6 +41,7 @@ fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
     let lacks_device_lines =
         || own().any(|image| image.is_device() && !image.has_lines() && image.name().ends_with(".ptx"));
     match &breakpoint.request.spec {
+        Spec::Event(_) => "the program has no CUDA function whose name fits.".into(),
         Spec::Address { .. } => "no code was loaded at that address.".into(),
         Spec::Function { name, .. } => {
             let names = function_names(images);

@@ -25,7 +25,8 @@ impl Engine {
         match cuda.device.get_mut().next_event()? {
             Some(DeviceEvent::ModuleLoaded(module)) => self.load_module(pid, module)?,
             Some(DeviceEvent::ModuleUnloaded(id)) => self.unload_module(pid, id)?,
-            Some(DeviceEvent::Launching { .. } | DeviceEvent::Found(_)) => {}
+            Some(DeviceEvent::Launching { origin, tid }) => self.record_gpu_launch(pid, tid, origin)?,
+            Some(DeviceEvent::Found(finding)) => self.receive_finding(pid, *finding)?,
             Some(DeviceEvent::Suspended) => {
                 cuda.is_suspended = true;
                 match self.run.step.as_ref().and_then(|step| step.thread.device_thread()) {
@@ -43,8 +44,18 @@ impl Engine {
         Ok(true)
     }
 
+    /// Takes the events of a device that comes to us suspended.
+    pub(crate) fn take_in_modules(&mut self, pid: Pid) -> Result<()> {
+        while let Some(event) = self.cuda_mut(pid)?.device.get_mut().next_event()? {
+            if let DeviceEvent::ModuleLoaded(module) = event {
+                self.load_module(pid, module)?;
+            }
+        }
+        Ok(())
+    }
+
     fn load_module(&mut self, pid: Pid, module: Module) -> Result<()> {
-        let image = match module.code {
+        let image = match module.code.clone() {
             Code::Ptx { module, base, addresses } => Image::from_ptx(module, base, &addresses),
             Code::Cubin(bytes) => match Image::from_loaded_cubin(bytes) {
                 Ok(image) => image,
@@ -54,15 +65,20 @@ impl Engine {
                 }
             },
         };
-        self.cuda_mut(pid)?.modules.push((module.id, image.clone()));
+        let cuda = self.cuda_mut(pid)?;
+        if let Some(observer) = cuda.device.get_mut().observer() {
+            observer.set_local_layout(module.id, crate::checks::local_layout(image.clone()));
+        }
+        cuda.modules.push((module, image.clone()));
         self.resolve_breakpoints_in(pid, &image);
         self.arm_device(pid)
     }
 
     fn unload_module(&mut self, pid: Pid, id: ModuleId) -> Result<()> {
         let cuda = self.cuda_mut(pid)?;
-        let images: Vec<_> = cuda.modules.extract_if(.., |(other, _)| *other == id).map(|(_, image)| image).collect();
+        let images: Vec<_> = cuda.modules.extract_if(.., |(other, _)| other.id == id).map(|(_, image)| image).collect();
         cuda.breakpoints.retain(|&address, _| !images.iter().any(|image| image.contains(address)));
+        cuda.disassembly.get_mut().clear();
         images.iter().for_each(|image| self.breakpoints.forget_image(pid, image));
         Ok(())
     }
@@ -71,8 +87,7 @@ impl Engine {
         if let Ok(cuda) = self.cuda_mut(pid)
             && std::mem::take(&mut cuda.is_suspended)
         {
-            cuda.handled.clear();
-            cuda.removed_breakpoints.clear();
+            cuda.forget_suspension();
             cuda.device.get_mut().resume()?;
         }
         Ok(())
@@ -80,6 +95,9 @@ impl Engine {
 
     /// Reports the first thing about a suspended device that calls for a stop and has not had one. Says if it did.
     pub(super) fn examine_device(&mut self, pid: Pid) -> Result<bool> {
+        if self.report_finding(pid)? || self.report_watch_hits(pid)? {
+            return Ok(true);
+        }
         let warps = self.warps_of(pid)?;
         Ok(self.report_exception(pid, &warps)? || self.report_launch(pid, &warps)? || self.report_hits(pid, &warps)?)
     }
@@ -101,14 +119,16 @@ impl Engine {
         Ok(is_news)
     }
 
-    pub(super) fn report_exception(&mut self, pid: Pid, warps: &[(Warp, Vec<DeviceThread>)]) -> Result<bool> {
+    pub(crate) fn report_exception(&mut self, pid: Pid, warps: &[(Warp, Vec<DeviceThread>)]) -> Result<bool> {
         let faulted = || warps.iter().filter_map(|(warp, threads)| Some((warp, threads, warp.exception.as_ref()?)));
-        let at_fault = faulted().flat_map(|(warp, threads, exception)| {
+        let blamed = faulted().map(|(warp, threads, exception)| {
             let lanes = [exception.lanes, warp.active_lanes].into_iter().find(|lanes| lanes & warp.live_lanes != 0);
-            among(threads, lanes.unwrap_or(warp.live_lanes)).map(move |thread| (thread, exception))
+            // An exception's address is that of its warp's first faulting lane.
+            (among(threads, lanes.unwrap_or(!0)).next(), exception)
         });
-        // An exception's address is that of its warp's first faulting lane.
-        let Some((thread, exception)) = at_fault.min_by_key(|(_, exception)| exception.lanes == 0) else {
+        let Some((thread, exception)) =
+            blamed.min_by_key(|(thread, exception)| (thread.is_none(), exception.lanes == 0))
+        else {
             return Ok(false);
         };
         // The launch is lost, so its breakpoints no longer matter.
@@ -118,7 +138,11 @@ impl Engine {
             return Ok(false);
         }
         self.selection.unentered = (0, 0);
-        self.stop(Focus::Device(thread), StopReason::Exception(exception.clone()))?;
+        let reason = StopReason::Exception(exception.clone());
+        match thread {
+            Some(thread) => self.stop(Focus::Device(thread), reason)?,
+            None => self.stop_in_process(pid, reason)?,
+        }
         Ok(true)
     }
 
@@ -173,6 +197,9 @@ impl Engine {
 
     fn device_motion_ended(&mut self, thread: DeviceThread) -> Result<()> {
         let pid = thread.pid;
+        if self.report_finding(pid)? || self.report_watch_hits(pid)? {
+            return Ok(());
+        }
         let warp = self.cuda(pid)?.device.borrow().warp(thread.lane.warp)?.filter(|warp| thread.lives_in(warp));
         let is_calm = warp
             .as_ref()

@@ -26,7 +26,11 @@ impl Engine {
             _ => {}
         }
         let thread = self.thread_of(pid, tid);
+        if !matches!(kind, EventKind::Breakpoint(_) | EventKind::Stepped) {
+            self.note_thread_pointer(thread);
+        }
         match kind {
+            EventKind::Watchpoint(slot) if self.host_watch_fired(Focus::Host(thread), slot)? => Ok(()),
             EventKind::Breakpoint(address) => self.arrive(thread, address, false),
             EventKind::Stepped => {
                 let pc = self.tracer.get_mut().registers(tid)?.pc();
@@ -43,6 +47,9 @@ impl Engine {
 
     /// A thread has come to `address`, by a breakpoint or by a single step.
     fn arrive(&mut self, thread: HostThread, address: u64, by_single_step: bool) -> Result<()> {
+        if self.serve_hooks(thread, address)? {
+            return Ok(());
+        }
         let is_stepping = self.host_motion(thread).is_some();
         if let Some(verdict) = self.judge_hit(&[Focus::Host(thread)], address) {
             return self.stop_at_breakpoints(address, verdict);
@@ -86,7 +93,7 @@ impl Engine {
         self.pause(StopReason::Signal(signal))
     }
 
-    fn thread_of(&mut self, pid: Pid, tid: Tid) -> HostThread {
+    pub(crate) fn thread_of(&mut self, pid: Pid, tid: Tid) -> HostThread {
         if let Some(thread) = self.run.threads.iter().find(|thread| thread.tid == tid) {
             return *thread;
         }
@@ -101,11 +108,12 @@ impl Engine {
         let Some(index) = self.run.threads.iter().position(|thread| thread.tid == tid) else { return };
         let thread = self.run.threads.remove(index);
         self.run.step.take_if(|step| step.thread == Focus::Host(thread));
+        self.processes.get_mut(&thread.pid).map(|process| process.thread_pointers.remove(&tid));
         self.notify(Notice::ThreadExited(thread));
     }
 
     /// Catches up with the threads that came and went while all were being stopped.
-    pub(super) fn update_threads(&mut self) {
+    pub(crate) fn update_threads(&mut self) {
         for pid in self.pids() {
             let tids = self.tracer.get_mut().threads(pid);
             let gone = self.run.threads.iter().filter(|thread| thread.pid == pid && !tids.contains(&thread.tid));
@@ -113,7 +121,10 @@ impl Engine {
                 self.forget_thread(tid);
             }
             for tid in tids {
-                self.thread_of(pid, tid);
+                if self.run.threads.iter().all(|thread| thread.tid != tid) {
+                    let thread = self.thread_of(pid, tid);
+                    self.note_thread_pointer(thread);
+                }
             }
         }
     }
@@ -128,10 +139,16 @@ impl Engine {
             is_attached: original.is_attached,
             shares_memory,
             objects: original.objects.clone(),
+            calls: original.calls.for_child(),
+            python: original.python.clone(),
             host_breakpoints: original.host_breakpoints.clone(),
             ..Process::default()
         };
         self.processes.insert(pid, child);
+        if self.is_driver_helper(pid) {
+            self.processes.remove(&pid);
+            return Ok(self.tracer.get_mut().detach(pid)?);
+        }
         if shares_memory {
             return Ok(());
         }
@@ -146,6 +163,7 @@ impl Engine {
         self.run.threads.retain(|thread| thread.pid != pid || thread.tid == pid);
         self.run.step.take_if(|step| step.thread.pid() == pid);
         self.breakpoints.forget_process(pid);
+        self.forget_watches(pid);
         if let (true, Some(program)) = (pid == self.run.main, self.tracer.get_mut().objects(pid).first()) {
             let notice = Notice::Executed(pid, program.name.clone());
             self.notify(notice);

@@ -90,7 +90,7 @@ impl Engine {
         let caller = self.activations(Focus::Host(thread))?.skip(1).find(|activation| activation.depth <= depth);
         Ok(caller.and_then(|caller| match caller.state {
             State::Host(state) => Some(Waypoint { address: caller.pc, lowest_sp: state.registers.sp() }),
-            State::Device(_) => None,
+            _ => None,
         }))
     }
 

@@ -3,6 +3,7 @@
 mod device_events;
 mod host_events;
 mod host_motion;
+mod reverse;
 mod stepping;
 
 use crate::backend::Choice;
@@ -43,6 +44,7 @@ pub enum Action {
 pub(crate) struct Run {
     pub main: Pid,
     pub backend: Choice,
+    pub began: Option<std::time::Instant>,
     pub threads: Vec<HostThread>,
     pub last_thread_number: u32,
     pub failed_calls: Vec<FailedCall>,
@@ -84,6 +86,9 @@ impl Engine {
     pub(crate) fn require_stopped(&self) -> Result<()> {
         if !self.is_alive() {
             refuse!("The program is not being run.");
+        }
+        if self.is_core() {
+            refuse!("The program is not being run: this is a core file.");
         }
         if self.is_running() {
             refuse!("The program is running. Interrupt it first.");
@@ -127,12 +132,12 @@ impl Engine {
     /// Whether there was anything to do.
     fn serve_one(&mut self) -> Result<bool> {
         // A program that shares our terminal has had the Ctrl-C too.
-        if self.take_interrupt() && (!self.settings.is_unattended || self.run.main == NO_HOST) {
+        if (!self.settings.is_unattended || self.run.main == NO_HOST) && self.take_interrupt() {
             self.interrupt()?;
             return Ok(true);
         }
         for pid in self.pids() {
-            if let Some(call) = self.take_runtime_notice(pid) {
+            if let Some(call) = self.take_runtime_notice(pid)? {
                 self.run.held_calls.push(call);
                 return Ok(true);
             }
@@ -227,14 +232,16 @@ impl Engine {
         Ok(self.tracer.get_mut().resume_all()?)
     }
 
-    fn stop_everything(&mut self) -> Result<()> {
+    pub(crate) fn stop_everything(&mut self) -> Result<()> {
         self.run.is_running = false;
         self.run.step = None;
         if let Some(terminal) = &mut self.terminal {
             terminal.take_back();
         }
         // Devices go first, since a GPU may need the program's threads to be suspended.
-        for cuda in self.processes.values_mut().filter_map(|process| process.cuda.as_mut()) {
+        for cuda in
+            self.processes.values_mut().filter(|process| !process.is_core).filter_map(|process| process.cuda.as_mut())
+        {
             cuda.device.get_mut().suspend()?;
             cuda.is_suspended = true;
         }
@@ -252,6 +259,14 @@ impl Engine {
         self.set_focus(thread);
         self.events.push_back(Event::Stopped(Stop { reason, focus_changed }));
         self.plant_all_breakpoints()
+    }
+
+    /// Stops for something that no live device thread stands for.
+    pub(crate) fn stop_in_process(&mut self, pid: Pid, reason: StopReason) -> Result<()> {
+        self.stop_everything()?;
+        let host = self.run.threads.iter().find(|thread| thread.pid == pid).copied();
+        let host = host.unwrap_or(HostThread { number: 0, pid, tid: pid });
+        self.stop(self.nearest_thread(pid, &Coordinates::default())?.map_or(Focus::Host(host), Focus::Device), reason)
     }
 
     fn stop_at_breakpoints(&mut self, address: u64, verdict: Verdict) -> Result<()> {

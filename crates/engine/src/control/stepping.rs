@@ -113,6 +113,8 @@ impl Engine {
             Action::Step { over_calls: false } | Action::Instruction { .. } => {
                 self.frames(thread, 1)?.pop().unwrap_or(frame)
             }
+            Action::Finish if !frame.is_live() => refuse!("\"finish\" needs a native frame that is still running."),
+            _ if !frame.is_live() => self.frames(thread, 1)?.pop().unwrap_or(frame),
             _ => frame,
         };
         let start = self.here_at(&frame.activation);
@@ -146,7 +148,7 @@ impl Engine {
     }
 
     fn finish_goal(&self, frame: &Frame) -> Result<Goal> {
-        if self.frames(frame.thread(), frame.level + 2)?.len() < frame.level + 2 {
+        if frame.is_kernel() || self.frames(frame.thread(), frame.level + 2)?.len() < frame.level + 2 {
             refuse!("\"finish\" not meaningful in the outermost frame.");
         }
         let depth = frame.activation.depth;
@@ -205,7 +207,11 @@ impl Engine {
         self.run.is_running = true;
         self.selection.unentered = (0, 0);
         match thread {
-            Focus::Device(thread) => Ok(self.cuda_mut(thread.pid)?.device.get_mut().advance(thread.lane, motion)?),
+            Focus::Device(thread) => {
+                let cuda = self.cuda_mut(thread.pid)?;
+                cuda.forget_motion();
+                Ok(cuda.device.get_mut().advance(thread.lane, motion)?)
+            }
             Focus::Host(thread) => {
                 self.move_host(thread, &motion)?;
                 if self.run.is_host_running { Ok(()) } else { self.resume_others() }

@@ -41,9 +41,14 @@ impl FrameState for DeviceFrame<'_> {
 }
 
 impl Engine {
+    /// A thread's pc and return addresses, which cost much less than its frames.
+    pub fn device_call_stack(&self, thread: DeviceThread) -> Result<Vec<u64>> {
+        Ok(self.cuda(thread.pid)?.device.borrow().call_stack(thread.lane)?)
+    }
+
     pub(crate) fn device_activations(&self, thread: DeviceThread) -> Result<impl Iterator<Item = Activation> + '_> {
         let process = self.process(thread.pid)?;
-        let pcs = self.cuda(thread.pid)?.device.borrow().call_stack(thread.lane)?;
+        let pcs = self.device_call_stack(thread)?;
         let count = pcs.len();
         let mut state = DeviceState { thread, index: 0, moved: Some(Vec::new()) };
         let mut callee: Option<(Option<Image>, u64)> = None;

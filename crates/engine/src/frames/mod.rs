@@ -2,14 +2,18 @@
 
 mod device;
 mod host;
+mod python;
+mod recorded;
+mod stack_memory;
 
 pub(crate) use device::DeviceState;
 pub(crate) use host::HostState;
+pub(crate) use recorded::{Recorded, Recordings};
 
-use crate::{Caller, Engine, Focus, HostThread, Result};
+use crate::{DeviceThread, Engine, Focus, Result};
 use debuginfo::{Function, Image, Line, Variable, View};
 use std::rc::Rc;
-use target::{HostRegisters, Pid, Tid};
+use target::Pid;
 
 /// Stops the unwinding of a damaged stack.
 const MAX_FRAMES: usize = 1 << 20;
@@ -28,9 +32,13 @@ pub(crate) struct Activation {
     pub state: State,
 }
 
+#[expect(clippy::large_enum_variant, reason = "most frames are the host's, and unwinding should not allocate")]
 pub(crate) enum State {
     Host(HostState),
     Device(DeviceState),
+    Python(Line),
+    /// The call has gone on since, so only its place in the code is known.
+    Recorded,
 }
 
 #[derive(Clone)]
@@ -42,6 +50,8 @@ pub struct Frame {
     pub is_mid_line: bool,
     /// The shared library that it is in.
     pub library: Option<String>,
+    /// The thread whose stack it is shown in.
+    pub(crate) thread: Focus,
     /// Indexes the scopes at the activation's code address.
     pub(crate) scope: usize,
     pub(crate) view: View,
@@ -54,7 +64,7 @@ impl Frame {
     }
 
     pub fn thread(&self) -> Focus {
-        self.activation.thread
+        self.thread
     }
 
     pub fn name(&self) -> Option<&str> {
@@ -63,6 +73,20 @@ impl Frame {
 
     pub fn is_inlined(&self) -> bool {
         self.function.as_ref().is_some_and(|function| function.is_inlined)
+    }
+
+    pub fn is_python(&self) -> bool {
+        matches!(self.activation.state, State::Python(_))
+    }
+
+    /// It is a host or Python frame that launched the kernel, as it was then.
+    pub fn is_launcher(&self) -> bool {
+        self.thread != self.activation.thread
+    }
+
+    /// It has registers and variables.
+    pub(crate) fn is_live(&self) -> bool {
+        matches!(self.activation.state, State::Host(_) | State::Device(_))
     }
 
     pub fn is_kernel(&self) -> bool {
@@ -78,19 +102,23 @@ impl Frame {
     pub fn cfa(&self) -> Option<u64> {
         match &self.activation.state {
             State::Host(host) => host.cfa,
-            State::Device(_) => None,
+            _ => None,
         }
     }
 
     /// The parameters, then the locals from the innermost block outwards.
     pub fn variables(&self) -> Vec<Variable> {
         let Activation { image, code_address, .. } = &*self.activation;
-        image.as_ref().map_or(Vec::new(), |image| image.variables_at(*code_address, self.scope, self.view))
+        image
+            .as_ref()
+            .filter(|_| self.is_live())
+            .map_or(Vec::new(), |image| image.variables_at(*code_address, self.scope, self.view))
     }
 
     /// Whether the debug information describes its variables.
     pub fn has_variables(&self) -> bool {
-        self.function.as_ref().is_some_and(|function| function.ty.is_some()) || !self.variables().is_empty()
+        self.is_live() && self.function.as_ref().is_some_and(|function| function.ty.is_some())
+            || !self.variables().is_empty()
     }
 
     /// It is C++ device code that was built with line information only.
@@ -105,7 +133,11 @@ impl Frame {
         let is_twin = self.function.as_ref().is_some_and(|function| function.is_device_twin);
         let in_toolkit = self.line.as_ref().is_some_and(|line| is_toolkit_header(&line.file.name));
         let is_wrapper = self.line.is_none() && is_api_name(name.rsplit(' ').next().unwrap_or(name));
-        !(self.activation.label.is_some() || is_twin || in_toolkit || is_wrapper)
+        let is_cuda = |library: &String| gpu::is_driver_library(library.as_ref()) || library.contains("/libcudart");
+        let is_static_runtime = name.starts_with("libcudart_static_") || name.starts_with("__cudart");
+        let in_cuda =
+            self.activation.label.is_some() || is_static_runtime || self.library.as_ref().is_some_and(is_cuda);
+        self.is_python() || !(in_cuda || is_twin || in_toolkit || is_wrapper)
     }
 }
 
@@ -116,7 +148,7 @@ pub(crate) fn is_api_name(name: &str) -> bool {
         .any(|prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase)))
 }
 
-pub(crate) fn is_toolkit_header(path: &str) -> bool {
+pub fn is_toolkit_header(path: &str) -> bool {
     let Some((_, header)) = path.rsplit_once("/include/") else { return false };
     let prefixes = [
         "cuda",
@@ -137,7 +169,21 @@ pub(crate) fn is_toolkit_header(path: &str) -> bool {
 impl Engine {
     /// The innermost frames of a stopped thread, at most `limit` of them.
     pub fn frames(&self, thread: Focus, limit: usize) -> Result<Vec<Frame>> {
-        Ok(self.expand(self.activations(thread)?).take(limit).collect())
+        let own = self.activations(thread)?;
+        let frames: Box<dyn Iterator<Item = Frame>> = match thread {
+            Focus::Host(host) => Box::new(self.expand(self.with_python(host, own).map(Rc::new))),
+            Focus::Device(device) => {
+                let launchers = std::iter::once_with(move || self.launcher_frames(device)).flatten();
+                Box::new(self.expand(own.map(Rc::new)).chain(launchers))
+            }
+        };
+        Ok(frames.take(limit).enumerate().map(|(level, frame)| Frame { level, thread, ..frame }).collect())
+    }
+
+    /// The stack that launched a thread's kernel, from the user's own code outwards.
+    fn launcher_frames(&self, thread: DeviceThread) -> Vec<Frame> {
+        let Some(recorded) = self.launch_record(thread.pid, thread.grid) else { return Vec::new() };
+        self.expand(recorded.activations.iter().cloned()).skip_while(|frame| !frame.is_users()).collect()
     }
 
     pub(crate) fn activations(&self, thread: Focus) -> Result<Box<dyn Iterator<Item = Activation> + '_>> {
@@ -150,14 +196,17 @@ impl Engine {
         })
     }
 
-    fn expand<'a>(&'a self, activations: impl Iterator<Item = Activation> + 'a) -> impl Iterator<Item = Frame> + 'a {
-        let mut frames =
-            activations.flat_map(|activation| self.frames_of(Rc::new(activation))).take(MAX_FRAMES).enumerate();
-        let mut is_past_main = false;
+    fn expand<'a>(
+        &'a self,
+        activations: impl Iterator<Item = Rc<Activation>> + 'a,
+    ) -> impl Iterator<Item = Frame> + 'a {
+        let mut frames = activations.flat_map(|activation| self.frames_of(activation)).take(MAX_FRAMES);
+        let mut is_past_start = false;
         std::iter::from_fn(move || {
-            let (level, frame) = if is_past_main { None } else { frames.next() }?;
-            is_past_main = frame.name() == Some("main") && !self.settings.backtrace_past_main;
-            Some(Frame { level, ..frame })
+            let frame = if is_past_start { None } else { frames.next() }?;
+            let is_last = !frame.is_python() && frame.name() == Some("main");
+            is_past_start = is_last && !self.settings.backtrace_past_main;
+            Some(frame)
         })
     }
 
@@ -172,10 +221,16 @@ impl Engine {
             is_mid_line: row.as_ref().is_none_or(|row| row.range.start != activation.pc) || address != activation.pc,
             line: row.map(|row| row.line),
             library: image.and_then(|_| self.library_at(activation.thread.pid(), address)),
+            thread: activation.thread,
             scope: 0,
             view,
             activation: activation.clone(),
         };
+        if let State::Python(line) = &activation.state {
+            (frame.line, frame.is_mid_line) = (Some(line.clone()), false);
+        }
+        frame.is_mid_line &=
+            !scopes.iter().any(|scope| scope.function.ty.is_some() && scope.function.after_prologue == address);
         if scopes.is_empty() {
             return vec![frame];
         }
@@ -196,17 +251,5 @@ impl Engine {
         let libraries = self.processes.get(&pid)?.objects.get(1..)?;
         let library = libraries.iter().find(|object| object.image.contains(address))?;
         Some(library.loaded.name.display().to_string())
-    }
-
-    /// Who made the CUDA call that a thread is waiting in, given the registers that it will return with.
-    pub(crate) fn caller_of_call(&self, pid: Pid, tid: Tid, registers: HostRegisters) -> Caller {
-        const MAX_WRAPPERS: usize = 64;
-        let activations = self.host_activations(HostThread { number: 0, pid, tid }, registers, false);
-        let frame = self.expand(activations).take(MAX_WRAPPERS).find(Frame::is_users);
-        frame.map_or_else(Caller::default, |frame| Caller {
-            function: frame.name().map(String::from),
-            line: frame.line,
-            library: frame.library,
-        })
     }
 }

@@ -1,0 +1,24 @@
+//! The list of device allocations.
+
+use crate::columns::Columns;
+use crate::{Session, describe};
+use engine::Result;
+
+pub fn list(session: &mut Session, text: &str) -> Result<()> {
+    let allocations = session.engine.allocations();
+    if allocations.is_empty() {
+        say!(
+            session,
+            "No CUDA allocations are known. On a GPU, use \"set cuda track_allocations on\" before they are made."
+        );
+        return Ok(());
+    }
+    let mut table = Columns::new(&["Address", "Bytes", "Made by"]).left_from(2);
+    for allocation in &allocations {
+        let mut frames = allocation.made_at.iter().skip_while(|entry| !entry.is_users).map(describe::stack_entry);
+        let (address, size) = (format!("{:#x}", allocation.range.start), allocation.range.end - allocation.range.start);
+        table.row(false, &[&address, &size, &frames.next().unwrap_or_default()]);
+        frames.filter(|_| text != "brief").for_each(|caller| table.row(false, &[&"", &"", &format!("  {caller}")]));
+    }
+    session.print_table(table, "allocations")
+}

@@ -1,0 +1,276 @@
+//! Watchpoints: on the host through the processor's debug registers, and on the emulator's device.
+
+use super::{Breakpoint, Spec};
+use crate::{Engine, Focus, Frame, FrameContext, Result, StopReason, Trigger, refusal, refuse};
+use debuginfo::{FrameState, Location};
+use expr::{Names, Value};
+use target::{Access, Address, LaneId, Memory, Pid, Register, Space, Watch, WatchHit, Watched};
+
+/// The widest that one debug register watches.
+const HOST_SLOT_SIZE: u64 = 8;
+
+/// The storage that a watchpoint's expression named when it was set.
+pub(super) struct Watching {
+    access: Access,
+    /// The thread that it was set in.
+    thread: Focus,
+    /// The depth and code of the call that it lasts for, if it is a local's.
+    call: Option<(usize, u64)>,
+    /// `None` for a variable in registers, which is read by its name.
+    address: Option<Address>,
+    is_on_host: bool,
+    on_device: Vec<Watched>,
+    /// The debug registers that it holds.
+    slots: Vec<usize>,
+    seen: Value,
+}
+
+impl Breakpoint {
+    fn watches_in(&self, pid: Pid) -> Option<&Watching> {
+        self.watching.as_ref().filter(|watching| watching.thread.pid() == pid && self.is_enabled)
+    }
+}
+
+impl Engine {
+    pub(super) fn begin_watching(&self, expression: &str, access: Access) -> Result<Watching> {
+        let frame = self
+            .selected_frame()
+            .map_err(|_| refusal!("A watchpoint needs a running program. Use \"start\" first."))?;
+        let (thread, context) = (frame.thread(), self.context_of(&frame));
+        let value = context.evaluate(expression)?;
+        let (seen, size) = (value.fetched(&context)?, value.ty().size().unwrap_or(0));
+        let lane = thread.device_thread().map(|thread| thread.lane);
+        let mut watching = Watching {
+            access,
+            thread,
+            call: None,
+            address: value.address(),
+            is_on_host: false,
+            on_device: Vec::new(),
+            slots: Vec::new(),
+            seen,
+        };
+        let call = Some((frame.activation.depth, frame.activation.code_address));
+        match (value.address().filter(|_| size > 0), lane) {
+            (Some(address @ Address { space: Space::Host, offset }), _) => {
+                watching.is_on_host = self.tracer.borrow().memory(thread.pid())?.read(offset, &mut [0]).is_ok();
+                let global = Address::new(Space::Global, address.offset);
+                if context.read(global, 1).is_ok() {
+                    watching.on_device.push(Watched::Memory { lane: None, address: global, size });
+                }
+                let sp = FrameState::register(&context, Register::Host(target::HostRegisters::RSP))
+                    .ok()
+                    .and_then(|sp| sp.to_u64().ok());
+                let is_local =
+                    sp.zip(frame.cfa()).is_some_and(|(sp, cfa)| (sp.saturating_sub(RED_ZONE)..cfa).contains(&offset));
+                watching.call = call.filter(|_| is_local);
+            }
+            (Some(address), _) => watching.on_device.push(Watched::Memory { lane, address, size }),
+            (None, Some(lane)) => {
+                (watching.on_device, watching.call) = (self.registers_of(expression, &frame, lane), call)
+            }
+            (None, None) => {}
+        }
+        if watching.on_device.is_empty() && !watching.is_on_host {
+            refuse!(
+                "Cannot watch \"{expression}\", which is not a variable or a place in memory. To wait for a value, use \"watch X if CONDITION\"."
+            );
+        }
+        if !watching.on_device.is_empty() && self.cuda(thread.pid())?.device.borrow_mut().observer().is_none() {
+            if !watching.is_on_host {
+                refuse!("A GPU cannot watch device memory. Run the program with --backend emulator, which can.");
+            }
+            watching.on_device.clear();
+        }
+        Ok(watching)
+    }
+
+    /// Each PTX register that holds a variable at some point in its function.
+    fn registers_of(&self, name: &str, frame: &Frame, lane: LaneId) -> Vec<Watched> {
+        let context = self.context_of(frame);
+        let here = context.local(name).or_else(|| Names::register(&context, name.strip_prefix(['%', '$'])?));
+        let ranges = frame.function.iter().flat_map(|function| function.ranges.clone());
+        let elsewhere = ranges.flat_map(|range| range.step_by(ptx::INSTRUCTION_SIZE as usize)).flat_map(|pc| {
+            let image = frame.activation.image.as_ref()?;
+            image.variables_at(pc, 0, frame.view).into_iter().find(|variable| variable.name == name)
+        });
+        let mut watched = Vec::new();
+        for variable in here.into_iter().chain(elsewhere) {
+            if let Location::Register(register) = variable.location {
+                let place = Watched::Register { lane, depth: frame.activation.depth, register };
+                if !watched.contains(&place) {
+                    watched.push(place);
+                }
+            }
+        }
+        watched
+    }
+
+    /// Makes the debug registers and the device's watches agree with a process's watchpoints.
+    pub(super) fn arm_watches(&mut self, pid: Pid) -> Result<()> {
+        let tracer = self.tracer.get_mut();
+        let mut on_device = Vec::new();
+        for breakpoint in &mut self.breakpoints.all {
+            let is_wanted = breakpoint.watches_in(pid).is_some();
+            let Some(watching) = breakpoint.watching.as_mut().filter(|watching| watching.thread.pid() == pid) else {
+                continue;
+            };
+            if !is_wanted {
+                watching.slots.drain(..).try_for_each(|slot| tracer.remove_watchpoint(pid, slot))?;
+                continue;
+            }
+            let watch =
+                |watched: &Watched| Watch { id: breakpoint.number, watched: watched.clone(), access: watching.access };
+            on_device.extend(watching.on_device.iter().map(watch));
+            let (true, true, Some(start)) = (watching.is_on_host, watching.slots.is_empty(), watching.address) else {
+                continue;
+            };
+            let access = if watching.access == Access::Write { host::Access::Write } else { host::Access::ReadOrWrite };
+            let (mut at, end) = (start.offset, start.offset + watching.seen.ty().size().unwrap_or(0));
+            while at < end {
+                let size: u64 = 1 << (at | HOST_SLOT_SIZE).trailing_zeros().min((end - at).ilog2());
+                watching.slots.push(tracer.set_watchpoint(pid, at, size as usize, access)?);
+                at += size;
+            }
+        }
+        let Ok(cuda) = self.cuda_mut(pid) else { return Ok(()) };
+        if let (true, Some(observer)) = (cuda.watches != on_device, cuda.device.get_mut().observer()) {
+            observer.set_watches(&on_device)?;
+            cuda.watches = on_device;
+        }
+        Ok(())
+    }
+
+    /// The frame of the call that a local's watchpoint was set in, while that lasts.
+    fn watched_frame(&self, watching: &Watching) -> Option<Frame> {
+        let (depth, address) = watching.call?;
+        let frames =
+            self.frames(watching.thread, usize::MAX).ok()?.into_iter().filter(|frame| frame.activation.depth == depth);
+        frames.into_iter().find(|frame| {
+            frame.function.as_ref().is_some_and(|function| function.ranges.iter().any(|range| range.contains(&address)))
+        })
+    }
+
+    fn read_watched(&self, breakpoint: &Breakpoint, watching: &Watching, reader: &FrameContext) -> Result<Value> {
+        if let Some(address) = watching.address {
+            let size = watching.seen.ty().size().unwrap_or(0) as usize;
+            let is_global = matches!(address.space, Space::Host | Space::Global | Space::Generic);
+            let bytes = self.read_memory(Some(watching.thread), address, size).or_else(|error| {
+                // The thread that it was set in may have exited since.
+                if is_global {
+                    reader.read(Address::new(Space::Host, address.offset), size)
+                } else {
+                    reader.read(address, size).or(Err(error))
+                }
+            })?;
+            let pointer_space = if watching.is_on_host { Space::Host } else { Space::Generic };
+            return Ok(Value::from_bytes(watching.seen.ty().clone(), bytes, pointer_space));
+        }
+        let context = self.context_of(&self.watched_frame(watching).ok_or_else(|| refusal!("Its frame is gone."))?);
+        Ok(context.evaluate(&breakpoint.request.spec.to_string())?.fetched(&context)?)
+    }
+
+    /// The host may have written to device memory since it was last looked at.
+    pub(crate) fn refresh_watched_values(&mut self, pid: Pid) {
+        for index in 0..self.breakpoints.all.len() {
+            let breakpoint = &self.breakpoints.all[index];
+            let Some(watching) = breakpoint.watches_in(pid).filter(|watching| watching.call.is_none()) else {
+                continue;
+            };
+            let value = self.read_watched(breakpoint, watching, &self.context_of_process(pid));
+            if let (Ok(value), Some(watching)) = (value, &mut self.breakpoints.all[index].watching) {
+                watching.seen = value;
+            }
+        }
+    }
+
+    /// A debug register has fired. Says whether that stopped the program.
+    pub(crate) fn host_watch_fired(&mut self, thread: Focus, slot: usize) -> Result<bool> {
+        let holds = |breakpoint: &&Breakpoint| {
+            breakpoint.watches_in(thread.pid()).is_some_and(|watching| watching.slots.contains(&slot))
+        };
+        let Some(breakpoint) = self.breakpoints.all.iter().find(holds) else { return Ok(false) };
+        let is_stale = |watching: &Watching| {
+            watching.call.is_some() && watching.thread == thread && self.watched_frame(watching).is_none()
+        };
+        match (breakpoint.number, breakpoint.watching.as_ref().is_some_and(is_stale)) {
+            (number, true) => self.expire_watch(number).map(|()| false),
+            (number, false) => self.judge_access(number, thread, None),
+        }
+    }
+
+    /// Stops for a watched access that a suspended device has seen. Says if it did.
+    pub(crate) fn report_watch_hits(&mut self, pid: Pid) -> Result<bool> {
+        let cuda = self.cuda_mut(pid)?;
+        let hits = cuda.device.get_mut().observer().map_or(Vec::new(), |observer| observer.watch_hits());
+        if std::mem::replace(&mut cuda.has_reported_watches, true) {
+            return Ok(false);
+        }
+        let mut has_stopped = false;
+        for hit in hits {
+            match hit {
+                WatchHit::Expired { id } => self.expire_watch(id)?,
+                WatchHit::Accessed { id, lane, pc } if !has_stopped => {
+                    let thread = self.nearest_thread(pid, &crate::Coordinates::physical(lane))?;
+                    has_stopped =
+                        thread.map_or(Ok(false), |thread| self.judge_access(id, Focus::Device(thread), Some(pc)))?;
+                }
+                WatchHit::Accessed { .. } => {}
+            }
+        }
+        Ok(has_stopped)
+    }
+
+    fn expire_watch(&mut self, number: u32) -> Result<()> {
+        if self.breakpoint(number).is_err() {
+            return Ok(());
+        }
+        self.warn(format!(
+            "Watchpoint {number} deleted because the program has left the block in which its expression is valid."
+        ));
+        self.delete_breakpoint(number)
+    }
+
+    /// The watchpoints of a process that is gone, or has called exec, are about nothing.
+    pub(crate) fn forget_watches(&mut self, pid: Pid) {
+        self.breakpoints
+            .all
+            .retain(|breakpoint| breakpoint.watching.as_ref().is_none_or(|watching| watching.thread.pid() != pid));
+    }
+
+    /// `pc` is the instruction that made the access, where that is known.
+    fn judge_access(&mut self, number: u32, thread: Focus, pc: Option<u64>) -> Result<bool> {
+        let Ok(breakpoint) = self.breakpoint(number) else { return Ok(false) };
+        let Some(watching) = &breakpoint.watching else { return Ok(false) };
+        let context = self.context_of_thread(thread)?;
+        let (old, new) = (watching.seen.clone(), self.read_watched(breakpoint, watching, &context)?);
+        let new_bytes = new.bytes(&context)?;
+        if new_bytes.gaps.iter().any(|(_, why)| *why == target::Missing::OptimizedOut) {
+            return Ok(false);
+        }
+        let has_changed = old.bytes(&context)? != new_bytes;
+        // x86 cannot watch for reads alone, so a change gives a write away.
+        let counts = match watching.access {
+            Access::Write => has_changed,
+            Access::Read => !has_changed || pc.is_some(),
+            Access::Any => true,
+        };
+        let access = watching.access;
+        self.update_breakpoint(number, |breakpoint| {
+            breakpoint.watching.iter_mut().for_each(|watching| watching.seen = new.clone())
+        })?;
+        let hits =
+            if counts { self.count_hits_of(thread, |breakpoint| breakpoint.number == number) } else { Vec::new() };
+        let Some(hit) = hits.into_iter().next() else { return Ok(false) };
+        let line = pc.and_then(|pc| self.line_in(thread.pid(), pc));
+        self.stop(thread, StopReason::Watched { hit, access, old: has_changed.then_some(old), new, line })?;
+        Ok(true)
+    }
+}
+
+/// What a leaf function may use below its stack pointer.
+const RED_ZONE: u64 = 128;
+
+pub(super) fn watch_request(spec: &Spec) -> Option<(&str, Access)> {
+    if let Spec::Event(Trigger::Watch { expression, access }) = spec { Some((expression, *access)) } else { None }
+}

@@ -1,0 +1,149 @@
+//! The program's CUDA calls: stopping at them, timing them, and remembering who launched and allocated what.
+
+mod allocations;
+mod catching;
+mod notices;
+
+pub use allocations::Allocation;
+pub(crate) use allocations::Allocations;
+pub(crate) use catching::names_kernel;
+
+use crate::frames::Recorded;
+use crate::{Engine, HostThread, Notice, Result, TracedCall};
+use debuginfo::{Image, Symbol};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
+use std::time::Instant;
+use target::{HostRegisters, Memory, Origin, Pid, Tid};
+
+/// Far more than can be queued on a device.
+const MAX_REMEMBERED_LAUNCHES: usize = 1 << 16;
+
+/// What one process's calls have left behind.
+#[derive(Default)]
+pub(crate) struct Calls {
+    /// The watched calls that each thread is in, outermost first.
+    pending: HashMap<Tid, Vec<Pending>>,
+    /// These stay planted, since the same few places call again and again.
+    return_points: HashSet<u64>,
+    pub launches: BTreeMap<Origin, Rc<Recorded>>,
+    pub allocations: Allocations,
+}
+
+/// What to do when a call returns, given the registers then.
+pub(crate) type OnReturn = Box<dyn FnOnce(&mut Engine, &HostRegisters) -> Result<()>>;
+
+struct Pending {
+    return_address: u64,
+    /// The stack pointer after the return.
+    sp: u64,
+    is_traced: bool,
+    on_return: OnReturn,
+}
+
+/// The functions of CUDA's runtime and driver that an object defines, and the driver's hooks for debuggers.
+pub(crate) fn api_functions(image: &Image, is_shim: bool) -> Rc<[Symbol]> {
+    let is_driver = is_shim || gpu::is_driver_library(image.name().as_ref());
+    let prefixes: &[&str] = if is_driver { &["cu"] } else { &["cuda", "__cuda"] };
+    let symbols = prefixes.iter().flat_map(|prefix| image.symbols_with_prefix(prefix));
+    let mut functions: Vec<_> = symbols.filter(|symbol| symbol.is_function).collect();
+    functions.retain(|symbol| api::is_public(&symbol.name) || symbol.name.starts_with("cudbgReport"));
+    functions.sort_by_key(|symbol| symbol.address);
+    functions.dedup_by_key(|symbol| symbol.address);
+    functions.into()
+}
+
+impl Engine {
+    fn is_traced(&self, symbol: &str) -> bool {
+        api::is_public(symbol) && self.settings.traced_calls.as_ref().is_some_and(|is_wanted| is_wanted(symbol))
+    }
+
+    /// The breakpoints that the engine needs in a process for its own ends.
+    pub(crate) fn hooks(&self, pid: Pid) -> Vec<u64> {
+        let Some(process) = self.processes.get(&pid) else { return Vec::new() };
+        let functions = process.objects.iter().flat_map(|object| object.api.iter());
+        let hooked = functions.filter(|symbol| self.is_traced(&symbol.name) || self.is_driver_hook(pid, &symbol.name));
+        hooked.map(|symbol| symbol.address).chain(process.calls.return_points.iter().copied()).collect()
+    }
+
+    /// The CUDA function that starts at `address`.
+    pub(crate) fn api_function_at(&self, pid: Pid, address: u64) -> Option<&Symbol> {
+        let functions = &self.processes.get(&pid)?.object_at(address)?.api;
+        functions.get(functions.binary_search_by_key(&address, |symbol| symbol.address).ok()?)
+    }
+
+    /// Does what a thread's arrival at `address` calls for, and says whether that stopped the program.
+    pub(crate) fn serve_hooks(&mut self, thread: HostThread, address: u64) -> Result<bool> {
+        if self.process(thread.pid)?.calls.return_points.contains(&address) {
+            self.finish_calls(thread, address)?;
+        }
+        let Some(name) = self.api_function_at(thread.pid, address).map(|symbol| symbol.name.clone()) else {
+            return Ok(false);
+        };
+        if self.is_traced(&name) {
+            self.trace_call(thread, &name)?;
+        }
+        if self.is_driver_hook(thread.pid, &name) { self.serve_driver_hook(thread, &name) } else { Ok(false) }
+    }
+
+    fn trace_call(&mut self, thread: HostThread, symbol: &str) -> Result<()> {
+        let registers = self.tracer.get_mut().registers(thread.tid)?;
+        // The runtime makes driver calls of its own, which are not the program's.
+        let pending = self.process(thread.pid)?.calls.pending.get(&thread.tid);
+        if pending.into_iter().flatten().any(|outer| outer.is_traced && outer.sp > registers.sp()) {
+            return Ok(());
+        }
+        let recorded = self.record_stack(thread, registers, true);
+        let (name, stack, start) = (api::canonical(symbol).to_string(), self.entries(&recorded), Instant::now());
+        let report = move |engine: &mut Self, _: &HostRegisters| {
+            let began = engine.run.began.unwrap_or(start);
+            engine.notify(Notice::Call(TracedCall {
+                name,
+                thread,
+                stack,
+                start: start - began,
+                duration: start.elapsed(),
+            }));
+            Ok(())
+        };
+        self.await_return(thread, true, Box::new(report))
+    }
+
+    /// For a thread that stands on the first instruction of a function.
+    pub(crate) fn await_return(&mut self, thread: HostThread, is_traced: bool, on_return: OnReturn) -> Result<()> {
+        let sp = self.tracer.get_mut().registers(thread.tid)?.sp();
+        let return_address = self.tracer.get_mut().memory(thread.pid)?.read_u64(sp)?;
+        let calls = &mut self.process_mut(thread.pid)?.calls;
+        calls.pending.entry(thread.tid).or_default().push(Pending { return_address, sp: sp + 8, is_traced, on_return });
+        if calls.return_points.insert(return_address) { self.plant_breakpoints(thread.pid) } else { Ok(()) }
+    }
+
+    fn finish_calls(&mut self, thread: HostThread, address: u64) -> Result<()> {
+        let registers = self.tracer.get_mut().registers(thread.tid)?;
+        let Some(pending) = self.process_mut(thread.pid)?.calls.pending.get_mut(&thread.tid) else { return Ok(()) };
+        let ended: Vec<_> = pending.extract_if(.., |call| call.sp <= registers.sp()).collect();
+        let mut returned = ended.into_iter().rev().filter(|call| call.return_address == address);
+        returned.try_for_each(|call| (call.on_return)(self, &registers))
+    }
+
+    pub(crate) fn remember_launch(&mut self, pid: Pid, origin: Origin, stack: Rc<Recorded>) -> Result<()> {
+        let launches = &mut self.process_mut(pid)?.calls.launches;
+        launches.insert(origin, stack);
+        if launches.len() > MAX_REMEMBERED_LAUNCHES {
+            launches.pop_first();
+        }
+        self.refresh_watched_values(pid);
+        Ok(())
+    }
+}
+
+impl Calls {
+    /// A child starts with its parent's breakpoints, and none of its calls.
+    pub fn for_child(&self) -> Self {
+        Self { return_points: self.return_points.clone(), ..Self::default() }
+    }
+
+    pub fn forget_code(&mut self, image: &Image) {
+        self.return_points.retain(|&address| !image.contains(address));
+    }
+}

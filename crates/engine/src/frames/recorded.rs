@@ -1,0 +1,101 @@
+//! Stacks that are kept after their thread has moved on: of launches, allocations and traced calls.
+
+use super::{Activation, Frame, State};
+use crate::{Engine, Focus, HostThread, Stack, StackEntry};
+use debuginfo::Line;
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use target::{GridId, HostRegisters, Pid};
+
+const MAX_RECORDED_FRAMES: usize = 512;
+
+/// Recording is cheap, and looking up the names waits until somebody asks.
+pub(crate) struct Recorded {
+    pub activations: Vec<Rc<Activation>>,
+    entries: OnceCell<Stack>,
+}
+
+/// Holds each stack once, so that memory grows with call sites and not with calls.
+#[derive(Default)]
+pub(crate) struct Recordings(HashMap<Vec<FrameKey>, Rc<Recorded>>);
+
+/// A pc and, for a Python frame, its line and function.
+type FrameKey = (u64, Option<(Line, Option<String>)>);
+
+impl Engine {
+    /// `is_live` if `registers` are the thread's own, and not those that a call will return with.
+    pub(crate) fn record_stack(&mut self, thread: HostThread, registers: HostRegisters, is_live: bool) -> Rc<Recorded> {
+        let native = self.host_activations(thread, registers, is_live);
+        let activations: Vec<_> = self.with_python(thread, native).take(MAX_RECORDED_FRAMES).collect();
+        let python_line = |activation: &Activation| {
+            if let State::Python(line) = &activation.state {
+                Some((line.clone(), activation.label.clone()))
+            } else {
+                None
+            }
+        };
+        let key = activations.iter().map(|activation| (activation.pc, python_line(activation))).collect();
+        let record = || Rc::new(Recorded::new(activations.into_iter()));
+        match self.processes.get_mut(&thread.pid) {
+            Some(process) => process.recordings.0.entry(key).or_insert_with(record).clone(),
+            None => record(),
+        }
+    }
+
+    /// A host or device stack that is known only by its pc and return addresses. `first_is_pc` tells which the first is.
+    fn stack_from_addresses(&self, pid: Pid, addresses: &[u64], first_is_pc: bool) -> Recorded {
+        let images = self.images_of(Some(pid));
+        Recorded::new(addresses.iter().enumerate().map(|(index, &pc)| {
+            let image = images.iter().find(|image| image.contains(pc)).map(|&image| image.clone());
+            let call_size =
+                if image.as_ref().is_some_and(|image| image.is_device()) { ptx::INSTRUCTION_SIZE } else { 1 };
+            let code_address = if index == 0 && first_is_pc { pc } else { pc.wrapping_sub(call_size) };
+            let thread = Focus::Host(HostThread { number: 0, pid, tid: pid });
+            Activation { thread, pc, code_address, depth: 0, image, label: None, state: State::Recorded }
+        }))
+    }
+
+    /// A device stack from its pc and return addresses.
+    pub fn stack_at(&self, pid: Pid, addresses: &[u64]) -> Stack {
+        self.entries(&self.stack_from_addresses(pid, addresses, true))
+    }
+
+    /// The host and Python stack that made a launch, as far as it is known.
+    pub fn launch_stack(&self, pid: Pid, grid: GridId) -> Stack {
+        self.launch_record(pid, grid).map_or_else(Stack::default, |recorded| self.entries(&recorded))
+    }
+
+    pub(super) fn launch_record(&self, pid: Pid, grid: GridId) -> Option<Rc<Recorded>> {
+        let (launches, device) = (&self.processes.get(&pid)?.calls.launches, self.cuda(pid).ok()?.device.borrow());
+        let recorded = device.origin(grid).and_then(|origin| launches.get(&origin).cloned());
+        Some(recorded.unwrap_or_else(|| self.stack_from_addresses(pid, &device.launch_stack(grid), false).into()))
+    }
+
+    pub(crate) fn entries(&self, recorded: &Recorded) -> Stack {
+        let look_up = || self.expand(recorded.activations.iter().cloned()).map(|frame| frame.entry()).collect();
+        recorded.entries.get_or_init(look_up).clone()
+    }
+}
+
+impl Recorded {
+    fn new(activations: impl Iterator<Item = Activation>) -> Self {
+        let keep = |activation: Activation| match activation.state {
+            State::Python(_) => Rc::new(activation),
+            _ => Rc::new(Activation { state: State::Recorded, ..activation }),
+        };
+        Self { activations: activations.map(keep).collect(), entries: OnceCell::new() }
+    }
+}
+
+impl Frame {
+    pub fn entry(&self) -> StackEntry {
+        StackEntry {
+            function: self.name().map(String::from),
+            line: self.line.clone(),
+            library: self.library.clone(),
+            is_python: self.is_python(),
+            is_users: self.is_users(),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Failed calls, which the real driver announces by calling a function that does nothing.
+
+use crate::{Engine, Focus, HostThread, Result};
+use target::Memory;
+
+const MAX_NAME_LENGTH: usize = 256;
+/// How far below the announcement the program's own call can be.
+const MAX_NESTING: usize = 32;
+
+impl Engine {
+    /// Says whether it stopped the program.
+    pub(super) fn driver_reported_failure(&mut self, thread: HostThread) -> Result<bool> {
+        let name = |variable| self.reported_text(thread, variable).filter(|text| !text.is_empty());
+        let (Some(call), Some(error)) =
+            (name("cudbgReportedDriverApiErrorFuncNameAddr"), name("cudbgReportedDriverApiErrorNameAddr"))
+        else {
+            return Ok(false);
+        };
+        // One failure is announced by each layer that it passes through. Only the call that the program made counts.
+        let symbols = self
+            .activations(Focus::Host(thread))?
+            .take(MAX_NESTING)
+            .filter_map(|caller| caller.image?.symbol_at(caller.code_address));
+        let outermost = symbols.map(|symbol| symbol.name).filter(|name| api::is_public(name)).last();
+        let call = api::canonical(&call);
+        let is_inner = outermost.is_some_and(|outermost| api::canonical(&outermost) != call);
+        if is_inner || !api::is_public(call) || matches!(&*error, "cudaErrorNotReady" | "CUDA_ERROR_NOT_READY") {
+            return Ok(false);
+        }
+        let registers = self.tracer.get_mut().registers(thread.tid)?;
+        self.call_failed(thread, registers, true, call, &error)
+    }
+
+    /// The string that one of the driver's variables points to.
+    fn reported_text(&self, thread: HostThread, variable: &str) -> Option<String> {
+        let address =
+            self.processes.get(&thread.pid)?.objects.iter().find_map(|object| object.image.symbol(variable))?.address;
+        let tracer = self.tracer.borrow();
+        let memory = tracer.memory(thread.pid).ok()?;
+        String::from_utf8(memory.read_c_string(memory.read_u64(address).ok()?, MAX_NAME_LENGTH).ok()?).ok()
+    }
+}
