@@ -18,6 +18,8 @@ pub enum Kind {
     /// A graph may use it at any later launch, so only its context's end frees it.
     Graph,
     Managed,
+    /// A `__managed__` variable, which only its module frees.
+    Variable,
     Pinned {
         flags: u32,
     },
@@ -27,8 +29,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn is_on_host(self) -> bool {
-        matches!(self, Self::Pinned { .. } | Self::Registered { .. })
+    /// Whether the debugger can ask to hear of it.
+    pub fn is_announced(self) -> bool {
+        matches!(self, Self::Device | Self::Pooled(_) | Self::Graph | Self::Managed)
     }
 }
 
@@ -76,7 +79,7 @@ impl Call<'_> {
         }
         require(size <= chip::MEMORY_SIZE, Error::MemoryAllocation)?;
         let emulator = self.process.emulator();
-        let address = if matches!(kind, Kind::Managed | Kind::Pinned { .. }) {
+        let address = if matches!(kind, Kind::Managed | Kind::Variable | Kind::Pinned { .. }) {
             let (address, view) = self.link.map_shared(size)?;
             let end = address.checked_add(size).ok_or(Error::MemoryAllocation)?;
             emulator.map_host(address..end, HostMapping::Shared(Arc::new(view)));
@@ -107,7 +110,7 @@ impl Call<'_> {
         self.return_to_pool(&allocation);
         let Allocation { range, kind, .. } = allocation;
         self.process.emulator().free(range.start);
-        if matches!(kind, Kind::Managed | Kind::Pinned { .. }) {
+        if matches!(kind, Kind::Managed | Kind::Variable | Kind::Pinned { .. }) {
             self.link.ask(Command::Unmap { address: range.start, size: range.end - range.start })?;
         }
         Ok(())
@@ -116,7 +119,7 @@ impl Call<'_> {
     pub fn release_memory_of(&self, owner: Handle) -> Result {
         let owned: Vec<_> = self.process.allocations.0.lock().extract_if(.., |_, found| found.owner == owner).collect();
         owned.into_iter().try_for_each(|(address, allocation)| {
-            if !allocation.kind.is_on_host() {
+            if allocation.kind.is_announced() {
                 self.notify(NoticeKind::Freed { address });
             }
             self.release(allocation)

@@ -38,6 +38,14 @@ impl Graph {
         self.nodes.iter().flat_map(|(&to, node)| node.dependencies.iter().map(move |&from| (from, to)))
     }
 
+    /// In Graphviz's language.
+    pub fn to_dot(&self) -> String {
+        let nodes =
+            self.nodes.iter().map(|(handle, node)| format!("n{handle:x} [label={:?}];\n", node.operation.label()));
+        let edges = self.edges().map(|(from, to)| format!("n{from:x} -> n{to:x};\n"));
+        format!("digraph dot {{\n{}}}\n", nodes.chain(edges).collect::<String>())
+    }
+
     /// `nodes` and all that they depend on.
     pub fn ancestors(&self, nodes: &[Handle]) -> FxHashSet<Handle> {
         let (mut found, mut left) = (FxHashSet::default(), nodes.to_vec());

@@ -46,7 +46,7 @@ impl Call<'_> {
     /// Loads `texts` as a module that the program can name.
     pub fn load(&self, texts: Texts, owner: Handle) -> Result<Arc<Module>, Refusal> {
         let (handle, emulator) = (new_handle(), self.process.emulator().clone());
-        let code = emulator.load(texts, &mut |size| self.allocate(size.max(1), Kind::Managed, handle).ok());
+        let code = emulator.load(texts, &mut |size| self.allocate(size.max(1), Kind::Variable, handle).ok());
         let code = code.map_err(|error| Error::InvalidPtx.because(format!("Cannot link device code: {error}")))?;
         let module = Arc::new(Module { handle, code, emulator, functions: Mutex::default() });
         self.process.modules.insert(handle, owner, Arc::clone(&module));

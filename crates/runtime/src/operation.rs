@@ -41,6 +41,14 @@ pub struct HostCall {
 }
 
 impl Operation {
+    pub fn label(&self) -> &str {
+        const TYPES: [&str; 8] = ["KERNEL", "MEMCPY", "MEMSET", "HOST", "GRAPH", "EMPTY", "EVENT_WAIT", "EVENT_RECORD"];
+        match self {
+            Self::Kernel(launch) => &launch.function.kernel.syntax().1.name,
+            _ => TYPES.get(self.node_type() as usize).unwrap_or(&"MEMORY"),
+        }
+    }
+
     /// Its `cudaGraphNodeType`.
     pub fn node_type(&self) -> u32 {
         match self {

@@ -1,8 +1,11 @@
 //! The memory of the program, and files that it can map.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicI32, Ordering};
 use target::{Error, Memory, Pid, Result, Tid};
 
@@ -27,7 +30,13 @@ impl ProgramMemory {
         self.latest_caller.store(tid, Ordering::Relaxed);
     }
 
-    pub fn c_string(&self, address: u64) -> Result<Vec<u8>> {
+    /// The absolute form of a path that the program gives.
+    pub fn path(&self, address: u64) -> Result<PathBuf> {
+        let folder = std::fs::read_link(format!("/proc/{}/cwd", self.pid)).unwrap_or_default();
+        Ok(folder.join(OsString::from_vec(self.c_string(address)?)).components().collect())
+    }
+
+    fn c_string(&self, address: u64) -> Result<Vec<u8>> {
         self.read_c_string(address, MAX_NAME_LENGTH)
     }
 

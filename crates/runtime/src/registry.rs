@@ -1,5 +1,6 @@
 //! What nvcc's generated code has registered. Only addresses are noted, until a kernel or a variable is used.
 
+use crate::allocation::Kind;
 use crate::call::{Call, Ptr};
 use crate::error::{Error, Refusal, Result};
 use crate::handles::{Handle, PRIMARY_CONTEXT};
@@ -131,7 +132,7 @@ impl Call<'_> {
 
     pub fn registered_variable(&self, twin: u64) -> Result<Range<u64>> {
         // In host code a managed variable is its own twin.
-        let managed = self.process.allocations.at(twin).filter(|found| self.process.modules.get(found.owner).is_ok());
+        let managed = self.process.allocations.at(twin).filter(|found| found.kind == Kind::Variable);
         if let Some(allocation) = managed {
             return Ok(twin..allocation.range.end);
         }

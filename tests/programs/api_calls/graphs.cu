@@ -1,5 +1,7 @@
 // Graphs, in a program built with per-thread default streams.
 #include "check.h"
+#include <cstring>
+#include <unistd.h>
 
 // Appends a decimal digit, so the result shows the order of the launches.
 __global__ void append(int *number, int digit) { *number = *number * 10 + digit; }
@@ -43,6 +45,11 @@ static void captured() {
     size_t count;
     OK(cudaGraphGetNodes(graph, nullptr, &count));
     EQUAL(count, 3);
+    FILE *picture = tmpfile();
+    char text[1024] = "";
+    std::string path = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(fileno(picture));
+    OK(cudaGraphDebugDotPrint(graph, path.c_str(), 0));
+    EQUAL(fread(text, 1, sizeof text - 1, picture) && strstr(text, "append") && strstr(text, "->"), true);
     EQUAL(*number, 0);
     OK(cudaGraphInstantiate(&executable, graph));
     OK(cudaGraphDestroy(graph));

@@ -90,6 +90,7 @@ static void memory() {
 
 static void symbols() {
     EQUAL(shared_total, 3);
+    EQUAL(cudaFree(&shared_total), cudaErrorInvalidValue);
     int values[] = {10, 20};
     OK(cudaMemcpyToSymbol(table, values, sizeof values, 8));
     EQUAL(cudaMemcpyToSymbol(table, values, sizeof values, 12), cudaErrorInvalidValue);

@@ -42,6 +42,7 @@ pub fn add(handlers: &mut Handlers) {
     handlers.add(Context, "cudaGraphUpload cuGraphUpload", |call: &mut Call, executable, _: Arc<Stream>| {
         call.process.graphs.lock().executable(executable).map(drop)
     });
+    handlers.add(Context, "cudaGraphDebugDotPrint cuGraphDebugDotPrint", write_dot);
     handlers.add(Context, "cudaGraphLaunch cuGraphLaunch", launch);
     handlers.add(Context, "cudaGraphExecUpdate cuGraphExecUpdate", update);
 }
@@ -109,6 +110,11 @@ fn find_in_clone(call: &mut Call, out: Ptr<Handle>, original: Handle, clone: Han
     let mut graphs = call.process.graphs.lock();
     let twin = graphs.graph(clone)?.nodes.iter().find(|(_, node)| node.original == Some(original));
     call.put(out, *twin.ok_or(Error::InvalidValue)?.0)
+}
+
+fn write_dot(call: &mut Call, graph: Handle, path: u64) -> Result {
+    let text = call.process.graphs.lock().graph(graph)?.to_dot();
+    std::fs::write(call.memory().path(path)?, text).map_err(|_| Error::OperatingSystem)
 }
 
 fn instantiate(call: &mut Call, out: Ptr<Handle>, graph: Handle, flags: u64) -> Result {

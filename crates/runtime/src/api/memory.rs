@@ -41,7 +41,7 @@ pub fn allocate(call: &mut Call, out: Ptr<u64>, size: u64, kind: Kind) -> Result
     }
     call.put(out, 0)?;
     let address = call.allocate(size, kind, call.context())?;
-    if address != 0 && !kind.is_on_host() {
+    if address != 0 && kind.is_announced() {
         call.notify(NoticeKind::Allocated { address, size });
     }
     call.put(out, address)

@@ -8,9 +8,6 @@ use crate::image::{self, Texts};
 use crate::kernel::Module;
 use crate::table::{Handlers, Needs};
 use parking_lot::Mutex;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 pub struct Linker {
@@ -21,7 +18,7 @@ pub struct Linker {
 pub fn add(handlers: &mut Handlers) {
     const EAGER_LOADING: u32 = 1;
     handlers.add(Needs::Context, "cuModuleLoad", |call: &mut Call, out, path| {
-        load(call, out, image::from_file(&resolve(call, path)?), &Options::default())
+        load(call, out, image::from_file(&call.memory().path(path)?), &Options::default())
     });
     handlers.add(Needs::Context, "cuModuleLoadData cuModuleLoadFatBinary", |call: &mut Call, out, address| {
         load_data(call, out, address, Options::default())
@@ -38,7 +35,7 @@ pub fn add(handlers: &mut Handlers) {
         Needs::Driver,
         "cuLibraryLoadFromFile cudaLibraryLoadFromFile",
         |call: &mut Call, out, path, lists, count| {
-            load(call, out, image::from_file(&resolve(call, path)?), &Options::read(call, count, lists)?)
+            load(call, out, image::from_file(&call.memory().path(path)?), &Options::read(call, count, lists)?)
         },
     );
     handlers.add(
@@ -109,12 +106,6 @@ impl Options {
     }
 }
 
-/// The absolute form of a path in the program.
-fn resolve(call: &Call, path: u64) -> Result<PathBuf> {
-    let folder = std::fs::read_link(format!("/proc/{}/cwd", call.memory().pid)).unwrap_or_default();
-    Ok(folder.join(OsString::from_vec(call.memory().c_string(path)?)).components().collect())
-}
-
 fn load_data(call: &Call, out: Ptr<Handle>, address: u64, options: Options) -> Result {
     call.get(Ptr::<u8>::new(address))?;
     load(call, out, image::from_memory(call.memory(), address), &options)
@@ -165,7 +156,7 @@ fn link_data(call: &mut Call, linker: Handle, input_type: u32, address: u64, siz
 }
 
 fn link_file(call: &mut Call, linker: Handle, input_type: u32, path: u64) -> Result {
-    let path = resolve(call, path)?;
+    let path = call.memory().path(path)?;
     if path.ends_with("libcudadevrt.a") {
         // What the emulator has of the device runtime is built in.
         return Ok(());

@@ -44,7 +44,7 @@ fn memory_type(kind: Kind) -> u32 {
     match kind {
         Kind::Pinned { .. } | Kind::Registered { .. } => HOST_MEMORY,
         Kind::Device | Kind::Pooled(_) | Kind::Graph => DEVICE_MEMORY,
-        Kind::Managed => MANAGED_MEMORY,
+        Kind::Managed | Kind::Variable => MANAGED_MEMORY,
     }
 }
 
@@ -71,7 +71,7 @@ fn driver_attribute(call: &Call, out: Ptr<u8>, attribute: u32, address: u64) -> 
         4 => (if memory_type(kind) == DEVICE_MEMORY { 0 } else { address }, 8),
         6 | 9 | 10 | 15 => (0, 4), // Synchronous operations, the device, and ways to share it.
         7 | 20 => (id, 8),
-        8 => ((kind == Kind::Managed).into(), 4),
+        8 => ((memory_type(kind) == MANAGED_MEMORY).into(), 4),
         11 | 19 => (range.start, 8),
         12 | 18 => (range.end - range.start, 8),
         13 => (1, 4), // It is mapped.
@@ -98,7 +98,7 @@ fn host_flags(call: &Call, address: u64) -> Result<u32> {
     const MAPPED: u32 = 2;
     match call.process.allocations.at(address).map(|found| found.kind) {
         Some(Kind::Pinned { flags } | Kind::Registered { flags }) => Ok(flags | MAPPED),
-        Some(Kind::Managed) => Ok(MAPPED),
+        Some(Kind::Managed | Kind::Variable) => Ok(MAPPED),
         _ => Err(Error::InvalidValue),
     }
 }
@@ -106,5 +106,5 @@ fn host_flags(call: &Call, address: u64) -> Result<u32> {
 /// Managed memory never moves here, so there is only the range to check.
 fn hint(call: &mut Call, address: u64, size: u64) -> Result {
     let found = call.process.allocations.at(address);
-    valid(found.is_some_and(|found| found.kind == Kind::Managed && size <= found.range.end - address))
+    valid(found.is_some_and(|found| memory_type(found.kind) == MANAGED_MEMORY && size <= found.range.end - address))
 }
