@@ -6,8 +6,10 @@ use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::sync::OnceLock;
 
-/// The first version whose table has every [`Function`].
+/// The first version whose table has every [`Function`] up to [`Function::ReadSmException`].
 pub const OLDEST_VERSION: (u32, u32) = (12, 5);
+/// The first that has [`Function::ReadCpuCallStack`].
+const LAUNCH_STACK_VERSION: (u32, u32) = (12, 9);
 /// Newer drivers are asked to behave as this one, which is what the bindings were tested with.
 const NEWEST_VERSION: Version = Version { major: 13, minor: 0, revision: 163 };
 const MAX_ARGUMENTS: usize = 8;
@@ -67,6 +69,7 @@ pub enum Function {
     SingleStepWarp = 132,
     ReadAllVirtualReturnAddresses = 133,
     ReadSmException = 135,
+    ReadCpuCallStack = 145,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,11 +93,17 @@ pub trait Driver {
     fn call(&self, function: Function, arguments: &[Argument]) -> Outcome;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
     major: u32,
     minor: u32,
     pub revision: u32,
+}
+
+impl Version {
+    pub fn has_launch_stacks(self) -> bool {
+        (self.major, self.minor) >= LAUNCH_STACK_VERSION
+    }
 }
 
 /// A library of the driver. It is never unloaded, since it starts threads.
@@ -128,9 +137,9 @@ impl Library {
 
     /// Makes this process the API's client.
     pub fn connect(&self) -> Result<Table, Unavailable> {
-        let Version { major, minor, revision } = self.negotiate()?;
-        type GetApi = extern "C" fn(u32, u32, u32, &mut Option<&'static Slots>) -> u32;
-        let mut slots = None;
+        let version @ Version { major, minor, revision } = self.negotiate()?;
+        type GetApi = extern "C" fn(u32, u32, u32, &mut *const Slot) -> u32;
+        let mut slots = std::ptr::null();
         // SAFETY: those are the documented types, and no thread of the driver runs yet.
         let get_api: GetApi = unsafe {
             self.symbol::<*mut u32>("cudbgApiClientPid")?.write(std::process::id());
@@ -138,18 +147,21 @@ impl Library {
             self.symbol::<*mut u32>("cudbgSessionId")?.write(0);
             self.symbol("cudbgGetAPI")?
         };
-        let status = get_api(major, minor, revision, &mut slots);
-        slots.filter(|_| status == 0).map(Table).ok_or(Unavailable::UnsupportedVersion { major, minor })
+        if get_api(major, minor, revision, &mut slots) != 0 || slots.is_null() {
+            return Err(Unavailable::UnsupportedVersion { major, minor });
+        }
+        let last = if version.has_launch_stacks() { Function::ReadCpuCallStack } else { Function::ReadSmException };
+        // SAFETY: the table of this version is at least that long, and lives as long as the library.
+        Ok(Table(unsafe { std::slice::from_raw_parts(slots, last as usize + 1) }))
     }
 }
 
 /// Every argument is an integer or a pointer, and the x86-64 ABI lets a caller pass more than the callee takes.
 type Slot = Option<unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> u32>;
-type Slots = [Slot; Function::ReadSmException as usize + 1];
 
 /// The real driver.
 #[derive(Clone, Copy)]
-pub struct Table(&'static Slots);
+pub struct Table(&'static [Slot]);
 
 impl Table {
     /// Has the driver call `notify`, on a thread of its own, when there may be new events.
@@ -175,7 +187,7 @@ impl Driver for Table {
                 Argument::Out(size) => outputs.push_mut(vec![0; *size]).as_mut_ptr() as u64,
             };
         }
-        let slot = self.0[function as usize].ok_or(Status::NOT_SUPPORTED)?;
+        let slot = self.0.get(function as usize).copied().flatten().ok_or(Status::NOT_SUPPORTED)?;
         let [a, b, c, d, e, f, g, h] = words;
         // SAFETY: `Api` passes what each function takes, with buffers of the sizes that it writes.
         match unsafe { slot(a, b, c, d, e, f, g, h) } {

@@ -4,7 +4,7 @@ mod driver;
 mod layouts;
 mod recording;
 
-pub use driver::{Library, OLDEST_VERSION, Status, Table};
+pub use driver::{Library, OLDEST_VERSION, Status, Table, Version};
 pub use layouts::{BulkState, Event, Fault, GridInfo, Image, WarpState};
 pub use recording::{Recorder, Replay};
 
@@ -90,6 +90,11 @@ fn of_warp(id: WarpId, rest: impl IntoIterator<Item = Argument>) -> Vec<Argument
 
 fn of_lane(id: LaneId, rest: impl IntoIterator<Item = Argument>) -> Vec<Argument> {
     of_warp(id.warp, [word(id.lane)].into_iter().chain(rest))
+}
+
+fn stack(addresses: &[u8], depth: &[u8]) -> Result<Vec<u64>> {
+    let addresses = addresses.as_chunks().0.iter().map(|address| u64::from_le_bytes(*address));
+    Ok(addresses.take(Reader(depth).u32()? as usize).collect())
 }
 
 pub struct Api(Box<dyn Driver>);
@@ -265,8 +270,14 @@ impl Api {
     pub fn return_addresses(&self, lane: LaneId) -> Result<Vec<u64>> {
         let arguments = of_lane(lane, [Out(8 * MAX_CALL_DEPTH), count(MAX_CALL_DEPTH), Out(4), Out(4)]);
         let [addresses, depth, _] = self.ask(Function::ReadAllVirtualReturnAddresses, &arguments)?;
-        let addresses = addresses.as_chunks().0.iter().map(|address| u64::from_le_bytes(*address));
-        Ok(addresses.take(Reader(&depth).u32()? as usize).collect())
+        stack(&addresses, &depth)
+    }
+
+    /// The host's return addresses at a launch, innermost first.
+    pub fn launch_stack(&self, device: u32, grid: GridId) -> Result<Vec<u64>> {
+        let arguments = [word(device), Word(grid), Out(8 * MAX_CALL_DEPTH), count(MAX_CALL_DEPTH), Out(4)];
+        let [addresses, depth] = self.ask(Function::ReadCpuCallStack, &arguments)?;
+        stack(&addresses, &depth)
     }
 
     pub fn registers(&self, owner: Owner, first: u16, number: usize) -> Result<Vec<u32>> {

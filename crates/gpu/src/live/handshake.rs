@@ -2,6 +2,7 @@
 
 use super::Gpu;
 use super::protocol::Request;
+use crate::api::Version;
 use crate::failed;
 use object::{Object, ObjectSymbol, ReadCache};
 use std::collections::HashMap;
@@ -13,6 +14,7 @@ use target::{HostProcess, Result};
 
 /// Lazy loading of functions, events for suspensions, exceptions in exited warps, no events for pushed contexts.
 const CAPABILITIES: u32 = 0b1111;
+const LAUNCH_STACKS: u32 = 1 << 5;
 const TRANSIT_PATIENCE: Duration = Duration::from_secs(20);
 
 const CLIENT_PID: &str = "cudbgApiClientPid";
@@ -102,12 +104,13 @@ impl Gpu {
 
     fn introduce(host: &dyn HostProcess, driver: &DriverLibrary, waker: Waker) -> Result<Self> {
         let mut gpu = Self::spawn(Exports::read(driver)?, waker)?;
-        let revision = gpu.change(&Request::Load(driver.path.clone()))?;
+        let version: Version = gpu.change(&Request::Load(driver.path.clone()))?;
+        let capabilities = CAPABILITIES | if version.has_launch_stacks() { LAUNCH_STACKS } else { 0 };
         let values = [
             (CLIENT_PID, gpu.link.pid()),
-            (CLIENT_REVISION, revision),
+            (CLIENT_REVISION, version.revision),
             (SESSION_ID, 0),
-            (WANTED_CAPABILITIES, CAPABILITIES),
+            (WANTED_CAPABILITIES, capabilities),
         ];
         values.into_iter().try_for_each(|(name, value)| gpu.exports.set(host, name, value))?;
         Ok(gpu)

@@ -141,6 +141,10 @@ impl Device for Gpu {
         self.change(&Request::SetAnnouncesLaunches(enabled))
     }
 
+    fn launch_stack(&self, grid: GridId) -> Vec<u64> {
+        self.read(&Request::LaunchStack(grid)).unwrap_or_default()
+    }
+
     fn grids(&self) -> Result<Vec<Grid>> {
         self.read(&Request::Grids)
     }

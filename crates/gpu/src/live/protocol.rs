@@ -9,7 +9,7 @@ use target::{Address, Dim3, Error, GridId, LaneId, ModuleId, Motion, Origin, Pre
 /// Each gets one [`Message::Answer`], except for `Acknowledge`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Loads the driver. The answer is the revision of the API.
+    /// Loads the driver. The answer is the version of the API.
     Load(PathBuf),
     Open {
         is_attaching: bool,
@@ -34,6 +34,7 @@ pub enum Request {
     WriteMemory(Option<LaneId>, Address, Vec<u8>),
     Chips,
     Grids,
+    LaunchStack(GridId),
     Warps,
     Warp(WarpId),
     CallStack(LaneId),

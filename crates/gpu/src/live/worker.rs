@@ -55,8 +55,8 @@ struct Worker<'a> {
 impl<'a> Worker<'a> {
     fn run(socket: &'a UnixStream) -> Option<()> {
         let Request::Load(path) = receive(socket).ok()? else { return None };
-        let loaded = Library::open(&path).and_then(|library| Ok((library.negotiate()?.revision, library.connect()?)));
-        answer(socket, loaded.clone().map(|(revision, _)| encode(&revision)).map_err(Into::into))?;
+        let loaded = Library::open(&path).and_then(|library| Ok((library.negotiate()?, library.connect()?)));
+        answer(socket, loaded.clone().map(|(version, _)| encode(&version)).map_err(Into::into))?;
         let (_, table) = loaded.ok()?;
 
         let Request::Open { is_attaching } = receive(socket).ok()? else { return None };
@@ -140,6 +140,7 @@ impl<'a> Worker<'a> {
             Request::WriteMemory(lane, address, data) => reply(device.write_memory(lane, address, &data)),
             Request::Chips => reply(device.chips()),
             Request::Grids => reply(device.grids()),
+            Request::LaunchStack(grid) => reply(Ok(device.launch_stack(grid))),
             Request::Warps => reply(device.warps()),
             Request::Warp(id) => reply(device.warp(id)),
             Request::CallStack(lane) => reply(device.call_stack(lane)),

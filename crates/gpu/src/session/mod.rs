@@ -242,6 +242,12 @@ impl Device for Session {
         self.set_break_on_launch(self.breaks_on_launch)
     }
 
+    /// Only while the grid is on the device, and if it was launched after we came.
+    fn launch_stack(&self, grid: GridId) -> Vec<u64> {
+        let found = self.resident_grids().unwrap_or_default().into_iter().find(|other| other.id == grid);
+        found.and_then(|found| self.api.launch_stack(found.device, grid).ok()).unwrap_or_default()
+    }
+
     fn grids(&self) -> Result<Vec<Grid>> {
         self.resident_grids()
     }

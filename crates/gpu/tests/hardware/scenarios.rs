@@ -146,6 +146,7 @@ fn launches(bench: &mut Bench) {
         let grid = bench.device.grids().unwrap().remove(0);
         assert_eq!((grid.entry, warps[0].pcs[0], grid.stopped_at_launch), (bench.symbol(kernel), grid.entry, true));
         assert_eq!(bench.launches.last().copied(), bench.device.origin(grid.id));
+        assert!(bench.device.launch_stack(grid.id).len() > 2);
     }
 }
 
