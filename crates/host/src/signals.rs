@@ -103,6 +103,12 @@ pub(crate) fn mask(how: i32, signal: i32) {
     }
 }
 
+/// A process that is gone is no error.
+pub fn send(pid: target::Pid, signal: i32) {
+    // SAFETY: `kill` takes no pointer.
+    unsafe { libc::kill(pid, signal) };
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -115,10 +121,4 @@ mod tests {
         assert_eq!(from_name("SIG0"), None);
         assert_eq!(description(libc::SIGSEGV), "Segmentation fault");
     }
-}
-
-/// A process that is gone is no error.
-pub fn send(pid: target::Pid, signal: i32) {
-    // SAFETY: `kill` takes no pointer.
-    unsafe { libc::kill(pid, signal) };
 }
