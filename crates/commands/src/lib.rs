@@ -49,6 +49,9 @@ pub trait Console {
 
     /// Whether somebody is there to answer questions.
     fn is_interactive(&self) -> bool;
+
+    /// The command in progress has resumed the program, and waits for it to stop.
+    fn note_waiting(&mut self) {}
 }
 
 /// An engine, and what commands remember from one to the next.
@@ -59,6 +62,8 @@ pub struct Session {
     pub exit_status: Option<i32>,
     /// How the program last ended.
     pub ending: Option<Ending>,
+    /// Why the program last stopped, for a front end to take after a command.
+    pub last_stop: Option<engine::StopReason>,
     console: RefCell<Box<dyn Console>>,
     scripts: scripts::Scripts,
     definitions: BTreeMap<String, Vec<String>>,
@@ -78,6 +83,7 @@ impl Session {
             options: Default::default(),
             exit_status: None,
             ending: None,
+            last_stop: None,
             console: RefCell::new(console),
             scripts: Default::default(),
             definitions: BTreeMap::new(),

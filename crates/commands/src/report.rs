@@ -96,6 +96,7 @@ impl Session {
     }
 
     fn report_stop(&mut self, Stop { reason, focus_changed }: Stop) -> Result<()> {
+        self.last_stop = Some(reason.clone());
         let Ok(mut frame) = self.engine.selected_frame() else {
             if let StopReason::Exception(exception) = &reason {
                 self.report_exception(exception);

@@ -49,11 +49,8 @@ pub fn commands() -> Vec<Command> {
 
 fn go_back(session: &mut Session, count: &str, action: Action) -> Result<()> {
     session.options.steps_instructions = matches!(action, Action::Instruction { .. });
-    for _ in 0..session.count(count)? {
+    session.repeat_step(count, |session| {
         session.engine.reverse(action.clone())?;
-        if !session.await_stop()? {
-            break;
-        }
-    }
-    Ok(())
+        session.await_stop()
+    })
 }

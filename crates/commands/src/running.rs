@@ -88,7 +88,26 @@ impl Session {
 
     pub(crate) fn await_stop(&mut self) -> Result<bool> {
         self.scripts.note_resumption();
-        if self.options.waits_for_stops { self.follow() } else { Ok(false) }
+        if !self.options.waits_for_stops && !self.scripts.has_more_to_run() {
+            return Ok(false);
+        }
+        self.console.get_mut().note_waiting();
+        self.follow()
+    }
+
+    /// Takes a step up to `count` times, while it says that it came to its end. Each but the last has to be waited for.
+    pub(crate) fn repeat_step(&mut self, count: &str, step: impl Fn(&mut Self) -> Result<bool>) -> Result<()> {
+        let waits = self.options.waits_for_stops;
+        for left in (0..self.count(count)?).rev() {
+            self.options.waits_for_stops = waits || left > 0;
+            let has_ended = step(self);
+            self.options.waits_for_stops = waits;
+            if !has_ended? {
+                break;
+            }
+            self.check_interrupt()?;
+        }
+        Ok(())
     }
 }
 
@@ -111,18 +130,14 @@ fn resume(session: &mut Session, count: &str) -> Result<()> {
 
 fn step(session: &mut Session, count: &str, action: Action) -> Result<()> {
     session.engine.focus()?;
-    for _ in 0..session.count(count)? {
+    session.repeat_step(count, |session| {
         let frame = session.engine.selected_frame()?;
         if matches!(action, Action::Step { .. }) && frame.line.is_none() && !frame.has_variables() {
             let name = frame.name().ok_or_else(|| refusal!("Cannot find bounds of current function"))?;
             say!(session, "Single stepping until exit from function {name},\nwhich has no line number information.");
         }
-        if !session.go(action.clone())? {
-            break;
-        }
-        session.check_interrupt()?;
-    }
-    Ok(())
+        session.go(action.clone())
+    })
 }
 
 fn finish(session: &mut Session, _: &str) -> Result<()> {

@@ -82,6 +82,11 @@ impl Scripts {
         self.stack.len() == self.top
     }
 
+    /// Whether a script goes on after the command in progress has resumed the program.
+    pub fn has_more_to_run(&self) -> bool {
+        !self.is_in_breakpoint_commands && (self.loops > 0 || self.stack.iter().any(|lines| !lines.is_empty()))
+    }
+
     pub fn note_resumption(&mut self) {
         if self.is_in_breakpoint_commands {
             self.exit = Some(Exit::Resumed);

@@ -44,6 +44,11 @@ impl Value {
         }
     }
 
+    /// Does what `self = new` does.
+    pub fn assign(&self, new: &Value, context: &dyn Context) -> Result<Value> {
+        crate::evaluate::Evaluator::new(context).assign(self, new)
+    }
+
     /// One of those, with its label: a member's name or `[3]`.
     pub fn child(&self, index: u64, context: &dyn Context) -> Result<(String, Value)> {
         let no_child = || Error::Invalid(format!("The value has no part number {index}."));

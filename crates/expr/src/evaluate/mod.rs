@@ -158,7 +158,7 @@ impl<'a> Evaluator<'a> {
         Ok(if is_postfix { old } else { new })
     }
 
-    fn assign(self, left: &Value, right: &Value) -> Result<Value> {
+    pub fn assign(self, left: &Value, right: &Value) -> Result<Value> {
         let context = self.context;
         if self.is_dry {
             return Ok(if left.whole_convenience_variable().is_some() { right } else { left }.clone());

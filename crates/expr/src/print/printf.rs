@@ -79,7 +79,7 @@ impl<'a> Conversion<'a> {
         };
         let letter =
             text.chars().next().ok_or_else(|| Error::invalid("Incomplete format specifier at end of format string"))?;
-        if !"diuxXocspfFeEgG".contains(letter) {
+        if !"diuxXocspfFeEgGV".contains(letter) {
             return Err(Error::Invalid(format!(
                 "Unrecognized format specifier '{}' in printf",
                 letter.escape_default()
@@ -90,6 +90,9 @@ impl<'a> Conversion<'a> {
     }
 
     fn apply(&self, value: &Value, context: &dyn Context) -> Result<String> {
+        if self.letter == 'V' {
+            return Ok(self.padded("", &crate::format_value(value, context, &Default::default())?, false));
+        }
         if self.letter == 's' {
             return Ok(self.padded("", &text::printable_lines(&self.string(value, context)?), false));
         }
