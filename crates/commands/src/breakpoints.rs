@@ -109,7 +109,11 @@ fn why_pending(engine: &Engine, breakpoint: &Breakpoint) -> String {
         (spec, Some(obstacle)) => format!("Cannot stop at {spec}: {obstacle}"),
         (Spec::Line { file, .. }, _) if engine.files_named(file).is_empty() => format!("No source file named {file}."),
         (Spec::Line { file, line }, _) => {
-            format!("No code at line {line} of \"{file}\". Device code needs nvcc -G or -lineinfo.")
+            let lines = engine.files_named(file).first().and_then(|source| engine.sources.lines(source).ok());
+            match lines.filter(|lines| lines.len() < *line as usize) {
+                Some(lines) => format!("No line {line} in file \"{file}\", which has {}.", lines.len()),
+                None => format!("No code at line {line} of \"{file}\". Device code needs nvcc -G or -lineinfo."),
+            }
         }
         (Spec::Function { file: Some(file), name }, _) => format!("Function \"{name}\" not defined in \"{file}\"."),
         (spec, _) => format!("Function \"{spec}\" not defined."),

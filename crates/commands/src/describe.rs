@@ -1,5 +1,7 @@
 //! The words for threads, frames, addresses and faults, shared by commands and reports.
 
+pub use crate::short_names::shortened;
+
 use debuginfo::{Line, Variable};
 use engine::{DeviceThread, Engine, FailedCall, Frame, FrameContext, HostThread, Report, Result, StackEntry, signals};
 use expr::{PrintOptions, Style, Value};
@@ -73,10 +75,10 @@ pub fn arguments(engine: &Engine, frame: &Frame) -> String {
 
 /// `kernel<<<(1,1,1),(32,1,1)>>>`, or a function's name.
 pub fn function(frame: &Frame) -> String {
-    let name = frame.name().unwrap_or("??");
+    let name = shortened(frame.name().unwrap_or("??"));
     match frame.thread().device_thread().filter(|_| frame.is_kernel()) {
         Some(thread) => format!("{name}<<<{},{}>>>", thread.grid_dim, thread.block_dim),
-        None => name.into(),
+        None => name,
     }
 }
 
@@ -118,7 +120,7 @@ fn place(at: &Option<Line>, library: &Option<String>) -> String {
 
 /// `f at file:line`.
 pub fn stack_entry(entry: &StackEntry) -> String {
-    format!("{}{}", entry.function.as_deref().unwrap_or("??"), place(&entry.line, &entry.library))
+    format!("{}{}", shortened(entry.function.as_deref().unwrap_or("??")), place(&entry.line, &entry.library))
 }
 
 pub fn failed_call(FailedCall { call, error, caller, python, count }: &FailedCall) -> String {

@@ -26,6 +26,7 @@ mod reverse;
 mod running;
 mod scripts;
 mod settings;
+mod short_names;
 mod stack;
 mod table;
 mod threads;

@@ -68,12 +68,8 @@ impl Session {
     /// The line that a location names, whether or not it has code. For a function, that is its heading.
     fn line_of(&self, spec: &Spec) -> Result<Line> {
         if let Spec::Line { file, line } = spec {
-            let current = self
-                .listing
-                .current
-                .iter()
-                .map(|line| line.file.clone())
-                .find(|current| current.path.as_os_str() == file.as_str());
+            let current =
+                self.listing.current.iter().map(|line| line.file.clone()).find(|current| current.path.ends_with(file));
             let found = current.or_else(|| self.engine.files_named(file).into_iter().next());
             return Ok(Line { file: found.ok_or_else(|| refusal!("No source file named {file}."))?, number: *line });
         }

@@ -173,6 +173,7 @@ impl Session {
             StopReason::Stepped { in_new_frame: false } if frame.line.is_some() => {
                 self.print_source_of(&frame, self.options.steps_instructions)
             }
+            _ if frame.level > 0 => self.show_frame(&frame),
             _ => {
                 say!(self, "{}", describe::frame(&self.engine, &frame));
                 self.print_source_of(&frame, false);
@@ -213,8 +214,9 @@ impl Session {
             exception.detail.as_ref().map_or(String::new(), |detail| format!(": {detail}"))
         );
         if let Some(pc) = exception.pc {
-            let place =
-                self.engine.locate(pc).row.map_or(String::new(), |row| format!(" ({})", describe::line(&row.line)));
+            let is_in_view = self.engine.selected_frame().ok().is_none_or(|frame| frame.level == 0);
+            let row = self.engine.locate(pc).row.filter(|row| is_in_view || row.line.file.text.is_none());
+            let place = row.map_or(String::new(), |row| format!(" ({})", describe::line(&row.line)));
             say!(self, "The exception was triggered at PC {pc:#x}{place}");
         }
         say!(self, "\nCUDA thread received signal {signal}, {name}.");

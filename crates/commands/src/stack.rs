@@ -14,7 +14,7 @@ pub fn commands() -> Vec<Command> {
         command("frame  [N | function NAME]", frame, "Select a frame, and show it.").aliases(&["f"]),
         command("up  [N]", |session, count| shift(session, count, 1), "Select the frame that called this one.").repeats(Repeat::Whole),
         command("down  [N]", |session, count| shift(session, count, -1), "Select the frame that this one called.").aliases(&["dow"]).repeats(Repeat::Whole),
-        command("info frame", info_frame, "Describe the selected frame.").aliases(&["f"]),
+        command("info frame", info_frame, "Describe the selected frame, with its function's whole name, which other commands shorten.").aliases(&["f"]),
         command("info locals  [REGEX]", |session, pattern| info_variables(session, pattern, false), "Show the local variables of the selected frame.").aliases(&["lo"]),
         command("info args  [REGEX]", |session, pattern| info_variables(session, pattern, true), "Show the arguments of the selected frame."),
     ]
@@ -120,7 +120,7 @@ fn info_frame(session: &mut Session, _: &str) -> Result<()> {
         frame.cfa().map_or(String::new(), |cfa| format!(", frame at {cfa:#x}"))
     );
     let place = frame.line.as_ref().map_or(String::new(), |line| format!(" ({})", describe::line(line)));
-    say!(session, " pc = {:#x} in {}{place}", frame.pc(), describe::function(&frame));
+    say!(session, " pc = {:#x} in {}{place}", frame.pc(), frame.name().unwrap_or("??"));
     if let Some(caller) = session.stack(frame.level + 2)?.get(frame.level + 1) {
         let relation = if frame.is_inlined() { "inlined into" } else { "called by" };
         say!(session, " {relation} {} at {:#x}", describe::function(caller), caller.pc());

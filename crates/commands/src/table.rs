@@ -86,7 +86,14 @@ impl Command {
     pub fn run(&self, session: &mut Session, arguments: &str) -> Result<()> {
         match self.effect {
             Effect::Run(handler) => handler(session, arguments),
-            Effect::Set(setting) => (setting.set)(session, arguments),
+            Effect::Set(setting) => {
+                let view = session.engine.settings.view;
+                (setting.set)(session, arguments)?;
+                if session.engine.settings.view != view {
+                    session.listing.center_on(session.engine.selected_frame().ok().and_then(|frame| frame.line));
+                }
+                Ok(())
+            }
             Effect::Show(setting) => {
                 say!(session, "{} is {}.", self.words[1..].join(" "), (setting.get)(session));
                 Ok(())

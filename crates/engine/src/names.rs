@@ -12,6 +12,7 @@ pub(crate) struct CodeScope<'a> {
     pid: Option<Pid>,
     place: Option<Place>,
     variables: OnceCell<Vec<Variable>>,
+    fixes_convenience_variables: bool,
 }
 
 struct Place {
@@ -23,7 +24,7 @@ struct Place {
 
 impl<'a> CodeScope<'a> {
     pub fn global(engine: &'a Engine) -> Self {
-        Self { engine, pid: None, place: None, variables: OnceCell::new() }
+        Self { engine, pid: None, place: None, variables: OnceCell::new(), fixes_convenience_variables: false }
     }
 
     /// `scope` indexes the functions that `address` is in.
@@ -37,6 +38,25 @@ impl<'a> CodeScope<'a> {
             Some(image) => Self::at(engine, pid, image, frame.activation.code_address, frame.scope),
             None => Self { pid, ..Self::global(engine) },
         }
+    }
+
+    /// Makes convenience variables constants of their present values, for a condition that is compiled at each resume.
+    pub fn with_convenience_values(self) -> Self {
+        Self { fixes_convenience_variables: true, ..self }
+    }
+
+    fn convenience_value(&self, name: &str) -> Option<Variable> {
+        let value = self.fixes_convenience_variables.then(|| self.engine.store().borrow().get(name))?;
+        let bytes =
+            value.bytes(&self.engine.context_of_process(self.pid?)).ok().filter(|bytes| bytes.gaps.is_empty())?;
+        let is_number = matches!(value.ty().plain(), TypeKind::Base { .. });
+        is_number.then(|| Variable {
+            name: name.into(),
+            ty: value.ty().clone(),
+            location: Location::Constant(bytes.data),
+            is_parameter: false,
+            is_on_device: true,
+        })
     }
 
     fn device_place(&self) -> Option<&Place> {
@@ -156,7 +176,7 @@ impl Names for CodeScope<'_> {
         }
         image.ptx_variable(*address, &format!("%{name}")).or_else(|| registers::device_register(name)).or_else(|| {
             let is_register = |variable: &Variable| matches!(variable.location, Location::Register(_));
-            image.ptx_variable(*address, name).filter(is_register)
+            image.ptx_variable(*address, name).filter(is_register).or_else(|| self.convenience_value(name))
         })
     }
 

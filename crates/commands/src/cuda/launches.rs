@@ -17,7 +17,11 @@ pub fn kernels(session: &mut Session, text: &str) -> Result<()> {
         let mask = sm_mask(launch.iter().map(|(warp, _)| warp.id.sm), sms);
         let frames = session.engine.frames(Focus::Device(thread), usize::MAX)?;
         let invocation = frames.iter().find(|frame| frame.is_kernel()).map_or(String::new(), |frame| {
-            format!("{}({})", frame.name().unwrap_or("??"), describe::arguments(&session.engine, frame))
+            format!(
+                "{}({})",
+                describe::shortened(frame.name().unwrap_or("??")),
+                describe::arguments(&session.engine, frame)
+            )
         });
         table.row(
             focus.is_some(),

@@ -69,8 +69,10 @@ impl Engine {
         let mut wanted = HashMap::new();
         let sites = self.breakpoints.all.iter().flat_map(|breakpoint| breakpoint.armed_sites(pid));
         for site in sites.filter(|site| site.kind == SiteKind::Device) {
-            let own =
-                site.condition.as_ref().and_then(|condition| condition.as_ref().ok()?.compile(&self.names_at(site)));
+            let own = site
+                .condition
+                .as_ref()
+                .and_then(|condition| condition.as_ref().ok()?.compile(&self.names_at(site).with_convenience_values()));
             let either = match wanted.remove(&site.address) {
                 None => own,
                 Some(other) => {

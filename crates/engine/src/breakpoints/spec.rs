@@ -110,7 +110,11 @@ impl Engine {
             b'-' => here.number.saturating_sub(number).max(1),
             _ => number,
         };
-        Ok(Spec::Line { file: here.file.path.display().to_string(), line })
+        let is_plain = here.file.path.ends_with(&here.file.name) && !here.file.name.contains("..");
+        Ok(Spec::Line {
+            file: if is_plain { here.file.name.clone() } else { here.file.path.display().to_string() },
+            line,
+        })
     }
 }
 

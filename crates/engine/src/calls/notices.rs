@@ -21,9 +21,7 @@ impl Engine {
                 }
             }
             NoticeKind::Warning(ref text) => self.warn(text),
-            NoticeKind::Failed { error } => {
-                _ = self.call_failed(thread, notice.caller, false, &notice.call, error)?
-            }
+            NoticeKind::Failed { error } => _ = self.call_failed(thread, notice.caller, false, &notice.call, error)?,
             NoticeKind::Launching { origin } => {
                 let stack = self.record_stack(thread, notice.caller, false);
                 self.remember_launch(pid, origin, stack)?;

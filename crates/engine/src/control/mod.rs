@@ -257,6 +257,12 @@ impl Engine {
         self.stop_everything()?;
         let focus_changed = self.selection.focus != Some(thread);
         self.set_focus(thread);
+        if matches!((&reason, thread), (StopReason::Exception(_) | StopReason::Finding { .. }, Focus::Device(_))) {
+            // A fault inside an assert or a library call is shown where the user's code made that.
+            let frames = self.frames(thread, usize::MAX).unwrap_or_default();
+            self.selection.frame =
+                frames.iter().find(|frame| frame.is_users() && !frame.is_launcher()).map_or(0, |frame| frame.level);
+        }
         self.events.push_back(Event::Stopped(Stop { reason, focus_changed }));
         self.plant_all_breakpoints()
     }

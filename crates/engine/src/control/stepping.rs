@@ -1,7 +1,7 @@
 //! Steps by line, instruction and frame, for host and device threads alike: each is a series of [`Motion`]s.
 
 use super::host_motion::HostMotion;
-use crate::frames::Activation;
+use crate::frames::{Activation, is_compiler_helper};
 use crate::process::is_system;
 use crate::{Action, BreakpointRequest, Engine, Focus, Frame, Result, SiteKind, Spec, StopReason, refusal, refuse};
 use debuginfo::{Function, Image, Line, LineRow, Scope, Type};
@@ -265,8 +265,11 @@ impl Engine {
         }
         let entry_of = |image: &Image, function: &Function| {
             let address = self.break_address(image, function);
-            (!is_system(image) && !function.is_device_twin && image.line_at(address, self.settings.view).is_some())
-                .then_some(address)
+            let has_source = |row: LineRow| !is_compiler_helper(image, &row.line, self.settings.view);
+            (!is_system(image)
+                && !function.is_device_twin
+                && image.line_at(address, self.settings.view).is_some_and(has_source))
+            .then_some(address)
         };
         let image = here.image.as_ref()?;
         let symbol = image.symbol_at(here.pc).map(|symbol| symbol.name).unwrap_or_default();

@@ -137,8 +137,19 @@ impl Frame {
         let is_static_runtime = name.starts_with("libcudart_static_") || name.starts_with("__cudart");
         let in_cuda =
             self.activation.label.is_some() || is_static_runtime || self.library.as_ref().is_some_and(is_cuda);
-        self.is_python() || !(in_cuda || is_twin || in_toolkit || is_wrapper)
+        let is_helper = self
+            .activation
+            .image
+            .as_ref()
+            .zip(self.line.as_ref())
+            .is_some_and(|(image, line)| is_compiler_helper(image, line, self.view));
+        self.is_python() || !(in_cuda || is_twin || in_toolkit || is_wrapper || is_helper)
     }
+}
+
+/// Whether a line is in one of the functions without source, such as those of libm, that nvcc adds to C++ code.
+pub(crate) fn is_compiler_helper(image: &Image, line: &Line, view: View) -> bool {
+    view == View::Source && line.file.text.is_some() && image.has_lines()
 }
 
 /// Whether a function is named like those of CUDA's runtime and driver.
@@ -151,17 +162,27 @@ pub(crate) fn is_api_name(name: &str) -> bool {
 pub fn is_toolkit_header(path: &str) -> bool {
     let Some((_, header)) = path.rsplit_once("/include/") else { return false };
     let prefixes = [
-        "cuda",
-        "crt/",
         "cccl/",
-        "thrust/",
+        "crt/",
         "cub/",
+        "cuda/",
+        "thrust/",
+        "channel_descriptor.h",
         "cooperative_groups",
-        "sm_",
-        "device_",
-        "texture_",
-        "surface_",
-        "vector_",
+        "cuda_awbarrier",
+        "cuda_bf16",
+        "cuda_device_runtime",
+        "cuda_fp",
+        "cuda_pipeline",
+        "cuda_runtime",
+        "device_atomic_functions",
+        "sm_2",
+        "sm_3",
+        "sm_6",
+        "surface_indirect",
+        "texture_indirect",
+        "vector_functions",
+        "vector_types.h",
     ];
     prefixes.iter().any(|prefix| header.starts_with(prefix))
 }
