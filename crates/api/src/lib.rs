@@ -8,5 +8,5 @@ mod signatures;
 
 pub use call::{Argument, Call, Launch};
 pub use errors::error_name;
-pub use names::{canonical, glob, is_blocking, is_driver, is_forwarder, is_launch, is_public, matches};
+pub use names::{canonical, glob, is_blocking, is_driver, is_forwarder, is_launch, is_public, matches, matches_any};
 pub use recover::recover_runtime;

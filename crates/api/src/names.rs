@@ -37,6 +37,12 @@ pub fn matches(pattern: &str, symbol: &str) -> bool {
     glob(pattern, canonical(symbol)) || glob(pattern, symbol)
 }
 
+/// Whether `pattern` selects any public function.
+pub fn matches_any(pattern: &str) -> bool {
+    let mut symbols = shim::functions::all().map(|function| function.to_string());
+    symbols.any(|symbol| is_public(&symbol) && matches(pattern, &symbol))
+}
+
 /// Whether `pattern` matches all of `text`. `*` stands for any characters and `?` for one.
 pub fn glob(pattern: &str, text: &str) -> bool {
     let (mut pattern, mut text) = (pattern.chars(), text.chars());
@@ -120,5 +126,6 @@ mod tests {
         assert!(!glob(&"*a".repeat(40), &format!("{}b", "a".repeat(200))));
         assert!(matches("cuMemAlloc", "cuMemAlloc_v2") && matches("*_ptsz", "cudaMemcpyAsync_ptsz"));
         assert!(!matches("cudaMemcpy", "cudaMemcpyAsync"));
+        assert!(matches_any("cuMem*_v2") && !matches_any("Memcpy") && !matches_any("__cudaRegister*"));
     }
 }

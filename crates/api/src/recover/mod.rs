@@ -23,6 +23,8 @@ const MARK_SEARCH_SIZE: usize = 4 << 20;
 const PUBLIC_SIZES: RangeInclusive<u64> = 256..=MAX_FUNCTION_SIZE;
 /// CUDA 12.0 has 377.
 const MIN_PUBLIC_COUNT: usize = 256;
+/// How many functions on each side of the public ones must mention no name, to show that the row is whole.
+const MARGIN: usize = 4;
 /// How many functions before the public ones the others may be. It is about 600.
 const MAX_DISTANCE: usize = 2000;
 
@@ -101,7 +103,9 @@ fn named_around(object: &Object, function: usize) -> (usize, Vec<Symbol>) {
 /// All the functions of the runtime, if `public` are truly its public ones.
 fn complete(object: &Object, first: usize, mut public: Vec<Symbol>) -> Option<Vec<Symbol>> {
     let names: HashSet<_> = public.iter().map(|symbol| &symbol.name).collect();
-    if public.len() < MIN_PUBLIC_COUNT || names.len() != public.len() {
+    let mut neighbours = (first.saturating_sub(MARGIN)..first).chain((first + public.len()..).take(MARGIN));
+    let is_broken_off = neighbours.any(|function| object.name_mentioned(function).is_some());
+    if public.len() < MIN_PUBLIC_COUNT || names.len() != public.len() || is_broken_off {
         return None;
     }
     let unnamed =

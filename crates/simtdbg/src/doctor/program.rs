@@ -1,0 +1,72 @@
+//! A program and the libraries that it needs.
+
+use super::{Finding, Subject, device_code};
+use anyhow::Context;
+use debuginfo::Image;
+use engine::{Engine, Settings};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+const DRIVER: &str = "libcuda.so";
+const SHARED_RUNTIME: &str = "libcudart";
+
+/// The program, then those of its libraries that have device code.
+pub fn examine(name: &Path) -> anyhow::Result<Vec<Subject>> {
+    let mut engine = Engine::new(Settings::default())?;
+    engine.load_program(name)?;
+    let script = || format!("{} is a script. Name the executable or library that has the kernels.", name.display());
+    let (path, image) = engine.program_path().zip(engine.program_image()).with_context(script)?;
+    let mut subjects = vec![Subject { name: name.display().to_string(), findings: findings(image) }];
+    for (library, found) in libraries(path) {
+        match found.and_then(|path| Image::open(path.as_ref()).ok()) {
+            // The emulator stands in for the driver, whose own kernels are nobody's concern.
+            _ if library.starts_with(DRIVER) => {}
+            Some(image) if device_code::is_present(&image) => {
+                subjects.push(Subject { name: image.name().into(), findings: findings(&image) })
+            }
+            Some(_) => {}
+            None => subjects[0].findings.push(Finding::lack(
+                "libraries",
+                format!("{library} is not found"),
+                "Add its folder to LD_LIBRARY_PATH.",
+            )),
+        }
+    }
+    Ok(subjects)
+}
+
+/// The name of each library that the loader would load, and its path if it is found.
+fn libraries(program: &Path) -> Vec<(String, Option<String>)> {
+    let listing = Command::new("ldd").arg(program).stdin(Stdio::null()).output().map(|output| output.stdout);
+    let parse = |line: &str| {
+        let (name, place) = line.trim().split_once(" => ")?;
+        Some((name.into(), place.rsplit_once(" (0x").map(|(path, _)| path.into())))
+    };
+    String::from_utf8_lossy(&listing.unwrap_or_default()).lines().filter_map(parse).collect()
+}
+
+fn findings(image: &Image) -> Vec<Finding> {
+    let host = if image.has_lines() {
+        Finding::good("host code", "has lines and variables")
+    } else {
+        Finding::lack("host code", "has no lines or variables", "Build with -g, and do not strip.")
+    };
+    [runtime(image), host].into_iter().chain(device_code::examine(image)).collect()
+}
+
+fn runtime(image: &Image) -> Finding {
+    let recovered = match api::recover_runtime(image) {
+        Ok(recovered) => recovered.len(),
+        Err(cause) => return Finding::lack("runtime", "static and stripped, and not recognised", cause),
+    };
+    let needed = image.needed_libraries();
+    let library = |prefix| needed.iter().find(|name| name.starts_with(prefix));
+    let detail = match (library(SHARED_RUNTIME), library(DRIVER)) {
+        _ if recovered > 0 => format!("static and stripped; {recovered} of its functions are recognised"),
+        _ if image.symbol("__cudaRegisterFatBinary").is_some() => "static".into(),
+        (Some(shared), _) => format!("shared, {shared}"),
+        (None, Some(driver)) => format!("none; it uses the driver API of {driver}"),
+        (None, None) => "none in this file".into(),
+    };
+    Finding::good("runtime", detail)
+}

@@ -1,0 +1,58 @@
+//! What a CUDA call costs when it is traced and when it is not, and what looking for runtimes costs in PyTorch.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::race::Case;
+use super::{Bench, Row};
+
+const COST_OF_A_CALL: Duration = Duration::from_micros(200);
+
+pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
+    let library = testkit::try_built("callers")?.join("libcallers.so");
+    let script = testkit::source("callers").join("callers.py");
+    let python = python("import sys; print(sys.executable)").context("python3 is not installed")?;
+    let under = |tool: &str, name: &str, proof: &str| {
+        Case::new(name, &bench.simtdbg, proof).arguments([tool, "--backend", &bench.backend, "--"])
+    };
+    let mut rows = Vec::new();
+    for calls in [10_000, 100_000] {
+        let command = [&python, &script, &library, Path::new(&calls.to_string())].map(OsString::from);
+        let untraced = under("run", &format!("{calls} calls from Python, not traced"), "done");
+        let traced = under("trace", "the same, traced", &format!("{calls}  "));
+        let alone = Case::new("the same, with no debugger", &python, "done").arguments(&command[1..]);
+        let cases = [untraced, traced].map(|case| case.arguments(&command));
+        let mut times = bench.race(cases.into_iter().chain((bench.backend == "gpu").then_some(alone)))?;
+        let untraced = times[0].median();
+        times[1].aim("under 0.2 ms more a call", untraced + calls * COST_OF_A_CALL);
+        rows.extend(times);
+    }
+    rows.extend(loading_pytorch(bench, &python)?);
+    Ok(rows)
+}
+
+/// The difference also holds all else that the debugger does as libraries load.
+fn loading_pytorch(bench: &Bench, interpreter: &Path) -> Result<Vec<Row>> {
+    const IMPORT: &str = "import torch; print('done')";
+    if python(IMPORT).is_none() {
+        eprintln!("PyTorch is not installed, so it is left out");
+        return Ok(Vec::new());
+    }
+    let mut rows = bench.race([
+        bench.simtdbg("importing PyTorch", interpreter, &["run"], "done").arguments(["-c", IMPORT]),
+        Case::new("the same, with no debugger", interpreter, "done").arguments(["-c", IMPORT]),
+    ])?;
+    let alone = rows[1].median();
+    rows[0].aim("under 0.5 s more", alone + Duration::from_millis(500));
+    Ok(rows)
+}
+
+/// What a line of Python prints, if it succeeds.
+fn python(line: &str) -> Option<PathBuf> {
+    let output = Command::new("python3").args(["-c", line]).output().ok().filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().into())
+}
