@@ -53,3 +53,63 @@ fn a_signal_still_prints_the_table() {
         assert_eq!(output.status.code(), Some(128 + signal as i32));
     }
 }
+
+/// The rows of the table without their times, in the order of the alphabet since theirs depends on those times.
+fn rows(program: &str, options: &[&str], command: &str) -> Vec<String> {
+    let (folder, source) = (testkit::built(program), testkit::source(program));
+    let on_backend = |backend| {
+        let mut trace = Command::new(env!("CARGO_BIN_EXE_simtdbg"));
+        trace.args(["trace", "--backend", backend]).args(options).args(["--", "sh", "-c", command]);
+        let output = trace.current_dir(&source).env("built", &folder).output().unwrap();
+        let table = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success() && table.starts_with("Calls"), "{table}");
+        let bare = |word: &str| word.rsplit('/').next().unwrap().to_string();
+        let row = |line: &str| {
+            let words: Vec<_> = line.split_whitespace().map(bare).collect();
+            [&words[..1], &words[3..]].concat().join(" ")
+        };
+        let mut rows: Vec<_> = table.lines().skip(1).map(row).collect();
+        rows.sort();
+        rows
+    };
+    let tables: Vec<_> =
+        testkit::backends().iter().filter(|(_, runs)| *runs).map(|(name, _)| on_backend(name)).collect();
+    assert!(tables.iter().all(|table| *table == tables[0]), "{tables:#?}");
+    tables[0].clone()
+}
+
+fn line(file: &str, marker: &str) -> String {
+    format!("{file}:{}", testkit::line_of(&testkit::source("callers").join(file), marker))
+}
+
+#[test]
+fn calls_through_a_stripped_library_are_traced_to_their_python_lines() {
+    let command = r#"python3 train.py "$built/libextension_stripped.so""#;
+    let expected = [
+        "1 cudaStreamSynchronize finish at train.py:14 ext_drain from libextension_stripped.so",
+        "3 cudaStreamSynchronize forward at train.py:10 ext_forward from libextension_stripped.so",
+    ];
+    assert_eq!(rows("api_stack", &["--api", "cudaStreamSynchronize"], command), expected);
+}
+
+#[test]
+fn sync_selects_the_calls_that_block_and_adds_to_the_patterns() {
+    let expected = [("cudaFree", "free"), ("cudaMalloc", "allocate"), ("cudaMemcpy", "copy")]
+        .map(|(call, marker)| format!("1 {call} launches at {}", line("callers.cu", marker)));
+    assert_eq!(rows("callers", &["--sync", "--api", "cudaMallo?"], r#""$built/callers" launches"#), expected);
+}
+
+#[test]
+fn a_launch_is_one_call_from_its_own_line() {
+    let mut expected =
+        ["fill", "launch"].map(|at| format!("1 cudaLaunchKernel launches at {}", line("callers.cu", at)));
+    expected.sort();
+    assert_eq!(rows("callers", &["--api", "*Launch*"], r#""$built/callers" launches"#), expected);
+}
+
+#[test]
+fn pythons_threads_and_forked_workers_are_counted_together() {
+    let (python, native) = (line("callers.py", "work"), line("callers.cu", "drain"));
+    let expected = format!("9 cudaStreamSynchronize work at {python} drain at {native}");
+    assert_eq!(rows("callers", &[], r#"python3 callers.py "$built/libcallers.so""#), [expected]);
+}

@@ -15,8 +15,10 @@ pub fn examine(name: &Path) -> anyhow::Result<Vec<Subject>> {
     let mut engine = Engine::new(Settings::default())?;
     engine.load_program(name)?;
     let script = || format!("{} is a script. Name the executable or library that has the kernels.", name.display());
-    let (path, image) = engine.program_path().zip(engine.program_image()).with_context(script)?;
-    let mut subjects = vec![Subject { name: name.display().to_string(), findings: findings(image) }];
+    let path = engine.program_image().and(engine.program_path()).with_context(script)?;
+    // The engine's image has the recovered symbols, and so does not look stripped.
+    let image = Image::open(path)?;
+    let mut subjects = vec![Subject { name: name.display().to_string(), findings: findings(&image) }];
     for (library, found) in libraries(path) {
         match found.and_then(|path| Image::open(path.as_ref()).ok()) {
             // The emulator stands in for the driver, whose own kernels are nobody's concern.
