@@ -3,6 +3,7 @@
 mod conditional_breakpoint;
 mod first_stop;
 mod race;
+mod tracing;
 
 use std::fs;
 use std::num::NonZeroUsize;
@@ -14,8 +15,11 @@ use race::{Bench, Row};
 
 type Benchmark = fn(&Bench) -> Result<Vec<Row>>;
 
-const BENCHMARKS: &[(&str, Benchmark)] =
-    &[("conditional_breakpoint", conditional_breakpoint::measure), ("first_stop", first_stop::measure)];
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("conditional_breakpoint", conditional_breakpoint::measure),
+    ("first_stop", first_stop::measure),
+    ("tracing", tracing::measure),
+];
 
 #[derive(clap::Args)]
 pub struct Options {

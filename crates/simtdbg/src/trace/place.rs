@@ -29,14 +29,20 @@ pub struct Site {
 
 impl Site {
     pub fn new(call: &str, stack: &[StackEntry], keeps_stack: bool) -> Self {
-        let mut above_python = stack.iter().take_while(|entry| !entry.is_python);
         Self {
             call: call.into(),
             python: stack.iter().find(|entry| entry.is_python).map(Place::new),
-            native: above_python.find(|entry| entry.is_users).map(Place::new),
+            native: native_caller(stack).map(Place::new),
             stack: stack.iter().filter(|_| keeps_stack).map(Place::new).collect(),
         }
     }
+}
+
+/// In a stripped file the nearest frames have no names, and the exported function that called them says more.
+fn native_caller(stack: &[StackEntry]) -> Option<&StackEntry> {
+    let mut users = stack.iter().take_while(|entry| !entry.is_python).filter(|entry| entry.is_users).peekable();
+    let nearest = *users.peek()?;
+    users.take_while(|entry| entry.library == nearest.library).find(|entry| entry.function.is_some()).or(Some(nearest))
 }
 
 impl Place {
