@@ -1,0 +1,252 @@
+//! Laying out the screen and drawing it.
+
+mod blocks;
+mod source;
+mod values;
+
+use crate::editor::Editor;
+use crate::output::Output;
+use crate::snapshot::Snapshot;
+use commands::describe::without_controls;
+use ratatui::Frame;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect, Size};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, Borders, Paragraph, Widget, Wrap};
+
+/// Below this, only the output and the prompt are shown.
+const SMALLEST_WITH_PANES: Size = Size::new(50, 14);
+const TAB_WIDTH: usize = 8;
+
+pub struct View {
+    pub snapshot: Snapshot,
+    /// `None` while a command runs.
+    pub prompt: Option<String>,
+    pub editor: Editor,
+    pub output: Output,
+    /// The output has the whole screen.
+    pub is_zoomed: bool,
+    /// How far the user has moved the panes from where the focus puts them, in lines.
+    pub source_scroll: isize,
+    pub values_scroll: isize,
+    pub size: Size,
+    has_color: bool,
+}
+
+impl View {
+    pub fn new(editor: Editor, output: Output) -> Self {
+        Self {
+            snapshot: Snapshot::default(),
+            prompt: None,
+            editor,
+            output,
+            is_zoomed: false,
+            source_scroll: 0,
+            values_scroll: 0,
+            size: Size::ZERO,
+            has_color: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+        }
+    }
+
+    pub fn show(&mut self, snapshot: Snapshot) {
+        let (old, new) = (&self.snapshot.source, &snapshot.source);
+        if (&old.name, old.center) != (&new.name, new.center) {
+            self.source_scroll = 0;
+        }
+        if snapshot.status != self.snapshot.status {
+            self.values_scroll = 0;
+        }
+        self.snapshot = snapshot;
+    }
+
+    fn has_panes(&self) -> bool {
+        !self.is_zoomed
+            && self.size.width >= SMALLEST_WITH_PANES.width
+            && self.size.height >= SMALLEST_WITH_PANES.height
+    }
+
+    /// Of the source or, where that is not shown, of the output. Back if `direction` is negative.
+    pub fn turn_page(&mut self, direction: isize) {
+        if self.has_panes() {
+            self.source_scroll += direction * (self.size.height / 3) as isize;
+        } else {
+            let page = self.output.size().height.saturating_sub(1).max(1) as isize;
+            self.output.scroll_to(self.output.scrolled().saturating_add_signed(-direction * page));
+        }
+    }
+}
+
+pub fn draw(frame: &mut Frame, view: &mut View) {
+    view.size = frame.area().as_size();
+    let panes_height = if view.has_panes() { view.size.height * 2 / 3 } else { 0 };
+    let heights = [Constraint::Length(panes_height), Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)];
+    let [panes, status, output, prompt] = Layout::vertical(heights).areas(frame.area());
+    if view.has_panes() {
+        draw_panes(view, panes, frame.buffer_mut());
+    }
+    if view.output.size() != output.as_size() {
+        view.output.resize(output.as_size());
+    }
+    view.output.draw(output, frame.buffer_mut());
+    draw_status(view, status, frame.buffer_mut());
+    draw_prompt(view, prompt, frame);
+    if !view.has_color {
+        let area = frame.area();
+        frame.buffer_mut().set_style(area, Style::new().fg(Color::Reset).bg(Color::Reset));
+    }
+}
+
+fn draw_panes(view: &mut View, area: Rect, buffer: &mut Buffer) {
+    let [left, right] = Layout::horizontal([Constraint::Fill(3), Constraint::Fill(2)]).spacing(1).areas(area);
+    let column = Layout::vertical([Constraint::Fill(1), Constraint::Length((area.height / 4).clamp(3, 8))]);
+    let ([source, stack], [values, blocks]) = (column.areas(left), column.areas(right));
+    source::draw(&view.snapshot.source, &mut view.source_scroll, source, buffer);
+    values::draw(&view.snapshot.values, &mut view.values_scroll, values, buffer);
+    draw_stack(&view.snapshot, stack, buffer);
+    blocks::draw(view.snapshot.blocks.as_ref(), blocks, buffer);
+}
+
+fn draw_stack(snapshot: &Snapshot, area: Rect, buffer: &mut Buffer) {
+    let area = titled("Stack", area, buffer);
+    let first = first_shown(snapshot.selected_level, snapshot.stack.len(), area.height, &mut 0);
+    for ((level, text), row) in snapshot.stack.iter().enumerate().skip(first).zip(area.rows()) {
+        let line = match level == snapshot.selected_level {
+            true => Line::from(format!("> {}", printable(text))).bold(),
+            false => Line::from(format!("  {}", printable(text))),
+        };
+        draw_line(line, row, buffer);
+    }
+}
+
+fn draw_status(view: &View, area: Rect, buffer: &mut Buffer) {
+    let state = if view.prompt.is_some() { &view.snapshot.status } else { "running; Ctrl-C interrupts" };
+    let hint = match (view.output.scrolled(), view.is_zoomed) {
+        (0, false) => "Ctrl-O: more output ".into(),
+        (0, true) => "PgUp: earlier, Ctrl-O: panes ".into(),
+        (lines, _) => format!("{lines} lines back "),
+    };
+    let (state, hint) = (Line::from(format!(" {}", printable(state))), Line::from(hint).right_aligned());
+    if state.width() + hint.width() < area.width.into() {
+        hint.render(area, buffer);
+    }
+    state.render(area, buffer);
+    buffer.set_style(area, Style::new().reversed());
+}
+
+fn draw_prompt(view: &View, area: Rect, frame: &mut Frame) {
+    let prompt = Span::from(printable(view.prompt.as_deref().unwrap_or_default())).bold();
+    // A long question keeps its end, and room for the answer.
+    let prompt_width = prompt.width().min(usize::from(area.width).saturating_sub(TAB_WIDTH)) as u16;
+    let [before, line] = Layout::horizontal([Constraint::Length(prompt_width), Constraint::Fill(1)]).areas(area);
+    frame.render_widget(Line::from(prompt).right_aligned(), before);
+    let input = &view.editor.input;
+    let hidden = input.visual_scroll(usize::from(line.width).saturating_sub(1));
+    let visible =
+        Paragraph::new(input.value()).scroll((0, u16::try_from(hidden).unwrap_or(u16::MAX / 2).min(u16::MAX / 2)));
+    frame.render_widget(visible, line);
+    frame.set_cursor_position((line.x + input.visual_cursor().saturating_sub(hidden) as u16, line.y));
+}
+
+/// Draws a pane's top edge, and returns what is left under it.
+fn titled(title: &str, area: Rect, buffer: &mut Buffer) -> Rect {
+    let title = Line::from(vec!["─ ".into(), printable(title).bold().not_dim(), " ".into()]);
+    let edge = Block::new().borders(Borders::TOP).border_style(Style::new().dim()).title(title);
+    let inner = edge.inner(area);
+    edge.render(area, buffer);
+    inner
+}
+
+/// Shows where the line is cut off, so that the start of a number is not taken for the number.
+fn draw_line(line: Line, row: Rect, buffer: &mut Buffer) {
+    let is_cut = line.width() > row.width.into();
+    line.render(row, buffer);
+    if let Some(last) = row.positions().last().filter(|_| is_cut) {
+        buffer[last].set_char('…');
+    }
+}
+
+fn draw_remark(text: &str, area: Rect, buffer: &mut Buffer) {
+    Paragraph::new(printable(text)).wrap(Wrap { trim: true }).dim().render(area, buffer);
+}
+
+/// The first of `count` lines to show, so that `center` is in the middle, or `scroll` lines from there. That is cut
+/// back to what has an effect.
+fn first_shown(center: usize, count: usize, height: u16, scroll: &mut isize) -> usize {
+    let last = count.saturating_sub(height.into());
+    let natural = center.saturating_sub(usize::from(height / 2)).min(last);
+    let first = natural.saturating_add_signed(*scroll).min(last);
+    *scroll = first as isize - natural as isize;
+    first
+}
+
+/// One line, with tabs expanded and control codes spelled out.
+fn printable(text: &str) -> String {
+    let (mut line, mut column) = (String::new(), 0);
+    for letter in without_controls(text).chars() {
+        let (letter, count) = match letter {
+            '\t' => (' ', TAB_WIDTH - column % TAB_WIDTH),
+            '\n' => (' ', 1),
+            _ => (letter, 1),
+        };
+        line.extend(std::iter::repeat_n(letter, count));
+        column += count;
+    }
+    line
+}
+
+/// In at most four characters, up to the largest grid.
+fn compact(count: u64) -> String {
+    let mut scaled = count;
+    for unit in ["", "k", "M", "G", "T", "P"] {
+        if scaled < if unit.is_empty() { 10_000 } else { 1000 } {
+            return format!("{scaled}{unit}");
+        }
+        scaled /= 1000;
+    }
+    format!("{scaled}E")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::{Blocks, Source, Values};
+    use ratatui::Terminal;
+    use ratatui::backend::TestBackend;
+
+    #[test]
+    fn draws_at_any_size_and_lets_no_control_code_through() {
+        const HOSTILE: &str = "\x1b]0;title\x07\u{9b}2J 漢字\tx";
+        let mut view = View::new(Editor::new(Vec::new()), Output::new());
+        view.output.feed(HOSTILE.repeat(9).as_bytes());
+        view.prompt = Some(HOSTILE.into());
+        view.show(Snapshot {
+            status: HOSTILE.into(),
+            source: Source { name: HOSTILE.into(), lines: [HOSTILE.into()].into(), center: 99, ..Source::default() },
+            values: Values::Locals(vec![(HOSTILE.into(), HOSTILE.into())]),
+            stack: vec![HOSTILE.into()],
+            blocks: Some(Blocks {
+                grid_dim: target::Dim3::new(i32::MAX as u32, 65535, 65535),
+                resident: Default::default(),
+                first_pending: Some(1 << 40),
+                focus: Some(5),
+            }),
+            ..Snapshot::default()
+        });
+        for (width, height) in
+            [0, 1, 2, 9, 50, 80].into_iter().flat_map(|width| [0, 1, 3, 14, 24].map(|height| (width, height)))
+        {
+            let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+            let drawn = terminal.draw(|frame| draw(frame, &mut view)).unwrap();
+            assert!(!drawn.buffer.content.iter().any(|cell| cell.symbol().contains(char::is_control)));
+        }
+    }
+
+    #[test]
+    fn counts_fit_the_margin() {
+        assert_eq!(
+            [0, 9999, 10_000, 999_999, 1 << 20, u64::MAX].map(compact),
+            ["0", "9999", "10k", "999k", "1M", "18E"]
+        );
+    }
+}

@@ -1,0 +1,77 @@
+//! What the panes show, as plain data that the screen's thread can keep.
+
+mod blocks;
+mod source;
+mod values;
+
+pub use blocks::{BlockState, Blocks};
+pub use source::Source;
+pub use values::{Lanes, Values};
+
+use commands::{Session, describe};
+use engine::{Engine, Focus, Frame};
+use target::Pid;
+
+/// Frames beyond the selected one that are listed.
+const OUTER_FRAMES: usize = 32;
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// A program that simtdbg has started.
+    pub pid: Option<Pid>,
+    /// The focus, in words.
+    pub status: String,
+    pub source: Source,
+    pub values: Values,
+    pub stack: Vec<String>,
+    pub selected_level: usize,
+    pub blocks: Option<Blocks>,
+}
+
+/// Takes snapshots, and remembers what it needs to see changes.
+#[derive(Default)]
+pub struct Camera {
+    source: source::Reader,
+    values: values::Tracker,
+}
+
+impl Camera {
+    /// What cannot be read is left out: the commands say why when asked.
+    pub fn take(&mut self, session: &Session) -> Snapshot {
+        let engine = &session.engine;
+        let (frame, warps) = (engine.selected_frame().ok(), engine.warps().unwrap_or_default());
+        let frames = frame.as_ref().and_then(|frame| engine.frames(frame.thread(), frame.level + OUTER_FRAMES).ok());
+        Snapshot {
+            pid: engine.main_pid().filter(|_| engine.is_alive() && !engine.is_attached()),
+            status: status(engine),
+            source: self.source.read(session, frame.as_ref(), &warps),
+            values: self.values.read(session, frame.as_ref()),
+            stack: frames.iter().flatten().map(stack_line).collect(),
+            selected_level: frame.as_ref().map_or(0, |frame| frame.level),
+            blocks: Blocks::of(engine, &warps),
+        }
+    }
+}
+
+fn status(engine: &Engine) -> String {
+    match engine.focus() {
+        Ok(Focus::Device(thread)) => {
+            format!("kernel {}, block {}, thread {}", thread.kernel(), thread.block, thread.thread)
+        }
+        Ok(Focus::Host(thread)) => format!("host thread {}, {}", thread.number, describe::host_thread(&thread)),
+        Err(_) => "not running".into(),
+    }
+}
+
+fn stack_line(frame: &Frame) -> String {
+    let place = match (&frame.line, &frame.library) {
+        (Some(line), _) => format!(" at {}:{}", base_name(&line.file.name), line.number),
+        (None, Some(library)) => format!(" from {}", base_name(library)),
+        (None, None) => format!(" at {:#x}", frame.pc()),
+    };
+    format!("#{} {}{place}", frame.level, frame.name().unwrap_or("??"))
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

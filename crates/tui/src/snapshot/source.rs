@@ -1,0 +1,76 @@
+//! The current file, and who stands where in it.
+
+use commands::Session;
+use debuginfo::Line;
+use engine::{DeviceThread, Engine, Focus, Frame};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use target::Warp;
+
+#[derive(Default)]
+pub struct Source {
+    pub name: String,
+    pub lines: Arc<[String]>,
+    /// Why there are no lines.
+    pub problem: String,
+    /// The line to keep in view.
+    pub center: u32,
+    /// The selected frame's line.
+    pub current: Option<u32>,
+    /// How many device threads stand on a line.
+    pub threads: HashMap<u32, u64>,
+    /// Whether a line's breakpoint is enabled.
+    pub breakpoints: HashMap<u32, bool>,
+}
+
+/// Keeps the copy of the last file, which can be megabytes of PTX.
+#[derive(Default)]
+pub struct Reader {
+    original: Rc<[String]>,
+    copy: Arc<[String]>,
+}
+
+impl Reader {
+    pub fn read(&mut self, session: &Session, frame: Option<&Frame>, warps: &[(Warp, Vec<DeviceThread>)]) -> Source {
+        let engine = &session.engine;
+        let Some(center) = session.current_line() else {
+            let problem = "No source. Name a program that was built with -g, or a file as in \"list FILE:1\".".into();
+            return Source { name: "Source".into(), problem, ..Source::default() };
+        };
+        let name = super::base_name(&center.file.name).into();
+        match engine.sources.lines(&center.file) {
+            Ok(lines) if Rc::ptr_eq(&lines, &self.original) => {}
+            Ok(lines) => (self.copy, self.original) = (lines.iter().cloned().collect(), lines),
+            Err(error) => return Source { name, problem: error.to_string(), ..Source::default() },
+        }
+        let number_here = |line: Option<&Line>| Some(line.filter(|line| line.file.path == center.file.path)?.number);
+        let mut source = Source { name, lines: self.copy.clone(), center: center.number, ..Source::default() };
+        source.current = number_here(frame.and_then(|frame| frame.line.as_ref()));
+        for (line, count) in crowds(engine, warps) {
+            if let Some(number) = number_here(line.as_ref()) {
+                *source.threads.entry(number).or_default() += count;
+            }
+        }
+        for breakpoint in engine.breakpoints() {
+            for site in breakpoint.sites() {
+                if let Some(number) = number_here(site.line.as_ref()) {
+                    *source.breakpoints.entry(number).or_default() |= breakpoint.is_enabled && site.is_enabled;
+                }
+            }
+        }
+        source
+    }
+}
+
+/// For each address at which threads stand, its line and their number.
+fn crowds(engine: &Engine, warps: &[(Warp, Vec<DeviceThread>)]) -> impl Iterator<Item = (Option<Line>, u64)> {
+    let mut by_address = HashMap::new();
+    for (warp, threads) in warps {
+        for thread in threads {
+            by_address.entry(warp.pcs[usize::from(thread.lane.lane)]).or_insert((*thread, 0)).1 += 1;
+        }
+    }
+    let line_of = |thread| engine.frames(Focus::Device(thread), 1).ok()?.pop()?.line;
+    by_address.into_values().map(move |(thread, count)| (line_of(thread), count))
+}

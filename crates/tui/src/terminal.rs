@@ -1,0 +1,149 @@
+//! Taking the user's terminal, and giving it back however simtdbg ends.
+
+use crate::pty::Pty;
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use crossterm::{cursor, execute, style};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{self, SaFlags, SigAction, SigHandler, SigSet, Signal};
+use nix::unistd::{dup2_stderr, dup2_stdout};
+use parking_lot::Mutex;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Once;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::Duration;
+
+const FATAL_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+
+/// What was there before. It is global so that the panic hook of any thread can put it back.
+static TAKEN: Mutex<Option<Original>> = Mutex::new(None);
+
+static CAUGHT: AtomicI32 = AtomicI32::new(0);
+
+struct Original {
+    stdout: File,
+    stderr: OwnedFd,
+    actions: Vec<(Signal, SigAction)>,
+}
+
+impl Original {
+    fn enter(&mut self, pty: &Pty) -> io::Result<()> {
+        enable_raw_mode()?;
+        execute!(self.stdout, EnterAlternateScreen)?;
+        dup2_stdout(pty.program_end())?;
+        Ok(dup2_stderr(pty.program_end())?)
+    }
+
+    /// Each step is tried, since the terminal may have hung up.
+    fn leave(&mut self) {
+        let _ = dup2_stdout(&self.stdout);
+        let _ = dup2_stderr(&self.stderr);
+        let _ = execute!(self.stdout, style::SetAttribute(style::Attribute::Reset), LeaveAlternateScreen, cursor::Show);
+        let _ = disable_raw_mode();
+    }
+}
+
+impl Drop for Original {
+    fn drop(&mut self) {
+        self.leave();
+        for (signal, action) in &self.actions {
+            // SAFETY: the action was in force before.
+            let _ = unsafe { signal::sigaction(*signal, action) };
+        }
+    }
+}
+
+/// The terminal in raw mode, with `pty` as our stdout and stderr. Writing to it draws.
+pub struct Takeover(());
+
+impl Takeover {
+    pub fn new(pty: &Pty) -> io::Result<Self> {
+        if !io::stdout().is_terminal() {
+            return Err(io::Error::other("output is not a terminal"));
+        }
+        if std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
+            return Err(io::Error::other("TERM says that the terminal cannot move its cursor"));
+        }
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                give_back();
+                report(panic);
+            }));
+        });
+        let mut original = Original {
+            stdout: io::stdout().as_fd().try_clone_to_owned()?.into(),
+            stderr: io::stderr().as_fd().try_clone_to_owned()?,
+            actions: catch_fatal_signals(),
+        };
+        original.enter(pty)?;
+        *TAKEN.lock() = Some(original);
+        Ok(Self(()))
+    }
+}
+
+impl Write for Takeover {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        TAKEN.lock().as_mut().map_or(Ok(data.len()), |original| original.stdout.write(data))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Takeover {
+    fn drop(&mut self) {
+        give_back();
+    }
+}
+
+pub fn give_back() {
+    // The lock is held throughout, so that whoever finds nothing to do knows that it is done.
+    *TAKEN.lock() = None;
+}
+
+pub fn is_taken() -> bool {
+    TAKEN.lock().is_some()
+}
+
+/// Ctrl-Z. Returns when the shell lets us go on.
+pub fn suspend(pty: &Pty) -> io::Result<()> {
+    let mut taken = TAKEN.lock();
+    let Some(original) = taken.as_mut() else { return Ok(()) };
+    original.leave();
+    signal::raise(Signal::SIGTSTP)?;
+    original.enter(pty)
+}
+
+/// Waits for a key. A terminal that has hung up has none.
+pub fn has_input(timeout: Duration) -> bool {
+    let stdin = io::stdin();
+    let mut wanted = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+    let _ = poll(&mut wanted, PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX));
+    let events = wanted[0].revents().unwrap_or(PollFlags::empty());
+    if events.intersects(PollFlags::POLLHUP | PollFlags::POLLERR | PollFlags::POLLNVAL) {
+        CAUGHT.store(libc::SIGHUP, Ordering::SeqCst);
+        std::thread::sleep(timeout);
+        return false;
+    }
+    events.contains(PollFlags::POLLIN)
+}
+
+/// The signal that has asked us to end.
+pub fn fatal_signal() -> Option<Signal> {
+    Signal::try_from(CAUGHT.load(Ordering::SeqCst)).ok()
+}
+
+/// Returns the actions that were in force.
+fn catch_fatal_signals() -> Vec<(Signal, SigAction)> {
+    extern "C" fn note(signal: i32) {
+        CAUGHT.store(signal, Ordering::SeqCst);
+    }
+    let action = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
+    // SAFETY: the handler only stores to an atomic.
+    let catch = |signal| Some((signal, unsafe { signal::sigaction(signal, &action) }.ok()?));
+    FATAL_SIGNALS.into_iter().filter_map(catch).collect()
+}
