@@ -108,7 +108,7 @@ fn decode(kind: Kind, next: &mut dyn FnMut() -> Option<u64>) -> Option<Argument>
         Kind::Int => Argument::Integer(low? as i32),
         Kind::Unsigned => Argument::Size(low?.into()),
         Kind::Flags => Argument::Flags(low?),
-        Kind::CopyKind => Argument::CopyKind(low?),
+        Kind::Direction => Argument::CopyKind(low?),
         Kind::Stream => Argument::Stream(first?),
         Kind::Kernel => Argument::Kernel(first?),
         Kind::Extent => {

@@ -8,7 +8,7 @@ pub enum Kind {
     Int,
     Unsigned,
     Flags,
-    CopyKind,
+    Direction,
     Stream,
     Kernel,
     /// A `dim3`, in two registers.
@@ -40,7 +40,7 @@ const COUNT: Parameter = ("count", Size);
 const OFFSET: Parameter = ("offset", Size);
 const WIDTH: Parameter = ("width", Size);
 const HEIGHT: Parameter = ("height", Size);
-const KIND: Parameter = ("kind", CopyKind);
+const KIND: Parameter = ("kind", Direction);
 const FUNCTION: Parameter = ("func", Kernel);
 const ARGUMENTS: Parameter = ("args", Pointer);
 

@@ -3,7 +3,7 @@
 use crate::Frame;
 use crate::layout::Layout;
 use crate::lines::Lines;
-use crate::record::{Record, size_for};
+use crate::record::{Record, read_exactly, size_for};
 use std::collections::HashMap;
 use target::Memory;
 
@@ -85,10 +85,4 @@ fn read_text(memory: &dyn Memory, layout: &Layout, object: u64) -> Option<String
     let bytes = read_exactly(memory, start, length * width as u64)?;
     let points = bytes.chunks(width).map(|unit| unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte)));
     Some(points.map(|point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)).collect())
-}
-
-fn read_exactly(memory: &dyn Memory, address: u64, size: u64) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; size as usize];
-    memory.read(address, &mut bytes).ok()?;
-    Some(bytes)
 }

@@ -5,14 +5,11 @@ use target::Memory;
 /// More than is needed of any struct.
 const MAX_SIZE: u64 = 1024;
 
-#[derive(PartialEq, Eq)]
 pub struct Record(Vec<u8>);
 
 impl Record {
     pub fn read(memory: &dyn Memory, address: u64, size: u64) -> Option<Self> {
-        let mut bytes = vec![0; size.min(MAX_SIZE) as usize];
-        memory.read(address, &mut bytes).ok()?;
-        Some(Self(bytes))
+        read_exactly(memory, address, size.min(MAX_SIZE)).map(Self)
     }
 
     pub fn from(&self, offset: u64) -> Option<&[u8]> {
@@ -35,4 +32,10 @@ impl Record {
 /// The size of a record that holds words at these offsets.
 pub fn size_for(offsets: &[u64]) -> u64 {
     offsets.iter().max().map_or(0, |last| last.saturating_add(8))
+}
+
+pub fn read_exactly(memory: &dyn Memory, address: u64, size: u64) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; size as usize];
+    memory.read(address, &mut bytes).ok()?;
+    Some(bytes)
 }

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 
 def wait() -> None:
-    frame = sys._getframe(1)
+    frame = sys._getframe().f_back
     stack = []
     while frame:
         stack.append(f"{frame.f_code.co_name} {frame.f_code.co_filename}:{frame.f_lineno}")
@@ -27,7 +27,8 @@ def descend(depth: int) -> None:
 
 
 def größe() -> Iterator[None]:
-    yield wait()
+    wait()
+    yield
 
 
 def 関数(_: int) -> None:
@@ -47,7 +48,7 @@ for index in range(2000):
     Built(index == 1999)
 # Each of these takes the addresses of the one before.
 for gap in (1, 2, 3, 200, 5000):
-    exec(f"def f{gap}():" + "\n" * gap + f" wait()\nf{gap}()\ndel f{gap}")
+    exec(f"def f{gap}():" + "\n" * gap + f" wait()\nf{gap}()\ndel f{gap}")  # noqa: S102
 thread = threading.Thread(target=descend, args=[2])
 thread.start()
 thread.join()

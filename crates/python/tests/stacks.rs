@@ -93,6 +93,12 @@ fn check(python: &Path) {
                 assert!(find().stack(&damaged, tid, pthread).concat().len() <= stack.concat().len());
             }
         }
+        if index == 1 {
+            let counted = Damaged { process: &process, reads_before: Cell::new(1000), word: |_| 0 };
+            assert_eq!(interpreter.stack(&counted, tid, pthread), stack);
+            let (reads, depth) = (1000 - counted.reads_before.get(), stack.concat().len());
+            assert!(reads as usize <= 3 * depth, "{python:?}: {reads} reads for {depth} frames");
+        }
         child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
     }
     assert!(child.wait().unwrap().success() && interpreter.is_some(), "{python:?}");

@@ -22,8 +22,8 @@ def descend(depth: int, times: int) -> None:
 if len(sys.argv) > 2:
     descend(10, int(sys.argv[2]))
 else:
-    workers = [multiprocessing.get_context("fork").Process(target=work, args=[4]) for _ in range(2)]
-    for worker in [*workers, threading.Thread(target=work, args=[1])]:
+    process = multiprocessing.get_context("fork").Process
+    for worker in (process(target=work, args=[4]), process(target=work, args=[4]), threading.Thread(target=work, args=[1])):
         worker.start()
         worker.join()
 print("done")
