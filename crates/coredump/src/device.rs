@@ -1,6 +1,7 @@
 //! A core as a [`Device`].
 
 use crate::Core;
+use crate::exception::Fault;
 use crate::format::{CallEntry, Kind, LaneEntry};
 use crate::sections::Owner;
 use crate::state::{GridState, WarpState};
@@ -105,15 +106,20 @@ impl Device for Core {
     }
 
     fn warps(&self) -> Result<Vec<Warp>> {
-        let mut warps: Vec<_> = self.state.warps.values().map(|state| state.warp.clone()).collect();
-        warps.sort_by_key(|Warp { id, grid, block, first_thread, .. }| {
-            (id.device, *grid, block.z, block.y, block.x, *first_thread)
-        });
-        Ok([warps, self.state.departed.clone()].concat())
+        let diagnose = || {
+            let mut warps: Vec<_> =
+                self.state.warps.values().map(|state| self.diagnosed(&state.warp, state.fault)).collect();
+            warps.sort_by_key(|Warp { id, grid, block, first_thread, .. }| {
+                (id.device, *grid, block.z, block.y, block.x, *first_thread)
+            });
+            warps.extend(self.state.departed.iter().map(|(warp, fault)| self.diagnosed(warp, Some(*fault))));
+            warps
+        };
+        Ok(self.warps.get_or_init(diagnose).clone())
     }
 
     fn warp(&self, id: WarpId) -> Result<Option<Warp>> {
-        Ok(self.state.warps.get(&id).map(|state| state.warp.clone()))
+        Ok(self.state.warps.get(&id).map(|state| self.diagnosed(&state.warp, state.fault)))
     }
 
     fn start_block(&mut self, _: GridId, block: Dim3) -> Result<()> {
@@ -130,6 +136,10 @@ impl Device for Core {
     fn read_register(&self, lane: LaneId, depth: usize, register: Register) -> Result<Bytes> {
         let (owner, kind, number, size) = match register {
             Register::Special(special) => return Ok(Bytes::known(self.special(lane, special)?.to_le_bytes())),
+            // The driver's handler has used the registers, and nothing says where it keeps the thread's own.
+            Register::General(_) if self.warp_state(lane)?.fault.is_some_and(Fault::is_assertion) => {
+                return Ok(Bytes::missing(WORD_SIZE, Missing::NotInCore));
+            }
             Register::General(number) => (self.lane_owner(lane)?, Kind::Registers, number, WORD_SIZE),
             Register::Predicate(number) => (self.lane_owner(lane)?, Kind::Predicates, number.into(), 1),
             Register::Uniform(number) => (self.warp_state(lane)?.owner, Kind::UniformRegisters, number, WORD_SIZE),

@@ -1,54 +1,73 @@
-//! The driver's numbers for exceptions.
+//! What the code and registers in a core say about its exceptions and barriers.
 
-use target::ExceptionKind::{self, *};
-use target::{Exception, LaneMask};
+use crate::Core;
+use gpu::Evidence;
+use gpu::sass::{Flow, INSTRUCTION_SIZE, Instruction};
+use target::{Address, Device, ExceptionKind, LaneId, Register, Warp};
 
-/// The first of each kind is its plain case; the others add a detail.
-const CODES: [(u32, ExceptionKind, Option<&str>); 27] = [
-    (14, IllegalAddress, None),
-    (10, IllegalAddress, Some("the GPU cannot tell which warp caused it")),
-    (30, IllegalAddress, Some("a fault in address translation")),
-    (29, IllegalAddress, Some("a read outside constant memory")),
-    (18, IllegalAddress, Some("the shared memory of a block that is not in the cluster")),
-    (34, IllegalAddress, Some("the shared memory of a block that has exited")),
-    (20, IllegalAddress, Some("tensor memory that is not allocated")),
-    (6, MisalignedAddress, None),
-    (5, OutOfRangeAddress, None),
-    (17, OutOfRangeAddress, Some("outside the shared memory of the cluster")),
-    (7, InvalidAddressSpace, None),
-    (4, IllegalInstruction, None),
-    (22, IllegalInstruction, Some("a call that needs a newer driver")),
-    (25, IllegalInstruction, Some("a misaligned register")),
-    (26, IllegalInstruction, Some("an invalid encoding")),
-    (27, IllegalInstruction, Some("an invalid operand")),
-    (28, IllegalInstruction, Some("a register out of range")),
-    (31, IllegalInstruction, Some("an invalid arrival at a barrier")),
-    (8, InvalidPc, None),
-    (23, InvalidPc, Some("a misaligned pc")),
-    (24, InvalidPc, Some("a pc that overflowed")),
-    (9, StackOverflow, None),
-    (35, StackOverflow, None),
-    (19, StackOverflow, Some("the stack's canary was overwritten")),
-    (12, Assert, None),
-    (21, Other, Some("tensor memory was not freed")),
-    (32, Other, Some("poisoned data from another block of the cluster")),
-];
+/// No GPU maps anything outside this.
+const POSSIBLE_ADDRESSES: std::ops::Range<u64> = 1 << 16..1 << 47;
 
-const NONE: u32 = 0;
-const UNKNOWN: u32 = u32::MAX;
-
-/// `flagged` has the lanes that carry `code`.
-pub fn decode(code: u32, flagged: LaneMask, pc: Option<u64>) -> Option<Exception> {
-    let (kind, detail) = match CODES.iter().find(|(other, ..)| *other == code) {
-        _ if code == NONE => return None,
-        Some((_, kind, detail)) => (*kind, detail.map(String::from)),
-        None => (Other, (code != UNKNOWN).then(|| format!("the driver's exception {code}"))),
-    };
-    // But for an assertion, the GPU flags every active lane of the warp, whichever of them is at fault.
-    let lanes = if kind == Assert { flagged } else { 0 };
-    Some(Exception { kind, lanes, pc, address: None, detail })
+/// An exception as the driver gives it.
+#[derive(Clone, Copy)]
+pub struct Fault {
+    pub code: u32,
+    pub pc: Option<u64>,
 }
 
-pub fn encode(kind: ExceptionKind) -> u32 {
-    CODES.iter().find(|(_, other, detail)| *other == kind && detail.is_none()).map_or(UNKNOWN, |(code, ..)| *code)
+impl Fault {
+    pub fn new(code: u32, has_pc: u32, pc: u64) -> Option<Self> {
+        (code != 0).then_some(Self { code, pc: (has_pc != 0).then_some(pc) })
+    }
+
+    pub fn is_assertion(self) -> bool {
+        self.code == code_of(ExceptionKind::Assert)
+    }
+}
+
+/// The driver's number for a kind of exception.
+pub fn code_of(kind: ExceptionKind) -> u32 {
+    match kind {
+        ExceptionKind::IllegalInstruction | ExceptionKind::UnsupportedInstruction | ExceptionKind::Trap => 4,
+        ExceptionKind::OutOfRangeAddress => 5,
+        ExceptionKind::MisalignedAddress => 6,
+        ExceptionKind::InvalidAddressSpace => 7,
+        ExceptionKind::InvalidPc => 8,
+        ExceptionKind::StackOverflow => 9,
+        ExceptionKind::Assert => 12,
+        ExceptionKind::IllegalAddress => 14,
+        ExceptionKind::Deadlock | ExceptionKind::Other => u32::MAX,
+    }
+}
+
+impl Core {
+    /// Fills in what the tables alone do not say of a warp.
+    pub(crate) fn diagnosed(&self, warp: &Warp, fault: Option<Fault>) -> Warp {
+        let pc = warp.pcs.get(warp.active_lanes.trailing_zeros() as usize).copied();
+        let active = pc.map(|pc| (warp.id, warp.active_lanes, pc));
+        // A waiting warp stands after its barrier.
+        let previous = pc.and_then(|pc| self.instruction(pc.wrapping_sub(INSTRUCTION_SIZE)));
+        let is_waiting = warp.hit_lanes == 0 && previous.is_some_and(|previous| previous.flow() == Flow::Barrier);
+        Warp {
+            waiting_lanes: if is_waiting { warp.active_lanes } else { 0 },
+            exception: fault.map(|fault| gpu::diagnose(fault.code, fault.pc, active, self)),
+            ..warp.clone()
+        }
+    }
+}
+
+impl Evidence for Core {
+    fn instruction(&self, pc: u64) -> Option<Instruction> {
+        self.cubin_at(pc)?.instruction(pc)
+    }
+
+    fn register(&self, lane: LaneId, number: u16) -> Option<u32> {
+        Some(self.read_register(lane, 0, Register::General(number)).ok()?.to_u64().ok()? as u32)
+    }
+
+    fn is_mapped(&self, lane: LaneId, address: Address, size: usize) -> bool {
+        let is_global = self.through_windows(lane, address) == address;
+        let is_absent = || self.read(Some(lane), address, size).is_ok_and(|bytes| !bytes.gaps.is_empty());
+        POSSIBLE_ADDRESSES.contains(&address.offset) && !(self.state.has_global_memory && is_global && is_absent())
+    }
 }

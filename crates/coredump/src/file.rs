@@ -1,17 +1,33 @@
 //! The bytes of a core file, mapped, and unpacked first if they are gzipped.
 
 use crate::format::{FileHeader, Record};
+use crate::sections::part_of;
 use memmap2::Mmap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const CHUNK_SIZE: usize = 1 << 16;
 const LARGEST_UNPACKED: u64 = 1 << 41;
 
-pub struct Contents(Mmap);
+#[derive(Clone)]
+pub struct Contents(Arc<Mmap>);
+
+/// A stretch of a file that keeps it mapped.
+pub struct Part {
+    pub file: Contents,
+    pub offset: u64,
+    pub size: u64,
+}
+
+impl AsRef<[u8]> for Part {
+    fn as_ref(&self) -> &[u8] {
+        part_of(self.file.as_ref(), self.offset, self.size)
+    }
+}
 
 impl Contents {
     pub fn open(path: &Path) -> Result<Self, String> {
@@ -26,7 +42,7 @@ impl Contents {
 
     fn map(file: &File) -> Result<Self, String> {
         // SAFETY: the mapping is only read, and a finished core file is not written again.
-        unsafe { Mmap::map(file) }.map(Self).map_err(|error| error.to_string())
+        unsafe { Mmap::map(file) }.map(|map| Self(map.into())).map_err(|error| error.to_string())
     }
 }
 

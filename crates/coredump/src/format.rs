@@ -7,6 +7,10 @@ pub const CORE_FILE: u16 = 4;
 pub const CUDA_MACHINE: u16 = 190;
 pub const STRING_TABLE: u32 = 3;
 pub const EXECUTABLE: u64 = 4;
+/// In [`MetadataEntry::flags`].
+pub const SKIPS_GLOBAL_MEMORY: u32 = 2;
+/// The driver maps global memory in pages of this size.
+pub const PAGE_SIZE: u64 = 1 << 21;
 /// The size of the windows that generic addresses have onto shared and local memory.
 pub const WINDOW_SIZE: u64 = 1 << 24;
 
@@ -34,6 +38,7 @@ pub enum Kind {
     UniformRegisters,
     UniformPredicates,
     ConstantBanks,
+    Metadata,
 }
 
 /// Something of fixed size in the file. Drivers only ever add fields at the end of an entry, so reading takes as many
@@ -136,12 +141,12 @@ records! {
     BlockEntry at least 24 { grid: u64, index: Dim3, padding: u32 }
     WarpEntry at least 32 {
         error_pc: u64, id: u32, live_lanes: u32, active_lanes: u32, is_broken: u32, has_error_pc: u32, padding: u32,
-        registers: u64, shared_size: u64, convergence_masks: u128, barrier_scope: u32, end_padding: u32,
     }
     LaneEntry at least 48 {
         pc: u64, function_offset: u64, lane: u32, thread: Dim3, exception: u32, call_depth: u32,
         system_call_depth: u32, condition_code: u32,
     }
+    MetadataEntry at least 32 { generator: u64, versions: u128, flags: u32, time: u32 }
     CallEntry at least 24 { function_offset: u64, return_address: u64, level: u32, padding: u32 }
 }
 
@@ -161,10 +166,4 @@ impl FileHeader {
         };
         Err(format!("it is {what} a GPU core file; {HOW}"))
     }
-}
-
-impl WarpEntry {
-    /// The scopes of barriers that join several warps: a group of warps, a block, a cluster and a grid.
-    pub const WIDE_BARRIERS: std::ops::RangeInclusive<u32> = 2..=5;
-    pub const BLOCK_BARRIER: u32 = 3;
 }

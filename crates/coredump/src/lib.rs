@@ -14,15 +14,21 @@ mod write;
 
 pub use write::write;
 
+use gpu::cubin::Cubin;
 use sections::Sections;
 use state::State;
+use std::cell::{Cell, OnceCell};
 use std::path::Path;
-use target::{Error, Result};
+use target::{Error, Result, Warp};
 
 /// A GPU as a core file shows it: a [`target::Device`] that stays suspended.
 pub struct Core {
     sections: Sections,
     state: State,
+    cubins: Vec<Cubin<file::Part>>,
+    /// The cubin in which code was last found, which is asked first.
+    last_cubin: Cell<usize>,
+    warps: OnceCell<Vec<Warp>>,
     /// How many of its events have been fetched.
     events_fetched: usize,
 }
@@ -33,7 +39,9 @@ impl Core {
         let path = path.as_ref();
         let read = || {
             let sections = Sections::of_core(file::Contents::open(path)?)?;
-            Ok(Self { state: State::read(&sections)?, sections, events_fetched: 0 })
+            let state = State::read(&sections)?;
+            let cubins = state.images.iter().filter_map(|id| Cubin::parse(sections.part(*id))).collect();
+            Ok(Self { sections, state, cubins, last_cubin: Cell::new(0), warps: OnceCell::new(), events_fetched: 0 })
         };
         read().map_err(|why: String| Error::Failed(format!("Cannot read \"{}\": {why}.", path.display())))
     }

@@ -1,8 +1,10 @@
 //! Reading each address space from the sections that hold it.
 
 use crate::Core;
-use crate::format::{BankEntry, EXECUTABLE, Kind, WINDOW_SIZE};
-use crate::sections::{Id, Owner, header_table, headers_in, part_of};
+use crate::file::Part;
+use crate::format::{BankEntry, Kind, WINDOW_SIZE};
+use crate::sections::{Id, Owner, part_of};
+use gpu::cubin::Cubin;
 use target::{Address, Bytes, Error, LaneId, Missing, Result, Space};
 
 const LARGEST_READ: usize = 1 << 30;
@@ -62,7 +64,7 @@ impl Core {
         (start != 0).then_some(start)
     }
 
-    fn through_windows(&self, lane: LaneId, address: Address) -> Address {
+    pub(crate) fn through_windows(&self, lane: LaneId, address: Address) -> Address {
         let inside = |space| {
             let offset = address.offset.checked_sub(self.window(lane, space)?)?;
             (address.space == Space::Generic && offset < WINDOW_SIZE).then_some(Address::new(space, offset))
@@ -77,19 +79,15 @@ impl Core {
         if bytes.gaps.is_empty() {
             return bytes;
         }
-        self.code_at(address).map_or(bytes, |code| assemble(address, size, [code]))
+        let code = self.cubin_at(address).and_then(|cubin| cubin.code_from(address));
+        code.map_or(bytes, |code| assemble(address, size, [(address, code)]))
     }
 
     /// Code is in the cubins, not among the sections of memory.
-    fn code_at(&self, address: u64) -> Option<Piece<'_>> {
-        self.state.images.iter().map(|id| self.sections.data(*id)).find_map(|image| {
-            let text = headers_in(header_table(image).0).find(|header| {
-                header.flags & EXECUTABLE != 0
-                    && header.address != 0
-                    && address.wrapping_sub(header.address) < header.size
-            })?;
-            Some((text.address, part_of(image, text.offset, text.size)))
-        })
+    pub(crate) fn cubin_at(&self, address: u64) -> Option<&Cubin<Part>> {
+        let has_it = |index: &usize| self.cubins.get(*index).is_some_and(|cubin| cubin.code_from(address).is_some());
+        self.last_cubin.set([self.last_cubin.get()].into_iter().chain(0..self.cubins.len()).find(has_it)?);
+        self.cubins.get(self.last_cubin.get())
     }
 
     fn parameter_bank(&self, grid: Owner) -> Option<BankEntry> {

@@ -1,6 +1,6 @@
 //! The tree of sections: each belongs to one entry of the table that is its parent.
 
-use crate::file::Contents;
+use crate::file::{Contents, Part};
 use crate::format::{FileHeader, Kind, Record, STRING_TABLE, SectionHeader};
 use crate::salvage;
 
@@ -106,6 +106,11 @@ impl Sections {
     pub fn data(&self, id: Id) -> &[u8] {
         let header = self.header(id);
         part_of(self.file.as_ref(), header.offset, header.size)
+    }
+
+    pub fn part(&self, id: Id) -> Part {
+        let SectionHeader { offset, size, .. } = self.header(id);
+        Part { file: self.file.clone(), offset, size }
     }
 
     fn find(&self, table: Id, kind: u32, first_entry: u32) -> impl Iterator<Item = (u32, Id)> {

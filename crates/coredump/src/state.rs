@@ -1,7 +1,10 @@
 //! The tables of a core, read into the chips, grids and warps that a device shows.
 
-use crate::exception;
-use crate::format::{BlockEntry, ContextEntry, DeviceEntry, GridEntry, Kind, LaneEntry, SmEntry, WarpEntry};
+use crate::exception::Fault;
+use crate::format::{
+    BlockEntry, ContextEntry, DeviceEntry, GridEntry, Kind, LaneEntry, MetadataEntry, PAGE_SIZE, Record,
+    SKIPS_GLOBAL_MEMORY, SmEntry, WarpEntry,
+};
 use crate::sections::{Id, Owner, Sections};
 use std::collections::HashMap;
 use target::{Chip, Dim3, Grid, GridId, WARP_SIZE, Warp, WarpId};
@@ -22,6 +25,7 @@ pub struct GridState {
 
 pub struct WarpState {
     pub warp: Warp,
+    pub fault: Option<Fault>,
     pub owner: Owner,
     pub block: Owner,
 }
@@ -33,10 +37,12 @@ pub struct State {
     pub images: Vec<Id>,
     /// Global memory: the address of each section, sorted.
     pub memory: Vec<(u64, Id)>,
+    /// It was not left out, so an address that no section holds was not mapped.
+    pub has_global_memory: bool,
     pub grids: HashMap<(u32, GridId), GridState>,
     pub warps: HashMap<WarpId, WarpState>,
     /// Stand-ins with no live lanes, for faulted warps that had exited or that the file has lost.
-    pub departed: Vec<Warp>,
+    pub departed: Vec<(Warp, Fault)>,
     pub damage: Vec<String>,
     entry_count: usize,
     lost_warps: usize,
@@ -61,6 +67,11 @@ impl State {
         let memory = [Kind::GlobalMemory, Kind::ManagedMemory].into_iter().flat_map(|kind| sections.children(0, kind));
         state.memory = memory.map(|(_, id)| (sections.header(id).address, id)).collect();
         state.memory.sort_unstable();
+        let flags =
+            sections.child(Owner::FILE, Kind::Metadata).map_or(0, |id| MetadataEntry::read(sections.data(id)).flags);
+        // Older drivers record no flags, and constant banks are sections of global memory too.
+        let has_page = state.memory.iter().any(|(_, id)| sections.header(*id).size >= PAGE_SIZE);
+        state.has_global_memory = has_page && flags & SKIPS_GLOBAL_MEMORY == 0 && sections.damage().is_none();
         if state.lost_warps > 0 {
             state.damage.push(format!("The core file lacks the threads of {} of its warps.", state.lost_warps));
         }
@@ -101,7 +112,7 @@ impl State {
 
     fn read_sm(&mut self, sections: &Sections, device: u32, owner: Owner, sm: &SmEntry) -> Result<(), String> {
         self.count_entry()?;
-        let mut stray = exception::decode(sm.exception, 0, (sm.has_error_pc != 0).then_some(sm.error_pc));
+        let mut stray = Fault::new(sm.exception, sm.has_error_pc, sm.error_pc);
         for (block_owner, block) in sections.entries::<BlockEntry>(owner, Kind::Blocks) {
             self.count_entry()?;
             for (warp_owner, entry) in sections.entries::<WarpEntry>(block_owner, Kind::Warps) {
@@ -111,28 +122,15 @@ impl State {
                     self.grids.get(&(device, block.grid)).filter(|state| state.grid.grid_dim.contains(block.index));
                 let lanes = sections.entries::<LaneEntry>(warp_owner, Kind::Lanes).map(|(_, lane)| lane);
                 match grid.and_then(|state| warp(id, &state.grid, block.index, &entry, lanes)) {
-                    Some(warp) => {
-                        stray.take_if(|_| warp.exception.is_some());
-                        self.warps.insert(id, WarpState { warp, owner: warp_owner, block: block_owner });
+                    Some((warp, fault)) => {
+                        stray.take_if(|_| fault.is_some());
+                        self.warps.insert(id, WarpState { warp, fault, owner: warp_owner, block: block_owner });
                     }
                     None => self.lost_warps += usize::from(entry.live_lanes != 0),
                 }
             }
         }
-        if stray.is_some() {
-            self.departed.push(Warp {
-                id: WarpId { device, sm: sm.id, warp: u32::MAX },
-                grid: 0,
-                block: Dim3::default(),
-                first_thread: 0,
-                live_lanes: 0,
-                active_lanes: 0,
-                hit_lanes: 0,
-                waiting_lanes: 0,
-                pcs: [0; WARP_SIZE],
-                exception: stray,
-            });
-        }
+        self.departed.extend(stray.map(|fault| (empty_warp(WarpId { device, sm: sm.id, warp: u32::MAX }), fault)));
         Ok(())
     }
 }
@@ -150,6 +148,21 @@ fn chip(sections: &Sections, device: &DeviceEntry) -> Chip {
     }
 }
 
+fn empty_warp(id: WarpId) -> Warp {
+    Warp {
+        id,
+        grid: 0,
+        block: Dim3::default(),
+        first_thread: 0,
+        live_lanes: 0,
+        active_lanes: 0,
+        hit_lanes: 0,
+        waiting_lanes: 0,
+        pcs: [0; WARP_SIZE],
+        exception: None,
+    }
+}
+
 /// `None` if the file has none of its threads.
 fn warp(
     id: WarpId,
@@ -157,33 +170,21 @@ fn warp(
     block: Dim3,
     entry: &WarpEntry,
     lanes: impl Iterator<Item = LaneEntry>,
-) -> Option<Warp> {
-    let (mut pcs, mut live_lanes, mut first_thread) = ([0; WARP_SIZE], 0, None);
-    let (mut code, mut flagged) = (0, 0);
+) -> Option<(Warp, Option<Fault>)> {
+    let mut warp = Warp { grid: grid.id, block, ..empty_warp(id) };
+    let (mut first_thread, mut fault) = (None, None);
     for lane in lanes.take(WARP_SIZE) {
         let bit = 1u32.checked_shl(lane.lane).unwrap_or(0) & entry.live_lanes;
         if bit == 0 || !grid.block_dim.contains(lane.thread) {
             continue;
         }
         first_thread = first_thread.or((grid.block_dim.index_of(lane.thread) as u32).checked_sub(lane.lane));
-        pcs[lane.lane as usize] = lane.pc;
-        live_lanes |= bit;
-        if lane.exception != 0 {
-            (code, flagged) = (lane.exception, flagged | bit);
-        }
+        fault = fault.or(Fault::new(lane.exception, entry.has_error_pc, entry.error_pc));
+        warp.pcs[lane.lane as usize] = lane.pc;
+        warp.live_lanes |= bit;
     }
-    let active_lanes = entry.active_lanes & live_lanes;
-    let active_if = |condition: bool| if condition { active_lanes } else { 0 };
-    Some(Warp {
-        id,
-        grid: grid.id,
-        block,
-        first_thread: first_thread?,
-        live_lanes,
-        active_lanes,
-        hit_lanes: active_if(entry.is_broken != 0),
-        waiting_lanes: active_if(WarpEntry::WIDE_BARRIERS.contains(&entry.barrier_scope)),
-        pcs,
-        exception: exception::decode(code, flagged, (entry.has_error_pc != 0).then_some(entry.error_pc)),
-    })
+    warp.first_thread = first_thread?;
+    warp.active_lanes = entry.active_lanes & warp.live_lanes;
+    warp.hit_lanes = if entry.is_broken == 0 { 0 } else { warp.active_lanes };
+    Some((warp, fault))
 }

@@ -81,11 +81,18 @@ fn a_full_core_has_threads_registers_and_memory() {
 }
 
 #[test]
+fn the_faulting_lane_follows_from_the_registers() {
+    let exception = Core::open(recording("linger_O3")).unwrap().warps().unwrap().remove(1).exception.unwrap();
+    assert_eq!((exception.lanes, exception.address.unwrap().offset), (1 << 5, 0x7f9c_39e0_0000 + (4 << 40)));
+}
+
+#[test]
 fn an_assertion_has_its_lane_and_its_caller() {
     let core = Core::open(recording("assert_G")).unwrap();
     let exception = core.warps().unwrap()[0].exception.clone().unwrap();
     assert_eq!((exception.kind, exception.lanes), (ExceptionKind::Assert, 1 << 5));
     assert_eq!(core.call_stack(CULPRIT).unwrap(), [0x7f53_d77a_d2a0, 0x7f53_d77a_c640]);
+    assert_eq!(register(&core, Register::General(17)), Err(Missing::NotInCore));
 }
 
 #[test]

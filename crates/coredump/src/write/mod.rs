@@ -5,8 +5,8 @@ mod probe;
 
 use crate::exception;
 use crate::format::{
-    BlockEntry, CallEntry, ContextEntry, DeviceEntry, GridEntry, Kind, LaneEntry, Record, SmEntry, WINDOW_SIZE,
-    WarpEntry,
+    BlockEntry, CallEntry, ContextEntry, DeviceEntry, GridEntry, Kind, LaneEntry, PAGE_SIZE, Record, SmEntry,
+    WINDOW_SIZE, WarpEntry,
 };
 use crate::sections::Owner;
 use builder::Builder;
@@ -16,12 +16,10 @@ use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use target::{
-    Address, Chip, Code, Device, Error, ExceptionKind, Grid, LaneId, Module, Register, Result, Space, WARP_SIZE, Warp,
+    Address, Chip, Code, Device, Error, Grid, LaneId, Module, Register, Result, Space, WARP_SIZE, Warp, WarpId,
     lanes_of,
 };
 
-/// The driver maps global memory in pages of this size.
-const PAGE_SIZE: u64 = 1 << 21;
 /// Where the driver maps global memory. Numbers outside are not taken for pointers.
 const POINTERS: Range<u64> = 1 << 32..1 << 47;
 /// How many pages that only registers point to are tried.
@@ -50,7 +48,8 @@ pub fn write(device: &dyn Device, modules: &[Module], path: impl AsRef<Path>) ->
     let save = || {
         // The program's memory is as private as in a host core.
         let file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-        let mut writer = Writer { device, file: Builder::new(file)?, pages: BTreeSet::new() };
+        let faulted = warps.iter().filter(|warp| warp.exception.is_some()).map(|warp| warp.id).collect();
+        let mut writer = Writer { device, file: Builder::new(file)?, pages: BTreeSet::new(), faulted };
         writer.note_pointers(cubins.iter().flat_map(|cubin| probe::variables(cubin)));
         writer.chips(&chips, &cubins, &grids, &warps)?;
         writer.global_memory()?;
@@ -64,6 +63,7 @@ struct Writer<'a> {
     file: Builder,
     /// The pages of global memory that something may point to.
     pages: BTreeSet<u64>,
+    faulted: BTreeSet<WarpId>,
 }
 
 fn first_lane(warp: &Warp) -> LaneId {
@@ -79,11 +79,14 @@ impl Writer<'_> {
         let entries: Vec<_> = chips.iter().zip(0..).map(|(chip, id)| self.device_entry(chip, id)).collect();
         for owner in self.file.table(Owner::FILE, Kind::Devices, &entries)? {
             let grids: Vec<_> = grids.iter().filter(|grid| grid.device == owner.entry).collect();
-            let mut warps: Vec<_> =
-                warps.iter().filter(|warp| warp.id.device == owner.entry && warp.live_lanes != 0).collect();
+            let mut warps: Vec<_> = warps.iter().filter(|warp| warp.id.device == owner.entry).collect();
             // Stable, so that the warps of a block stay together.
             warps.sort_by_key(|warp| warp.id.sm);
-            self.context(owner, if owner.entry == 0 { cubins } else { &[] }, warps.first().copied())?;
+            self.context(
+                owner,
+                if owner.entry == 0 { cubins } else { &[] },
+                warps.iter().copied().find(|warp| warp.live_lanes != 0),
+            )?;
             self.grids(owner, &grids, &warps)?;
             self.sms(owner, &grids, &warps)?;
         }
@@ -153,9 +156,10 @@ impl Writer<'_> {
 
     fn sms(&mut self, device: Owner, grids: &[&Grid], warps: &[&Warp]) -> io::Result<()> {
         let sms: Vec<_> = warps.chunk_by(|a, b| a.id.sm == b.id.sm).collect();
-        let entries: Vec<_> = sms.iter().map(|warps| SmEntry { id: warps[0].id.sm, ..Default::default() }).collect();
+        let entries: Vec<_> = sms.iter().map(|warps| sm_entry(warps)).collect();
         for (sm, warps) in self.file.table(device, Kind::Sms, &entries)?.zip(sms) {
-            let blocks: Vec<_> = warps.chunk_by(|a, b| (a.grid, a.block) == (b.grid, b.block)).collect();
+            let live: Vec<_> = warps.iter().copied().filter(|warp| warp.live_lanes != 0).collect();
+            let blocks: Vec<_> = live.chunk_by(|a, b| (a.grid, a.block) == (b.grid, b.block)).collect();
             let entry = |warps: &&[&Warp]| BlockEntry { grid: warps[0].grid, index: warps[0].block, padding: 0 };
             let entries: Vec<_> = blocks.iter().map(entry).collect();
             for (block, warps) in self.file.table(sm, Kind::Blocks, &entries)?.zip(blocks) {
@@ -207,7 +211,8 @@ impl Writer<'_> {
         registers: impl Iterator<Item = Register>,
     ) -> io::Result<Vec<u32>> {
         let values = probe::registers(self.device, lane, registers);
-        if self.pages.len() < MOST_GUESSED_PAGES {
+        // The reader tells a faulting address by its absence, so a faulted warp's pointers are all followed.
+        if self.pages.len() < MOST_GUESSED_PAGES || self.faulted.contains(&lane.warp) {
             self.note_pointers(values.chunks_exact(2).map(|pair| u64::from(pair[1]) << 32 | u64::from(pair[0])));
         }
         drop(self.file.table(owner, kind, &values)?);
@@ -237,17 +242,28 @@ impl Writer<'_> {
     }
 }
 
+/// An SM keeps the exception of a warp that has exited.
+fn sm_entry(warps: &[&Warp]) -> SmEntry {
+    let exception = warps.iter().find_map(|warp| warp.exception.as_ref());
+    let error_pc = exception.and_then(|exception| exception.pc);
+    SmEntry {
+        id: warps[0].id.sm,
+        padding: 0,
+        exception: exception.map_or(0, |exception| exception::code_of(exception.kind)),
+        has_error_pc: error_pc.is_some().into(),
+        error_pc: error_pc.unwrap_or(0),
+    }
+}
+
 fn warp_entry(warp: &Warp) -> WarpEntry {
     let error_pc = warp.exception.as_ref().and_then(|exception| exception.pc);
-    let has_trapped = warp.exception.as_ref().is_some_and(|exception| exception.kind == ExceptionKind::Trap);
     WarpEntry {
         id: warp.id.warp,
         live_lanes: warp.live_lanes,
         active_lanes: warp.active_lanes,
-        is_broken: (warp.hit_lanes != 0 || has_trapped).into(),
+        is_broken: (warp.hit_lanes != 0).into(),
         error_pc: error_pc.unwrap_or(0),
         has_error_pc: error_pc.is_some().into(),
-        barrier_scope: if warp.waiting_lanes & warp.active_lanes == 0 { 0 } else { WarpEntry::BLOCK_BARRIER },
         ..Default::default()
     }
 }
@@ -255,13 +271,13 @@ fn warp_entry(warp: &Warp) -> WarpEntry {
 fn lane_entry(grid: &Grid, warp: &Warp, lane: u8) -> LaneEntry {
     let exception = warp.exception.as_ref().filter(|exception| {
         let flagged = if exception.lanes == 0 { warp.active_lanes } else { exception.lanes };
-        flagged >> lane & 1 == 1 && exception.kind != ExceptionKind::Trap
+        flagged >> lane & 1 == 1
     });
     LaneEntry {
         pc: warp.pcs[usize::from(lane)],
         lane: lane.into(),
         thread: grid.block_dim.position_of(u64::from(warp.first_thread) + u64::from(lane)),
-        exception: exception.map_or(0, |exception| exception::encode(exception.kind)),
+        exception: exception.map_or(0, |exception| exception::code_of(exception.kind)),
         ..Default::default()
     }
 }
