@@ -95,13 +95,15 @@ fn shape_text(shape: &[usize]) -> String {
     if shape.is_empty() { "1".into() } else { shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x") }
 }
 
+/// An element as the nearest double.
+pub type Number = Result<f64, Missing>;
+
 impl Array {
     pub fn len(&self) -> usize {
         self.bytes.data.len() / self.layout.scalar.size()
     }
 
-    /// Each element as the nearest double.
-    pub fn numbers(&self) -> impl Iterator<Item = Result<f64, Missing>> {
+    pub fn numbers(&self) -> impl Iterator<Item = Number> {
         let (size, decode) = (self.layout.scalar.size(), decoder(self.layout.scalar));
         self.bytes.data.chunks_exact(size).enumerate().map(move |(index, data)| {
             self.bytes.gap_in(index * size..(index + 1) * size).map_or_else(|| Ok(decode(data)), Err)

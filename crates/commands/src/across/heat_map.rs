@@ -1,6 +1,6 @@
 //! Shrinking an array to a grid of shades, and drawing that as text or as pixels.
 
-use super::array::Array;
+use super::array::{Array, Number};
 use std::fmt::Write;
 
 type Rgb = [u8; 3];
@@ -22,7 +22,7 @@ pub enum Mark {
 }
 
 impl Mark {
-    pub fn of<E>(number: Result<f64, E>) -> Result<f64, Self> {
+    pub fn of(number: Number) -> Result<f64, Self> {
         match number {
             Ok(number) if number.is_finite() => Ok(number),
             Ok(f64::INFINITY) => Err(Self::Infinity),
@@ -133,12 +133,11 @@ pub struct HeatMap {
 }
 
 impl HeatMap {
-    pub fn new(array: &Array, range: (f64, f64), room: Extent) -> Self {
-        let extent = Extent::of(array);
+    pub fn new(numbers: impl Iterator<Item = Number>, extent: Extent, range: (f64, f64), room: Extent) -> Self {
         let cell = extent.divided_by(room);
         let size = extent.divided_by(cell);
         let mut bins = vec![Bin::default(); size.rows * size.columns];
-        for (index, number) in array.numbers().enumerate() {
+        for (index, number) in numbers.enumerate() {
             let (row, column) = (index / extent.columns, index % extent.columns);
             let bin = &mut bins[row / cell.rows * size.columns + column / cell.columns];
             match Mark::of(number) {
@@ -201,24 +200,28 @@ mod tests {
 
     const ROOMY: Extent = Extent { rows: 100, columns: 100 };
 
+    fn map_of(array: &Array, range: (f64, f64), room: Extent) -> HeatMap {
+        HeatMap::new(array.numbers(), Extent::of(array), range, room)
+    }
+
     #[test]
     fn one_nan_shows_however_far_the_array_shrinks() {
         let mut numbers = vec![1.0; 100 * 100];
         (numbers[70 * 100 + 10], numbers[70 * 100 + 11], numbers[99]) = (f32::NAN, f32::INFINITY, f32::NEG_INFINITY);
-        let map = HeatMap::new(&Array::of_floats(&[100, 100], &numbers), (0.0, 1.0), Extent { rows: 2, columns: 3 });
+        let map = map_of(&Array::of_floats(&[100, 100], &numbers), (0.0, 1.0), Extent { rows: 2, columns: 3 });
         assert_eq!(map.text(1, 1, false), " 0 @@i\n50 N@@\n");
     }
 
     #[test]
     fn the_widest_range_of_doubles_does_not_overflow() {
         let numbers = [f64::MIN, 0.0, f64::MAX].into_iter().flat_map(f64::to_le_bytes);
-        let map = HeatMap::new(&Array::of(expr::Scalar::DOUBLE.ty(), &[3], numbers), (f64::MIN, f64::MAX), ROOMY);
+        let map = map_of(&Array::of(expr::Scalar::DOUBLE.ty(), &[3], numbers), (f64::MIN, f64::MAX), ROOMY);
         assert_eq!(map.text(1, 1, false), "0 .+@\n");
     }
 
     #[test]
     fn the_picture_has_a_square_for_each_element() {
-        let map = HeatMap::new(&Array::of_floats(&[1, 3], &[0.0, f32::NAN, 1.0]), (0.0, 1.0), ROOMY);
+        let map = map_of(&Array::of_floats(&[1, 3], &[0.0, f32::NAN, 1.0]), (0.0, 1.0), ROOMY);
         let mut reader = png::Decoder::new(std::io::Cursor::new(map.png(2).unwrap())).read_info().unwrap();
         let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
         assert_eq!(reader.next_frame(&mut pixels).unwrap().width, 6);

@@ -1,6 +1,6 @@
 //! `plot`: an array as a heat map, with a summary in words.
 
-use super::array::Array;
+use super::array::{Array, Number};
 use super::heat_map::{self, Extent, HeatMap, Mark};
 use super::{cannot_write, file_named, take_option, take_shape};
 use crate::Session;
@@ -32,12 +32,11 @@ pub fn plot(session: &mut Session, mut text: &str) -> Result<()> {
     if array.len() == 0 {
         refuse!("\"{text}\" has no elements.");
     }
-    let summary = Summary::of(&array);
-    session.check_interrupt()?;
+    let summary = interruptibly(session, &array, Summary::of)?;
     let is_picture = file.is_some();
     match file {
         Some(file) => write_picture(session, &array, &summary, &file_named(&file))?,
-        None => draw(session, &array, &summary),
+        None => draw(session, &array, &summary)?,
     }
     for &Marked { mark, why, count, first } in &summary.marked {
         let (letter, _, color) = mark.look();
@@ -45,6 +44,23 @@ pub fn plot(session: &mut Session, mut text: &str) -> Result<()> {
         say!(session, "{sign}: {count} {}, first at {}", name_of(mark, why), array.subscript(first));
     }
     Ok(())
+}
+
+/// Goes through the elements, of which there may be a billion, unless Ctrl-C comes first.
+fn interruptibly<T>(
+    session: &Session,
+    array: &Array,
+    consume: impl FnOnce(&mut dyn Iterator<Item = Number>) -> T,
+) -> Result<T> {
+    const BETWEEN_CHECKS: usize = 1 << 16;
+    let mut outcome = Ok(());
+    let result = consume(&mut array.numbers().enumerate().map_while(|(index, number)| {
+        if index % BETWEEN_CHECKS == 0 {
+            outcome = session.check_interrupt();
+        }
+        outcome.is_ok().then_some(number)
+    }));
+    outcome.map(|()| result)
 }
 
 /// An element's value and its index.
@@ -67,9 +83,9 @@ struct Marked {
 }
 
 impl Summary {
-    fn of(array: &Array) -> Self {
+    fn of(numbers: &mut dyn Iterator<Item = Number>) -> Self {
         let (mut summary, mut finite) = (Self::default(), 0.0);
-        for (index, element) in array.numbers().enumerate() {
+        for (index, element) in numbers.enumerate() {
             match Mark::of(element) {
                 Ok(number) => {
                     finite += 1.0;
@@ -94,8 +110,9 @@ impl Summary {
         }
     }
 
-    fn range(&self) -> (f64, f64) {
-        self.extremes.map_or((0.0, 0.0), |(least, greatest)| (least.0, greatest.0))
+    fn heat_map(&self, session: &Session, array: &Array, room: Extent) -> Result<HeatMap> {
+        let range = self.extremes.map_or((0.0, 0.0), |(least, greatest)| (least.0, greatest.0));
+        interruptibly(session, array, |numbers| HeatMap::new(numbers, Extent::of(array), range, room))
     }
 
     /// `0 at [0] ...scale... 31 at [31], mean 15.5`
@@ -147,7 +164,7 @@ fn heading(array: &Array, map: &HeatMap) -> String {
     text
 }
 
-fn draw(session: &Session, array: &Array, summary: &Summary) {
+fn draw(session: &Session, array: &Array, summary: &Summary) -> Result<()> {
     let is_terminal = std::io::stdout().is_terminal();
     let has_color = is_terminal
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
@@ -157,16 +174,17 @@ fn draw(session: &Session, array: &Array, summary: &Summary) {
         rows: free(height.0, MARGIN.rows).max(PLAIN_ROOM.rows),
         columns: free(width.0, MARGIN.columns),
     });
-    let map = HeatMap::new(array, summary.range(), room);
+    let map = summary.heat_map(session, array, room)?;
     let cell_width = if map.size.columns * 2 <= room.columns { 2 } else { 1 };
     let label_unit = if array.layout.shape.len() == 1 { Extent::of(array).columns } else { 1 };
     say!(session, "{}", heading(array, &map));
     session.print_verbatim(&map.text(cell_width, label_unit, has_color));
     session.print_verbatim(&(summary.describe(session, array, &heat_map::scale(has_color)) + "\n"));
+    Ok(())
 }
 
 fn write_picture(session: &Session, array: &Array, summary: &Summary, path: &Path) -> Result<()> {
-    let map = HeatMap::new(array, summary.range(), PICTURE_ROOM);
+    let map = summary.heat_map(session, array, PICTURE_ROOM)?;
     let zoom = (PICTURE_SIDE / map.size.rows.max(map.size.columns)).max(1);
     let picture = map.png(zoom).map_err(|error| cannot_write(path, error))?;
     std::fs::write(path, picture).map_err(|error| cannot_write(path, error))?;
