@@ -1,7 +1,10 @@
 //! Benchmarks. To add one, write a module with one function and list it in [`BENCHMARKS`].
 
+mod checks;
 mod conditional_breakpoint;
+mod emulator;
 mod first_stop;
+mod opencl;
 mod race;
 mod tracing;
 
@@ -16,7 +19,14 @@ use race::{Bench, Row};
 type Benchmark = fn(&Bench) -> Result<Vec<Row>>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("checks", checks::measure),
+    ("checks_reverse", checks::measure_reverse_step),
     ("conditional_breakpoint", conditional_breakpoint::measure),
+    ("emulator_matmul", emulator::measure_matmul),
+    ("emulator_matmul_debug", emulator::measure_debug_matmul),
+    ("emulator_overheads", emulator::measure_overheads),
+    ("emulator_start", emulator::measure_start),
+    ("emulator_workloads", emulator::measure_workloads),
     ("first_stop", first_stop::measure),
     ("tracing", tracing::measure),
 ];

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -25,7 +25,11 @@ pub struct Case {
     arguments: Vec<OsString>,
     /// A run counts only if it prints this.
     proof: String,
+    clock: Option<Clock>,
 }
+
+/// Reads from a command's output how long the part that matters took.
+pub type Clock = fn(&str) -> Option<Duration>;
 
 /// The times of one case.
 pub struct Row {
@@ -39,6 +43,20 @@ impl Bench {
     /// simtdbg running `commands` on `program`.
     pub fn simtdbg(&self, name: &str, program: &Path, commands: &[&str], proof: &str) -> Case {
         Case::new(name, &self.simtdbg, proof).arguments(["--backend", &self.backend]).debugging(program, commands)
+    }
+
+    /// `simtdbg run` or `simtdbg check` of `program` on the emulator. `tool` may have flags.
+    pub fn emulated(&self, name: &str, tool: &str, program: &Path, proof: &str) -> Case {
+        let case = Case::new(name, &self.simtdbg, proof).arguments(tool.split(' '));
+        case.arguments(["--backend", "emulator", "--"]).arguments([program])
+    }
+
+    /// The most memory, in bytes, that simtdbg has held by the end of `commands`.
+    pub fn peak_memory(&self, program: &Path, arguments: &[&str], commands: &[&str], proof: &str) -> Result<u64> {
+        let commands = [commands, &["shell grep VmHWM /proc/$PPID/status"]].concat();
+        let (output, _) = self.simtdbg("peak memory", program, &commands, proof).arguments(arguments).run()?;
+        let kilobytes = output.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+        kilobytes.map(|kilobytes: u64| kilobytes << 10).with_context(|| format!("no peak memory in:\n{output}"))
     }
 
     /// GDB or cuda-gdb running `commands` on `program`, if it is installed.
@@ -64,7 +82,7 @@ impl Bench {
 
 impl Case {
     pub fn new(name: &str, program: &Path, proof: &str) -> Self {
-        Self { name: name.into(), program: program.into(), arguments: Vec::new(), proof: proof.into() }
+        Self { name: name.into(), program: program.into(), arguments: Vec::new(), proof: proof.into(), clock: None }
     }
 
     pub fn arguments(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -78,7 +96,23 @@ impl Case {
         self.arguments(["-q", "-nx", "-batch"]).arguments(commands).arguments(["--args"]).arguments([program])
     }
 
+    pub fn timed_by(self, clock: Clock) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    /// For a case that is too slow to repeat.
+    pub fn once(self) -> Result<Row> {
+        let time = self.time()?;
+        Ok(Row::new(self.name, vec![time]))
+    }
+
     fn time(&self) -> Result<Duration> {
+        let (output, whole) = self.run()?;
+        let time = self.clock.map_or(Some(whole), |clock| clock(&output));
+        time.with_context(|| format!("{} did not print its time, but:\n{output}", self.name))
+    }
+
+    fn run(&self) -> Result<(String, Duration)> {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
         let start = Instant::now();
@@ -86,7 +120,7 @@ impl Case {
         let time = start.elapsed();
         ensure!(status.is_some(), "{} was still running after {TIMEOUT:?}", self.name);
         ensure!(output.contains(&self.proof), "{} did not print {:?}, but:\n{output}", self.name, self.proof);
-        Ok(time)
+        Ok((output, time))
     }
 }
 
@@ -102,7 +136,17 @@ impl Row {
 
     /// Notes whether the median is within `limit`.
     pub fn aim(&mut self, goal: &str, limit: Duration) {
-        self.goals.push(format!("{goal}: {}", if self.median() <= limit { "met" } else { "**missed**" }));
+        self.note(goal, self.median() <= limit);
+    }
+
+    /// Notes whether the median is within `factor` times that of `other`, and what the factor is.
+    pub fn aim_within(&mut self, factor: f64, other: &Row) {
+        let ratio = self.median().div_duration_f64(other.median());
+        self.note(&format!("{ratio:.2} times \"{}\", at most {factor}", other.name), ratio <= factor);
+    }
+
+    pub fn note(&mut self, goal: &str, is_met: bool) {
+        self.goals.push(format!("{goal}: {}", if is_met { "met" } else { "**missed**" }));
     }
 }
 

@@ -1,0 +1,1 @@
+cuda -O3 -lineinfo "$src/workloads.cu" -o workloads

@@ -1,0 +1,105 @@
+//! Whole runs on the emulator, beside the time that PoCL's kernels take on the same cores.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::race::Case;
+use super::{Bench, Row, opencl};
+
+const MATMUL_SIZE: &str = "1024";
+const MATMUL_CHECKSUM: &str = "-25330\n";
+
+/// The kernel, its threads and its launches, with the checksum that both sides must print.
+const WORKLOADS: [([&str; 3], &str); 4] = [
+    (["stencil", "1048576", "40"], "3736953287\n"),
+    (["reduction", "1048576", "20"], "3753653331\n"),
+    (["histogram", "1048576", "20"], "144836860\n"),
+    (["divergent", "1048576", "2"], "439486871\n"),
+];
+
+pub fn measure_matmul(bench: &Bench) -> Result<Vec<Row>> {
+    let ours =
+        bench.emulated("optimised", "run", &testkit::try_built("speed")?.join("matmul_optimised"), MATMUL_CHECKSUM);
+    beside_pocl(bench, ours.arguments([MATMUL_SIZE]), pocl_matmul()?, 2.0)
+}
+
+pub fn measure_debug_matmul(bench: &Bench) -> Result<Vec<Row>> {
+    let ours = bench.emulated("-G, one run", "run", &testkit::try_built("speed")?.join("matmul"), MATMUL_CHECKSUM);
+    let (mut ours, pocl) = (ours.arguments([MATMUL_SIZE]).once()?, bench.race(pocl_matmul()?)?);
+    pocl.iter().for_each(|pocl| ours.aim_within(10.0, pocl));
+    Ok(std::iter::once(ours).chain(pocl).collect())
+}
+
+fn pocl_matmul() -> Result<Option<Case>> {
+    // It prints the better of two launches, since the first compiles the kernel.
+    Ok(opencl::build("speed", "matmul_opencl.c")?.map(|program| {
+        Case::new("PoCL", &program, MATMUL_CHECKSUM).arguments([MATMUL_SIZE, "2"]).timed_by(opencl::kernel_time)
+    }))
+}
+
+pub fn measure_workloads(bench: &Bench) -> Result<Vec<Row>> {
+    let (program, twin) =
+        (testkit::try_built("workloads")?.join("workloads"), opencl::build("workloads", "workloads_opencl.cpp")?);
+    let mut rows = Vec::new();
+    for (arguments, checksum) in WORKLOADS {
+        let pocl = twin.as_ref().map(|twin| {
+            let case = Case::new(&format!("{}, PoCL", arguments[0]), twin, checksum).arguments(arguments);
+            case.arguments([testkit::source("workloads").join("kernels.h")]).timed_by(opencl::kernel_time)
+        });
+        let ours = bench.emulated(arguments[0], "run", &program, checksum).arguments(arguments);
+        rows.extend(beside_pocl(bench, ours, pocl, 2.0)?);
+    }
+    Ok(rows)
+}
+
+fn beside_pocl(bench: &Bench, ours: Case, pocl: Option<Case>, factor: f64) -> Result<Vec<Row>> {
+    let mut rows = bench.race(std::iter::once(ours).chain(pocl))?;
+    if let [ours, pocl] = &mut rows[..] {
+        ours.aim_within(factor, pocl);
+    }
+    Ok(rows)
+}
+
+/// What a launch, a breakpoint in another kernel and a larger grid cost.
+pub fn measure_overheads(bench: &Bench) -> Result<Vec<Row>> {
+    const LAUNCHES: u32 = 10_000;
+    let count = LAUNCHES.to_string();
+    let launches = testkit::try_built("speed")?.join("launches");
+    let launches = bench.emulated(&format!("{count} launches"), "run", &launches, &count).arguments([&count]);
+    let mut rows = bench.race([launches])?;
+    rows[0].aim("under 100 µs each, with its synchronisation", LAUNCHES * Duration::from_micros(100));
+
+    let program = testkit::try_built("workloads")?.join("workloads");
+    let (small, large) = ((409_600, "171660860\n"), (4_096_000, "1716850196\n"));
+    let divergent = |name, commands, (threads, checksum): (u64, _)| {
+        bench.simtdbg(name, &program, commands, checksum).arguments(["divergent", &threads.to_string(), "1"])
+    };
+    let mut grids = bench.race([
+        divergent("409,600 threads", &["run"], small),
+        divergent("with a breakpoint in another kernel", &["break stencil", "run"], small),
+        divergent("ten times the threads", &["run"], large),
+    ])?;
+    let peak = |(threads, checksum): (u64, _)| {
+        bench.peak_memory(&program, &["divergent", &threads.to_string(), "1"], &["run"], checksum)
+    };
+    if let [plain, with_breakpoint, tenfold] = &mut grids[..] {
+        with_breakpoint.aim_within(1.25, plain);
+        tenfold.aim_within(11.0, plain);
+        // Each thread reads one int and writes one.
+        let growth = peak(large)?.saturating_sub(peak(small)?) as f64 / (8 * (large.0 - small.0)) as f64;
+        tenfold.note(&format!("memory grows by {growth:.2} times the data, at most 1.25"), growth <= 1.25);
+    }
+    rows.extend(grids);
+    Ok(rows)
+}
+
+/// From starting the debugger to the first kernel of a large program.
+pub fn measure_start(bench: &Bench) -> Result<Vec<Row>> {
+    let program = testkit::try_built("thrust_sort")?.join("thrust_sort");
+    let commands = ["set cuda break_on_launch application", "run"];
+    let mut rows =
+        bench.race([bench.simtdbg("a Thrust sort with -G, to its first kernel", &program, &commands, "<<<")])?;
+    rows[0].aim("under 1 s", Duration::from_secs(1));
+    Ok(rows)
+}
