@@ -1,9 +1,123 @@
-//! Every check of the emulator, on a whole run.
+//! `simtdbg check`: every check of the emulator, on a whole run.
+
+mod excerpt;
+mod fault;
+mod finding;
+mod tally;
+
+use crate::cli::Invocation;
+use crate::console::Report;
+use crate::output::Output;
+use anyhow::{Result, bail};
+use commands::Session;
+use engine::{Action, Backend, CheckSettings, Event, Notice, StopReason, signals};
+use fault::Fault;
+use finding::Finding;
+use std::io::Write;
+use std::sync::atomic::Ordering;
+use tally::Tally;
+use target::{Exception, ExceptionKind};
+
+const FOUND_BUGS: i32 = 1;
+const USAGE_ERROR: i32 = 2;
 
 #[derive(clap::Args)]
-pub struct Options {}
+pub struct Options {
+    /// Check only the kernels whose names match; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<String>,
+    /// Also report device memory that is never freed
+    #[arg(long)]
+    leaks: bool,
+    /// Vary the order in which threads run, the same way for the same number
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    invocation: Invocation,
+}
+
+struct Checker {
+    session: Session,
+    output: Output,
+    report: Box<dyn Write>,
+    tally: Tally,
+}
 
 /// Returns the exit status.
-pub fn run(_options: Options) -> anyhow::Result<i32> {
-    todo!()
+pub fn run(Options { only, leaks, seed, output, invocation }: Options) -> Result<i32> {
+    let mut engine = invocation.engine()?;
+    if engine.settings.backend == Backend::Gpu {
+        return Ok(crate::fail(
+            &anyhow::anyhow!("the checks need the emulator. Leave out --backend gpu."),
+            USAGE_ERROR,
+        ));
+    }
+    engine.settings.backend = Backend::Emulator;
+    engine.settings.checks = CheckSettings { is_on: true, leaks, only, seed };
+    let mut checker = Checker {
+        session: Session::new(engine, Box::new(Report(Box::new(std::io::stderr())))),
+        report: output.open(std::io::stderr())?,
+        output,
+        tally: Tally::default(),
+    };
+    checker.session.engine.start()?;
+    match checker.follow() {
+        Ok(status) => checker.tally.program_status = Some(status),
+        Err(error) => checker.tally.incomplete = Some(format!("{error:#}")),
+    }
+    let Checker { output, mut report, tally, .. } = checker;
+    output.write(&mut report, &tally)?;
+    Ok(match tally.program_status {
+        _ if !tally.is_empty() => FOUND_BUGS,
+        Some(status) if tally.incomplete.is_none() => status,
+        _ => crate::OWN_FAILURE,
+    })
+}
+
+impl Checker {
+    /// Returns the program's status.
+    fn follow(&mut self) -> Result<i32> {
+        // What has been found is still reported when `timeout` ends the run.
+        let is_terminated = signals::catch(libc::SIGTERM);
+        while !is_terminated.load(Ordering::Relaxed) {
+            let engine = &mut self.session.engine;
+            match engine.next_event() {
+                Some(Event::Ended { ending, .. }) => return Ok(crate::status_of(ending)),
+                Some(Event::Notice(Notice::Finding(report))) => self.add(report.kind.name(), &report)?,
+                Some(Event::Stopped(stop)) => {
+                    match stop.reason {
+                        StopReason::Exception(exception) => self.add_fault(&exception)?,
+                        StopReason::Failure => bail!("the program cannot be run any further"),
+                        // A kernel with no host program has nobody else to take a Ctrl-C.
+                        StopReason::Signal(signal) if engine.main_pid().is_none() => return Ok(128 + signal),
+                        _ => {}
+                    }
+                    self.session.engine.resume(Action::Continue)?;
+                }
+                Some(notice) => self.session.report(notice)?,
+                None => engine.wait(None),
+            }
+        }
+        Ok(128 + libc::SIGTERM)
+    }
+
+    /// Text shows a new finding at once, since the program may run for long. JSON is one document.
+    fn add(&mut self, kind: &'static str, report: &engine::Report) -> Result<()> {
+        match self.tally.add(report, || Finding::new(&self.session.engine, kind, report)) {
+            Some(finding) if !self.output.json => self.output.write(&mut self.report, finding),
+            _ => Ok(()),
+        }
+    }
+
+    fn add_fault(&mut self, exception: &Exception) -> Result<()> {
+        let Fault { kind, report } = Fault::new(&self.session.engine, exception)?;
+        if exception.kind == ExceptionKind::UnsupportedInstruction {
+            self.tally.incomplete = Some(report.summary);
+        } else if !self.tally.accounts_for(&report) {
+            self.add(kind, &report)?;
+        }
+        Ok(())
+    }
 }

@@ -106,7 +106,7 @@ fn sample_processes(engine: &mut Engine, pids: &[Pid]) -> (Findings, i32) {
 }
 
 /// The items that have each key, in the order in which the keys first come.
-fn grouped<T, K: Clone + Eq + Hash>(
+pub fn grouped<T, K: Clone + Eq + Hash>(
     items: impl IntoIterator<Item = T>,
     mut key_of: impl FnMut(&T) -> K,
 ) -> Vec<(K, Vec<T>)> {
