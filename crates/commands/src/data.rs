@@ -155,7 +155,12 @@ fn assign(session: &mut Session, text: &str) -> Result<()> {
     if !required(text, "expression to compute")?.contains(['=', '(', '+', '-']) {
         refuse!("No setting or assignment in \"{text}\".  Try \"help settings\".");
     }
-    session.evaluate(text).map(drop)
+    if session.evaluate(text)?.address().is_some_and(|address| address.space == target::Space::Parameter) {
+        session.print_error(
+            "warning: The whole launch shares its parameters, and threads that have loaded one keep its old value.\n",
+        );
+    }
+    Ok(())
 }
 
 fn print_type(

@@ -9,6 +9,7 @@ mod manual;
 mod output;
 mod prompt;
 mod run;
+mod termination;
 mod trace;
 
 use cli::{Cli, Tool};

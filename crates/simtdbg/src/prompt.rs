@@ -19,6 +19,7 @@ pub fn debug(mut options: Debug) -> anyhow::Result<i32> {
         std::env::set_current_dir(folder).with_context(|| folder.display().to_string())?;
     }
     let mut session = Session::new(Engine::new(options.target.settings())?, Box::new(Standard));
+    crate::termination::watch(session.termination.clone());
     session.options.is_talkative = !options.batch;
     if !options.quiet && !options.batch {
         Standard.print(&format!("simtdbg {}. Type \"help\" for the commands.\n", env!("CARGO_PKG_VERSION")));
@@ -33,6 +34,9 @@ pub fn debug(mut options: Debug) -> anyhow::Result<i32> {
         false if is_deferred => converse_on_terminal(session, deferred)?,
         false => converse(session)?,
     };
+    if let Some(status) = session.termination_status() {
+        return Ok(status);
+    }
     let child_status = session.ending.filter(|_| options.return_child_result).map(crate::status_of);
     let own_status = session.exit_status.unwrap_or(i32::from(options.batch && !succeeded));
     Ok(child_status.filter(|_| session.exit_status.unwrap_or(0) == 0).unwrap_or(own_status))
@@ -131,6 +135,7 @@ fn converse_on_terminal(session: Session, mut script: Vec<String>) -> anyhow::Re
         match editor.readline(&prompt) {
             Ok(text) if text.contains('\n') => drop(session.borrow_mut().run_arguments(&[text])),
             Ok(line) => drop(session.borrow_mut().enter(&line)),
+            Err(_) if session.borrow().termination_status().is_some() => break,
             Err(ReadlineError::Interrupted) => Standard.print_error("Quit\n"),
             Err(ReadlineError::Eof) => drop(session.borrow_mut().enter("quit")),
             Err(ReadlineError::Signal(_)) => {}
