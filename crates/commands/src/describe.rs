@@ -120,7 +120,13 @@ fn place(at: &Option<Line>, library: &Option<String>) -> String {
 
 /// `f at file:line`.
 pub fn stack_entry(entry: &StackEntry) -> String {
-    format!("{}{}", shortened(entry.function.as_deref().unwrap_or("??")), place(&entry.line, &entry.library))
+    format!(
+        "{}{}",
+        entry
+            .address
+            .map_or_else(|| shortened(entry.function.as_deref().unwrap_or("??")), |address| format!("{address:#x}")),
+        place(&entry.line, &entry.library)
+    )
 }
 
 pub fn failed_call(FailedCall { call, error, caller, python, count }: &FailedCall) -> String {

@@ -143,7 +143,7 @@ impl Session {
                 self.announce_hit(&frame, &title);
             }
             StopReason::CallFailed { hits, failure } => {
-                let title = hits.first().map_or("a failed call".into(), |hit| format!("Catchpoint {}", hit.number));
+                let title = hits.first().map_or("CUDA API failure".into(), |hit| format!("Catchpoint {}", hit.number));
                 self.announce_hit(&frame, &format!("{title} ({})", describe::failed_call(failure)));
             }
             StopReason::Finding { hits, .. } if !hits.is_empty() => {
@@ -193,7 +193,8 @@ impl Session {
     }
 
     fn announce_hit(&mut self, frame: &Frame, title: &str) {
-        say!(self, "\n{}{title}, {}", self.hitter(frame.thread()), describe::frame(&self.engine, frame));
+        let level = if frame.level > 0 { format!("#{} ", frame.level) } else { String::new() };
+        say!(self, "\n{}{title}, {level}{}", self.hitter(frame.thread()), describe::frame(&self.engine, frame));
         self.print_source_of(frame, false);
     }
 

@@ -70,6 +70,12 @@ pub enum StopReason {
 }
 
 impl StopReason {
+    /// Such a stop is apt to be in a library or a toolkit header, so the user's own frame below is selected.
+    pub(crate) fn is_inside_cuda(&self) -> bool {
+        matches!(self, Self::Exception(_) | Self::Finding { .. } | Self::CallFailed { .. })
+            || self.hits().iter().any(|hit| hit.call.is_some())
+    }
+
     pub fn hits(&self) -> &[Hit] {
         match self {
             Self::Breakpoints(hits) | Self::CallFailed { hits, .. } | Self::Finding { hits, .. } => hits,
@@ -136,6 +142,8 @@ pub struct StackEntry {
     pub function: Option<String>,
     pub line: Option<Line>,
     pub library: Option<String>,
+    /// The address in its file, which is all that tells stripped code apart.
+    pub address: Option<u64>,
     pub is_python: bool,
     /// It is not in CUDA, a toolkit header or code that nvcc generates.
     pub is_users: bool,

@@ -146,7 +146,14 @@ impl<'a> CodeScope<'a> {
 impl Names for CodeScope<'_> {
     fn local(&self, name: &str) -> Option<Variable> {
         let Place { image, address, scope, view } = self.place.as_ref()?;
-        let variables = self.variables.get_or_init(|| image.variables_at(*address, *scope, *view));
+        let variables = self.variables.get_or_init(|| {
+            let function = self.device_place().and_then(|_| image.scopes_at(*address, *view).into_iter().nth(*scope));
+            let signature = self
+                .pid
+                .zip(function)
+                .and_then(|(pid, scope)| self.engine.signature(pid, image, &scope.function, *view));
+            crate::frames::with_signature(image.variables_at(*address, *scope, *view), signature.as_ref())
+        });
         // A local hides a parameter.
         let declared =
             variables.iter().filter(|variable| variable.name == name).min_by_key(|variable| variable.is_parameter);

@@ -1,7 +1,7 @@
 //! One debugged process: its host objects, its device and the device's modules.
 
 use crate::calls::{Calls, api_functions};
-use crate::frames::Recordings;
+use crate::frames::{Recordings, Signatures};
 use crate::hardware::Hardware;
 use crate::{Coordinates, Engine, Report, Result, refusal};
 use debuginfo::{Image, Symbol};
@@ -27,6 +27,7 @@ pub struct Process {
     pub objects: Vec<Object>,
     pub calls: Calls,
     pub recordings: Recordings,
+    pub signatures: Signatures,
     pub python: Option<Rc<python::Interpreter>>,
     /// As each thread had it when it was last stopped.
     pub thread_pointers: HashMap<Tid, u64>,
@@ -220,7 +221,7 @@ impl Engine {
             loaded.into_iter().filter(|loaded| kept.iter().all(|object| object.loaded != *loaded)).collect();
         process.objects = kept;
         if !gone.is_empty() {
-            process.recordings = Recordings::default();
+            (process.recordings, process.signatures) = Default::default();
             process.python.take_if(|python| {
                 gone.iter()
                     .any(|object| object.image.section_range(".text").is_some_and(|text| python.contains(text.start)))

@@ -222,6 +222,7 @@ impl Engine {
     }
 
     fn kill_process(&mut self, pid: Pid) {
+        self.abandon_calls(pid);
         // The runtime goes last, or the program would see its calls fail.
         if pid != NO_HOST {
             self.tracer.get_mut().kill(pid);
@@ -250,6 +251,7 @@ impl Engine {
 
     /// The run ends with its last process, and with the status of its first.
     pub(crate) fn process_ended(&mut self, pid: Pid, ending: Ending) {
+        self.abandon_calls(pid);
         self.report_leaks(pid);
         self.forget_watches(pid);
         let process = self.processes.remove(&pid);

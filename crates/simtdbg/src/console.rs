@@ -3,7 +3,6 @@
 use commands::Console;
 use rustyline::error::ReadlineError;
 use std::io::{IsTerminal, Write};
-use std::os::fd::AsFd;
 
 /// GDB's habits: answers on stdout, errors on stderr.
 pub struct Standard;
@@ -40,10 +39,9 @@ impl Console for Standard {
 
 /// Reads no further than the line, since the rest of stdin may be meant for the program.
 fn read_unbuffered_line() -> Option<String> {
-    use std::io::Read;
-    let mut input = std::fs::File::from(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
-    let (mut line, mut byte) = (Vec::new(), [0]);
-    while input.read_exact(&mut byte).is_ok() {
+    let (mut line, mut byte) = (Vec::new(), [0u8]);
+    // SAFETY: the buffer holds the one byte. Our signal handlers restart the call.
+    while unsafe { libc::read(libc::STDIN_FILENO, byte.as_mut_ptr().cast(), 1) } == 1 {
         line.push(byte[0]);
         if byte == *b"\n" {
             break;

@@ -1,4 +1,4 @@
-//! Runs each file of `tests/transcripts` on each back end. The README there describes the format.
+//! Runs each file of `tests/transcripts` on each back end, and the manual's examples. The README there describes the format.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -6,26 +6,40 @@ use std::sync::Arc;
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Trial};
-use testkit::transcript::Transcript;
+use testkit::transcript::{Transcript, examples_in};
 
 fn main() -> ExitCode {
-    let folder = fs::read_dir(testkit::root().join("tests/transcripts")).expect("the transcripts can be listed");
-    let mut files: Vec<PathBuf> = folder.flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "txt"));
-    files.sort();
-    libtest_mimic::run(&Arguments::from_args(), files.iter().flat_map(|file| trials(file)).collect()).exit_code()
+    let files = texts("tests/transcripts", "txt");
+    let pages = [texts(".", "md"), texts("docs", "md")].concat();
+    let examples = pages.iter().flat_map(|(page, text)| {
+        examples_in(text)
+            .into_iter()
+            .zip(1..)
+            .map(move |(example, number)| (format!("manual::{page}::{number}"), example))
+    });
+    let trials = files.into_iter().chain(examples).flat_map(|(name, text)| trials(&name, &text));
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
 }
 
-fn trials(file: &Path) -> Vec<Trial> {
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-    let transcript = match fs::read_to_string(file).map_err(Into::into).and_then(|text| Transcript::parse(&text)) {
+/// The stem and the text of each such file in a folder of the checkout.
+fn texts(folder: &str, extension: &str) -> Vec<(String, String)> {
+    let entries = fs::read_dir(testkit::root().join(folder)).expect("the folder can be listed");
+    let mut files: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.extension().is_some_and(|other| other == extension));
+    files.sort();
+    let stem = |file: &Path| file.file_stem().unwrap_or_default().to_string_lossy().into();
+    files.iter().map(|file| (stem(file), fs::read_to_string(file).expect("the file is text"))).collect()
+}
+
+fn trials(stem: &str, text: &str) -> Vec<Trial> {
+    let transcript = match Transcript::parse(text) {
         Ok(transcript) => Arc::new(transcript),
         Err(error) => return vec![Trial::test(stem, move || Err(format!("{error:#}").into()))],
     };
     let mut trials = Vec::new();
     for (backend, _) in testkit::backends() {
         for variant in transcript.variants.iter().cloned() {
-            let name = [Some(backend), Some(&stem), variant.name.as_deref()].into_iter().flatten();
+            let name = [Some(backend), Some(stem), variant.name.as_deref()].into_iter().flatten();
             let name = name.collect::<Vec<_>>().join("::");
             let is_skipped = transcript.reason_to_skip(backend).is_some();
             let transcript = transcript.clone();

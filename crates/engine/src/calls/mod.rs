@@ -6,7 +6,7 @@ mod notices;
 
 pub use allocations::Allocation;
 pub(crate) use allocations::Allocations;
-pub(crate) use catching::names_kernel;
+pub(crate) use catching::{names_kernel, without_signature};
 
 use crate::frames::Recorded;
 use crate::{Engine, HostThread, Notice, Result, TracedCall};
@@ -124,6 +124,14 @@ impl Engine {
         let ended: Vec<_> = pending.extract_if(.., |call| call.sp <= registers.sp()).collect();
         let mut returned = ended.into_iter().rev().filter(|call| call.return_address == address);
         returned.try_for_each(|call| (call.on_return)(self, &registers))
+    }
+
+    /// Reports the traced calls that a process ends in, such as a synchronisation that hung.
+    pub(crate) fn abandon_calls(&mut self, pid: Pid) {
+        let pending = self.processes.get_mut(&pid).map(|process| std::mem::take(&mut process.calls.pending));
+        for call in pending.into_iter().flat_map(HashMap::into_values).flatten().filter(|call| call.is_traced) {
+            _ = (call.on_return)(self, &HostRegisters::default());
+        }
     }
 
     pub(crate) fn remember_launch(&mut self, pid: Pid, origin: Origin, stack: Rc<Recorded>) -> Result<()> {

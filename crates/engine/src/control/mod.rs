@@ -10,13 +10,16 @@ use crate::backend::Choice;
 use crate::breakpoints::Verdict;
 use crate::process::NO_HOST;
 use crate::{
-    Coordinates, Ending, Engine, Event, FailedCall, Focus, HostThread, Result, Spec, Stop, StopReason, refuse,
+    Coordinates, Ending, Engine, Event, FailedCall, Focus, Frame, HostThread, Result, Spec, Stop, StopReason, refuse,
 };
 use debuginfo::Image;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
 use std::time::Duration;
 use target::{Pid, Tid};
+
+/// How far below a stop the user's own code is looked for.
+const MAX_WRAPPERS: usize = 64;
 
 #[derive(Debug, Clone)]
 pub enum Action {
@@ -257,11 +260,10 @@ impl Engine {
         self.stop_everything()?;
         let focus_changed = self.selection.focus != Some(thread);
         self.set_focus(thread);
-        if matches!((&reason, thread), (StopReason::Exception(_) | StopReason::Finding { .. }, Focus::Device(_))) {
-            // A fault inside an assert or a library call is shown where the user's code made that.
-            let frames = self.frames(thread, usize::MAX).unwrap_or_default();
-            self.selection.frame =
-                frames.iter().find(|frame| frame.is_users() && !frame.is_launcher()).map_or(0, |frame| frame.level);
+        if reason.is_inside_cuda() {
+            let frames = self.frames(thread, MAX_WRAPPERS).unwrap_or_default();
+            let is_own = |frame: &&Frame| frame.is_users() && frame.line.is_some() && !frame.is_launcher();
+            self.selection.frame = frames.iter().find(is_own).map_or(0, |frame| frame.level);
         }
         self.events.push_back(Event::Stopped(Stop { reason, focus_changed }));
         self.plant_all_breakpoints()

@@ -13,6 +13,7 @@ pub(crate) struct HostState {
     pub saved_at: Vec<(u16, u64)>,
     /// The thread's live registers are this frame's.
     pub is_innermost: bool,
+    pub is_outermost: bool,
     pub is_signal_frame: bool,
 }
 
@@ -85,7 +86,14 @@ impl Engine {
             depth: !cfa.unwrap_or(registers.sp()) as usize,
             image: object.map(|object| object.image.clone()),
             label: None,
-            state: State::Host(HostState { registers, cfa, saved_at, is_innermost, is_signal_frame }),
+            state: State::Host(HostState {
+                registers,
+                cfa,
+                saved_at,
+                is_innermost,
+                is_outermost: caller.is_none(),
+                is_signal_frame,
+            }),
         };
         (activation, caller)
     }

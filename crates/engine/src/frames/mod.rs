@@ -4,11 +4,13 @@ mod device;
 mod host;
 mod python;
 mod recorded;
+mod signatures;
 mod stack_memory;
 
 pub(crate) use device::DeviceState;
 pub(crate) use host::HostState;
 pub(crate) use recorded::{Recorded, Recordings};
+pub(crate) use signatures::{Signatures, with_signature};
 
 use crate::{DeviceThread, Engine, Focus, Result};
 use debuginfo::{Function, Image, Line, Variable, View};
@@ -55,6 +57,7 @@ pub struct Frame {
     /// Indexes the scopes at the activation's code address.
     pub(crate) scope: usize,
     pub(crate) view: View,
+    pub(crate) signature: Option<signatures::Signature>,
     pub(crate) activation: Rc<Activation>,
 }
 
@@ -109,10 +112,11 @@ impl Frame {
     /// The parameters, then the locals from the innermost block outwards.
     pub fn variables(&self) -> Vec<Variable> {
         let Activation { image, code_address, .. } = &*self.activation;
-        image
+        let variables = image
             .as_ref()
             .filter(|_| self.is_live())
-            .map_or(Vec::new(), |image| image.variables_at(*code_address, self.scope, self.view))
+            .map(|image| image.variables_at(*code_address, self.scope, self.view));
+        with_signature(variables.unwrap_or_default(), self.signature.as_ref())
     }
 
     /// Whether the debug information describes its variables.
@@ -245,6 +249,7 @@ impl Engine {
             thread: activation.thread,
             scope: 0,
             view,
+            signature: None,
             activation: activation.clone(),
         };
         if let State::Python(line) = &activation.state {
@@ -260,7 +265,9 @@ impl Engine {
         let mut frames = Vec::new();
         for (index, scope) in scopes.into_iter().enumerate() {
             if index >= unentered {
-                frames.push(Frame { function: Some(scope.function), scope: index, ..frame.clone() });
+                let signature =
+                    image.and_then(|image| self.signature(activation.thread.pid(), image, &scope.function, view));
+                frames.push(Frame { function: Some(scope.function), scope: index, signature, ..frame.clone() });
             }
             frame.line = scope.called_at;
             frame.is_mid_line = false;

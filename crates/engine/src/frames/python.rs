@@ -51,7 +51,10 @@ impl Engine {
                 frames.extend(call.frames.into_iter().map(|frame| activation.standing_for(frame)));
             }
             // The C library's start-up code below the interpreter goes with it.
-            let is_start_up = calls.is_empty() && activation.image.as_ref().is_some_and(is_system);
+            let is_start_up = calls.is_empty()
+                && activation.image.as_ref().is_some_and(|image| {
+                    is_system(image) || matches!(&activation.state, State::Host(state) if state.is_outermost)
+                });
             let is_folded =
                 folds && index > 0 && (python.contains(activation.code_address) || is_glue(&activation) || is_start_up);
             (!is_folded).then_some(activation).into_iter().chain(frames)

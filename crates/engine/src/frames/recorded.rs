@@ -94,6 +94,12 @@ impl Frame {
             function: self.name().map(String::from),
             line: self.line.clone(),
             library: self.library.clone(),
+            address: self
+                .activation
+                .image
+                .as_ref()
+                .filter(|_| self.name().is_none())
+                .map(|image| self.pc().wrapping_sub(image.bias())),
             is_python: self.is_python(),
             is_users: self.is_users(),
         }

@@ -13,7 +13,9 @@ pub fn examples_in(page: &str) -> Vec<String> {
     let transcript = |(program, arguments, body): (&str, &str, &str)| {
         let in_sources = |word: &str| if word.ends_with(".ptx") { format!("{{src}}/{word}") } else { word.into() };
         let arguments: Vec<_> = arguments.split(' ').map(in_sources).collect();
-        let loosen = |line: &str| if line.starts_with(PROMPT) { line.into() } else { any_after(&any_after(line, "0x"), "process ") };
+        let loosen = |line: &str| {
+            if line.starts_with(PROMPT) { line.into() } else { any_after(&any_after(line, "0x"), "process ") }
+        };
         let body: Vec<_> = body.lines().map(loosen).collect();
         let header = "only: emulator, the manual shows the emulator's coordinates";
         format!("program: {program}\narguments: {}\n{header}\n\n{}\n", arguments.join(" "), body.join("\n"))
@@ -25,5 +27,7 @@ pub fn examples_in(page: &str) -> Vec<String> {
 fn any_after(line: &str, prefix: &str) -> String {
     let mut parts = line.split(prefix);
     let first = parts.next().unwrap_or_default().to_string();
-    parts.fold(first, |line, part| format!("{line}{prefix}[..]{}", part.trim_start_matches(|c: char| c.is_ascii_hexdigit())))
+    parts.fold(first, |line, part| {
+        format!("{line}{prefix}[..]{}", part.trim_start_matches(|c: char| c.is_ascii_hexdigit()))
+    })
 }

@@ -2,6 +2,8 @@
 
 mod compare;
 mod file;
+mod manual;
 mod run;
 
 pub use file::{Transcript, Variant};
+pub use manual::examples_in;
