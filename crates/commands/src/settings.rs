@@ -217,6 +217,8 @@ pub fn commands() -> Vec<Command> {
             "Use the whole terminal, with source, lanes, stack and blocks in view.",
         ),
         command("tui disable", |session, _| use_tui(session, false), "Go back to the plain prompt."),
+        command("set print", |session, _| session.execute("help set print"), "List the settings for printing.")
+            .aliases(&["p", "pr"]),
         command("show version", show_version, "Show simtdbg's version."),
     ];
     environment.into_iter().chain(ACCEPTED.iter().map(|usage| command(usage, |_, _| Ok(()), ACCEPTED_HELP))).collect()

@@ -3,6 +3,7 @@
 mod checks;
 mod conditional_breakpoint;
 mod emulator;
+mod explain;
 mod first_stop;
 mod opencl;
 mod race;
@@ -27,6 +28,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("emulator_overheads", emulator::measure_overheads),
     ("emulator_start", emulator::measure_start),
     ("emulator_workloads", emulator::measure_workloads),
+    ("explain", explain::measure),
     ("first_stop", first_stop::measure),
     ("tracing", tracing::measure),
 ];

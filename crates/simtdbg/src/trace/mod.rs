@@ -74,6 +74,13 @@ fn follow(engine: Engine, mut on_call: impl FnMut(TracedCall)) -> anyhow::Result
     session.engine.start()?;
     loop {
         if let Some(signal) = interruption.due(&session.engine) {
+            // The calls that it hangs in are reported as it is killed.
+            session.engine.release();
+            while let Some(event) = session.engine.next_event() {
+                if let Event::Notice(Notice::Call(call)) = event {
+                    on_call(call);
+                }
+            }
             return Ok(128 + signal);
         }
         match session.engine.next_event() {

@@ -12,6 +12,8 @@ pub struct Place {
     file: Option<String>,
     line: Option<u32>,
     library: Option<String>,
+    /// In its file, for a frame with no name.
+    address: Option<u64>,
 }
 
 /// Calls of one function that are counted together.
@@ -52,13 +54,17 @@ impl Place {
             file: entry.line.as_ref().map(|line| line.file.name.clone()),
             line: entry.line.as_ref().map(|line| line.number),
             library: entry.library.clone(),
+            address: entry.address,
         }
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.function.as_deref().unwrap_or("??"))?;
+        match self.address {
+            Some(address) => write!(f, "{address:#x}")?,
+            None => f.write_str(self.function.as_deref().unwrap_or("??"))?,
+        }
         match (self.file.as_ref().zip(self.line), &self.library) {
             (Some((file, line)), _) => write!(f, " at {}:{line}", shortened(file)),
             (None, Some(library)) => write!(f, " from {}", library.rsplit('/').next().unwrap_or(library)),
