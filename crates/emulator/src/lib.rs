@@ -16,8 +16,9 @@ mod texture;
 mod vector;
 
 pub use execute::Launch;
+pub use instructions::supported_instructions;
 pub use program::{Kernel, LinkError, Module};
-pub use texture::{AddressMode, ChannelKind, Texture};
+pub use texture::{AddressMode, ChannelKind, Mipmaps, Texture};
 
 use memory::{Backing, Buffer, Purpose, Region};
 use resources::Resources;

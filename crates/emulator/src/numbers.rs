@@ -97,6 +97,28 @@ impl Format {
         if self == Self::F64 { 0xfff8 << 48 } else { self.sign() - 1 }
     }
 
+    pub fn is_nan(self, bits: u64) -> bool {
+        let magnitude = bits & (self.sign() - 1);
+        magnitude > self.largest() && magnitude != self.infinity()
+    }
+
+    /// The quiet NaN with the sign, and the top of the payload, of one in another format.
+    pub fn carry_nan(self, from: Self, bits: u64) -> u64 {
+        let payload = bits << (64 - from.fraction_bits) >> (64 - self.fraction_bits);
+        let sign = if bits & from.sign() == 0 { 0 } else { self.sign() };
+        sign | self.infinity() | 1 << (self.fraction_bits - 1) | payload
+    }
+
+    pub fn least_normal(self) -> f64 {
+        self.decode(1 << self.fraction_bits)
+    }
+
+    /// The distance from one number to the next, around `magnitude`.
+    pub fn spacing_at(self, magnitude: f64) -> f64 {
+        let power = f64::from_bits(magnitude.max(self.least_normal()).to_bits() & Self::F64.infinity());
+        power / (1u64 << self.fraction_bits) as f64
+    }
+
     /// Turns a subnormal number into the zero of its sign.
     pub fn flush(self, bits: u64) -> u64 {
         if bits & self.infinity() == 0 { bits & self.sign() } else { bits }
@@ -168,7 +190,8 @@ impl Format {
     #[inline]
     pub fn multiply_add(self, a: f64, b: f64, c: f64, rounding: Rounding) -> f64 {
         if self == Self::F64 {
-            return directed(a.mul_add(b, c), rounding, |round| soft(a).mul_add_r(soft(b), soft(c), round).value);
+            let nearest = or_nan(b, or_nan(c, a.mul_add(b, c)));
+            return directed(nearest, rounding, |round| soft(a).mul_add_r(soft(b), soft(c), round).value);
         }
         // The product is exact. The sum is rounded to odd, which keeps what a second rounding needs to know.
         let product = a * b;
@@ -187,7 +210,10 @@ impl Format {
     }
 
     pub fn multiply(self, a: f64, b: f64, rounding: Rounding) -> f64 {
-        if self == Self::F64 { directed(a * b, rounding, |round| soft(a).mul_r(soft(b), round).value) } else { a * b }
+        match self {
+            Self::F64 => directed(or_nan(b, a * b), rounding, |round| soft(a).mul_r(soft(b), round).value),
+            _ => a * b,
+        }
     }
 
     /// An `f64` quotient or root has enough spare bits for the narrower formats to be rounded from it.
@@ -209,6 +235,13 @@ impl Format {
             _ => root,
         }
     }
+}
+
+/// `operand` made quiet if it is a NaN, and otherwise `result`. Of several NaNs, a GPU's `f64` unit passes on that of
+/// its second operand, then its third, where the host's choice is up to the compiler.
+#[inline(always)]
+pub fn or_nan(operand: f64, result: f64) -> f64 {
+    if operand.is_nan() { f64::from_bits(operand.to_bits() | 1 << 51) } else { result }
 }
 
 fn soft(value: f64) -> Double {

@@ -35,7 +35,7 @@ impl Default for Resources {
             textures_made: 0.into(),
             texts_loaded: 0.into(),
             code_size: 0.into(),
-            limits: [1 << 10, 1 << 20, 8 << 20].map(AtomicU64::new),
+            limits: [1 << 10, 8448 << 10, 8 << 20].map(AtomicU64::new),
         }
     }
 }

@@ -66,7 +66,7 @@ pub struct Array {
 }
 
 impl Array {
-    const LAYERED: u32 = 1;
+    pub const LAYERED: u32 = 1;
     pub const CUBEMAP: u32 = 4;
     const MAX_SIDE: u64 = 1 << 17;
 
@@ -74,6 +74,8 @@ impl Array {
         let [width, height, depth] = extent;
         valid(width > 0 && extent.iter().all(|&side| side <= Self::MAX_SIDE))?;
         valid(if flags & Self::LAYERED == 0 { height > 0 || depth == 0 } else { depth > 0 })?;
+        let faces_fit = if flags & Self::LAYERED == 0 { depth == 6 } else { depth.is_multiple_of(6) };
+        valid(flags & Self::CUBEMAP == 0 || width == height && faces_fit)?;
         let size = width * height.max(1) * depth.max(1) * format.texel_size();
         let address = emulator.allocate(size).ok_or(Error::MemoryAllocation)?;
         Ok(Self { emulator: emulator.clone(), address, extent: extent.map(|side| side as u32), format, flags })

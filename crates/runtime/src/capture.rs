@@ -39,7 +39,7 @@ impl Session {
         self.is_invalid.load(Ordering::Relaxed)
     }
 
-    fn invalidate(&self, error: Error) -> Error {
+    pub fn invalidate(&self, error: Error) -> Error {
         self.is_invalid.store(true, Ordering::Relaxed);
         error
     }
@@ -96,12 +96,16 @@ impl Call<'_> {
 
     /// Fails for the legacy stream while a stream that it would wait for is capturing.
     pub fn is_capturing(&self, stream: &Stream) -> Result<bool> {
-        if stream.is_legacy() {
-            let sessions =
-                self.process.all_streams.select(|other| stream.synchronizes_with(other).then(|| other.session())?);
-            invalidate_all(&sessions, Error::StreamCaptureImplicit)?;
-        }
+        invalidate_all(&self.implicit_captures(stream), Error::StreamCaptureImplicit)?;
         Ok(stream.capture.lock().is_some())
+    }
+
+    /// For the legacy stream, the captures of the streams that it would wait for.
+    pub fn implicit_captures(&self, stream: &Stream) -> Vec<Arc<Session>> {
+        if !stream.is_legacy() {
+            return Vec::new();
+        }
+        self.process.all_streams.select(|other| stream.synchronizes_with(other).then(|| other.session())?)
     }
 
     /// For a call that no graph can hold.

@@ -61,6 +61,7 @@ errors! {
     DeviceUninitialized = 201, "INVALID_CONTEXT", "invalid device context";
     NoKernelImageForDevice = 209, "NO_BINARY_FOR_GPU", "no kernel image is available for execution on the device";
     UnsupportedLimit = 215, "UNSUPPORTED_LIMIT", "limit is not supported on this architecture";
+    PeerAccessUnsupported = 217, "PEER_ACCESS_UNSUPPORTED", "peer access is not supported between these two devices";
     InvalidPtx = 218, "INVALID_PTX", "a PTX JIT compilation failed";
     FileNotFound = 301, "FILE_NOT_FOUND", "file not found";
     OperatingSystem = 304, "OPERATING_SYSTEM", "OS call failed or operation not supported on this OS";
@@ -72,6 +73,7 @@ errors! {
     LaunchOutOfResources = 701, "LAUNCH_OUT_OF_RESOURCES", "too many resources requested for launch";
     LaunchTimeout = 702, "LAUNCH_TIMEOUT", "the launch timed out and was terminated";
     PeerAccessAlreadyEnabled = 704, "PEER_ACCESS_ALREADY_ENABLED", "peer access is already enabled";
+    PeerAccessNotEnabled = 705, "PEER_ACCESS_NOT_ENABLED", "peer access has not been enabled";
     ContextIsDestroyed = 709, "CONTEXT_IS_DESTROYED", "context is destroyed";
     Assert = 710, "ASSERT", "device-side assert triggered";
     HostMemoryAlreadyRegistered = 712, "HOST_MEMORY_ALREADY_REGISTERED", "part or all of the requested memory range is already mapped";

@@ -166,7 +166,11 @@ fn texts_in_cubin(cubin: &object::File) -> Result<Texts, Refusal> {
 }
 
 fn parse(text: &[u8], name: Option<&str>) -> Result<Arc<ptx::Module>, Refusal> {
-    ptx::parse(text, name).map(Arc::new).map_err(|error| Error::InvalidPtx.because(format!("Cannot load PTX: {error}")))
+    ptx::parse(text, name).map(Arc::new).map_err(|error| {
+        let has_version = text.windows(b".version".len()).any(|word| word == b".version");
+        if has_version { Error::InvalidPtx } else { Error::InvalidKernelImage }
+            .because(format!("Cannot load PTX: {error}"))
+    })
 }
 
 /// An image that loads as `texts`.

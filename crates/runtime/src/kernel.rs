@@ -24,6 +24,8 @@ pub const SHARED_PER_SM: u32 = chip::MAX_SHARED_PER_BLOCK + RESERVED_SHARED_PER_
 pub struct Module {
     pub handle: Handle,
     pub code: emulator::Module,
+    /// The only context that may launch its kernels, if the program loaded it into one.
+    pub context: Option<Handle>,
     emulator: Emulator,
     functions: Mutex<FxHashMap<String, Handle>>,
 }
@@ -48,7 +50,8 @@ impl Call<'_> {
         let (handle, emulator) = (new_handle(), self.process.emulator().clone());
         let code = emulator.load(texts, &mut |size| self.allocate(size.max(1), Kind::Variable, handle).ok());
         let code = code.map_err(|error| Error::InvalidPtx.because(format!("Cannot link device code: {error}")))?;
-        let module = Arc::new(Module { handle, code, emulator, functions: Mutex::default() });
+        let context = self.function.name.starts_with("cuModule").then_some(owner);
+        let module = Arc::new(Module { handle, code, context, emulator, functions: Mutex::default() });
         self.process.modules.insert(handle, owner, Arc::clone(&module));
         Ok(module)
     }
@@ -138,6 +141,8 @@ impl Shape {
             (Error::InvalidConfiguration, format!("The block {block} must be {limits}."))
         } else if let Some(required) = directive(kernel, "reqntid").filter(|&required| required != block) {
             (Error::InvalidValue, format!("The kernel requires the block {required}."))
+        } else if directive(kernel, "reqnctapercluster").is_some_and(|cluster| cluster.count() > 1) {
+            (Error::NotSupported, "The emulator does not support thread block clusters. They need a GPU.".into())
         } else if block.count() > max_threads(kernel).into() {
             (Error::InvalidValue, format!("The kernel allows at most {} threads in a block.", max_threads(kernel)))
         } else if dynamic_shared > max_dynamic_shared.into() {
@@ -180,9 +185,14 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn checked(self) -> Result<Self> {
+    pub fn checked(self, call: &Call) -> Result<Self> {
         let (Function { kernel, max_dynamic_shared, .. }, shape) = (&*self.function, self.shape);
-        shape.check(kernel, max_dynamic_shared.load(Ordering::Relaxed)).map_err(|refusal| refusal.error)?;
+        // The program's own mistakes get only their code, as on a GPU.
+        let report = |refusal: Refusal| match refusal.error {
+            Error::NotSupported => call.refuse(refusal),
+            error => error,
+        };
+        shape.check(kernel, max_dynamic_shared.load(Ordering::Relaxed)).map_err(report)?;
         if self.is_cooperative {
             let resident = occupancy(kernel, shape.block.count() as u32, shape.dynamic_shared) * chip::SMS;
             require(shape.grid.count() <= resident.into(), Error::CooperativeLaunchTooLarge)?;

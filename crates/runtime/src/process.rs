@@ -1,7 +1,7 @@
 //! All the CUDA state of one process.
 
 use crate::allocation::Allocations;
-use crate::api::{Context, Linker, Pool, TextureObject};
+use crate::api::{Context, Linker, MipmappedArray, Pool, TextureObject};
 use crate::array::Array;
 use crate::executor::Executor;
 use crate::graph::Graphs;
@@ -43,6 +43,7 @@ pub struct Process {
     pub functions: Handles<Function>,
     pub linkers: Handles<Linker>,
     pub arrays: Handles<Array>,
+    pub mipmapped_arrays: Handles<MipmappedArray>,
     pub textures: Handles<TextureObject>,
     pub pools: Handles<Pool>,
     pub current_pool: AtomicU64,
@@ -77,6 +78,7 @@ impl Process {
             functions: Handles::default(),
             linkers: Handles::default(),
             arrays: Handles::default(),
+            mipmapped_arrays: Handles::default(),
             textures: Handles::default(),
             pools: Handles::default(),
             current_pool: AtomicU64::new(DEFAULT_POOL),

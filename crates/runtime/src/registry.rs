@@ -124,7 +124,8 @@ impl Call<'_> {
         if let Some(function) = known.and_then(|handle| self.process.functions.get(handle).ok()) {
             return Ok(function);
         }
-        let (module, name) = self.registered_symbol(stub, Error::InvalidDeviceFunction)?;
+        let unknown = if stub == 0 { Error::InvalidDeviceFunction } else { Error::InvalidResourceHandle };
+        let (module, name) = self.registered_symbol(stub, unknown)?;
         let function = self.function_in(&module, &name).map_err(|_| Error::InvalidDeviceFunction)?;
         self.process.registry.lock().resolved.insert(stub, function.handle);
         Ok(function)

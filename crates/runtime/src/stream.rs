@@ -190,7 +190,7 @@ impl Event {
         match &*self.latest.lock() {
             Recording::Never => Ok(None),
             Recording::Queued(mark, _) => Ok(Some(mark.clone())),
-            Recording::Captured(_) => Err(Error::CapturedEvent),
+            Recording::Captured(position) => Err(position.session.invalidate(Error::CapturedEvent)),
         }
     }
 }

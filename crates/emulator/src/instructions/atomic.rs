@@ -58,16 +58,22 @@ impl Reduction {
         self.ty.width() as usize / 8
     }
 
-    /// `flushes` is about `f32`.
+    /// Only in global memory are `f32` sums flushed, and `f64` NaNs passed on as they are.
     #[inline]
-    pub fn apply(self, old: u128, operand: u128, flushes: bool) -> u128 {
+    pub fn apply(self, old: u128, operand: u128, is_global: bool) -> u128 {
         let Self { ty, operation } = self;
         let (a, b) = (old as u64, operand as u64);
         if let Some(format) = ty.format() {
-            let rules = Rules { flushes: flushes && ty == Ty::F32, ..Rules::plain(format) };
+            if is_global
+                && ty == Ty::F64
+                && let Some(nan) = [b, a].into_iter().find(|&bits| format.is_nan(bits))
+            {
+                return nan.into();
+            }
+            let rules = Rules { flushes: is_global && ty == Ty::F32, ..Rules::plain(format) };
             let join = |a, b| {
                 if operation == Operation::Add {
-                    rules.add(a, b)
+                    rules.add(b, a)
                 } else {
                     extreme(a, b, operation == Operation::Maximum)
                 }
@@ -106,7 +112,6 @@ fn read(registers: &Registers, slot: Slot, ty: Ty, lane: usize) -> u128 {
     if ty.bits > 64 { low | u128::from(registers.get(Value::Wide(slot.plus(2)), lane)) << 64 } else { low }
 }
 
-/// Additions of `f32` flush subnormal numbers in global memory, but not in shared memory.
 fn is_global(address: Address) -> bool {
     address.space == Space::Global
         || address.space == Space::Generic && space_of_page((address.offset >> 32) as u32) == Space::Global

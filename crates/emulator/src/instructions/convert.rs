@@ -65,11 +65,12 @@ impl Conversion {
         let slots = (target, [source]);
         Some(match (to, from, integral) {
             _ if to.format().is_none() && from.format().is_none() => return resize(target, source, to, from),
+            (Ty::F32, Ty::F32, None) | (Ty::F64, Ty::F64, None) => maps::copy(target, source, to == Ty::F64),
             (Ty::F32, Ty::S32, _) => unary(slots, |a: i32| a as f32),
             (Ty::F32, Ty::U32, _) => unary(slots, |a: u32| a as f32),
             (Ty::F64, Ty::S32, _) => unary(slots, |a: i32| f64::from(a)),
             (Ty::F64, Ty::F32, None) => unary(slots, |a: f32| f64::from(a)),
-            (Ty::F32, Ty::F64, None) => unary(slots, narrow),
+            (Ty::F32, Ty::F64, None) => unary(slots, |a: f64| a as f32),
             (Ty::S32, Ty::F32, Some(Rounding::TowardZero)) => unary(slots, |a: f32| a as i32),
             (Ty::F32, Ty::F32, Some(Rounding::NearestEven)) => unary(slots, |a: f32| canonical(a.round_ties_even())),
             (Ty::F32, Ty::F32, Some(Rounding::Down)) => unary(slots, |a: f32| canonical(a.floor())),
@@ -80,12 +81,16 @@ impl Conversion {
     fn apply(self, bits: u64) -> u64 {
         let Self { to, from, rules, .. } = self;
         let Some(format) = from.format() else { return self.convert_integer(from.number(bits)) };
-        let value = Rules { flushes: rules.flushes && format == Format::F32, ..Rules::plain(format) }.read(bits);
+        if format.is_nan(bits)
+            && let Some(nan) = self.special_nan(format, bits)
+        {
+            return nan;
+        }
+        // The conversion to f16 has no flushing form.
+        let flushes = rules.flushes && format == Format::F32 && to.format() != Some(Format::F16);
+        let value = Rules { flushes, ..Rules::plain(format) }.read(bits);
         let value = self.integral.map_or(value, |rounding| rounding.to_integer(value));
         match to.kind {
-            Kind::Float(Format::F32) if value.is_nan() && from == Ty::F64 && !rules.saturates => {
-                narrow(value).to_bits().into()
-            }
             Kind::Float(format) => {
                 let bits = Rules { flushes: rules.flushes && format == Format::F32, ..rules }.write(value);
                 let bits = if self.stays_finite { format.keep_finite(bits) } else { bits };
@@ -94,6 +99,21 @@ impl Conversion {
             _ if value.is_nan() && (from == Ty::F64 || to.bits == 64) => to.number(1 << (to.bits - 1)) as u64,
             _ => to.saturate(value as i128) as u64,
         }
+    }
+
+    /// What a NaN becomes, where that is not the usual NaN of the result's format.
+    fn special_nan(self, from: Format, bits: u64) -> Option<u64> {
+        let Rules { flushes, saturates, rounding, .. } = self.rules;
+        Some(match (self.to.format().filter(|_| !saturates)?, from) {
+            (Format::F64, Format::F32) if flushes => Format::F64.carry_nan(from, from.nan()),
+            (to @ Format::F64, _) | (to, Format::F64) => to.carry_nan(from, bits),
+            // ptxas does these two with integer instructions.
+            (Format::F32, Format::BF16) if !flushes => (bits & from.mask()) << 16,
+            (Format::TF32, _) if rounding == Rounding::NearestAway => {
+                ((bits >> TF32_PADDING) - u64::from(self.stays_finite)) << TF32_PADDING
+            }
+            _ => return None,
+        })
     }
 
     fn convert_integer(self, number: i128) -> u64 {
@@ -105,12 +125,6 @@ impl Conversion {
             None => to.number(number as u64) as u64,
         }
     }
-}
-
-/// Keeps a NaN's sign and the top of its payload, as both processors do.
-#[inline(always)]
-fn narrow(value: f64) -> f32 {
-    value as f32
 }
 
 /// Between integer types, without saturation.

@@ -5,7 +5,7 @@ use super::maps::{binary, ternary, unary};
 use super::modifiers::{Modifiers, Ty};
 use super::{Decoded, Lowered, unsupported};
 use crate::execute::Action;
-use crate::numbers::{Format, Rounding};
+use crate::numbers::{Format, Rounding, or_nan};
 
 /// What an instruction's modifiers say about reading and writing its numbers.
 #[derive(Clone, Copy)]
@@ -48,9 +48,16 @@ impl Rules {
         let value = match value {
             _ if self.saturates && value > 0.0 => value.min(1.0),
             _ if self.saturates || self.rectifies && value <= 0.0 => 0.0,
-            _ => value,
+            _ => or_nan(value, value),
         };
-        self.flushed(self.format.encode(value, self.rounding))
+        let bits = self.format.encode(value, self.rounding);
+        if self.flushes && self.is_tiny(value) { bits & self.format.sign() } else { bits }
+    }
+
+    /// Whether `value` rounds to less than the least normal number, when it keeps all of its precision.
+    fn is_tiny(self, value: f64) -> bool {
+        let least = self.format.least_normal();
+        value.abs() < least && self.format.decode(self.format.encode(2.0 * value, self.rounding)).abs() < 2.0 * least
     }
 
     pub fn add(self, a: f64, b: f64) -> f64 {
@@ -127,13 +134,19 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
 fn on_high_word(value: f64, compute: fn(f64) -> f64) -> f64 {
     let high_word = |value: f64| f64::from_bits(value.to_bits() & !0xffff_ffff);
     let result = compute(high_word(value));
-    high_word(if result.is_nan() || value.is_nan() { f64::from_bits(u64::MAX >> 1) } else { result })
+    high_word(if result.is_nan() { f64::from_bits(u64::MAX >> 1) } else { result })
 }
 
 #[inline(always)]
 fn flush(value: f32, threshold: u32) -> f32 {
     let bits = value.to_bits();
     f32::from_bits(if bits & 0x7fff_ffff < threshold { bits & 0x8000_0000 } else { bits })
+}
+
+/// Zero for a result that only reached the least normal number by being rounded as a subnormal one.
+#[inline(always)]
+fn unless_tiny(result: f32, doubled: f32) -> f32 {
+    if doubled.abs() < 2.0 * f32::MIN_POSITIVE { 0f32.copysign(result) } else { result }
 }
 
 #[inline(always)]
@@ -146,9 +159,9 @@ fn vectorized_form(l: &mut Lowering, ty: Ty, flushes: bool) -> Decoded<Option<Ac
     let least = if flushes { f32::MIN_POSITIVE.to_bits() } else { 0 };
     // The commonest forms come twice, so that they pay nothing for `.ftz` without it.
     macro_rules! single {
-        ($map:ident, |$($input:ident),+| $result:expr, twice) => {
+        ($map:ident, |$($input:ident),+| $result:expr, flushed: $flushed:expr) => {
             match flushes {
-                true => single!($map, |$($input),+| $result),
+                true => single!($map, |$($input),+| $flushed),
                 false => $map(l.slots(ty, [$(single!(@ty $input)),+])?, |$($input: f32),+| canonical($result)),
             }
         };
@@ -162,21 +175,27 @@ fn vectorized_form(l: &mut Lowering, ty: Ty, flushes: bool) -> Decoded<Option<Ac
     }
     let is_maximum = l.opcode == "max";
     Ok(Some(match (l.opcode, ty) {
-        ("add", Ty::F32) => single!(binary, |a, b| a + b, twice),
+        ("add", Ty::F32) => single!(binary, |a, b| a + b, flushed: a + b),
         ("sub", Ty::F32) => single!(binary, |a, b| a - b),
-        ("mul", Ty::F32) => single!(binary, |a, b| a * b, twice),
-        ("fma" | "mad", Ty::F32) => single!(ternary, |a, b, c| a.mul_add(b, c), twice),
-        ("div", Ty::F32) => single!(binary, |a, b| a / b),
+        ("mul", Ty::F32) => single!(binary, |a, b| a * b, flushed: unless_tiny(a * b, (a + a) * b)),
+        ("fma" | "mad", Ty::F32) => single!(
+            ternary,
+            |a, b, c| a.mul_add(b, c),
+            flushed: unless_tiny(a.mul_add(b, c), (a + a).mul_add(b, c + c))
+        ),
+        ("div", Ty::F32) => single!(binary, |a, b| a / b, flushed: unless_tiny(a / b, (a + a) / b)),
         ("min" | "max", Ty::F32) => single!(binary, |a, b| single_extreme(a, b, is_maximum)),
         ("rcp", Ty::F32) => single!(unary, |a| 1.0 / a),
         ("sqrt", Ty::F32) => single!(unary, |a| a.sqrt()),
         ("abs", Ty::F32) => single!(unary, |a| a.abs()),
         ("neg", Ty::F32) => single!(unary, |a| -a),
-        ("add", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a + b),
-        ("sub", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a - b),
-        ("mul", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a * b),
+        ("add", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| or_nan(b, a + b)),
+        ("sub", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| or_nan(b, a - b)),
+        ("mul", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| or_nan(b, a * b)),
         ("div", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a / b),
-        ("fma" | "mad", Ty::F64) => ternary(l.slots(ty, [ty; 3])?, f64::mul_add),
+        ("fma" | "mad", Ty::F64) => {
+            ternary(l.slots(ty, [ty; 3])?, |a: f64, b, c| or_nan(b, or_nan(c, a.mul_add(b, c))))
+        }
         _ => return Ok(None),
     }))
 }

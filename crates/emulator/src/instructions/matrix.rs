@@ -1,7 +1,6 @@
 //! Matrices that are spread over a warp's registers: `mma`, `wmma`, `ldmatrix`, `stmatrix` and `movmatrix`.
 //!
-//! Every fragment is made of tiles of eight rows, first down and then across. Four lanes share a row of a tile, each
-//! with a run of adjacent elements. B is held transposed.
+//! B is held transposed.
 
 use super::convert::TF32_PADDING;
 use super::lowering::{Lowering, sized};
@@ -17,6 +16,7 @@ use target::{ExceptionKind, WARP_SIZE};
 const TILE_ROWS: usize = 8;
 const LANES_PER_ROW: usize = 4;
 const MAX_SIDE: usize = 256;
+const NO_SUCH_SHAPE: &str = "the emulator does not have that shape for these types";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -44,23 +44,55 @@ impl Shape {
     }
 }
 
+/// Which elements each lane holds.
+#[derive(Clone, Copy)]
+enum Layout {
+    /// Tiles of eight rows, taken down a band of `band` tiles, then across, then band after band. Four lanes share a
+    /// row of a tile, each with a run of adjacent elements.
+    Tiled { run: usize, band: usize, is_transposed: bool },
+    /// In `mma.m8n8k4` on halves, pairs of quads of lanes make four separate products. Their matrices are stacked.
+    QuadPairs(Spread),
+}
+
+/// How the lanes of a quad share four rows.
+#[derive(Clone, Copy)]
+enum Spread {
+    ByRow,
+    ByColumn,
+    /// That of `f32` sums.
+    Interleaved,
+}
+
 struct Fragment {
     registers: Vec<Value>,
     /// As many elements as a register holds.
     packed: Ty,
     rows: usize,
     columns: usize,
-    run: usize,
+    layout: Layout,
 }
 
 impl Fragment {
     fn new(l: &mut Lowering, index: usize, role: Role, shape: Shape, ty: Ty) -> Decoded<Self> {
-        let packed = Ty { count: (32 / ty.bits).max(1), ..ty };
+        let per_register = (32 / ty.bits).max(1) as usize;
+        // A wide product is made as its transpose, with A and B in each other's place.
+        let is_wide = shape.n > shape.m;
         let (rows, columns, run) = match role {
-            Role::A => (shape.m, shape.k, packed.count as usize),
-            Role::B => (shape.n, shape.k, packed.count as usize),
+            Role::A => (shape.m, shape.k, per_register),
+            Role::B => (shape.n, shape.k, per_register),
             Role::Accumulator => (shape.m, shape.n, 2),
         };
+        let is_transposed = is_wide && role == Role::Accumulator;
+        let (down, across) = if is_transposed { (columns, rows) } else { (rows, columns) };
+        let band = if role == Role::B && !is_wide { 1 } else { (down / TILE_ROWS).clamp(1, 2) };
+        if !down.is_multiple_of(TILE_ROWS * band) || !across.is_multiple_of(LANES_PER_ROW * run) {
+            return unsupported(NO_SUCH_SHAPE);
+        }
+        Self::with_layout(l, index, ty, (rows, columns), Layout::Tiled { run, band, is_transposed })
+    }
+
+    fn with_layout(l: &mut Lowering, index: usize, ty: Ty, size: (usize, usize), layout: Layout) -> Decoded<Self> {
+        let (packed, (rows, columns)) = (Ty { count: (32 / ty.bits).max(1), ..ty }, size);
         let operands = match l.operand(index)? {
             Operand::Vector(operands) => &operands[..],
             single => std::slice::from_ref(single),
@@ -69,22 +101,34 @@ impl Fragment {
             .iter()
             .map(|operand| if index == 0 { l.target(operand, packed) } else { l.source(operand, packed) });
         let registers = slots.map(|slot| Ok(sized(slot?, packed))).collect::<Decoded<Vec<_>>>()?;
-        let is_tiled = rows.is_multiple_of(TILE_ROWS) && columns.is_multiple_of(LANES_PER_ROW * run);
-        if !is_tiled
-            || !(registers.len() * packed.count as usize * WARP_SIZE).is_multiple_of(rows * columns)
-            || registers.is_empty()
+        if registers.is_empty() || !(registers.len() * packed.count as usize * WARP_SIZE).is_multiple_of(rows * columns)
         {
-            return unsupported("the emulator does not have that shape for these types");
+            return unsupported(NO_SUCH_SHAPE);
         }
-        Ok(Self { registers, packed, rows, columns, run })
+        Ok(Self { registers, packed, rows, columns, layout })
     }
 
     /// The row and column of one of the elements in a lane's register. Spare registers repeat the matrix.
     fn position(&self, lane: usize, register: usize, element: u32) -> (usize, usize) {
-        let index = register * self.packed.count as usize + element as usize;
-        let (tile, tiles_down) = (index / self.run, self.rows / TILE_ROWS);
-        let column = (tile / tiles_down * LANES_PER_ROW + lane % LANES_PER_ROW) * self.run + index % self.run;
-        (tile % tiles_down * TILE_ROWS + lane / LANES_PER_ROW, column % self.columns)
+        let index = (register * self.packed.count as usize + element as usize) % (self.rows * self.columns / WARP_SIZE);
+        let (quad, member) = (lane / LANES_PER_ROW, lane % LANES_PER_ROW);
+        match self.layout {
+            Layout::Tiled { run, band, is_transposed } => {
+                let across = if is_transposed { self.rows } else { self.columns } / (LANES_PER_ROW * run);
+                let tile = index / run;
+                let row = (tile / (band * across) * band + tile % band) * TILE_ROWS + quad;
+                let column = (tile / band % across * LANES_PER_ROW + member) * run + index % run;
+                if is_transposed { (column, row) } else { (row, column) }
+            }
+            Layout::QuadPairs(spread) => {
+                let (row, column) = match spread {
+                    Spread::ByRow => (member, index),
+                    Spread::ByColumn => (index, member),
+                    Spread::Interleaved => (member & 1 | index & 2, index & 5 | member & 2),
+                };
+                (quad % 4 * TILE_ROWS + quad / 4 * 4 + row, column)
+            }
+        }
     }
 
     /// The bits of each element, row by row.
@@ -141,7 +185,8 @@ pub fn multiply(l: &mut Lowering) -> Lowered {
     if let Some(direction) = l.modifiers.take_any(&["load", "store"]) {
         return transfer(l, shape, if direction == "load" { Direction::Read } else { Direction::Write });
     }
-    l.modifiers.0.retain(|name| !["mma", "row", "col", "popc"].contains(name));
+    let orders = [(); 2].map(|()| l.modifiers.take_any(&["row", "col"]));
+    l.modifiers.0.retain(|name| !["mma", "popc"].contains(name));
     let (saturates, differs) = (l.modifiers.take("satfinite"), l.modifiers.take_any(&["xor", "and"]) == Some("xor"));
     let rounding = l.modifiers.rounding("");
     let half = Ty::float(Format::F16);
@@ -152,16 +197,25 @@ pub fn multiply(l: &mut Lowering) -> Lowered {
     };
     // Tensor cores cut their 32-bit sums instead of rounding them.
     let rounding = rounding.unwrap_or(if d == Ty::F32 { Rounding::TowardZero } else { Rounding::NearestEven });
-    let result = Fragment::new(l, 0, Role::Accumulator, shape, d)?;
-    let inputs = [
-        Fragment::new(l, 1, Role::A, shape, a)?,
-        Fragment::new(l, 2, Role::B, shape, b)?,
-        Fragment::new(l, 3, Role::Accumulator, shape, c)?,
-    ];
+    let is_stacked = (shape.m, shape.n, shape.k, a) == (8, 8, 4, half);
+    let mut fragment = |index: usize, role: Role, ty: Ty| {
+        if !is_stacked {
+            return Fragment::new(l, index, role, shape, ty);
+        }
+        let (columns, spread) = match (role, orders) {
+            (Role::A, [Some("col"), _]) | (Role::B, [_, Some("row")]) => (shape.k, Spread::ByColumn),
+            (Role::A | Role::B, _) => (shape.k, Spread::ByRow),
+            (Role::Accumulator, _) => (shape.n, if ty == half { Spread::ByRow } else { Spread::Interleaved }),
+        };
+        Fragment::with_layout(l, index, ty, (4 * TILE_ROWS, columns), Layout::QuadPairs(spread))
+    };
+    let result = fragment(0, Role::Accumulator, d)?;
+    let inputs = [fragment(1, Role::A, a)?, fragment(2, Role::B, b)?, fragment(3, Role::Accumulator, c)?];
     Ok(whole_warp(l, move |context| {
         let [a, b, c] = inputs.each_ref().map(|input| input.numbers(&context.registers));
         result.write(&mut context.registers, |row, column| {
-            let pairs = a[row * shape.k..][..shape.k].iter().zip(&b[column * shape.k..]);
+            let first_of_product = row - row % shape.m;
+            let pairs = a[row * shape.k..][..shape.k].iter().zip(&b[(first_of_product + column) * shape.k..]);
             let sum = pairs.fold(c[row * shape.n + column], |sum, (&a, &b)| match d {
                 Ty::F64 => Format::F64.multiply_add(a, b, sum, rounding),
                 _ if differs => sum + (a - b).abs(),

@@ -73,7 +73,12 @@ impl<'a> Formatter<'a> {
         self.take(b'%');
         let flags = String::from_utf8_lossy(self.take_while(|byte| b"-+ #0".contains(&byte)));
         let width = self.field()?;
-        let precision = if self.take(b'.') { self.field()? } else { -1 };
+        let has_precision = self.take(b'.');
+        // The driver takes a width from the arguments, but not a precision.
+        if has_precision && self.take(b'*') {
+            return Ok(None);
+        }
+        let precision = if has_precision { self.field()? } else { -1 };
         let length = self.take_while(|byte| b"hlLjzt".contains(&byte));
         let Some(&kind) = self.rest.split_off_first() else { return Ok(None) };
         let (length, size) = match length {

@@ -15,15 +15,16 @@ struct Place {
     handle: Value,
     layer: Option<Value>,
     coordinates: Vec<Value>,
+    /// The coordinates are a direction from the centre of a cube.
+    is_cube: bool,
+    offsets: Vec<Value>,
 }
 
 impl Place {
     fn new(l: &mut Lowering, index: usize, ty: Ty) -> Decoded<Self> {
-        let geometry = l.modifiers.require(&["1d", "2d", "3d", "a1d", "a2d"])?;
-        let (is_layered, axes) = (
-            geometry.starts_with('a'),
-            ["1d", "2d", "3d"].iter().take_while(|name| !geometry.ends_with(**name)).count() + 1,
-        );
+        let geometry = l.modifiers.require(&["1d", "2d", "3d", "a1d", "a2d", "cube", "acube"])?;
+        let (is_layered, is_cube) = (geometry.starts_with('a'), geometry.ends_with("cube"));
+        let axes = ["1d", "2d"].iter().take_while(|name| !geometry.ends_with(**name)).count() + 1;
         let Operand::Coordinates(parts) = l.operand(index)? else { return wrong_operand() };
         let (handle, all) = match &parts[..] {
             [handle @ Operand::Register(_), Operand::Vector(all)] => (handle, &all[..]),
@@ -37,6 +38,8 @@ impl Place {
             handle: l.value(handle, Ty::U64)?,
             layer: is_layered.then(|| l.value(&all[0], Ty::U32)).transpose()?,
             coordinates: coordinates.iter().map(|coordinate| l.value(coordinate, ty)).collect::<Decoded<_>>()?,
+            is_cube,
+            offsets: Vec::new(),
         })
     }
 
@@ -56,7 +59,11 @@ impl Place {
                 None => last.insert((handle, object(context, handle)?)),
             };
             let coordinates = self.coordinates.iter().map(|&value| get(value) as u32).collect();
-            visit(context, lane, texture, Position { coordinates, layer: self.layer.map(|layer| get(layer) as u32) })
+            let layer = self.layer.map(|layer| get(layer) as u32);
+            // An offset has four bits.
+            let offset = |axis: usize| self.offsets.get(axis).map_or(0, |&value| (get(value) as i32) << 28 >> 28);
+            let position = Position { coordinates, layer, offsets: std::array::from_fn(offset) };
+            visit(context, lane, texture, position)
         })
     }
 }
@@ -68,30 +75,49 @@ fn object(context: &Context, handle: u64) -> Result<Texture, Fault> {
     context.launch.resources.texture(handle).ok_or_else(missing)
 }
 
-/// `tex` and `tld4`. An object has one level of detail, so operands that choose one have no effect.
+/// `tex` and `tld4`.
 pub fn fetch(l: &mut Lowering) -> Lowered {
     let component = l.modifiers.take_with(|name| ["r", "g", "b", "a"].iter().position(|&channel| channel == name));
-    let level_operands = l.modifiers.take_with(|name| ["base", "level", "grad"].iter().position(|&mode| mode == name));
+    let mode = l.modifiers.take_any(&["base", "level", "grad"]);
+    let (has_level, has_gradients) = (mode == Some("level"), mode == Some("grad"));
     let (count, ty, coordinate_ty) = (l.modifiers.vector(), l.modifiers.ty()?, l.modifiers.ty()?);
-    if l.operands.len() > 2 + level_operands.unwrap_or(0) || count * ty.count as usize != 4 {
-        return unsupported("the emulator does not have texture offsets or depth comparison");
+    let mut place = Place::new(l, 1, coordinate_ty)?;
+    match l.operands.get(2 + usize::from(has_level) + 2 * usize::from(has_gradients)..).unwrap_or_default() {
+        _ if count * ty.count as usize != 4 => return wrong_operand(),
+        [] => {}
+        [Operand::Vector(offsets)] => {
+            place.offsets = offsets.iter().map(|offset| l.value(offset, Ty::S32)).collect::<Decoded<_>>()?;
+        }
+        _ => return unsupported("the emulator does not have depth comparison"),
     }
-    let place = Place::new(l, 1, coordinate_ty)?;
+    let detail = has_level.then(|| l.value_at(2, coordinate_ty)).transpose()?;
     let (results, is_resident) = pair(l.operand(0)?);
     let is_resident = l.result(is_resident, Ty::PRED)?;
     let results = elements(results, count)?.iter().map(|result| l.result(result, ty)).collect::<Decoded<Vec<_>>>()?;
     Ok(Box::new(move |context, lanes| {
-        place.each(context, lanes, |context, lane, texture, Position { coordinates, layer }| {
-            let coordinates = coordinates.iter().map(|&bits| match coordinate_ty {
+        place.each(context, lanes, |context, lane, texture, Position { coordinates, layer, offsets }| {
+            let coordinate = |&bits: &u32| match coordinate_ty {
                 Ty::F32 => Coordinate::Real(f32::from_bits(bits)),
                 _ => Coordinate::Index(bits as i32),
-            });
-            let position = Position { coordinates: coordinates.collect(), layer };
+            };
+            let position = match coordinates[..] {
+                [x, y, z] if place.is_cube => Position::on_cube([x, y, z].map(f32::from_bits), layer.unwrap_or(0)),
+                _ => Position { coordinates: coordinates.iter().map(coordinate).collect(), layer, offsets },
+            };
+            if has_gradients && texture.mipmaps.is_some() {
+                let reason = "'tex.grad' on a mipmapped array, which the emulator does not have".to_owned();
+                return Err(fault(ExceptionKind::UnsupportedInstruction, reason));
+            }
+            let detail = match detail.map(|value| coordinate(&(context.registers.get(value, lane) as u32))) {
+                Some(Coordinate::Real(detail)) => detail,
+                Some(Coordinate::Index(level)) => level as f32,
+                None => 0.0,
+            };
             let mut read =
                 |address, data: &mut [u8]| context.memory.read(lane, Address::new(Space::Global, address), data);
             let channels = match component {
                 Some(component) => texture.gather(&position, component, &mut read)?,
-                None => texture.sample(&position, &mut read)?,
+                None => texture.sample(&position, detail, &mut read)?,
             };
             for (&result, channels) in results.iter().zip(channels.chunks(ty.count as usize)) {
                 let bits = ty.pack(|index| match u64::from(channels[index as usize]) {

@@ -21,7 +21,9 @@ struct Selection {
 impl Selection {
     fn new(l: &mut Lowering, index: usize) -> Decoded<Self> {
         let (operand, selector, is_negated) = match l.operands.get(index).unwrap_or(&Operand::Integer(0)) {
-            Operand::Selected(register, selector) => (Operand::Register(*register), &**selector, false),
+            Operand::Selected(register, selector) => {
+                (Operand::Register(*register), selector.trim_start_matches('-'), selector.starts_with('-'))
+            }
             Operand::Negated(register) => (Operand::Register(*register), "", true),
             other => (other.clone(), "", false),
         };
@@ -44,10 +46,8 @@ impl Selection {
     }
 }
 
-pub fn is_video(opcode: &str) -> bool {
-    let bases = ["vadd", "vsub", "vabsdiff", "vavrg", "vmin", "vmax", "vshl", "vshr", "vset", "vmad"];
-    bases.contains(&opcode.strip_suffix(['2', '4']).unwrap_or(opcode))
-}
+/// What the manual gives a scalar result before it is saturated.
+const INTERMEDIATE: Ty = Ty { bits: 34, ..Ty::S32 };
 
 type Operation = Box<dyn Fn(i128, i128) -> i128 + Send + Sync>;
 
@@ -61,7 +61,7 @@ fn operation(l: &mut Lowering, base: &str) -> Decoded<Operation> {
         "vavrg" => Box::new(|a, b| (a + b + i128::from(a + b >= 0)) >> 1),
         "vmin" => Box::new(i128::min),
         "vmax" => Box::new(i128::max),
-        "vshl" => Box::new(move |a, b| a << count(b)),
+        "vshl" => Box::new(move |a, b| INTERMEDIATE.number((a << count(b)) as u64)),
         "vshr" => Box::new(move |a, b| a >> count(b)),
         "vmad" => Box::new(|a, b| a * b),
         _ => {
@@ -78,8 +78,9 @@ pub fn video(l: &mut Lowering) -> Lowered {
         Some(base) => (base, if l.opcode.ends_with('2') { 2 } else { 4 }),
         None => (l.opcode, 1),
     };
-    let result_ty = if base == "vset" { Ty::U32 } else { l.modifiers.ty()? };
+    let result_ty = (base != "vset").then(|| l.modifiers.ty()).transpose()?;
     let (a_ty, b_ty, operation) = (l.modifiers.ty()?, l.modifiers.ty()?, operation(l, base)?);
+    let result_ty = result_ty.unwrap_or(a_ty);
     let (saturates, second) = (l.modifiers.take("sat"), l.modifiers.take_any(&["add", "min", "max"]));
     let [d, a, b, c] = [Selection::new(l, 0)?, Selection::new(l, 1)?, Selection::new(l, 2)?, Selection::new(l, 3)?];
     let (target, sources) = (d.value, [a.value, b.value, c.value].into_iter().collect());
@@ -91,7 +92,10 @@ pub fn video(l: &mut Lowering) -> Lowered {
         let is_signed = a_ty.is_signed() || b_ty.is_signed() || a.is_negated != b.is_negated || c.is_negated;
         let ty = if is_signed { Ty::S32 } else { Ty::U32 };
         Box::new(move |[x, y, z, _]| {
-            limit(ty, (operation(a.number(a_ty, x), b.number(b_ty, y)) + c.number(ty, z) + plus_one) >> shift) as u64
+            // Whatever the types, the hardware multiplies and adds signed words.
+            let [x, y] = [a.number(a_ty, x), b.number(b_ty, y)].map(|factor| Ty::S32.number(factor as u64));
+            let sum = Ty { bits: 64, ..ty }.number((operation(x, y) + c.number(Ty::S32, z) + plus_one) as u64);
+            limit(ty, ((sum >> shift) as i64).into()) as u64
         })
     } else if count == 1 {
         let part = Ty { bits: d.bits, ..result_ty };

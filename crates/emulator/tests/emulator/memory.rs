@@ -112,6 +112,7 @@ fn textures_filter_and_wrap_and_surfaces_store() {
             filters_linearly,
             has_normalized_coordinates: true,
             reads_normalized: false,
+            mipmaps: None,
         });
         f32::from_bits(bench.run().unwrap()[0] as u32)
     };

@@ -37,9 +37,6 @@ fn create_descriptor(call: &mut Call, out: Ptr<ChannelDescriptor>, descriptor: C
 }
 
 fn create(call: &Call, out: Ptr<Handle>, extent: Extent, format: Format, flags: u32) -> Result {
-    if flags & Array::CUBEMAP != 0 {
-        return Err(call.lacks("cubemaps"));
-    }
     call.put(out, 0)?;
     call.put(out, call.process.arrays.add(call.context(), Array::new(call.process.emulator(), extent, format, flags)?))
 }
@@ -49,9 +46,15 @@ fn create_2d(call: &mut Call, out: Ptr<Handle>, descriptor: Ptr<[u64; 2]>) -> Re
     create(call, out, [width, height, 0], Format::from_driver(format, channels)?, 0)
 }
 
-fn create_3d(call: &mut Call, out: Ptr<Handle>, descriptor: Ptr<Extent>) -> Result {
+/// The extent, format and flags of a `CUDA_ARRAY3D_DESCRIPTOR`.
+pub fn read_descriptor(call: &Call, descriptor: Ptr<Extent>) -> Result<(Extent, Format, u32)> {
     let [format, channels, flags] = call.get(descriptor.field(24))?;
-    create(call, out, call.get(descriptor)?, Format::from_driver(format, channels)?, flags)
+    Ok((call.get(descriptor)?, Format::from_driver(format, channels)?, flags))
+}
+
+fn create_3d(call: &mut Call, out: Ptr<Handle>, descriptor: Ptr<Extent>) -> Result {
+    let (extent, format, flags) = read_descriptor(call, descriptor)?;
+    create(call, out, extent, format, flags)
 }
 
 fn destroy(call: &mut Call, array: Handle) -> Result {

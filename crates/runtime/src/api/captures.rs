@@ -3,7 +3,7 @@
 use super::graphs::skip_edge_data;
 use crate::call::{Call, Ptr};
 use crate::capture::{Mode, Position};
-use crate::error::{Error, Result, valid};
+use crate::error::{Error, Result, require, valid};
 use crate::graph::Graph;
 use crate::handles::Handle;
 use crate::stream::Stream;
@@ -17,7 +17,7 @@ pub fn add(handlers: &mut Handlers) {
     handlers.add(
         Needs::Context,
         "cudaStreamIsCapturing cuStreamIsCapturing",
-        |call: &mut Call, stream: Arc<Stream>, out| call.put(out, status(stream.capture.lock().as_ref())),
+        |call: &mut Call, stream: Arc<Stream>, out| call.put(out, status(position_of(call, &stream)?.as_ref())),
     );
     handlers.add(Needs::Context, "cudaStreamGetCaptureInfo cuStreamGetCaptureInfo", info);
     handlers.add(Needs::Context, "cudaStreamUpdateCaptureDependencies cuStreamUpdateCaptureDependencies", update);
@@ -51,8 +51,14 @@ fn status(position: Option<&Position>) -> u32 {
     position.map_or(0, |position| 1 + u32::from(position.session.is_invalid()))
 }
 
+/// Asking the legacy stream fails like using it, but spoils no capture.
+fn position_of(call: &Call, stream: &Stream) -> Result<Option<Position>> {
+    require(call.implicit_captures(stream).is_empty(), Error::StreamCaptureImplicit)?;
+    Ok(stream.capture.lock().clone())
+}
+
 fn info(call: &mut Call, stream: Arc<Stream>, out: Ptr<u32>, id: Ptr<u64>) -> Result {
-    let position = stream.capture.lock().clone();
+    let position = position_of(call, &stream)?;
     call.put(out, status(position.as_ref()))?;
     let Some(Position { session, tails }) = position else { return Ok(()) };
     call.offer(id, session.id)?;

@@ -114,6 +114,7 @@ fn clear(call: &mut Call, context: Handle) -> Result {
         process.emulator().destroy_texture(texture);
     }
     process.arrays.remove_owned(context);
+    process.mipmapped_arrays.remove_owned(context);
     process.events.remove_owned(context);
     process.streams.remove_owned(context);
     process.modules.remove_owned(context).into_iter().try_for_each(|(module, _)| call.unload(module))?;
@@ -206,7 +207,7 @@ fn set_cache(call: &mut Call, configuration: u32) -> Result {
 fn limit_numbered(number: u32) -> Result<Result<Limit, u64>> {
     let limits =
         [Ok(Limit::StackSize), Ok(Limit::PrintfBufferSize), Ok(Limit::HeapSize), Err(2), Err(2048), Err(64), Err(0)];
-    limits.get(number as usize).copied().ok_or(Error::UnsupportedLimit)
+    limits.get(number as usize).copied().ok_or(Error::InvalidValue)
 }
 
 fn limit(call: &mut Call, out: Ptr<u64>, number: u32) -> Result {
@@ -221,6 +222,7 @@ fn set_limit(call: &mut Call, number: u32, value: u64) -> Result {
     if let Ok(limit) = limit_numbered(number)? {
         valid(limit != Limit::StackSize || value <= MAX_STACK_SIZE)?;
         require(value <= chip::MEMORY_SIZE, Error::MemoryAllocation)?;
+        let value = if limit == Limit::StackSize { value.next_multiple_of(16) } else { value };
         call.process.emulator().set_limit(limit, value);
     } else {
         current(call)?.0.lock().limits.insert(number, value);

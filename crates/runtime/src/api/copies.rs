@@ -176,6 +176,9 @@ impl Side {
 }
 
 fn with_rows(call: &Call, to: Side, from: Side, extent: Extent, kind: u32) -> Result<Operation> {
+    let fits =
+        |side: &Side, host_side| matches!(side, Side::Linear(..)) || ![kind::HOST_TO_HOST, host_side].contains(&kind);
+    require(fits(&to, kind::DEVICE_TO_HOST) && fits(&from, kind::HOST_TO_DEVICE), Error::InvalidMemcpyDirection)?;
     checked(call, Copy { to: to.rows(extent)?, from: from.rows(extent)?, extent }, kind)
 }
 
@@ -304,18 +307,18 @@ fn runtime_3d_between_peers(call: &mut Call) -> Result<Operation> {
     in_texels(call, sides.map(|[side @ .., _]| bytemuck::cast(side)), call.get(extent)?, kind::DEVICE_TO_DEVICE)
 }
 
-/// Widths and positions count texels where an array takes part, and bytes otherwise.
+/// Widths and positions count texels where an array takes part, and bytes otherwise. NVIDIA's manual has a pointer's
+/// position in bytes even then, but its library does not.
 fn in_texels(call: &Call, sides: [Runtime3dSide; 2], [width, height, depth]: Extent, kind: u32) -> Result<Operation> {
-    let mut unit = 1;
+    let array = sides.iter().rfind(|side| side.array != 0).map(|side| call.process.arrays.get(side.array));
+    let unit = array.transpose()?.map_or(1, |array| array.format.texel_size());
     let [from, to] = sides.map(|Runtime3dSide { array, origin: [x, y, z], address, pitch, height, .. }| {
         valid((array == 0) != (address == 0))?;
-        if array == 0 {
-            return Ok::<_, Error>(Side::Linear(Rows { address, pitch, height }, [x, y, z]));
-        }
-        let array = call.process.arrays.get(array)?;
-        unit = array.format.texel_size();
-        Ok(Side::Array(array, [x.saturating_mul(unit), y, z]))
+        let origin = [x.saturating_mul(unit), y, z];
+        Ok::<_, Error>(match array {
+            0 => Side::Linear(Rows { address, pitch, height }, origin),
+            _ => Side::Array(call.process.arrays.get(array)?, origin),
+        })
     });
-
     with_rows(call, to?, from?, [width.saturating_mul(unit), height, depth], kind)
 }

@@ -26,12 +26,16 @@ pub fn add(handlers: &mut Handlers) {
         answer(u64::from(MAX_LINEAR_TEXELS)),
     );
     handlers.add(Driver, "cudaDeviceCanAccessPeer cuDeviceCanAccessPeer", can_access_peer);
-    handlers.add(
-        Driver,
-        "cudaDeviceEnablePeerAccess cudaDeviceDisablePeerAccess cuCtxEnablePeerAccess cuCtxDisablePeerAccess
-         cudaDeviceGetP2PAttribute cuDeviceGetP2PAttribute",
-        |_: &mut Call| Err::<(), _>(Error::InvalidDevice),
-    );
+    handlers.add(Driver, "cudaDeviceEnablePeerAccess", refuse_peer::<Device>(Error::PeerAccessUnsupported));
+    handlers.add(Driver, "cudaDeviceDisablePeerAccess", refuse_peer::<Device>(Error::PeerAccessNotEnabled));
+    handlers.add(Driver, "cuCtxEnablePeerAccess", refuse_peer::<u64>(Error::PeerAccessUnsupported));
+    handlers.add(Driver, "cuCtxDisablePeerAccess", refuse_peer::<u64>(Error::PeerAccessNotEnabled));
+    handlers.add(Driver, "cudaDeviceGetP2PAttribute cuDeviceGetP2PAttribute", refuse_peer::<u64>(Error::InvalidDevice));
+}
+
+/// The only device is not its own peer.
+fn refuse_peer<Peer>(error: Error) -> impl Fn(&mut Call, Peer) -> Result {
+    move |_, _| Err(error)
 }
 
 pub fn fact<T: bytemuck::Pod + Send + Sync>(value: T) -> impl Fn(&mut Call, Ptr<T>, Device) -> Result {

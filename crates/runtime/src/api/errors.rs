@@ -41,9 +41,10 @@ fn init(call: &mut Call, flags: u32) -> Result {
     Ok(())
 }
 
-/// A value and not a failure, since the call that failed has been reported.
+/// A value and not a failure, since the call that failed has been reported. Reading clears even a sticky error, which
+/// the next call to need the device brings back.
 fn last_error(call: &mut Call) -> Result<u64> {
-    Ok(call.thread.last_error.or(call.process.executor.reported_fault().err()).map_or(0, |error| error as u64))
+    Ok(call.thread.last_error.map_or(0, |error| error as u64))
 }
 
 fn runtime_text(pick: fn(Description) -> &'static str) -> impl Fn(&mut Call, u32) -> Result<u64> {

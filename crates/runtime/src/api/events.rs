@@ -33,7 +33,8 @@ pub fn add(handlers: &mut Handlers) {
 }
 
 fn create(call: &mut Call, out: Ptr<Handle>, flags: u32) -> Result {
-    valid(flags <= 7)?;
+    const INTERPROCESS: u32 = 4;
+    valid(flags <= 7 && flags & (INTERPROCESS | DISABLE_TIMING) != INTERPROCESS)?;
     let event = Event { handle: new_handle(), is_timed: flags & DISABLE_TIMING == 0, latest: Default::default() };
     call.put(out, call.process.events.insert(event.handle, call.context(), event))
 }

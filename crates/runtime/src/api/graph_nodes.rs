@@ -183,7 +183,7 @@ fn set_attribute(call: &mut Call, node: Handle, id: u32, value: Ptr<[u32; 3]>) -
     let mut graphs = call.process.graphs.lock();
     let Operation::Kernel(launch) = &mut graphs.node(node)?.operation else { return Err(Error::InvalidValue) };
     if let Some(is_cooperative) = is_cooperative {
-        *launch = Arc::new(Launch { is_cooperative, ..Launch::clone(launch) }.checked()?);
+        *launch = Arc::new(Launch { is_cooperative, ..Launch::clone(launch) }.checked(call)?);
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Every way to launch a kernel.
 
 use crate::call::{Call, Ptr};
-use crate::error::{Error, Result, valid};
+use crate::error::{Error, Result, require, valid};
 use crate::handles::Handle;
 use crate::kernel::{Function, Launch, Shape, parameters_size};
 use crate::operation::Operation;
@@ -140,6 +140,7 @@ pub fn cooperation(call: &Call, id: u32, [x, y, z]: [u32; 3]) -> Result<Option<b
 
 fn launch(call: &mut Call, function: Arc<Function>, at: Configuration, values: Values, is_cooperative: bool) -> Result {
     let stream = call.stream(at.stream)?;
+    require(function.module.context.is_none_or(|context| context == call.context()), Error::InvalidResourceHandle)?;
     call.submit(&stream, operation(call, function, at.shape, values, is_cooperative)?)
 }
 
@@ -151,7 +152,7 @@ fn operation(
     is_cooperative: bool,
 ) -> Result<Operation> {
     let parameters = read_parameters(call, &function.kernel, values)?;
-    Ok(Operation::Kernel(Arc::new(Launch { function, shape, parameters, is_cooperative }.checked()?)))
+    Ok(Operation::Kernel(Arc::new(Launch { function, shape, parameters, is_cooperative }.checked(call)?)))
 }
 
 fn read_parameters(call: &Call, kernel: &emulator::Kernel, Values { pointers, extras }: Values) -> Result<Vec<u8>> {
@@ -160,6 +161,7 @@ fn read_parameters(call: &Call, kernel: &emulator::Kernel, Values { pointers, ex
     if extras != 0 && !bytes.is_empty() {
         let (buffer, size) = buffer_in(call, Ptr::new(extras))?;
         valid(size >= bytes.len() as u64)?;
+        require(size == bytes.len() as u64, Error::LaunchOutOfResources)?;
         call.memory().read(buffer, &mut bytes)?;
         return Ok(bytes);
     }
@@ -204,6 +206,7 @@ pub fn node(call: &mut Call) -> Result<Operation> {
         function = call.get(pointer.at(1).field(0))?;
     }
     operation(call, call.kernel_function(function)?, shape(sizes, dynamic_shared.into()), values, false)
+        .map_err(|error| if error == Error::InvalidConfiguration { Error::InvalidValue } else { error })
 }
 
 pub fn node_parameters(call: &Call, Launch { function, shape, parameters, .. }: &Launch) -> Result<NodeParameters> {

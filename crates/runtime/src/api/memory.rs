@@ -16,7 +16,10 @@ pub fn add(handlers: &mut Handlers) {
     handlers
         .add(Context, "cudaMallocHost cuMemAllocHost", |call: &mut Call, out, size| allocate_host(call, out, size, 0));
     handlers.add(Context, "cudaHostAlloc cuMemHostAlloc", allocate_host);
-    handlers.add(Context, "cudaMallocPitch cuMemAllocPitch", allocate_pitched);
+    handlers.add(Context, "cudaMallocPitch", allocate_pitched);
+    handlers.add(Context, "cuMemAllocPitch", |call: &mut Call, out, pitch, [width, height]: [u64; 2], element: u32| {
+        valid(matches!(element, 4 | 8 | 16)).and_then(|()| allocate_pitched(call, out, pitch, width, height))
+    });
     handlers.add(Context, "cudaMalloc3D", allocate_3d);
     handlers.add(Context, "cudaFree cuMemFree", |call: &mut Call, address| free(call, address, is_freed_on_device));
     handlers.add(Context, "cudaFreeHost cuMemFreeHost", |call: &mut Call, address| {
@@ -100,7 +103,9 @@ fn register(call: &mut Call, address: u64, size: u64, flags: u32) -> Result {
 fn unregister(call: &mut Call, address: u64) -> Result {
     valid(address != 0)?;
     call.synchronize_device()?;
-    let found = call.process.allocations.remove(address, |kind| matches!(kind, Kind::Registered { .. }));
+    let is_registered = |kind| matches!(kind, Kind::Registered { .. });
+    valid(call.process.allocations.at(address).is_none_or(|found| found.range.start == address))?;
+    let found = call.process.allocations.remove(address, is_registered);
     call.release(found.ok_or(Error::HostMemoryNotRegistered)?)
 }
 

@@ -14,6 +14,7 @@ mod graph_nodes;
 mod graphs;
 mod launches;
 mod memory;
+mod mipmaps;
 mod modules;
 mod pointers;
 mod pools;
@@ -23,6 +24,7 @@ mod textures;
 
 pub use contexts::Context;
 pub use launches::Configuration;
+pub use mipmaps::MipmappedArray;
 pub use modules::Linker;
 pub use pools::Pool;
 pub use textures::TextureObject;
@@ -49,6 +51,7 @@ pub fn handlers() -> Handlers {
         graphs::add,
         launches::add,
         memory::add,
+        mipmaps::add,
         modules::add,
         pointers::add,
         pools::add,

@@ -2,7 +2,7 @@
 
 use super::answer;
 use crate::call::{Call, Ptr};
-use crate::error::{Error, Refusal, Result, valid};
+use crate::error::{Error, Refusal, Result, require, valid};
 use crate::handles::Handle;
 use crate::image::{self, Texts};
 use crate::kernel::Module;
@@ -122,7 +122,10 @@ fn function(call: &mut Call, out: Ptr<Handle>, module: Arc<Module>, name: String
 }
 
 fn variable(call: &mut Call, address: Ptr<u64>, size: Ptr<u64>, module: Arc<Module>, name: String) -> Result {
+    valid(!(address.is_null() && size.is_null()) && module.code.kernel(&name).is_none())?;
     let variable = module.code.variable(&name).ok_or(Error::SymbolNotFound)?;
+    let is_managed = call.process.allocations.at(variable.start).is_some();
+    require(is_managed || !call.function.name.ends_with("Managed"), Error::SymbolNotFound)?;
     call.offer(address, variable.start)?;
     call.offer(size, variable.end - variable.start)
 }

@@ -14,8 +14,10 @@ const NO_DEVICE: u32 = -2i32 as u32;
 
 pub fn add(handlers: &mut Handlers) {
     handlers.add(Needs::Context, "cudaPointerGetAttributes", runtime_attributes);
-    handlers.add(Needs::Driver, "cuPointerGetAttribute", |call: &mut Call, out, attribute, address| {
-        valid(allocation_at(call, address).is_some())?;
+    handlers.add(Needs::Driver, "cuPointerGetAttribute", |call: &mut Call, out, attribute: u32, address| {
+        const HOST_POINTER: u32 = 4;
+        let found = allocation_at(call, address).ok_or(Error::InvalidValue)?;
+        valid(attribute != HOST_POINTER || memory_type(found.kind) != DEVICE_MEMORY)?;
         driver_attribute(call, out, attribute, address)
     });
     handlers.add(Needs::Driver, "cuPointerGetAttributes", driver_attributes);

@@ -1,12 +1,13 @@
 //! Texture and surface objects.
 
-use super::attributes::{MAX_LINEAR_TEXELS, TEXTURE_PITCH_ALIGNMENT};
+use super::attributes::{MAX_LINEAR_TEXELS, TEXTURE_ALIGNMENT, TEXTURE_PITCH_ALIGNMENT};
 use crate::array::Format;
 use crate::call::{Call, Ptr};
 use crate::error::{Error, Result, require, valid};
+use crate::handles::Handle;
 use crate::operation::Operation;
 use crate::table::{Handlers, Needs::Context};
-use emulator::{AddressMode, ChannelKind, Texture};
+use emulator::{AddressMode, ChannelKind, Mipmaps, Texture};
 
 const ARRAY: u32 = 0;
 const MIPMAPPED_ARRAY: u32 = 1;
@@ -54,8 +55,10 @@ fn layout(call: &Call, resource: &Resource) -> Result<Texture> {
     let side = |texels: u64| u32::try_from(texels).ok().filter(|texels| (1..=MAX_LINEAR_TEXELS).contains(texels));
     let side = |texels| side(texels).ok_or(Error::InvalidValue);
     let (address, format, extent, row_pitch) = match words[0] {
-        ARRAY => {
-            let array = call.process.arrays.get(resource[1])?;
+        ARRAY | MIPMAPPED_ARRAY => {
+            let handle =
+                if words[0] == ARRAY { resource[1] } else { call.process.mipmapped_arrays.get(resource[1])?[0] };
+            let array = call.process.arrays.get(handle)?;
             (array.address, array.format, array.extent, array.row_size())
         }
         LINEAR => {
@@ -71,10 +74,11 @@ fn layout(call: &Call, resource: &Resource) -> Result<Texture> {
             valid(pitch <= i32::MAX as u64)?;
             (resource[1], format, extent, pitch)
         }
-        MIPMAPPED_ARRAY => return Err(call.lacks("mipmaps")),
         _ => return Err(Error::InvalidValue),
     };
-    valid(call.process.emulator().allocation_at(address).is_some() && address.is_multiple_of(format.texel_size()))?;
+    valid(
+        call.process.emulator().allocation_at(address).is_some() && address.is_multiple_of(TEXTURE_ALIGNMENT.into()),
+    )?;
     Ok(Texture {
         address,
         extent,
@@ -88,6 +92,7 @@ fn layout(call: &Call, resource: &Resource) -> Result<Texture> {
         filters_linearly: false,
         has_normalized_coordinates: false,
         reads_normalized: false,
+        mipmaps: None,
     })
 }
 
@@ -128,13 +133,25 @@ fn set_sampling(call: &Call, texture: &mut Texture, sampler: &Sampler) -> Result
     Ok(())
 }
 
+fn mipmaps(call: &Call, array: Handle, sampler: &Sampler) -> Result<Mipmaps> {
+    let level = |&handle: &Handle| call.process.arrays.get(handle).map(|array| (array.address, array.extent));
+    let first = if call.is_runtime() { 12 } else { 6 };
+    let [bias, least_level, greatest_level] = [1, 2, 3].map(|field| f32::from_bits(sampler[first + field]));
+    let levels = call.process.mipmapped_arrays.get(array)?.iter().map(level).collect::<Result<_>>()?;
+    Ok(Mipmaps { levels, blends: sampler[first] != 0, bias, least_level, greatest_level })
+}
+
 fn create_texture(call: &mut Call, out: Ptr<u64>, resource: Ptr<Resource>, sampler: Ptr<Sampler>, view: u64) -> Result {
     if view != 0 {
         return Err(call.lacks("resource views"));
     }
+    require(!sampler.is_null(), Error::InvalidResourceHandle)?;
     let object = TextureObject { resource: call.get(resource)?, sampler: call.get(sampler)? };
     let mut texture = layout(call, &object.resource)?;
     set_sampling(call, &mut texture, &object.sampler)?;
+    if object.resource[0] as u32 == MIPMAPPED_ARRAY {
+        texture.mipmaps = Some(mipmaps(call, object.resource[1], &object.sampler)?);
+    }
     create(call, out, texture, object)
 }
 
