@@ -123,6 +123,11 @@ fn simplified(ops: Vec<Op>, space: Space, is_value: bool) -> Location {
 }
 
 impl Location {
+    /// Decodes an expression of host code that is at its link-time addresses, with no debug information around it.
+    pub fn of_host_expression(code: &[u8]) -> Self {
+        decode(code, &HostMachine { bias: 0, thread_local_image: 0..0 }, Surroundings::default())
+    }
+
     /// The value here, without its low bits.
     pub(crate) fn shifted_right(self, bits: u64) -> Self {
         simplified(vec![Op::Value(self), Op::Constant(bits), Op::Stack(gimli::DW_OP_shr)], Space::Generic, true)
