@@ -1,0 +1,1 @@
+cuda "$src/device_query.cu" -o api_device_query

@@ -1,0 +1,1 @@
+cuda "$src/runtime_errors.cu" -o api_runtime_errors
