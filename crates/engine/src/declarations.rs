@@ -77,6 +77,36 @@ pub fn declaration_of(name: &str, lines: &[String]) -> Option<usize> {
     scopes.into_iter().rev().flatten().next()
 }
 
+/// The names of the parameters in the last heading of a kernel `name` in these lines. `None` for one that has no name.
+pub fn parameter_names<'a>(name: &str, lines: &'a [String]) -> Option<Vec<Option<&'a str>>> {
+    let tokens: Vec<_> = tokens(lines).into_iter().map(|(token, _)| token).collect();
+    let heading = &tokens[tokens.iter().rposition(|&token| token == "__global__")?..];
+    let list = &heading[heading.windows(2).position(|pair| pair == [name, "("])? + 2..];
+    let (mut names, mut words, mut depth, mut in_default) = (Vec::new(), Vec::new(), 0, false);
+    for &token in list {
+        match token {
+            "," | ")" if depth == 0 => {
+                names.push(words.pop().filter(|_| !words.is_empty()));
+                (words, in_default) = (Vec::new(), false);
+                if token == ")" {
+                    return Some(names);
+                }
+            }
+            "(" | "<" | "[" | "{" => depth += 1,
+            ")" | ">" | "]" | "}" => depth -= 1,
+            "=" => in_default = true,
+            "const" | "volatile" | "__restrict__" => {}
+            // What came before names a namespace or a class.
+            ":" if depth == 0 && !in_default => words.clear(),
+            _ if depth == 0 && !in_default && token.starts_with(|c: char| c.is_alphabetic() || c == '_') => {
+                words.push(token)
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
 /// Whether a name that follows the start of a statement is being declared by it.
 fn leads_to_declarator(start: &[&str]) -> bool {
     let is_word = |token: &str| token.starts_with(|c: char| c.is_alphabetic() || c == '_');
@@ -141,6 +171,15 @@ mod tests {
         ] {
             assert_eq!(declaration_of("t0", &lines(&format!("void f() {{\n{text}\ng();"))), None, "{text}");
         }
+    }
+
+    #[test]
+    fn reads_the_names_in_a_kernels_heading() {
+        let source = lines(
+            "__global__ void __launch_bounds__(64) k(const float *__restrict__ in,\n ns::A<int, 2>, int n = f(1, 2), int a[3]) {",
+        );
+        assert_eq!(parameter_names("k", &source), Some(vec![Some("in"), None, Some("n"), Some("a")]));
+        assert_eq!(parameter_names("other", &source), None);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The parameters of kernels that were built without `-G`, whose device code has only their sizes.
 
-use crate::Engine;
+use crate::{Engine, declarations};
 use debuginfo::{Function, Image, Type, TypeKind, Variable, View};
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -14,7 +14,8 @@ pub(crate) type Signature = Rc<[(Option<String>, Option<Type>)]>;
 pub(crate) type Signatures = RefCell<HashMap<String, Signature>>;
 
 impl Engine {
-    /// From the kernel's stand-in in host code if that was built with `-g`, and otherwise from its mangled name.
+    /// The names come from the source. The types come from the kernel's stand-in in host code if that was built with
+    /// `-g`, and otherwise from its mangled name.
     pub(crate) fn signature(&self, pid: Pid, image: &Image, function: &Function, view: View) -> Option<Signature> {
         let is_cpp = || image.line_at(function.entry, view).is_none_or(|row| row.line.file.text.is_none());
         if !function.is_kernel || function.is_inlined || !image.is_device() || image.has_variables() || !is_cpp() {
@@ -29,13 +30,27 @@ impl Engine {
             .iter()
             .map(|object| &object.image)
             .filter(|host| host.section_range(".nv_fatbin").is_some());
-        let signature =
-            hosts.find_map(|host| of_twin(host, mangled)).unwrap_or_else(|| self.of_mangled_name(pid, mangled));
+        let types = hosts.find_map(|host| of_twin(host, mangled)).unwrap_or_else(|| self.of_mangled_name(pid, mangled));
+        let names = self.names_in_source(image, function).unwrap_or_default();
+        let count = if types.is_empty() { names.len() } else { types.len() };
+        let name = |index: usize| names.get(index).filter(|_| names.len() == count).cloned().flatten();
+        let signature: Signature = (0..count).map(|index| (name(index), types.get(index).cloned().flatten())).collect();
         process.signatures.borrow_mut().insert(mangled.clone(), signature.clone());
         Some(signature)
     }
 
-    fn of_mangled_name(&self, pid: Pid, mangled: &str) -> Signature {
+    fn names_in_source(&self, image: &Image, function: &Function) -> Option<Vec<Option<String>>> {
+        let start = image.line_at(function.entry, View::Source)?.line;
+        let lines = self.sources.lines(&start.file).ok()?;
+        let bare_name = function.name.split('<').next()?.rsplit("::").next()?;
+        // The first line with code may be the heading's own first.
+        let body =
+            lines.iter().skip((start.number as usize).saturating_sub(1)).position(|line| line.contains(['{', ';']))?;
+        let names = declarations::parameter_names(bare_name, lines.get(..start.number as usize + body)?)?;
+        Some(names.into_iter().map(|name| name.map(String::from)).collect())
+    }
+
+    fn of_mangled_name(&self, pid: Pid, mangled: &str) -> Vec<Option<Type>> {
         let (demangled, context) = (debuginfo::demangle(mangled), self.context_of_process(pid));
         let name = crate::calls::without_signature(&demangled);
         let list = demangled
@@ -50,7 +65,7 @@ impl Engine {
                 .map(|value| value.ty().clone());
             named.or_else(|| text.ends_with('*').then(|| Type::new(TypeKind::Void).pointer()))
         };
-        split_parameters(list).map(|text| (None, of_text(text.trim()))).collect()
+        split_parameters(list).map(|text| of_text(text.trim())).collect()
     }
 }
 
@@ -62,12 +77,12 @@ fn split_parameters(list: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn of_twin(host: &Image, mangled: &str) -> Option<Signature> {
+fn of_twin(host: &Image, mangled: &str) -> Option<Vec<Option<Type>>> {
     let symbol = host.symbol(mangled).filter(|_| host.has_variables())?;
     let twin = host.scopes_at(symbol.address, View::Source).pop()?.function;
     let parameters =
         host.variables_at(twin.after_prologue, 0, View::Source).into_iter().filter(|variable| variable.is_parameter);
-    twin.ty.map(|_| parameters.map(|parameter| (Some(parameter.name), Some(parameter.ty))).collect())
+    twin.ty.map(|_| parameters.map(|parameter| Some(parameter.ty)).collect())
 }
 
 /// Names and types the parameters among `variables`, if the signature agrees with them in number and size.
@@ -81,7 +96,7 @@ pub(crate) fn with_signature(mut variables: Vec<Variable>, signature: Option<&Si
     };
     if let Some(signature) = signature.filter(fits) {
         for (parameter, (name, ty)) in parameters.iter_mut().zip(signature.iter().cloned()) {
-            parameter.name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| parameter.name.clone());
+            parameter.name = name.unwrap_or_else(|| parameter.name.clone());
             parameter.ty = ty.unwrap_or_else(|| parameter.ty.clone());
         }
     }
