@@ -21,6 +21,7 @@ mod examine;
 mod help;
 mod listing;
 mod machine;
+mod progress;
 mod report;
 mod reverse;
 mod running;
@@ -53,6 +54,11 @@ pub trait Console {
     /// Whether somebody is there to answer questions.
     fn is_interactive(&self) -> bool;
 
+    /// Whether errors go to a terminal, where a line can be drawn and erased.
+    fn shows_progress(&self) -> bool {
+        false
+    }
+
     /// The command in progress has resumed the program, and waits for it to stop.
     fn note_waiting(&mut self) {}
 }
@@ -73,6 +79,7 @@ pub struct Session {
     scripts: scripts::Scripts,
     definitions: BTreeMap<String, Vec<String>>,
     listing: listing::Listing,
+    progress: progress::Progress,
     examination: examine::Examination,
     displays: data::Displays,
     /// The breakpoints that made the last stop.
@@ -94,6 +101,7 @@ impl Session {
             scripts: Default::default(),
             definitions: BTreeMap::new(),
             listing: Default::default(),
+            progress: Default::default(),
             examination: Default::default(),
             displays: Default::default(),
             last_hits: Vec::new(),
@@ -177,15 +185,18 @@ impl Session {
     }
 
     fn print(&self, text: &str) {
+        self.hide_progress();
         self.console.borrow_mut().print(&describe::without_controls(text));
     }
 
     fn print_error(&self, text: &str) {
+        self.hide_progress();
         self.console.borrow_mut().print_error(&describe::without_controls(text));
     }
 
     /// For the user's own text, whose escapes are meant.
     fn print_verbatim(&self, text: &str) {
+        self.hide_progress();
         self.console.borrow_mut().print(text);
     }
 }

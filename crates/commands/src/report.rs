@@ -14,7 +14,7 @@ impl Session {
                     let is_step = matches!(&event, Event::Stopped(Stop { reason: StopReason::Stepped { .. }, .. }));
                     return self.report(event).map(|()| is_step);
                 }
-                None if self.engine.is_running() => self.engine.wait(None),
+                None if self.engine.is_running() => self.wait(None),
                 None => return Ok(false),
             }
         }

@@ -163,8 +163,9 @@ impl Session {
         if bytes.contains(&0) {
             refuse!("{} is not a text file in UTF-8, so it cannot be a command file.", path.display());
         }
+        let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
         let mut lines: Vec<(usize, String)> = Vec::new();
-        for (index, line) in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().enumerate() {
+        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
             match lines.last_mut().filter(|(_, previous)| previous.ends_with('\\')) {
                 Some((_, previous)) => previous.replace_range(previous.len() - 1.., line),
                 None => lines.push((index + 1, line.into())),

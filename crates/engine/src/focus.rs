@@ -216,6 +216,15 @@ impl Engine {
         }
     }
 
+    /// The first launch in flight on the emulator, which may be asked while that runs.
+    pub fn oldest_emulated_launch(&self) -> Option<(Pid, Grid)> {
+        let mut emulated =
+            self.processes.iter().filter(|(_, process)| process.runtime.is_some() || process.kernel_run.is_some());
+        emulated.find_map(|(&pid, process)| {
+            Some((pid, process.cuda.as_ref()?.device.borrow().grids().ok()?.into_iter().next()?))
+        })
+    }
+
     /// The resident warps of the focused process, each with its live threads. One that has exited with an exception has none.
     pub fn warps(&self) -> Result<Vec<(Warp, Vec<DeviceThread>)>> {
         self.selection.focus.map_or(Ok(Vec::new()), |focus| self.warps_of(focus.pid()))

@@ -35,6 +35,10 @@ impl Console for Standard {
     fn is_interactive(&self) -> bool {
         std::io::stdin().is_terminal()
     }
+
+    fn shows_progress(&self) -> bool {
+        std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|kind| kind != "dumb")
+    }
 }
 
 /// Reads no further than the line, since the rest of stdin may be meant for the program.
@@ -51,12 +55,12 @@ fn read_unbuffered_line() -> Option<String> {
         .then(|| String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
 }
 
-/// Everything in one stream, which leaves stdout to the program.
-pub struct Report(pub Box<dyn Write>);
+/// Everything on stderr, which leaves stdout to the program.
+pub struct Report;
 
 impl Console for Report {
     fn print(&mut self, text: &str) {
-        send(&mut self.0, text);
+        Standard.print_error(text);
     }
 
     fn print_error(&mut self, text: &str) {
@@ -69,5 +73,9 @@ impl Console for Report {
 
     fn is_interactive(&self) -> bool {
         false
+    }
+
+    fn shows_progress(&self) -> bool {
+        Standard.shows_progress()
     }
 }

@@ -67,7 +67,7 @@ pub fn run(options: Options) -> Result<i32> {
     engine.settings.jit_debug = false;
     let mut supervisor = Supervisor {
         options: &options,
-        session: Session::new(engine, Box::new(Report(Box::new(std::io::stderr())))),
+        session: Session::new(engine, Box::new(Report)),
         report: options.output.open(std::io::stderr())?,
         findings: Findings::default(),
         reported: HashSet::new(),
@@ -122,7 +122,7 @@ impl Supervisor<'_> {
                 Some(notice) => self.session.report(notice)?,
                 None => {
                     let time_to_kill = kill_at.map(|time| time.saturating_duration_since(Instant::now()));
-                    engine.wait(time_to_look.into_iter().chain(time_to_kill).min());
+                    self.session.wait(time_to_look.into_iter().chain(time_to_kill).min());
                 }
             }
         }
@@ -130,6 +130,7 @@ impl Supervisor<'_> {
 
     /// `None` lets the program go on.
     fn handle(&mut self, stop: Stop) -> Result<Option<Outcome>> {
+        self.session.hide_progress();
         let engine = &mut self.session.engine;
         let status = match (&stop.reason, &mut self.watchdog) {
             (StopReason::Exception(_) | StopReason::DeviceTrap, _) => {

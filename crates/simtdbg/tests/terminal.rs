@@ -20,9 +20,13 @@ struct Terminal {
 impl Terminal {
     /// Starts simtdbg on the example program of this name.
     fn open(name: &str) -> Self {
+        Self::open_in(name, name)
+    }
+
+    fn open_in(folder: &str, name: &str) -> Self {
         let home = tempfile::tempdir().unwrap();
         let mut command = Command::new(std::env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into()));
-        command.args(["-q", "-nx"]).arg(testkit::built(name).join(name));
+        command.args(["-q", "-nx"]).arg(testkit::built(folder).join(name));
         command.env("HOME", home.path()).env("TERM", "xterm").env("NO_COLOR", "1");
         let mut terminal = Self { session: spawn_command(command, Some(TIMEOUT_MILLISECONDS)).unwrap(), _home: home };
         terminal.expect(PROMPT);
@@ -53,6 +57,20 @@ impl Terminal {
         self.session.exp_eof().unwrap();
         assert!(matches!(self.session.process().wait(), Ok(WaitStatus::Exited(_, 0))));
     }
+}
+
+#[test]
+fn a_long_emulated_kernel_shows_its_progress() {
+    let mut terminal = Terminal::open_in("speed", "matmul");
+    terminal.ask("set backend emulator", "");
+    terminal.press("run 4096\r");
+    terminal.expect("matmul [");
+    terminal.expect(" s left");
+    terminal.press(CONTROL_C);
+    terminal.expect("matmul<<<(256,256,1),(16,16,1)>>>");
+    terminal.expect(PROMPT);
+    terminal.ask("set confirm off", "");
+    terminal.leave_with("quit\r");
 }
 
 #[test]

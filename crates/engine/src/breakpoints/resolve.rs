@@ -164,6 +164,14 @@ impl Engine {
                 Vec::from_iter(image.contains(address).then(|| site(address, function(), None)))
             }
         };
+        for site in sites.iter_mut().filter(|_| matches!(spec, Spec::Function { .. })) {
+            // A function that begins with an inlined call is stopped in at the line of that call.
+            let call = site
+                .scope(view)
+                .checked_sub(1)
+                .and_then(|inner| image.scopes_at(site.address, view).into_iter().nth(inner));
+            site.line = call.and_then(|call| call.called_at).or(site.line.take());
+        }
         sites.sort_by_key(|site| site.address);
         sites.dedup_by_key(|site| site.address);
         sites

@@ -57,7 +57,7 @@ pub fn run(Options { only, leaks, seed, output, invocation }: Options) -> Result
     engine.settings.backend = Backend::Emulator;
     engine.settings.checks = CheckSettings { is_on: true, leaks, only, seed };
     let mut checker = Checker {
-        session: Session::new(engine, Box::new(Report(Box::new(std::io::stderr())))),
+        session: Session::new(engine, Box::new(Report)),
         report: output.open(std::io::stderr())?,
         output,
         tally: Tally::default(),
@@ -97,7 +97,7 @@ impl Checker {
                     self.session.engine.resume(Action::Continue)?;
                 }
                 Some(notice) => self.session.report(notice)?,
-                None => engine.wait(None),
+                None => self.session.wait(None),
             }
         }
         Ok(128 + libc::SIGTERM)
@@ -105,6 +105,7 @@ impl Checker {
 
     /// Text shows a new finding at once, since the program may run for long. JSON is one document.
     fn add(&mut self, kind: &'static str, report: &engine::Report) -> Result<()> {
+        self.session.hide_progress();
         match self.tally.add(report, || Finding::new(&self.session.engine, kind, report)) {
             Some(finding) if !self.output.json => self.output.write(&mut self.report, finding),
             _ => Ok(()),

@@ -68,7 +68,7 @@ pub fn run(options: Options) -> anyhow::Result<i32> {
 
 /// Runs the program until it ends or we are told to, and returns the exit status.
 fn follow(engine: Engine, mut on_call: impl FnMut(TracedCall)) -> anyhow::Result<i32> {
-    let mut session = Session::new(engine, Box::new(Report(Box::new(std::io::stderr()))));
+    let mut session = Session::new(engine, Box::new(Report));
     session.options.is_talkative = false;
     let mut interruption = Interruption { termination: signals::catch(libc::SIGTERM), deadline: None };
     session.engine.start()?;
@@ -86,7 +86,7 @@ fn follow(engine: Engine, mut on_call: impl FnMut(TracedCall)) -> anyhow::Result
         match session.engine.next_event() {
             Some(Event::Notice(Notice::Call(call))) => on_call(call),
             Some(event) => session.report(event)?,
-            None if session.engine.is_running() => session.engine.wait(interruption.time_left()),
+            None if session.engine.is_running() => session.wait(interruption.time_left()),
             None if !session.engine.is_alive() => {
                 return session.ending.map(crate::status_of).ok_or(anyhow::anyhow!("the program's end was not seen"));
             }
