@@ -2,6 +2,7 @@
 
 mod checks;
 mod conditional_breakpoint;
+mod dap;
 mod emulator;
 mod explain;
 mod first_stop;
@@ -23,6 +24,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("checks", checks::measure),
     ("checks_reverse", checks::measure_reverse_step),
     ("conditional_breakpoint", conditional_breakpoint::measure),
+    ("dap", dap::measure),
     ("emulator_matmul", emulator::measure_matmul),
     ("emulator_matmul_debug", emulator::measure_debug_matmul),
     ("emulator_overheads", emulator::measure_overheads),

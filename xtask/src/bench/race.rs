@@ -125,7 +125,7 @@ impl Case {
 }
 
 impl Row {
-    fn new(name: String, mut times: Vec<Duration>) -> Self {
+    pub fn new(name: String, mut times: Vec<Duration>) -> Self {
         times.sort();
         Self { name, times, goals: Vec::new() }
     }
