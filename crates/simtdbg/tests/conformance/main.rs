@@ -63,22 +63,23 @@ fn program_trials(backend: &'static str) -> impl Iterator<Item = Trial> {
     })
 }
 
-/// What a program prints, if it succeeds. On a GPU it runs with no debugger, which checks the recording itself.
+/// A program's standard output, if it succeeds. On a GPU it runs with no debugger, which checks the recording itself.
 fn output_of(backend: &str, words: &[&Path]) -> Result<String, Failed> {
-    let simtdbg = env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into());
-    let reports = tempfile::NamedTempFile::new()?;
-    let mut command = Command::new(if backend == "gpu" { words[0].into() } else { simtdbg });
+    let errors = tempfile::NamedTempFile::new()?;
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"exec "$@" 2> "$0""#]).arg(errors.path());
     if backend != "gpu" {
-        command.args(["run", "--backend", backend, "--output"]).args([reports.path(), Path::new("--"), words[0]]);
+        let simtdbg = env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into());
+        command.arg(simtdbg).args(["run", "--backend", backend, "--"]);
     }
-    command.args(&words[1..]);
+    command.args(words);
     let captured = testkit::capture(command, TIMEOUT)?;
     let ending = match captured.status {
         Some(status) if status.success() => return Ok(captured.output),
         Some(status) => status.to_string(),
         None => format!("still running after {TIMEOUT:?}"),
     };
-    Err(format!("{ending}\n{}{}", captured.output, fs::read_to_string(reports.path())?).into())
+    Err(format!("{ending}\n{}{}", captured.output, fs::read_to_string(errors.path())?).into())
 }
 
 /// A `-` line and a `+` line for each line that differs.
