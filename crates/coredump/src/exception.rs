@@ -48,11 +48,11 @@ impl Core {
         // A waiting warp stands after its barrier.
         let previous = pc.and_then(|pc| self.instruction(pc.wrapping_sub(INSTRUCTION_SIZE)));
         let is_waiting = warp.hit_lanes == 0 && previous.is_some_and(|previous| previous.flow() == Flow::Barrier);
-        Warp {
-            waiting_lanes: if is_waiting { warp.active_lanes } else { 0 },
-            exception: fault.map(|fault| gpu::diagnose(fault.code, fault.pc, active, self)),
-            ..warp.clone()
+        let mut exception = fault.map(|fault| gpu::diagnose(fault.code, fault.pc, active, self));
+        if let Some(exception) = exception.as_mut().filter(|_| active.is_none() && self.sections.damage().is_some()) {
+            exception.detail = Some("in a warp that the file lacks".into());
         }
+        Warp { waiting_lanes: if is_waiting { warp.active_lanes } else { 0 }, exception, ..warp.clone() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::cli::Invocation;
 use crate::console::{Report, Standard};
-use crate::explain::{Fault, Findings, Watchdog};
+use crate::explain::{Fault, Findings, Watchdog, try_to_interrupt};
 use crate::output::Output;
 use anyhow::{Result, bail};
 use commands::Session;
@@ -110,8 +110,10 @@ impl Supervisor<'_> {
                 engine.signal_all(libc::SIGKILL);
             }
             let time_to_look = self.watchdog.as_ref().map(Watchdog::time_to_next_look);
-            if time_to_look.is_some_and(|time| time.is_zero()) {
-                engine.interrupt()?;
+            if let Some(watchdog) = self.watchdog.as_mut().filter(|_| time_to_look == Some(Duration::ZERO))
+                && !try_to_interrupt(engine)?
+            {
+                watchdog.look_again_soon();
             }
             match engine.next_event() {
                 Some(Event::Ended { ending, .. }) => return Ok(Outcome::Ended(crate::status_of(ending))),
@@ -134,7 +136,7 @@ impl Supervisor<'_> {
         let engine = &mut self.session.engine;
         let status = match (&stop.reason, &mut self.watchdog) {
             (StopReason::Exception(_) | StopReason::DeviceTrap, _) => {
-                let pid = engine.focus()?.pid();
+                let pid = engine.focus().map_or(0, |focus| focus.pid());
                 let mut faults = Fault::all(engine).unwrap_or_else(|error| {
                     self.findings
                         .warnings
@@ -150,7 +152,8 @@ impl Supervisor<'_> {
             }
             (StopReason::Failure, _) => bail!("the program cannot be run any further"),
             (_, Some(watchdog)) if watchdog.time_to_next_look().is_zero() => {
-                let Some(hang) = watchdog.look(engine)? else { return Ok(None) };
+                // A process can die while it is looked at, which must not cost the others their run.
+                let Ok(Some(hang)) = watchdog.look(engine) else { return Ok(None) };
                 self.findings.hang = Some(hang);
                 TIMED_OUT
             }

@@ -20,6 +20,15 @@ pub fn examine(engine: &mut Engine, pid: Pid, findings: &mut Findings) -> Result
     Ok(outcome?.paused_for(start.elapsed().saturating_sub(visit.running_time)))
 }
 
+/// Says whether a stop follows. A program that is just ending has no thread to stop in, and is left to end.
+pub fn try_to_interrupt(engine: &mut Engine) -> engine::Result<bool> {
+    let has_stopped = engine.interrupt().is_ok();
+    if !has_stopped && engine.is_alive() && !engine.is_running() {
+        engine.resume(engine::Action::Continue)?;
+    }
+    Ok(has_stopped)
+}
+
 struct Visit<'a> {
     engine: &'a mut Engine,
     pid: Pid,
@@ -54,7 +63,7 @@ impl Visit<'_> {
         if let Some(reason) = stop {
             return Ok(reason);
         }
-        self.engine.interrupt()?;
+        try_to_interrupt(self.engine)?;
         self.next_stop(LONGEST_ATTACH)?.context("it does not stop")
     }
 

@@ -8,6 +8,7 @@ pub mod names;
 pub mod stack;
 mod threads;
 
+pub use attach::try_to_interrupt;
 pub use fault::Fault;
 pub use hang::Watchdog;
 
@@ -23,6 +24,7 @@ use std::sync::atomic::Ordering;
 use target::Pid;
 
 #[derive(clap::Args)]
+#[command(override_usage = "simtdbg explain [OPTIONS] <CORE>\n       simtdbg explain [OPTIONS] -p <PID>...")]
 pub struct Options {
     /// A GPU core file, gzipped or not
     #[arg(required_unless_present = "pid", conflicts_with = "pid")]

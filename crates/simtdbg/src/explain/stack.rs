@@ -124,6 +124,11 @@ impl Stack {
                 _ => lines.extend(run.iter().map(Place::to_string)),
             }
         }
+        let fold = |same: &[String]| match same {
+            [line, _, _, ..] => vec![format!("{line} ({} times)", same.len())],
+            _ => same.to_vec(),
+        };
+        let mut lines: Vec<_> = lines.chunk_by(|a, b| a == b).flat_map(fold).collect();
         if let Some(excess) = lines.len().checked_sub(MOST_FRAMES_SHOWN).filter(|excess| *excess > 1) {
             let start = MOST_FRAMES_SHOWN / 2;
             lines.splice(start..start + excess, [format!("... {excess} more")]);

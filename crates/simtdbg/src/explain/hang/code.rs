@@ -16,8 +16,12 @@ struct Exits {
     next: Option<u64>,
 }
 
-/// From the target of a backward branch to the branch.
-type Loop = RangeInclusive<u64>;
+struct Loop {
+    /// From the target of a backward branch to the branch.
+    code: RangeInclusive<u64>,
+    /// An instruction of its condition: the branch, or the target if the branch is always taken.
+    test: u64,
+}
 
 /// The device code of the focused process, with each answer kept.
 pub struct Code<'a> {
@@ -77,26 +81,28 @@ impl<'a> Code<'a> {
             Some(_) => self.sass_exits(function),
             None => self.ptx_exits(function).unwrap_or_default(),
         };
-        let backward =
-            exits.iter().filter_map(|(&from, exits)| exits.jump.filter(|to| *to <= from).map(|to| to..=from));
+        let backward = exits.iter().filter_map(|(&from, exits)| {
+            let to = exits.jump.filter(|to| *to <= from)?;
+            Some(Loop { code: to..=from, test: if exits.next.is_some() { from } else { to } })
+        });
         // Compilers also jump backwards from rarely run code that they have moved to the end.
-        backward.filter(|candidate| leads_through(&exits, candidate)).collect()
+        backward.filter(|candidate| leads_through(&exits, &candidate.code)).collect()
     }
 
-    /// The backward branch of the smallest loop that holds all of `addresses`.
+    /// The condition of the smallest loop that holds all of `addresses`.
     pub fn loop_around(&mut self, addresses: &[u64]) -> Option<u64> {
         let function = self.engine.locate(*addresses.first()?).function?;
         if !self.loops.contains_key(&function.entry) {
             self.loops.insert(function.entry, self.loops_of(&function));
         }
         let around =
-            self.loops[&function.entry].iter().filter(|it| addresses.iter().all(|address| it.contains(address)));
-        around.min_by_key(|it| (it.end() - it.start(), *it.end())).map(|it| *it.end())
+            self.loops[&function.entry].iter().filter(|it| addresses.iter().all(|address| it.code.contains(address)));
+        around.min_by_key(|it| (it.code.end() - it.code.start(), it.test)).map(|it| it.test)
     }
 }
 
 /// Whether a thread can get from the start of `range` to its end without leaving it.
-fn leads_through(exits: &HashMap<u64, Exits>, range: &Loop) -> bool {
+fn leads_through(exits: &HashMap<u64, Exits>, range: &RangeInclusive<u64>) -> bool {
     let (mut seen, mut pending) = (HashSet::new(), vec![*range.start()]);
     while let Some(address) = pending.pop() {
         if range.contains(&address) && seen.insert(address) {

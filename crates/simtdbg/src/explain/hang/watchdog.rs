@@ -28,8 +28,13 @@ impl Watchdog {
         self.next_look.saturating_duration_since(Instant::now())
     }
 
+    pub fn look_again_soon(&mut self) {
+        self.next_look = Instant::now() + SAMPLE_INTERVAL;
+    }
+
     /// Looks at the stopped program, and reports once a launch has been overdue for a few samples.
     pub fn look(&mut self, engine: &mut Engine) -> Result<Option<Hang>> {
+        self.look_again_soon();
         let launches = in_each_process(engine, |engine, pid| {
             Ok(engine.grids()?.into_iter().map(move |grid| (pid, grid.device, grid.id)))
         })?;
@@ -43,7 +48,7 @@ impl Watchdog {
         for (pid, sample) in in_each_process(engine, |engine, pid| Ok((pid, Sample::take(engine)?)))? {
             self.samples.entry(pid).or_default().push(sample);
         }
-        self.next_look = Instant::now() + SAMPLE_INTERVAL;
+        self.look_again_soon();
         if self.samples.values().all(|samples| samples.len() < SAMPLE_COUNT) {
             return Ok(None);
         }
