@@ -2,13 +2,15 @@
 //!
 //! `program` links texts, and `instructions` lowers a function, when it is first needed, to one closure for each
 //! instruction. `execute` runs those for a warp at a time against `memory`. `schedule` deals blocks to host threads
-//! and stops them for `debugger`.
+//! and stops them for `debugger`. A launch with watches or checks runs through `observe`, and `check` finds its bugs.
 
+mod check;
 mod debugger;
 mod execute;
 mod instructions;
 mod memory;
 mod numbers;
+mod observe;
 mod program;
 mod resources;
 mod schedule;

@@ -1,5 +1,6 @@
 //! What all launches on a device share.
 
+use crate::check::Findings;
 use crate::memory::{CODE, GlobalMemory};
 use crate::{Limit, LinkError, Output, Texture};
 use parking_lot::{Mutex, RwLock};
@@ -15,6 +16,7 @@ const CODE_ALIGNMENT: u64 = 0x1000;
 pub struct Resources {
     pub memory: Arc<GlobalMemory>,
     pub output: Mutex<Output>,
+    pub findings: Mutex<Findings>,
     /// When the clocks read zero.
     pub epoch: Instant,
     textures: RwLock<FxHashMap<u64, Texture>>,
@@ -30,6 +32,7 @@ impl Default for Resources {
         Self {
             memory: Arc::default(),
             output: Mutex::default(),
+            findings: Mutex::default(),
             epoch: Instant::now(),
             textures: RwLock::default(),
             textures_made: 0.into(),

@@ -104,6 +104,28 @@ pub fn each_lane(mask: LaneMask) -> impl Iterator<Item = usize> {
     target::lanes_of(mask).map(|lane| usize::from(lane) % WARP_SIZE)
 }
 
+#[cfg(target_arch = "x86_64")]
+fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("bmi1")
+}
+
+/// Like [`vectorized`], for code that runs at once.
+#[inline(always)]
+pub fn widely<T>(run: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,fma,bmi1")]
+        fn with_avx2<T>(run: impl FnOnce() -> T) -> T {
+            run()
+        }
+        if has_avx2() {
+            // SAFETY: the processor has the features that `with_avx2` is compiled for.
+            return unsafe { with_avx2(run) };
+        }
+    }
+    run()
+}
+
 /// Compiles `action` twice and picks the copy that suits this processor. Mark the closure `#[inline(always)]`.
 pub fn vectorized(action: impl Fn(&mut Context, LaneMask) -> Flow + Send + Sync + 'static) -> Action {
     #[cfg(target_arch = "x86_64")]
@@ -112,7 +134,7 @@ pub fn vectorized(action: impl Fn(&mut Context, LaneMask) -> Flow + Send + Sync 
         fn with_avx2(action: impl Fn(&mut Context, LaneMask) -> Flow + Send + Sync + 'static) -> Action {
             Box::new(move |context, lanes| action(context, lanes))
         }
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("bmi1") {
+        if has_avx2() {
             // SAFETY: the processor has the features that `with_avx2` and its closure are compiled for.
             return unsafe { with_avx2(action) };
         }

@@ -27,7 +27,7 @@ impl Context<'_> {
     }
 
     /// `None` for a variable of another function, or one that this kernel has no room for.
-    fn variable_address(&self, variable: ptx::VariableIndex) -> Option<u64> {
+    pub fn variable_address(&self, variable: ptx::VariableIndex) -> Option<u64> {
         let (program, kernel) = (self.launch.program(), self.launch.kernel.function);
         let text = program.text_of(self.function);
         match *text.places.get(variable as usize)? {

@@ -1,6 +1,7 @@
 //! The emulator as a [`Device`].
 
 mod inspect;
+mod observer;
 mod warps;
 
 use crate::execute::{Block, Context};
@@ -126,6 +127,7 @@ impl Device for Debugger {
                 return failed("The kernel has had an exception and cannot go on. Continuing ends it.");
             };
             grid.stopped_at_launch = false;
+            grid.launch.observation.lock().watcher.forget_stop();
             grid.motion = Some(MotionRequest { thread: (block, warp, lane.lane.into()), motion });
             Ok(())
         })
@@ -217,6 +219,7 @@ impl Device for Debugger {
             settle(&launch, &mut GlobalView::new(&launch.resources.memory), &mut blocks);
         }
         blocks.into_iter().for_each(|block| grid.put_back(block, false));
+        state.post_findings(&launch, false);
         Ok(())
     }
 
@@ -257,6 +260,10 @@ impl Device for Debugger {
         self.in_thread(lane, address, |context, lane| {
             context.memory.write(lane, address, data).map_err(|_| Error::Inaccessible(address.offset))
         })
+    }
+
+    fn observer(&mut self) -> Option<&mut dyn target::Observer> {
+        Some(self)
     }
 
     fn generic_address(&self, _lane: LaneId, address: Address) -> Result<u64> {

@@ -3,6 +3,7 @@
 use super::paths::{Path, Wait};
 use super::warp::{Step, Surroundings};
 use super::{BlockPosition, Fault, Running, Warp, fault};
+use crate::check::BlockShadow;
 use crate::memory::{Backing, Buffer, GlobalView, Purpose, RESERVED_SHARED, Region};
 use crate::vector::ALL_LANES;
 use target::{ExceptionKind, LaneMask, WARP_SIZE};
@@ -13,7 +14,7 @@ const MAX_WARPS: usize = 32;
 pub(super) const TURN: u64 = 4096;
 const POLLS_PER_TURN: u32 = 16;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Hash, Default)]
 struct Barrier {
     arrived: [LaneMask; MAX_WARPS],
     /// How many warps it waits for, if not all.
@@ -22,7 +23,7 @@ struct Barrier {
     votes_against: u32,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Hash, Default)]
 pub struct Barriers {
     all: [Barrier; BARRIERS],
     /// A bit for each barrier at which a thread has arrived.
@@ -38,6 +39,8 @@ pub enum Outcome {
     /// It seems to wait for something outside itself.
     Spinning,
     Hit,
+    /// A watch or a check wants the device suspended.
+    Halted,
     Faulted,
     /// Nothing can move until the debugger lets it.
     Held,
@@ -46,10 +49,13 @@ pub enum Outcome {
 pub struct Block {
     pub position: BlockPosition,
     pub warps: Vec<Warp>,
-    shared: Region,
-    barriers: Box<Barriers>,
+    pub shadow: Option<Box<BlockShadow>>,
+    pub(super) shared: Region,
+    pub(super) barriers: Box<Barriers>,
     /// The warp whose turn is next.
-    cursor: usize,
+    pub(super) cursor: usize,
+    /// A barrier was kept shut for the debugger to see.
+    owes_opening: bool,
 }
 
 impl Block {
@@ -64,6 +70,8 @@ impl Block {
             shared: Region::new(start.into(), Buffer::new(size, launch.is_debugged)?, Purpose::SharedMemory),
             barriers: Box::default(),
             cursor: 0,
+            owes_opening: false,
+            shadow: launch.is_checked.then(Box::default),
         };
         block.restart(launch, index);
         Some(block)
@@ -72,7 +80,9 @@ impl Block {
     /// Becomes another block of the same launch, which saves allocating one.
     pub fn restart(&mut self, launch: &Running, index: u64) {
         self.position = BlockPosition { index, coordinates: launch.grid.position_of(index) };
-        self.cursor = 0;
+        self.cursor =
+            launch.vary(u32::MAX.into(), (index, 0)).map_or(0, |first| first as usize % self.warps.len().max(1));
+        self.shadow.iter_mut().for_each(|shadow| shadow.restart(index, self.warps.len()));
         if self.barriers.in_use != 0 {
             *self.barriers = Barriers::default();
         }
@@ -107,8 +117,9 @@ impl Block {
         stoppable: LaneMask,
     ) -> (&'a mut Warp, Surroundings<'a>) {
         global.refresh();
-        let Self { position, warps, shared, barriers, .. } = self;
-        (&mut warps[warp], Surroundings { launch, block: position, shared, barriers, global, stoppable })
+        let Self { position, warps, shared, barriers, shadow, .. } = self;
+        let shadow = shadow.as_deref_mut();
+        (&mut warps[warp], Surroundings { launch, block: position, shared, barriers, global, shadow, stoppable })
     }
 
     /// Runs for about `quantum` instructions. `may_run` chooses among the warps that no breakpoint holds.
@@ -119,9 +130,11 @@ impl Block {
         quantum: u64,
         may_run: impl Fn(&Warp) -> bool,
     ) -> Outcome {
-        if self.exception().is_some() {
+        if let Some(number) = self.warps.iter().position(|warp| warp.exception.is_some()) {
+            self.note_fault(launch, number);
             return Outcome::Faulted;
         }
+        self.open_owed_barrier(launch, global);
         let (mut spent, mut idle_turns, mut is_spinning) = (0, 0, false);
         while idle_turns < self.warps.len() {
             let number = self.cursor;
@@ -133,7 +146,7 @@ impl Block {
                 }
                 let before = warp.executed;
                 match self.take_turn(launch, global, number, ALL_LANES) {
-                    stop @ (Outcome::Hit | Outcome::Faulted) => return stop,
+                    stop @ (Outcome::Hit | Outcome::Halted | Outcome::Faulted) => return stop,
                     Outcome::Spinning => is_spinning = true,
                     _ => (idle_turns, is_spinning) = (0, false),
                 }
@@ -164,6 +177,7 @@ impl Block {
             _ => "a wait for lanes of the warp that are named in the mask but wait elsewhere".into(),
         };
         warp.raise(warp.address_of(launch, (path.frame, path.pc)), path.lanes, *fault(ExceptionKind::Deadlock, detail));
+        self.note_fault(launch, number);
         Outcome::Faulted
     }
 
@@ -175,23 +189,47 @@ impl Block {
         number: usize,
         stoppable: u32,
     ) -> Outcome {
-        let (warp, mut around) = self.open(launch, global, number, stoppable);
-        let (end, mut polls) = (warp.executed + TURN, 0);
-        while warp.executed < end {
-            match warp.step(&mut around, end - warp.executed) {
+        let start = self.warps[number].executed;
+        let length = launch.vary(TURN / 16, (self.position.index, start * MAX_WARPS as u64 + number as u64));
+        let (end, mut polls) = (start + length.unwrap_or(TURN), 0);
+        while self.warps[number].executed < end {
+            match self.step(launch, global, (number, stoppable), end - self.warps[number].executed) {
                 Step::Moved => {}
                 Step::Polled if polls < POLLS_PER_TURN => polls += 1,
                 Step::Polled => return Outcome::Spinning,
                 Step::Hit => return Outcome::Hit,
+                Step::Halted => return Outcome::Halted,
                 Step::Faulted => return Outcome::Faulted,
                 Step::Arrived | Step::Blocked => break,
             }
         }
-        self.open_barriers(launch, global);
         Outcome::Paused
     }
 
-    pub(super) fn open_barriers(&mut self, launch: &Running, global: &mut GlobalView) {
+    /// Every instruction runs through here. See [`Warp::step`].
+    #[inline]
+    pub fn step(
+        &mut self,
+        launch: &Running,
+        global: &mut GlobalView,
+        (number, stoppable): (usize, LaneMask),
+        budget: u64,
+    ) -> Step {
+        let (warp, mut around) = self.open(launch, global, number, stoppable);
+        let step = warp.step(&mut around, budget);
+        if step == Step::Arrived {
+            self.open_barriers(launch, global);
+        }
+        if launch.is_observed() { self.note_step(launch, number, step) } else { step }
+    }
+
+    pub fn open_owed_barrier(&mut self, launch: &Running, global: &mut GlobalView) {
+        if std::mem::take(&mut self.owes_opening) {
+            self.open_barriers(launch, global);
+        }
+    }
+
+    fn open_barriers(&mut self, launch: &Running, global: &mut GlobalView) {
         for number in target::lanes_of(self.barriers.in_use) {
             let barrier = &self.barriers.all[usize::from(number)];
             let arrivals = self.warps.iter().zip(&barrier.arrived);
@@ -205,7 +243,10 @@ impl Block {
                         >= expected as usize
                 }
             };
-            if is_open {
+            let is_for_all = barrier.expected.is_none();
+            if is_open && launch.is_checked && self.note_opening(launch, number, is_for_all) {
+                self.owes_opening = true;
+            } else if is_open {
                 self.barriers.in_use &= !(1 << number);
                 let barrier = std::mem::take(&mut self.barriers.all[usize::from(number)]);
                 for warp in 0..self.warps.len() {
@@ -239,6 +280,9 @@ impl Warp {
         barrier.expected = threads.filter(|&threads| threads != 0).map(|threads| threads.div_ceil(WARP_SIZE as u32));
         barrier.votes_for += (lanes & votes).count_ones();
         barrier.votes_against += (lanes & !votes).count_ones();
+        if barrier.expected.is_some() {
+            self.note_arrival(around, frame, number as u8, lanes);
+        }
         let path = self.paths.split(index, lanes);
         match operands.waits {
             true => path.wait = Some(Wait::Barrier { number: number as u8, site }),

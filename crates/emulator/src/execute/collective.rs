@@ -8,7 +8,7 @@ use crate::vector::{each_lane, lanes_where, union};
 use target::LaneMask;
 
 impl Warp {
-    fn collective_of<'a>(&self, around: &Surroundings<'a>, path: &Path) -> Option<&'a Collective> {
+    pub(super) fn collective_of<'a>(&self, around: &Surroundings<'a>, path: &Path) -> Option<&'a Collective> {
         let Some(Wait::Collective { site }) = path.wait else { return None };
         Some(&self.code(around.launch, path.frame).sites.collectives[site as usize])
     }
@@ -40,6 +40,9 @@ impl Warp {
             }
         }
         exchange.lanes = ready | complete_groups(&exchange, exchange.lanes & !ready, live);
+        if around.launch.is_observed() && exchange.lanes != 0 {
+            self.note_meeting(around, &exchange);
+        }
         for index in 0..count {
             let path = self.paths.list[index];
             let lanes = path.lanes & exchange.lanes;

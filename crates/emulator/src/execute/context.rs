@@ -1,7 +1,7 @@
 //! What an instruction can see, and what it can ask of the scheduler.
 
 use super::registers::Registers;
-use super::{BlockPosition, Running};
+use super::{BlockPosition, Running, ThreadKey};
 use crate::memory::Spaces;
 use crate::program::FunctionId;
 use target::{Exception, ExceptionKind, LaneMask, WarpId};
@@ -29,6 +29,8 @@ pub enum Flow {
     Exit,
     Barrier(u32),
     Collective(u32),
+    /// The lanes stay on the instruction, which does not count as run, for the debugger to see.
+    Stay,
     /// `brkpt`.
     Break,
     /// [`Context::fault`] says what happened.
@@ -65,6 +67,10 @@ impl Context<'_> {
             }
         }
         Flow::Next
+    }
+
+    pub fn thread(&self, lane: usize) -> ThreadKey {
+        ThreadKey { block: self.block.index, warp: self.warp as usize, lane }
     }
 
     pub fn warp_id(&self) -> WarpId {

@@ -1,14 +1,17 @@
 //! What all the blocks of a launch share.
 
 use crate::memory::{Buffer, Purpose, Region};
+use crate::observe::{Observation, Sentry};
 use crate::program::{Kernel, Program};
 use crate::resources::Resources;
 use crate::vector::Row;
 use crate::{Limit, chip};
+use parking_lot::Mutex;
+use std::hash::{BuildHasher, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use target::{Dim3, GridId, Origin, WARP_SIZE, WarpId};
+use target::{Checks, Dim3, GridId, Origin, WARP_SIZE, WarpId};
 
 /// The size of the record through which cooperative groups synchronise a grid.
 const GRID_WORKSPACE_SIZE: u64 = 64;
@@ -31,6 +34,14 @@ pub struct BlockPosition {
     pub coordinates: Dim3,
 }
 
+/// A thread of a launch, by the number of its block and of its warp in that.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ThreadKey {
+    pub block: u64,
+    pub warp: usize,
+    pub lane: usize,
+}
+
 pub struct Running {
     pub id: GridId,
     pub origin: Origin,
@@ -48,19 +59,30 @@ pub struct Running {
     pub is_debugged: bool,
     /// Asks whoever runs its blocks to put them down.
     pub interrupt: AtomicBool,
+    pub observation: Mutex<Observation>,
+    pub is_checked: bool,
+    /// It is checked or watched.
+    is_observed: AtomicBool,
+    is_replaying: AtomicBool,
+    seed: Option<u64>,
     next_block: AtomicU64,
 }
 
 impl Running {
     /// `None` when there is no memory for it.
-    pub fn new(id: GridId, launch: Launch, resources: &Arc<Resources>, is_debugged: bool) -> Option<Self> {
+    pub fn new(id: GridId, launch: Launch, resources: &Arc<Resources>, debugging: Option<&Checks>) -> Option<Self> {
         let Launch { kernel, grid, block, dynamic_shared_size, parameters: bytes, is_cooperative, origin } = launch;
         let parameters = Buffer::new(bytes.len(), false)?;
         parameters.write(0, &bytes);
         let workspace = match is_cooperative {
-            true => Some(resources.memory.allocate(GRID_WORKSPACE_SIZE, 1, Purpose::Allocation, u64::MAX)?.start),
+            true => {
+                let region = resources.memory.allocate(GRID_WORKSPACE_SIZE, 1, Purpose::Allocation, u64::MAX)?;
+                region.write(region.start, &[0; GRID_WORKSPACE_SIZE as usize]).ok().map(|()| region.start)
+            }
             false => None,
         };
+        let entry = kernel.program.address_of(kernel.function, 0);
+        let checks = debugging.filter(|checks| (checks.bugs || checks.nan) && !checks.exempt.contains(&entry));
         Some(Self {
             id,
             origin,
@@ -73,7 +95,12 @@ impl Running {
             thread_indices: thread_indices(block),
             workspace,
             stack_size: resources.limit(Limit::StackSize),
-            is_debugged,
+            is_debugged: debugging.is_some(),
+            observation: Mutex::new(checks.map(Observation::new).unwrap_or_default()),
+            is_checked: checks.is_some(),
+            is_observed: checks.is_some().into(),
+            is_replaying: false.into(),
+            seed: checks.and_then(|checks| checks.seed),
             interrupt: false.into(),
             next_block: 0.into(),
         })
@@ -87,6 +114,33 @@ impl Running {
     #[inline]
     pub fn is_interrupted(&self) -> bool {
         self.interrupt.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn is_observed(&self) -> bool {
+        self.is_observed.load(Relaxed)
+    }
+
+    /// It runs again what it has run before.
+    pub fn is_replaying(&self) -> bool {
+        self.is_replaying.load(Relaxed)
+    }
+
+    pub fn set_sentries(&self, sentries: Vec<Sentry>) {
+        self.is_observed.store(self.is_checked || !sentries.is_empty(), Relaxed);
+        self.observation.lock().watcher.sentries = sentries;
+    }
+
+    /// Whether one host thread has to run it.
+    pub fn needs_order(&self) -> bool {
+        self.is_observed() || self.kernel.can_reach_a_breakpoint()
+    }
+
+    /// With a seed, a number from 1 to `most` that depends only on that and on `occasion`. Small ones are commoner.
+    #[inline]
+    pub fn vary(&self, most: u64, occasion: (u64, u64)) -> Option<u64> {
+        let random = std::hash::BuildHasherDefault::<DefaultHasher>::new().hash_one((self.seed?, occasion));
+        Some(1 + (random >> 8) % (most >> (random % 8)).max(1))
     }
 
     /// The number of the next block in order, which the caller must start.

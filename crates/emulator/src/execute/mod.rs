@@ -6,13 +6,15 @@ mod collective;
 mod context;
 mod launch;
 mod motion;
+mod observed;
 mod paths;
 mod registers;
 mod warp;
 
 pub use block::{Block, Outcome};
 pub use context::{Action, Context, Fault, Flow, fault};
-pub use launch::{BlockPosition, Launch, Running};
+pub use launch::{BlockPosition, Launch, Running, ThreadKey};
 pub use motion::make_motion;
+pub use paths::{Frame, Path, Wait};
 pub use registers::{Flag, Lane, Registers, Slot, Value};
-pub use warp::Warp;
+pub use warp::{Executor, Step, Warp};

@@ -13,7 +13,6 @@ const SPINS_BEFORE_HELP: u32 = 16;
 
 struct Mover<'a> {
     launch: &'a Running,
-
     motion: &'a Motion,
     warp: usize,
     lane: usize,
@@ -29,6 +28,7 @@ pub fn make_motion(
     (block, warp, lane): (usize, usize, usize),
     motion: &Motion,
 ) {
+    blocks[block].open_owed_barrier(launch, global);
     let moved = &mut blocks[block].warps[warp];
     let Some(path) = moved.paths.of_lane(lane) else { return };
     let start_depth = moved.paths.frames[path.frame as usize].depth as usize;
@@ -43,10 +43,10 @@ pub fn make_motion(
             Outcome::Paused => continue,
             Outcome::Spinning => true,
             Outcome::Held => false,
-            Outcome::Finished | Outcome::Hit | Outcome::Faulted => return,
+            Outcome::Finished | Outcome::Hit | Outcome::Halted | Outcome::Faulted => return,
         };
         match mover.help(&mut blocks[block], global, Some(warp), is_polling) {
-            Outcome::Faulted => return,
+            Outcome::Halted | Outcome::Faulted => return,
             Outcome::Held if !is_polling && blocks[block].standstill(launch) == Outcome::Faulted => return,
             Outcome::Paused if !is_polling => continue,
             _ => spins += 1,
@@ -57,7 +57,9 @@ pub fn make_motion(
                 blocks.extend(std::iter::from_fn(|| Block::new(launch, launch.claim_block()?)));
             }
             let mut others = blocks.iter_mut().enumerate().filter(|(index, _)| *index != block);
-            if others.any(|(_, other)| mover.help(other, global, None, true) == Outcome::Faulted) {
+            if others
+                .any(|(_, other)| matches!(mover.help(other, global, None, true), Outcome::Halted | Outcome::Faulted))
+            {
                 return;
             }
         }
@@ -78,7 +80,9 @@ impl Mover<'_> {
                 warp.notice_breakpoint(&mut around);
                 return Outcome::Finished;
             }
-            let step = warp.step(&mut around, if is_active && self.may_end_within(depth) { 1 } else { TURN });
+            let budget = if is_active && self.may_end_within(depth) { 1 } else { TURN };
+            let step = block.step(self.launch, global, (self.warp, 1 << self.lane), budget);
+            let warp = &mut block.warps[self.warp];
             self.has_moved |= is_active;
             if warp
                 .paths
@@ -88,8 +92,8 @@ impl Mover<'_> {
                 warp.returned = Some((self.lane, frame));
             }
             match step {
-                Step::Moved => {}
-                Step::Arrived => block.open_barriers(self.launch, global),
+                Step::Moved | Step::Arrived => {}
+                Step::Halted => return Outcome::Halted,
                 Step::Polled if polls < POLLS_BEFORE_HELP => polls += 1,
                 Step::Polled => return Outcome::Spinning,
                 Step::Blocked => return Outcome::Held,
@@ -131,7 +135,7 @@ impl Mover<'_> {
             }
             block.warps[number].hit = 0;
             match block.take_turn(self.launch, global, number, 0) {
-                Outcome::Faulted => return Outcome::Faulted,
+                stop @ (Outcome::Halted | Outcome::Faulted) => return stop,
                 Outcome::Spinning if outcome == Outcome::Held => outcome = Outcome::Spinning,
                 Outcome::Spinning => {}
                 _ => outcome = Outcome::Paused,

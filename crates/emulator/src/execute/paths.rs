@@ -11,7 +11,7 @@ const PATIENCE_IN_POLLS: u32 = 48;
 const PATIENCE_IN_INSTRUCTIONS: u64 = 200_000;
 
 /// One activation of a function, shared by all the lanes that came to it through the same calls.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub struct Frame {
     pub function: FunctionId,
     /// The lanes in it or in its callees. The entry is free when there are none.
@@ -26,14 +26,14 @@ pub struct Frame {
     pub local_top: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Wait {
     Barrier { number: u8, site: u32 },
     Collective { site: u32 },
 }
 
 /// Lanes that move together.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Hash)]
 pub struct Path {
     pub lanes: LaneMask,
     pub frame: u32,
@@ -51,7 +51,7 @@ impl Path {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Hash, Default)]
 pub struct Paths {
     pub frames: Vec<Frame>,
     /// After [`Paths::arrange`], those that are furthest behind come first.
@@ -166,14 +166,25 @@ impl Paths {
         });
     }
 
-    /// Counts what the path at `index` has done, and defers it if it has kept other lanes waiting for too long.
+    /// How many instructions the active path may run before it is deferred.
     #[inline]
-    pub fn charge(&mut self, index: usize, instructions: u64, has_polled: bool) {
+    pub fn patience(&self) -> u64 {
+        if self.list.len() > 1 { PATIENCE_IN_INSTRUCTIONS - self.instructions_apart } else { u64::MAX }
+    }
+
+    /// Counts what the path at `index` has done, and defers it if it has kept other lanes waiting for too long. Says
+    /// if it did.
+    #[inline]
+    pub fn charge(&mut self, index: usize, instructions: u64, has_polled: bool) -> bool {
+        if self.list.len() == 1 {
+            return false;
+        }
         self.polls_apart += u32::from(has_polled);
         self.instructions_apart += instructions;
-        if self.polls_apart > PATIENCE_IN_POLLS || self.instructions_apart > PATIENCE_IN_INSTRUCTIONS {
+        if self.polls_apart > PATIENCE_IN_POLLS || self.instructions_apart >= PATIENCE_IN_INSTRUCTIONS {
             (self.polls_apart, self.instructions_apart) = (0, 0);
             self.list[index].is_deferred = true;
         }
+        self.list[index].is_deferred
     }
 }

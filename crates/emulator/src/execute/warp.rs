@@ -4,8 +4,9 @@ use super::block::Barriers;
 use super::paths::{Frame, Path, Paths, Wait};
 use super::registers::{Marks, Registers};
 use super::{BlockPosition, Context, Fault, Flow, Running, fault};
+use crate::check::BlockShadow;
 use crate::memory::{GlobalView, LocalMemory, Region, Spaces};
-use crate::program::{BREAKPOINT, Code};
+use crate::program::{BREAKPOINT, Code, Op};
 use crate::vector::{Row, each_lane, lanes_where};
 use ptx::InstructionIndex;
 use target::{Exception, ExceptionKind, LaneMask, WarpId};
@@ -17,6 +18,7 @@ pub struct Surroundings<'a> {
     pub shared: &'a Region,
     pub barriers: &'a mut Barriers,
     pub global: &'a mut GlobalView,
+    pub shadow: Option<&'a mut BlockShadow>,
     /// Breakpoints stop the warp only when they hit one of these lanes.
     pub stoppable: LaneMask,
 }
@@ -29,6 +31,8 @@ pub enum Step {
     /// Something happened that may open a barrier.
     Arrived,
     Hit,
+    /// A watch or a check wants the device suspended.
+    Halted,
     Faulted,
     /// Every lane waits or has exited.
     Blocked,
@@ -54,13 +58,35 @@ pub struct Warp {
 }
 
 /// Where a run of instructions in one frame ended.
-struct Stretch {
+pub(super) struct Stretch {
     pc: InstructionIndex,
     executed: u64,
     /// What the instruction at `pc` asks for, and for which lanes. `Next` if it has not run.
     flow: Flow,
     lanes: LaneMask,
     hit: LaneMask,
+    fault: Option<Fault>,
+    local_top: u32,
+}
+
+/// Carries out instructions for the hot loop, which is compiled once for each.
+pub trait Executor {
+    /// `lanes` are those of `all` that the instruction's guard lets through, which may be none.
+    fn execute(&mut self, context: &mut Context, op: &Op, pc: InstructionIndex, all: LaneMask, lanes: LaneMask)
+    -> Flow;
+
+    fn must_stop(&self) -> bool {
+        false
+    }
+}
+
+struct Unobserved;
+
+impl Executor for Unobserved {
+    #[inline(always)]
+    fn execute(&mut self, context: &mut Context, op: &Op, _: InstructionIndex, _: LaneMask, lanes: LaneMask) -> Flow {
+        if lanes == 0 { Flow::Next } else { (op.action)(context, lanes) }
+    }
 }
 
 impl Warp {
@@ -130,30 +156,51 @@ impl Warp {
     }
 
     /// Runs the active path for at most `budget` instructions, and no further than a call, a return or a parting.
+    ///
+    /// Where a warp is after so many instructions must not depend on the budgets, or history could not be replayed.
     pub fn step(&mut self, around: &mut Surroundings, budget: u64) -> Step {
         let Some(index) = self.paths.active() else { return Step::Blocked };
         let (launch, path) = (around.launch, self.paths.list[index]);
         let (code, limit) = (self.code(launch, path.frame), self.paths.limit(launch.program(), index));
-        let stoppable = around.stoppable;
-        let mut context = self.context(around, path.frame);
-        let stretch = run_stretch(&mut context, code, &path, limit, stoppable, budget);
-        let (fault, local_top) = (context.fault.take(), context.memory.local_top);
+        let (budget, stoppable, is_observed) =
+            (budget.min(self.paths.patience()), around.stoppable, launch.is_observed());
+        let Stretch { pc, mut executed, flow, lanes, mut hit, fault, local_top } = match is_observed {
+            true => self.run_observed(around, &path, limit, budget),
+            false => run_stretch(
+                &mut self.context(around, path.frame),
+                &mut Unobserved,
+                code,
+                &path,
+                (limit, stoppable, budget),
+            ),
+        };
         self.paths.frames[path.frame as usize].local_top = local_top;
 
-        let Stretch { pc, executed, flow, lanes, hit } = stretch;
-        let has_moved = executed > u64::from(flow == Flow::Break);
+        let passing = if executed > u64::from(matches!(flow, Flow::Break | Flow::Stay)) { 0 } else { path.passing };
+        if flow == Flow::Break && launch.is_debugged && lanes & !passing & stoppable != 0 {
+            hit = lanes & !passing;
+        }
+        let has_stayed = flow == Flow::Stay || flow == Flow::Break && hit != 0;
+        executed -= u64::from(has_stayed);
         self.executed += executed;
-        self.paths.list[index] = Path { pc, passing: if has_moved { 0 } else { path.passing }, ..path };
+        self.paths.list[index] = Path { pc, passing: if flow == Flow::Stay { !0 } else { passing }, ..path };
+        let is_deferred = self.paths.charge(index, executed, flow == Flow::Poll);
+        let frame = self.paths.frames[path.frame as usize];
         let step = match fault {
-            _ if hit != 0 => Ok(self.hold(hit)),
             Some(fault) => Err(fault),
+            None if flow != Flow::Next && !has_stayed => self.follow(around, index, flow, lanes),
             None => {
-                self.paths.charge(index, executed, flow == Flow::Poll);
-                self.follow(around, index, flow, lanes)
+                if is_deferred || executed != 0 && code.ops[pc as usize].rank >= limit {
+                    self.paths.arrange(launch.program());
+                }
+                return if hit == 0 { Step::Moved } else { self.hold(hit) };
             }
         };
         match step {
             Ok(step) => {
+                if is_observed {
+                    self.note_flow(around, (path.frame, pc), &frame, flow, lanes);
+                }
                 self.paths.arrange(launch.program());
                 step
             }
@@ -172,12 +219,11 @@ impl Warp {
     /// Moves the path at `index` on from an instruction that `lanes` have carried out. A fault moves nothing.
     #[inline]
     fn follow(&mut self, around: &mut Surroundings, index: usize, flow: Flow, lanes: LaneMask) -> Result<Step, Fault> {
-        let Path { frame, pc, lanes: all, passing, .. } = self.paths.list[index];
+        let Path { frame, pc, lanes: all, .. } = self.paths.list[index];
         let mut step = Step::Moved;
         match flow {
-            Flow::Next | Flow::Fault => return Ok(step),
+            Flow::Next | Flow::Stay | Flow::Fault => return Ok(step),
             Flow::Break if !around.launch.is_debugged => return Err(fault(ExceptionKind::Trap, "a brkpt instruction")),
-            Flow::Break if lanes & !passing & around.stoppable != 0 => return Ok(self.hold(lanes & !passing)),
             Flow::Break | Flow::Poll => {
                 (self.paths.list[index].pc, self.paths.list[index].passing) = (pc + 1, 0);
                 return Ok(Step::Polled);
@@ -251,13 +297,19 @@ fn hits(context: &mut Context, pc: InstructionIndex, lanes: LaneMask, stoppable:
 }
 
 /// The hot loop.
-#[inline]
-fn run_stretch(context: &mut Context, code: &Code, path: &Path, limit: u32, stoppable: u32, budget: u64) -> Stretch {
+#[inline(always)]
+pub(super) fn run_stretch(
+    context: &mut Context,
+    executor: &mut impl Executor,
+    code: &Code,
+    path: &Path,
+    (limit, stoppable, budget): (u32, LaneMask, u64),
+) -> Stretch {
     let (mut pc, mut left, all) = (path.pc as usize, budget, path.lanes);
     let ops = &code.ops[..];
     let (flow, lanes, hit) = loop {
         let op = &ops[pc];
-        if left == 0 {
+        if left == 0 || executor.must_stop() {
             break (Flow::Next, all, 0);
         }
         if op.gate() >= limit {
@@ -274,15 +326,19 @@ fn run_stretch(context: &mut Context, code: &Code, path: &Path, limit: u32, stop
         }
         left = left.wrapping_sub(1);
         let lanes = all & context.registers.flag(op.guard);
-        if lanes == 0 {
-            pc = pc.wrapping_add(1);
-            continue;
-        }
-        match (op.action)(context, lanes) {
+        match executor.execute(context, op, pc as u32, all, lanes) {
             Flow::Next => pc = pc.wrapping_add(1),
             Flow::Jump(target) if lanes == all => pc = target as usize,
             flow => break (flow, lanes, 0),
         }
     };
-    Stretch { pc: pc as u32, executed: budget - left, flow, lanes, hit }
+    Stretch {
+        pc: pc as u32,
+        executed: budget - left,
+        flow,
+        lanes,
+        hit,
+        fault: context.fault.take(),
+        local_top: context.memory.local_top,
+    }
 }

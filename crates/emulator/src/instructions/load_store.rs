@@ -18,17 +18,18 @@ use target::{Address, LaneMask};
 /// The most that one lane moves: `.v8.b32` or `.v4.b64`.
 const MAX_SIZE: usize = 32;
 
-struct Transfer {
-    pointer: Pointer,
+#[derive(Clone)]
+pub struct Transfer {
+    pub pointer: Pointer,
     /// A row for each `unit` bytes, in the order of their addresses.
-    parts: SmallVec<[Slot; 4]>,
+    pub parts: SmallVec<[Slot; 4]>,
     /// 1, 2 or 4.
-    unit: usize,
-    size: u32,
+    pub unit: usize,
+    pub size: u32,
     /// Tells this instruction from its neighbours in the cache of regions.
     site: u8,
     /// Where in the frame it is, if that is fixed and it moves whole words, as most uses of `.param` do.
-    frame_offset: Option<u32>,
+    pub frame_offset: Option<u32>,
 }
 
 impl Pointer {
@@ -110,7 +111,12 @@ impl Transfer {
         if frame_offset.is_some() {
             l.before.truncate(pending);
         }
-        Ok(Self { pointer, unit, parts, size, site, frame_offset })
+        Ok(l.transfer.insert(Self { pointer, unit, parts, size, site, frame_offset }).clone())
+    }
+
+    /// Describes where an atomic operation goes.
+    pub fn without_data(pointer: Pointer, size: u32) -> Self {
+        Self { pointer, parts: SmallVec::new(), unit: 4, size, site: 0, frame_offset: None }
     }
 
     /// Whether the offsets are all the same. `None` unless they are all aligned and in the stack.

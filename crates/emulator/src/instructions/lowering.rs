@@ -2,6 +2,7 @@
 //!
 //! An operand that is not a register or a constant is computed into a temporary row by an action that runs first.
 
+use super::load_store::Transfer;
 use super::modifiers::{Kind, Modifiers, Ty};
 use super::{Decoded, Lowered, maps, special, unsupported};
 use crate::execute::{Action, Context, Flag, Flow, Slot, Value};
@@ -52,6 +53,9 @@ pub struct Lowering<'a> {
     pub operands: &'a [Operand],
     pub before: Vec<Action>,
     pub after: Vec<Action>,
+    /// Its memory operands and its transfer, for whoever describes it.
+    pub pointers: Vec<Pointer>,
+    pub transfer: Option<Transfer>,
     next_temporary: u32,
 }
 
@@ -97,6 +101,8 @@ impl<'a> Lowering<'a> {
             operands: &[],
             before: Vec::new(),
             after: Vec::new(),
+            pointers: Vec::new(),
+            transfer: None,
             next_temporary: 0,
         }
     }
@@ -107,6 +113,8 @@ impl<'a> Lowering<'a> {
         self.modifiers = Modifiers(instruction.modifiers().collect());
         self.before.clear();
         self.after.clear();
+        self.pointers.clear();
+        self.transfer = None;
         self.next_temporary = self.layout.register_rows;
         instruction.guard.map_or(Ok(Flag::TRUE), |guard| self.flag_register(guard.register, guard.is_negated))
     }
@@ -352,7 +360,9 @@ impl<'a> Lowering<'a> {
             Space::Constant if is_narrow => Some(VARIABLE_PAGE),
             _ => is_narrow.then_some(0),
         };
-        Ok(Pointer { space, base, page, offset: *offset })
+        let pointer = Pointer { space, base, page, offset: *offset };
+        self.pointers.push(pointer);
+        Ok(pointer)
     }
 
     /// The offset in the frame of `[variable+offset]`, if the variable is there.

@@ -6,6 +6,7 @@ mod bits;
 mod compare;
 mod control;
 mod convert;
+mod effects;
 mod float;
 mod integer;
 mod load_store;
@@ -21,6 +22,11 @@ mod synchronize;
 mod system_calls;
 mod texture;
 mod video;
+
+pub use effects::{Access, Class, Derivation, Effect, Floats, Operation, Order, Part, Scope, Service, Term, describe};
+pub use load_store::Transfer;
+pub use lowering::Pointer;
+pub use modifiers::Ty;
 
 use crate::execute::{Action, Flag, Flow, fault};
 use crate::program::{Code, FunctionId, Op, Program, ranks};

@@ -168,8 +168,27 @@ impl Buffer {
         }
     }
 
-    pub fn is_assigned(&self, offset: usize) -> bool {
-        self.marks().is_none_or(|marks| marks[offset / 8].load(Relaxed) >> (offset % 8) & 1 != 0)
+    pub fn is_all_assigned(&self) -> bool {
+        self.marks().is_none()
+    }
+
+    #[inline]
+    pub fn is_assigned(&self, offset: usize, size: usize) -> bool {
+        let Some(marks) = self.marks() else { return true };
+        if offset % 8 + size <= 8 {
+            return !marks[offset / 8].load(Relaxed) >> (offset % 8) & u8::MAX >> (8 - size) == 0;
+        }
+        (offset..offset + size).all(|at| marks[at / 8].load(Relaxed) >> (at % 8) & 1 != 0)
+    }
+
+    /// Makes a byte count as never written.
+    pub fn unassign(&self, offset: usize) {
+        if self.assigned.is_some() && self.is_all_assigned.swap(false, Relaxed) {
+            self.marks().into_iter().flatten().for_each(|mark| mark.store(0xff, Relaxed));
+        }
+        if let Some(marks) = self.marks() {
+            marks[offset / 8].fetch_and(!(1 << (offset % 8)), Relaxed);
+        }
     }
 
     pub fn forget_assignments(&mut self) {

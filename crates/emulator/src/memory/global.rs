@@ -1,7 +1,7 @@
 //! Global memory: which addresses exist, and what is behind them.
 
 use super::buffer::update_bytes;
-use super::{ALLOCATIONS, Buffer, VARIABLES, with_gaps};
+use super::{ALLOCATIONS, Buffer, Touch, VARIABLES, with_gaps};
 use crate::chip;
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
@@ -14,6 +14,10 @@ use target::{Bytes, Error, Memory, Result};
 const ALIGNMENT: u64 = 512;
 /// How many unmapped bytes follow each region, at least.
 const GUARD: u64 = 512;
+/// A use of an earlier one is reported as out of bounds.
+const REMEMBERED_FREES: usize = 1 << 18;
+/// How far from a region an address may be and still be described by it.
+const NEAR: u64 = 1 << 20;
 /// How much remote memory is held at once.
 const REMOTE_CHUNK: u64 = 1 << 20;
 
@@ -99,8 +103,30 @@ impl Region {
     pub fn inspect(&self, address: u64, size: usize) -> Result<Bytes> {
         let mut data = vec![0; size];
         self.read(address, &mut data)?;
-        let offset = self.offset(address);
-        Ok(with_gaps(data, |index| self.buffer().is_none_or(|buffer| buffer.is_assigned(offset + index))))
+        Ok(with_gaps(data, |index| self.is_assigned(address + index as u64, 1)))
+    }
+
+    pub fn is_all_assigned(&self) -> bool {
+        self.buffer().is_none_or(Buffer::is_all_assigned)
+    }
+
+    #[inline]
+    pub fn is_assigned(&self, address: u64, size: usize) -> bool {
+        self.buffer().is_none_or(|buffer| buffer.is_assigned(self.offset(address), size))
+    }
+
+    /// The address of the first word from `address` on that is not wholly assigned.
+    #[inline]
+    pub fn assigned_until(&self, address: u64) -> u64 {
+        let mut address = address.max(self.start);
+        while self.holds(address, 4) && self.is_assigned(address, 4) {
+            address += 4;
+        }
+        address
+    }
+
+    pub fn unassign(&self, address: u64) {
+        self.buffer().into_iter().for_each(|buffer| buffer.unassign(self.offset(address)));
     }
 
     /// Says where an access that it does not hold lies: "12 bytes after the 256-byte allocation at 0x…".
@@ -132,6 +158,8 @@ struct Table {
     next_variable: u64,
     allocated: u64,
     heap: u64,
+    /// Where the regions that were freed lately began and ended.
+    freed: BTreeMap<u64, (u64, Purpose)>,
 }
 
 impl Table {
@@ -144,6 +172,10 @@ impl Table {
                 _ => return Some(start),
             }
         }
+    }
+
+    fn was_handed_out(&self, address: u64) -> bool {
+        (ALLOCATIONS.start..self.next_allocation).contains(&address)
     }
 
     fn total(&mut self, purpose: &Purpose) -> Option<&mut u64> {
@@ -160,6 +192,8 @@ pub struct GlobalMemory {
     table: RwLock<Table>,
     /// Changes when a region goes, which tells each [`GlobalView`] to forget.
     generation: AtomicU64,
+    /// Counts copies from the host and the ends of launches, either of which may end a kernel's wait.
+    outside_writes: AtomicU64,
     /// Only a debugger asks which bytes were assigned.
     pub tracks_assignment: AtomicBool,
 }
@@ -194,6 +228,10 @@ impl GlobalMemory {
             return false;
         };
         table.regions.remove(&address);
+        table.freed.insert(address, (region.range().end, region.purpose.clone()));
+        if table.freed.len() > REMEMBERED_FREES {
+            table.freed.pop_first();
+        }
         if let Some(total) = table.total(&region.purpose) {
             *total -= region.size;
         }
@@ -215,19 +253,39 @@ impl GlobalMemory {
         if region.holds(address, size) { Ok(region) } else { Err(Error::Inaccessible(region.range().end)) }
     }
 
-    /// Says where an access that no region holds lies.
-    pub fn describe_miss(&self, address: u64) -> String {
-        const NEAR: u64 = 1 << 20;
+    pub fn outside_writes(&self) -> u64 {
+        self.outside_writes.load(Relaxed)
+    }
+
+    pub fn note_outside_write(&self) {
+        self.outside_writes.fetch_add(1, Relaxed);
+    }
+
+    /// The region that held `address` until it was freed.
+    pub fn freed_at(&self, address: u64) -> Option<(Range<u64>, Purpose)> {
+        let table = self.table.read();
+        let (&start, (end, purpose)) = table.freed.range(..=address).next_back()?;
+        (address < *end).then(|| (start..*end, purpose.clone()))
+    }
+
+    /// The region that an access which none holds was likely meant for.
+    pub fn nearest(&self, address: u64) -> Option<Arc<Region>> {
         let table = self.table.read();
         let below =
             table.regions.range(..=address).next_back().map(|(_, r)| (address.saturating_sub(r.range().end), r));
         let above = table.regions.range(address..).next().map(|(start, region)| (start - address, region));
         let nearest = below.into_iter().chain(above).min_by_key(|(distance, _)| *distance);
-        let was_handed_out = (ALLOCATIONS.start..table.next_allocation).contains(&address);
-        match nearest {
-            Some((distance, region)) if distance < GUARD => region.describe_miss(address),
-            Some((distance, region)) if distance < NEAR && !was_handed_out => region.describe_miss(address),
-            _ if was_handed_out => format!("at {address:#x}, which was freed or lies between allocations"),
+        let reach = if table.was_handed_out(address) { GUARD } else { NEAR };
+        nearest.filter(|(distance, _)| *distance < reach).map(|(_, region)| region.clone())
+    }
+
+    /// Says where an access that no region holds lies.
+    pub fn describe_miss(&self, address: u64) -> String {
+        match self.nearest(address) {
+            Some(region) => region.describe_miss(address),
+            _ if self.table.read().was_handed_out(address) => {
+                format!("at {address:#x}, which was freed or lies between allocations")
+            }
             _ if address < NEAR => format!("at {address:#x}, through a null pointer"),
             _ if !crate::ARENA.contains(&address) => format!("at {address:#x}, which is not device memory"),
             _ => format!("at {address:#x}, outside every allocation"),
@@ -246,6 +304,7 @@ impl GlobalMemory {
     }
 
     pub fn write_with(&self, at: u64, size: u64, write: &mut dyn FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
+        self.note_outside_write();
         let region = self.region_holding(at, size)?;
         let Some(buffer) = region.buffer() else {
             return in_chunks(size, |offset, chunk| {
@@ -260,6 +319,7 @@ impl GlobalMemory {
     }
 
     pub fn copy(&self, to: u64, from: u64, size: u64) -> Result<()> {
+        self.note_outside_write();
         let (destination, source) = (self.region_holding(to, size)?, self.region_holding(from, size)?);
         if let (Some(target), Some(origin)) = (destination.buffer(), source.buffer()) {
             target.copy_from(destination.offset(to), origin, source.offset(from), size as usize);
@@ -288,13 +348,15 @@ pub struct GlobalView {
     /// For each site, an index into `recent`.
     hints: [u8; 256],
     evictions: usize,
+    /// While there is one, it lists the accesses that are made lane by lane.
+    pub journal: Option<Vec<Touch>>,
 }
 
 impl GlobalView {
     const REMEMBERED: usize = 32;
 
     pub fn new(memory: &Arc<GlobalMemory>) -> Self {
-        Self { memory: memory.clone(), generation: 0, recent: Vec::new(), hints: [0; 256], evictions: 0 }
+        Self { memory: memory.clone(), generation: 0, recent: Vec::new(), hints: [0; 256], evictions: 0, journal: None }
     }
 
     /// Takes notice of regions that were freed.

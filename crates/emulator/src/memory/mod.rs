@@ -8,7 +8,7 @@ mod spaces;
 pub use buffer::{Buffer, Window};
 pub use global::{Backing, GlobalMemory, GlobalView, Purpose, Region};
 pub use local::{LocalMemory, Word};
-pub use spaces::{Direction, Located, Spaces};
+pub use spaces::{Direction, Located, Spaces, Touch, Use, specific};
 
 use crate::ARENA;
 use std::ops::Range;

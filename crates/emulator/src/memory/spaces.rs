@@ -14,6 +14,22 @@ pub enum Direction {
     Write,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Read,
+    Write,
+    Update,
+}
+
+/// An access by one thread, at an address that is not generic.
+#[derive(Debug, Clone, Copy)]
+pub struct Touch {
+    pub lane: usize,
+    pub address: Address,
+    pub size: u32,
+    pub usage: Use,
+}
+
 pub struct Spaces<'a> {
     pub global: &'a mut GlobalView,
     pub shared: &'a Region,
@@ -31,7 +47,7 @@ pub enum Located<'a> {
 }
 
 /// An address in a space of its own, never a generic one.
-fn specific(Address { space, offset }: Address) -> Address {
+pub fn specific(Address { space, offset }: Address) -> Address {
     let space = if space == Space::Generic { space_of_page((offset >> 32) as u32) } else { space };
     match space {
         Space::Shared | Space::Local | Space::Parameter => Address::new(space, offset & 0xffff_ffff),
@@ -108,9 +124,21 @@ impl Spaces<'_> {
         fault
     }
 
+    /// Enters an access in the journal, if one is kept and the access is about to succeed.
+    #[inline]
+    fn note(&mut self, lane: usize, address: Address, size: usize, usage: Use) {
+        if self.global.journal.is_some() && self.holder(address, size).is_ok() {
+            self.global
+                .journal
+                .iter_mut()
+                .for_each(|journal| journal.push(Touch { lane, address, size: size as u32, usage }));
+        }
+    }
+
     /// Reads for one thread, at any alignment.
     pub fn read(&mut self, lane: usize, address: Address, data: &mut [u8]) -> Result<(), Fault> {
         let address = specific(address);
+        self.note(lane, address, data.len(), Use::Read);
         let read = match self.holder(address, data.len()) {
             Ok(Some(region)) => region.read(address.offset, data),
             Ok(None) => {
@@ -130,6 +158,7 @@ impl Spaces<'_> {
 
     pub fn write(&mut self, lane: usize, address: Address, data: &[u8]) -> Result<(), Fault> {
         let address = specific(address);
+        self.note(lane, address, data.len(), Use::Write);
         let written = match self.holder(address, data.len()) {
             Ok(Some(region)) => region.write(address.offset, data),
             Ok(None) => {
@@ -150,6 +179,7 @@ impl Spaces<'_> {
         change: &dyn Fn(u128) -> u128,
     ) -> Result<u128, Fault> {
         let at = specific(at);
+        self.note(lane, at, size, Use::Update);
         if let Ok(Some(region)) = self.holder(at, size) {
             return region.update(at.offset, size, change).map_err(|_| self.explain(at, size, 1, Direction::Write));
         }

@@ -100,12 +100,21 @@ pub fn link(
         let numbered = (program.functions.len() as FunctionId..).zip(&syntax.functions);
         let functions = numbered.map(|(id, function)| resolve(id, function)).collect();
         let places = vec![Place::Frame; syntax.variables.len()];
-        program.texts.push(Text { id: *id, syntax: syntax.clone(), base: *base, functions, places });
+        program.texts.push(Text {
+            id: *id,
+            syntax: syntax.clone(),
+            base: *base,
+            functions,
+            places,
+            local_layout: Default::default(),
+        });
         program.functions.extend((0..syntax.functions.len() as u32).map(|index| Function {
             text,
             index,
             layout: Default::default(),
             code: Default::default(),
+            effects: Default::default(),
+            local_variables: Default::default(),
             footprint: Default::default(),
             breakpoints: Default::default(),
         }));

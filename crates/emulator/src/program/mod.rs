@@ -10,13 +10,14 @@ pub use code::{BREAKPOINT, Barrier, Call, Callee, Code, Collective, Exchange, Op
 pub use frame::{Cell, FrameLayout};
 pub use kernel::{Footprint, Kernel};
 pub use link::{LinkError, Module, link};
-pub use order::ranks;
+pub use order::{leads_to, ranks};
 
-use parking_lot::RwLock;
+use crate::instructions::Effect;
+use parking_lot::{Mutex, RwLock};
 use ptx::{FunctionIndex, INSTRUCTION_SIZE, InstructionIndex};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
-use target::{ModuleId, Predicate};
+use target::{LocalLayout, LocalVariable, ModuleId, Predicate};
 
 /// Indexes [`Program::functions`].
 pub type FunctionId = u32;
@@ -38,6 +39,7 @@ pub struct Text {
     pub functions: Vec<FunctionId>,
     /// Where each of its variables is.
     pub places: Vec<Place>,
+    pub local_layout: Mutex<Option<LocalLayout>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,6 +56,8 @@ pub struct Function {
     index: FunctionIndex,
     layout: OnceLock<FrameLayout>,
     code: OnceLock<Code>,
+    effects: OnceLock<Vec<Effect>>,
+    local_variables: OnceLock<Vec<LocalVariable>>,
     footprint: OnceLock<Footprint>,
     breakpoints: RwLock<FxHashMap<InstructionIndex, Option<Predicate>>>,
 }
@@ -76,6 +80,19 @@ impl Program {
     #[inline]
     pub fn code(&self, function: FunctionId) -> &Code {
         self.functions[function as usize].code.get_or_init(|| crate::instructions::lower(self, function))
+    }
+
+    /// One for each op.
+    pub fn effects(&self, function: FunctionId) -> &[Effect] {
+        self.functions[function as usize].effects.get_or_init(|| crate::instructions::describe(self, function))
+    }
+
+    /// As far as the debugger has described them.
+    pub fn local_variables(&self, function: FunctionId) -> &[LocalVariable] {
+        self.functions[function as usize].local_variables.get_or_init(|| {
+            let layout = self.text_of(function).local_layout.lock().clone();
+            layout.map_or(Vec::new(), |layout| layout(self.address_of(function, 0)))
+        })
     }
 
     pub fn footprint(&self, kernel: FunctionId) -> &Footprint {

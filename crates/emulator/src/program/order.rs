@@ -33,6 +33,16 @@ pub fn ranks(function: &ptx::Function) -> Vec<u32> {
     ranks
 }
 
+/// Whether control can pass from one instruction to the other.
+pub fn leads_to(function: &ptx::Function, from: u32, to: u32) -> bool {
+    let mut successors = successors(function);
+    let mut pending = std::mem::take(&mut successors[from as usize]).to_vec();
+    while let Some(next) = pending.pop_if(|next| *next != to as usize) {
+        pending.extend(std::mem::take(&mut successors[next]));
+    }
+    !pending.is_empty()
+}
+
 fn successors(function: &ptx::Function) -> Edges {
     let end = function.instructions.len();
     let edges = function.instructions.iter().enumerate().map(|(index, instruction)| {

@@ -93,7 +93,8 @@ impl Grid {
         let warps = self.resident.iter_mut().flat_map(|block| &mut block.warps);
         warps.filter(|warp| warp.hit != 0).for_each(|warp| warp.release());
         (self.must_settle, self.stopped_at_launch) = (false, false);
-        self.is_ordered = self.launch.kernel.can_reach_a_breakpoint();
+        self.is_ordered = self.launch.needs_order();
+        self.launch.observation.lock().watcher.forget_stop();
     }
 }
 
@@ -106,7 +107,7 @@ pub fn settle(launch: &Running, global: &mut GlobalView, blocks: &mut [Block]) {
             Outcome::Hit => unsettled.push_front((ends, block)),
             Outcome::Paused | Outcome::Spinning => unsettled.push_back((ends, block)),
             Outcome::Finished | Outcome::Held => {}
-            Outcome::Faulted => return,
+            Outcome::Halted | Outcome::Faulted => return,
         }
     }
 }

@@ -8,7 +8,7 @@ mod state;
 mod worker;
 
 pub use grid::{Grid, MotionRequest, settle};
-pub use state::{Mode, State};
+pub use state::{Mode, Posting, State};
 
 use crate::execute::{Launch, Running};
 use crate::resources::Resources;
@@ -50,12 +50,22 @@ impl Scheduler {
     pub fn run(&self, launch: Launch, resources: &Arc<Resources>) -> Result<(), ExceptionKind> {
         let mut state = self.lock();
         self.changed.wait_while(&mut state, |state| state.holds_back(&launch.kernel.program));
-        let launch = Running::new(state.next_grid_id(), launch, resources, state.is_debugged());
+        let launch = Running::new(
+            state.next_grid_id(),
+            launch,
+            resources,
+            state.is_debugged().then(|| state.checks.clone()).as_ref(),
+        );
         let launch = Arc::new(launch.ok_or(ExceptionKind::Other)?);
         state.start(&launch);
         drop(state);
         let result = std::thread::scope(|scope| worker::Worker::new(self, &launch, scope, true).work());
-        self.change(|state| state.grids.retain(|grid| grid.launch.id != launch.id));
+        resources.memory.note_outside_write();
+        let mut state = self.lock();
+        state.post_findings(&launch, true);
+        state.grids.retain(|grid| grid.launch.id != launch.id);
+        self.changed.notify_all();
+        self.changed.wait_while(&mut state, |state| launch.is_checked && state.has_unheard_findings());
         result
     }
 }

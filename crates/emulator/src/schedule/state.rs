@@ -2,12 +2,13 @@
 
 use super::Grid;
 use crate::execute::Running;
+use crate::observe::Sentry;
 use crate::program::{Place, Program};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
-use target::{Code, DeviceEvent, GridId, Module, ModuleId};
+use target::{Checks, Code, DeviceEvent, GridId, Module, ModuleId, Watch};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Mode {
@@ -18,6 +19,14 @@ pub enum Mode {
     ShutDown,
 }
 
+/// A watch, and the launch that it is about unless it is about all.
+#[derive(Clone)]
+pub struct Posting {
+    pub watch: Watch,
+    pub grid: Option<GridId>,
+    pub sentry: Sentry,
+}
+
 #[derive(Default)]
 pub struct State {
     pub mode: Mode,
@@ -25,12 +34,15 @@ pub struct State {
     pub grids: Vec<Grid>,
     pub programs: Vec<Arc<Program>>,
     pub breaks_on_launch: bool,
+    pub checks: Checks,
+    pub postings: Vec<Posting>,
     launches: GridId,
     waker: Option<Waker>,
     events: VecDeque<DeviceEvent>,
     /// The texts whose loading the debugger has not acknowledged, and the one of them that it has fetched.
     unacknowledged: Vec<ModuleId>,
     fetched: Option<ModuleId>,
+    has_fetched_finding: bool,
     /// The device has suspended itself, and says so once nothing moves.
     owes_announcement: bool,
 }
@@ -63,7 +75,30 @@ impl State {
         if let Some(DeviceEvent::ModuleLoaded(module)) = &event {
             self.fetched = Some(module.id);
         }
+        self.has_fetched_finding = matches!(event, Some(DeviceEvent::Found(_)));
         event
+    }
+
+    pub fn post_findings(&mut self, launch: &Running, has_ended: bool) {
+        if launch.is_checked {
+            let news = launch.observation.lock().ledger.take_news(launch, has_ended);
+            news.into_iter().for_each(|finding| self.post(DeviceEvent::Found(Box::new(finding))));
+        }
+    }
+
+    pub fn has_unheard_findings(&self) -> bool {
+        let is_queued = self.events.iter().any(|event| matches!(event, DeviceEvent::Found(_)));
+        self.mode != Mode::ShutDown && (self.has_fetched_finding || is_queued)
+    }
+
+    pub fn set_postings(&mut self, postings: Vec<Posting>) {
+        self.postings = postings;
+        self.grids.iter().for_each(|grid| self.arm(&grid.launch));
+    }
+
+    fn arm(&self, launch: &Running) {
+        let own = self.postings.iter().filter(|posting| posting.grid.is_none_or(|grid| grid == launch.id));
+        launch.set_sentries(own.map(|posting| posting.sentry.clone()).collect());
     }
 
     pub fn add_program(&mut self, program: &Arc<Program>) {
@@ -105,8 +140,9 @@ impl State {
     }
 
     pub fn start(&mut self, launch: &Arc<Running>) {
+        self.arm(launch);
         let mut grid = Grid::new(launch);
-        grid.is_ordered = self.is_debugged() && (self.breaks_on_launch || launch.kernel.can_reach_a_breakpoint());
+        grid.is_ordered = self.is_debugged() && (self.breaks_on_launch || launch.needs_order());
         if self.breaks_on_launch {
             grid.stopped_at_launch = true;
             grid.fill_window();

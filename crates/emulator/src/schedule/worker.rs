@@ -1,18 +1,25 @@
 //! A host thread that runs blocks of one launch.
 
 use super::{Grid, Mode, Scheduler, State, settle};
+use crate::check::Stall;
 use crate::execute::{Block, Outcome, Running, make_motion};
 use crate::memory::GlobalView;
 use parking_lot::MutexGuard;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, Scope};
+use std::time::Duration;
 use target::ExceptionKind;
 
 /// How many instructions a thread runs between visits to the scheduler. A launch with fewer starts no thread.
 const QUANTUM: u64 = 32 << 10;
 /// A block that has run this long may be waiting for another without polling, so others get a turn.
 const PATIENCE: u64 = 128 * QUANTUM;
+
+/// How many blocks take turns when a seed varies the schedule.
+const INTERLEAVED: usize = 8;
+/// How long a launch that only the host could help sleeps between looks.
+const NAP: Duration = Duration::from_millis(20);
 
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
@@ -28,6 +35,7 @@ pub struct Worker<'scope, 'env> {
     has_run: bool,
     /// Its last block waits for one that may not have started.
     wants_new_block: bool,
+    stall: Stall,
 }
 
 enum Work {
@@ -43,7 +51,17 @@ impl<'scope, 'env> Worker<'scope, 'env> {
         is_leader: bool,
     ) -> Self {
         let global = GlobalView::new(&launch.resources.memory);
-        Self { scheduler, launch, scope, is_leader, global, spare: None, has_run: false, wants_new_block: false }
+        Self {
+            scheduler,
+            launch,
+            scope,
+            is_leader,
+            global,
+            spare: None,
+            has_run: false,
+            wants_new_block: false,
+            stall: Stall::default(),
+        }
     }
 
     fn grid<'a>(&self, state: &'a mut State) -> &'a mut Grid {
@@ -106,12 +124,15 @@ impl<'scope, 'env> Worker<'scope, 'env> {
         let may_claim = grid.resident.is_empty() && grid.started_early.is_empty();
         let ran = self.unlocked(state, |worker| worker.run_blocks(work, may_claim));
         self.has_run = true;
+        let outcome = ran.as_ref().map(|(_, outcome)| *outcome);
         let grid = self.grid(state);
         match ran {
             Some((block, Outcome::Finished)) => self.spare = Some(block),
             Some((block, outcome)) => {
-                self.wants_new_block = outcome == Outcome::Spinning;
-                grid.put_back(block, !self.wants_new_block);
+                let is_varied = outcome == Outcome::Paused && self.launch.vary(1, (0, 0)).is_some();
+                self.wants_new_block =
+                    outcome == Outcome::Spinning || is_varied && grid.resident.len() + 1 < INTERLEAVED;
+                grid.put_back(block, outcome != Outcome::Spinning && !is_varied);
                 if outcome == Outcome::Hit {
                     (grid.must_settle, grid.is_ordered) = (true, true);
                     self.launch.interrupt.store(true, Relaxed);
@@ -119,10 +140,34 @@ impl<'scope, 'env> Worker<'scope, 'env> {
             }
             None => grid.fail(ExceptionKind::Other),
         }
-        if grid.failure.is_some() && self.launch.is_debugged {
+        let is_stalled = self.launch.is_checked && outcome == Some(Outcome::Spinning) && self.end_if_stalled(state);
+        state.post_findings(self.launch, false);
+        if outcome == Some(Outcome::Halted) || self.grid(state).failure.is_some() && self.launch.is_debugged {
             state.suspend_itself();
         }
         state.announce_when_still();
+        if is_stalled {
+            self.scheduler.changed.wait_for(state, NAP);
+        }
+    }
+
+    /// Fails a launch whose blocks all spin for ever. Says whether they do, but may yet be helped from outside.
+    fn end_if_stalled(&mut self, state: &mut State) -> bool {
+        let (is_only_launch, grid) = (state.grids.len() == 1, self.grid(state));
+        if self.launch.has_pending_blocks() && grid.resident.len() < self.launch.capacity() {
+            return false;
+        }
+        let Some(is_final) = self.stall.is_final(self.launch, grid.resident.iter()) else { return false };
+        if !is_final || !is_only_launch {
+            return true;
+        }
+        grid.resident
+            .iter_mut()
+            .min_by_key(|block| block.position.index)
+            .into_iter()
+            .for_each(|block| block.give_up(self.launch));
+        grid.fail(ExceptionKind::Deadlock);
+        false
     }
 
     /// Runs for a quantum, going on to pending blocks if it `may_claim` them. `None` when memory has run out.
@@ -141,7 +186,9 @@ impl<'scope, 'env> Worker<'scope, 'env> {
         let mut spent = 0;
         loop {
             let before = block.executed();
-            let outcome = block.run(launch, &mut self.global, QUANTUM.saturating_sub(spent), |_| true);
+            let quantum =
+                launch.vary(QUANTUM / 16, (block.position.index, before)).unwrap_or(QUANTUM.saturating_sub(spent));
+            let outcome = block.run(launch, &mut self.global, quantum, |_| true);
             let after = block.executed();
             spent += after - before;
             if outcome == Outcome::Finished
@@ -149,7 +196,9 @@ impl<'scope, 'env> Worker<'scope, 'env> {
                 && let Some(index) = launch.claim_block()
             {
                 block.restart(launch, index);
-            } else if outcome == Outcome::Paused && after / PATIENCE != before / PATIENCE {
+            } else if matches!(outcome, Outcome::Paused | Outcome::Spinning) && block.is_stuck(launch)
+                || outcome == Outcome::Paused && after / PATIENCE != before / PATIENCE
+            {
                 return Some((block, Outcome::Spinning));
             } else {
                 return Some((block, outcome));
@@ -163,6 +212,7 @@ impl<'scope, 'env> Worker<'scope, 'env> {
         self.unlocked(state, |worker| run(worker.launch, &mut worker.global, &mut blocks));
         let grid = self.grid(state);
         blocks.into_iter().for_each(|block| grid.put_back(block, false));
+        state.post_findings(self.launch, false);
         state.suspend_itself();
     }
 

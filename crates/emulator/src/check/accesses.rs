@@ -1,0 +1,259 @@
+//! Remembers who last used each word of a memory, or each byte where words are shared out.
+//!
+//! A cell has three entries of four bytes: the last write, the last read, and the earlier access that is the least
+//! likely to be ordered with what comes next. An entry names a lane and a [`Stamp`] that the warp's lanes share.
+
+use super::order::{BlockOrder, Channels, Epoch};
+use super::places::Place;
+use crate::instructions::{Operation, Scope};
+use crate::observe::Span;
+use crate::vector::each_lane;
+use rustc_hash::FxHashMap;
+use target::LaneMask;
+
+const PAGE_SIZE: u64 = 128;
+const LANE_BITS: u32 = 5;
+/// Marks a write of a value that an unordered thread has written too, so that readers cannot tell them apart.
+const AGREED: u32 = 1 << 31;
+const MAX_STAMPS: usize = 1 << (31 - LANE_BITS);
+const FEWEST_TO_COLLECT: usize = 1024;
+const RECENT_STAMPS: usize = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    pub epoch: Epoch,
+    pub place: Place,
+    pub operation: Operation,
+    /// `None` for a weak access.
+    pub scope: Option<Scope>,
+}
+
+impl Stamp {
+    pub fn writes(&self) -> bool {
+        self.operation != Operation::Load
+    }
+
+    /// Whether the two race unless one happens before the other.
+    #[inline(always)]
+    fn conflicts_with(&self, other: &Self) -> bool {
+        match (self.scope, other.scope) {
+            _ if !self.writes() && !other.writes() => false,
+            (Some(Scope::Device), Some(Scope::Device)) => false,
+            (Some(_), Some(_)) => self.epoch.block != other.epoch.block,
+            // A loop around compare-and-swap starts from a plain read, which is only a guess.
+            _ => !matches!(
+                (self.operation, other.operation),
+                (Operation::Load, Operation::CompareAndSwap) | (Operation::CompareAndSwap, Operation::Load)
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Entry(u32);
+
+impl Entry {
+    fn stamp(self) -> usize {
+        ((self.0 & !AGREED) >> LANE_BITS) as usize
+    }
+
+    fn lane(self) -> usize {
+        (self.0 % (1 << LANE_BITS)) as usize
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    write: Entry,
+    read: Entry,
+    distant: Entry,
+}
+
+pub struct Race {
+    /// All the lanes that race. The rest is about the first.
+    pub lanes: LaneMask,
+    pub earlier: Stamp,
+    pub earlier_lane: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct Accesses {
+    pages: FxHashMap<u64, Box<[Cell]>>,
+    cell_count: usize,
+    /// Number 0 stands for no access.
+    stamps: Vec<Stamp>,
+    free: Vec<u32>,
+    next_collection: usize,
+    /// By their pcs, so that a loop uses its stamps again.
+    recent: Vec<u32>,
+    pub channels: Channels,
+}
+
+/// One instruction's view of the cells.
+struct Visitor<'a> {
+    stamps: &'a [Stamp],
+    order: &'a BlockOrder,
+    stamp: Stamp,
+    number: u32,
+}
+
+impl Visitor<'_> {
+    #[inline(always)]
+    fn races(&self, entry: Entry, lane: usize) -> bool {
+        let earlier = &self.stamps[entry.stamp()];
+        entry.0 != 0
+            && !self.order.is_behind_barrier(earlier.epoch)
+            && earlier.conflicts_with(&self.stamp)
+            && !self.order.precedes(earlier.epoch, entry.lane(), self.stamp.epoch.warp.into(), lane)
+    }
+
+    /// How much an entry is worth keeping beside one of `lane`.
+    #[inline(always)]
+    fn distance(&self, entry: Entry, lane: usize) -> u8 {
+        let (earlier, now) = (&self.stamps[entry.stamp()], self.stamp.epoch);
+        match earlier.epoch {
+            _ if entry.0 == 0 => 0,
+            _ if earlier.writes() => 4,
+            then if then.block != now.block => 3,
+            then if self.order.is_behind_barrier(then) => 0,
+            then if then.warp != now.warp => 2,
+            _ => u8::from(entry.lane() != lane),
+        }
+    }
+
+    /// A strong write that a strong read has seen is ordered before what follows that read.
+    #[inline(always)]
+    fn races_with_write(&self, cell: &Cell, lane: usize) -> bool {
+        let is_strong = |entry: Entry| entry.0 != 0 && self.stamps[entry.stamp()].scope.is_some();
+        self.races(cell.write, lane) && !(is_strong(cell.write) && is_strong(cell.read))
+    }
+
+    #[inline(always)]
+    fn read(&self, cell: &mut Cell, lane: usize) -> Option<Entry> {
+        let rival = match cell.write.0 & AGREED == 0 && self.races_with_write(cell, lane) {
+            true => Some(cell.write),
+            false => Some(cell.distant).filter(|&distant| self.races(distant, lane)),
+        };
+        let is_strong = |entry: Entry| entry.0 != 0 && self.stamps[entry.stamp()].scope.is_some();
+        let own = Entry(self.number << LANE_BITS | lane as u32);
+        // The strong read stays, as the evidence that the write was seen.
+        let keeps_read = self.stamp.scope.is_none() && is_strong(cell.read) && is_strong(cell.write);
+        let displaced = if keeps_read { own } else { std::mem::replace(&mut cell.read, own) };
+        if self.distance(displaced, lane) >= self.distance(cell.distant, lane) {
+            cell.distant = displaced;
+        }
+        rival
+    }
+
+    #[inline(always)]
+    fn write(&self, cell: &mut Cell, lane: usize, is_unchanged: &dyn Fn(usize) -> bool) -> Option<Entry> {
+        let (own, races) = (Entry(self.number << LANE_BITS | lane as u32), self.races_with_write(cell, lane));
+        if (races || cell.write.0 & AGREED != 0) && is_unchanged(lane) {
+            cell.write = Entry(own.0 | AGREED);
+            return None;
+        }
+        let others = [cell.read, cell.distant];
+        let rival = if races { Some(cell.write) } else { others.into_iter().find(|&entry| self.races(entry, lane)) };
+        // Later strong accesses do not conflict with this one, but still may with a weak one before it.
+        let is_weak = |entry: &Entry| entry.0 != 0 && self.stamps[entry.stamp()].scope.is_none();
+        let kept = self.stamp.scope.and_then(|_| [cell.write, cell.distant, cell.read].into_iter().find(is_weak));
+        *cell =
+            Cell { write: own, read: Entry(0), distant: kept.filter(|kept| kept.0 & AGREED == 0).unwrap_or_default() };
+        rival
+    }
+}
+
+impl Accesses {
+    pub fn size_in_bytes(&self) -> usize {
+        self.cell_count * size_of::<Cell>() + self.stamps.len() * size_of::<Stamp>()
+    }
+
+    /// A number for `stamp`, which lasts while a cell has it or while its copy is unfinished.
+    pub fn number(&mut self, stamp: Stamp) -> u32 {
+        if self.stamps.is_empty() {
+            (self.stamps, self.recent) = (vec![stamp], vec![0; RECENT_STAMPS]);
+        }
+        let index = (stamp.place.pc / ptx::INSTRUCTION_SIZE) as usize % RECENT_STAMPS;
+        let recent = self.recent[index];
+        if recent != 0 && self.stamps[recent as usize] == stamp && stamp.epoch.time != super::order::UNFINISHED {
+            return recent;
+        }
+        if self.free.is_empty() && self.stamps.len() >= self.next_collection.max(FEWEST_TO_COLLECT) {
+            self.collect();
+        }
+        let number = self.free.pop().unwrap_or(self.stamps.len() as u32);
+        match self.stamps.get_mut(number as usize) {
+            Some(reused) => *reused = stamp,
+            None => self.stamps.push(stamp),
+        }
+        self.recent[index] = number;
+        number
+    }
+
+    fn collect(&mut self) {
+        if self.stamps.len() >= MAX_STAMPS - FEWEST_TO_COLLECT {
+            // Forgetting can hide a race, but cannot invent one.
+            (self.pages, self.cell_count) = Default::default();
+        }
+        let mut is_used: Vec<_> =
+            self.stamps.iter().map(|stamp| stamp.epoch.time == super::order::UNFINISHED).collect();
+        for cell in self.pages.values().flatten() {
+            [cell.write, cell.read, cell.distant].iter().for_each(|entry| is_used[entry.stamp()] = true);
+        }
+        self.free = (1..self.stamps.len() as u32).filter(|&number| !is_used[number as usize]).collect();
+        let used = self.stamps.len() - self.free.len();
+        self.next_collection = (2 * used + self.cell_count / 8).min(MAX_STAMPS - FEWEST_TO_COLLECT);
+        self.recent.fill(0);
+    }
+
+    pub fn finish_copy(&mut self, number: u32, now: Epoch) {
+        self.stamps[number as usize].epoch = now;
+    }
+
+    /// Records the accesses of the stamp `number`. `is_unchanged` says if a lane writes what is there already.
+    pub fn record(
+        &mut self,
+        order: &BlockOrder,
+        number: u32,
+        span: &Span,
+        is_unchanged: &dyn Fn(usize) -> bool,
+    ) -> Option<Race> {
+        let visitor = Visitor { stamps: &self.stamps, order, stamp: self.stamps[number as usize], number };
+        let (mut race, mut current): (Option<Race>, Option<(u64, &mut Box<[Cell]>)>) = (None, None);
+        for lane in each_lane(span.lanes) {
+            let (mut at, end) = (span.offset(lane), span.offset(lane) + u64::from(span.size));
+            let grain = (at | end | 4).trailing_zeros();
+            while at < end {
+                let page = match current {
+                    Some((number, page)) if number == at / PAGE_SIZE => page,
+                    _ => self.pages.entry(at / PAGE_SIZE).or_default(),
+                };
+                if page.len() < (PAGE_SIZE >> grain) as usize {
+                    self.cell_count += refine(page, (PAGE_SIZE >> grain) as usize);
+                }
+                let shift = PAGE_SIZE.ilog2() - page.len().trailing_zeros();
+                let cell = &mut page[((at % PAGE_SIZE) >> shift) as usize];
+                let rival = if visitor.stamp.writes() {
+                    visitor.write(cell, lane, is_unchanged)
+                } else {
+                    visitor.read(cell, lane)
+                };
+                if let Some(rival) = rival {
+                    let first = Race { lanes: 0, earlier: self.stamps[rival.stamp()], earlier_lane: rival.lane() };
+                    race.get_or_insert(first).lanes |= 1 << lane;
+                }
+                current = Some((at / PAGE_SIZE, page));
+                at += 1 << shift;
+            }
+        }
+        race
+    }
+}
+
+/// Divides a page into `count` cells, and says how many more that is.
+#[cold]
+fn refine(page: &mut Box<[Cell]>, count: usize) -> usize {
+    let old = std::mem::take(page);
+    *page = (0..count).map(|index| old.get(index * old.len() / count).copied().unwrap_or_default()).collect();
+    count - old.len()
+}

@@ -1,0 +1,351 @@
+//! Finds bugs in kernels as they run.
+//!
+//! A checked launch runs on one host thread. Beside each register and each word of memory stands a note of its
+//! undefined bits and of the object that it points into (`shade`), and beside shared and global memory a record of who
+//! last used it (`accesses`), which is judged by what synchronisation has happened since (`order`).
+
+mod accesses;
+mod barriers;
+mod bounds;
+mod calls;
+mod collectives;
+mod findings;
+mod knowledge;
+mod nan;
+mod objects;
+mod order;
+mod places;
+mod provenance;
+mod races;
+mod services;
+mod shade;
+mod spinning;
+mod transfers;
+mod undefined;
+
+pub use findings::{Findings, Ledger};
+pub use spinning::Stall;
+
+use crate::execute::{Context, Flow, Frame, Running, Slot, ThreadKey};
+use crate::instructions::{Class, Effect, Operation};
+use crate::observe::Span;
+use crate::program::Op;
+use crate::vector::each_lane;
+use accesses::{Accesses, Stamp};
+use findings::{Draft, Sighting};
+use objects::{Objects, Tag};
+use order::BlockOrder;
+use places::{Numbering, Place};
+use rustc_hash::FxHashMap;
+use shade::{Note, Shade};
+use smallvec::SmallVec;
+use target::{LaneMask, Space, WARP_SIZE};
+use undefined::{Consequence, Source};
+
+#[derive(Clone, Default)]
+struct MemoryShadow {
+    accesses: Accesses,
+    /// By word, for the few that have one.
+    notes: FxHashMap<u64, Note>,
+}
+
+impl MemoryShadow {
+    fn size_in_bytes(&self) -> usize {
+        self.accesses.size_in_bytes() + self.notes.len() * size_of::<(u64, Note)>()
+    }
+}
+
+/// What the checks know about a whole launch.
+#[derive(Clone, Default)]
+pub struct Checker {
+    finds_bugs: bool,
+    finds_nans: bool,
+    global: MemoryShadow,
+    objects: Objects,
+    /// The places of calls.
+    places: Numbering<Place>,
+    sources: Numbering<Source>,
+    /// The object in which each instruction last read unwritten bytes.
+    last_objects: FxHashMap<Place, Tag>,
+    /// Whether the second place comes after the barrier at the first.
+    sequels: FxHashMap<(Place, Place), bool>,
+    /// Counts what could end a wait in another block.
+    changes: u64,
+}
+
+impl Checker {
+    pub fn new(checks: &target::Checks) -> Self {
+        Self { finds_bugs: checks.bugs, finds_nans: checks.nan, ..Self::default() }
+    }
+
+    pub fn size_in_bytes(&self) -> usize {
+        self.global.size_in_bytes()
+    }
+}
+
+#[derive(Clone, Default)]
+struct WarpShadow {
+    rows: Vec<Shade>,
+    local: Vec<Shade>,
+    /// For each of the warp's frames, the number of the place of its call.
+    callers: Vec<u32>,
+    /// The lanes that each finding has counted.
+    counted: SmallVec<[(u32, LaneMask); 2]>,
+    /// The lanes that stand on an instruction that they have carried out, because it made a finding.
+    held: LaneMask,
+    /// Where lanes last wrote to shared or global memory, if that was since their last barrier.
+    last_writes: SmallVec<[(Place, LaneMask); 2]>,
+}
+
+/// What the checks know about one block.
+#[derive(Clone, Default)]
+pub struct BlockShadow {
+    warps: Vec<WarpShadow>,
+    order: BlockOrder,
+    shared: MemoryShadow,
+    /// All of shared memory below this offset has been written.
+    written_shared: u64,
+    /// Shared memory has been written since the last barrier.
+    is_written: bool,
+    deferred_reads: Vec<(Stamp, Span)>,
+    copies: Vec<races::PendingCopy>,
+    /// Its threads have disagreed about a barrier, after which they will about others too.
+    is_out_of_step: bool,
+    cycle: spinning::Cycle,
+}
+
+impl BlockShadow {
+    /// Keeps the shades, which count only for what is assigned.
+    pub fn restart(&mut self, index: u64, warp_count: usize) {
+        let (mut warps, mut deferred_reads) =
+            (std::mem::take(&mut self.warps), std::mem::take(&mut self.deferred_reads));
+        warps.resize_with(warp_count, WarpShadow::default);
+        for warp in &mut warps {
+            *warp = WarpShadow {
+                rows: std::mem::take(&mut warp.rows),
+                local: std::mem::take(&mut warp.local),
+                ..WarpShadow::default()
+            };
+        }
+        deferred_reads.clear();
+        *self = Self { warps, deferred_reads, order: BlockOrder::new(index, warp_count), ..Self::default() };
+    }
+
+    pub fn size_in_bytes(&self) -> usize {
+        let shades: usize = self.warps.iter().map(|warp| warp.rows.len() + warp.local.len()).sum();
+        shades * size_of::<Shade>() + self.shared.size_in_bytes()
+    }
+
+    /// The debugger has given a register a value.
+    pub fn define(&mut self, thread: ThreadKey, rows: std::ops::Range<usize>) {
+        let shades = self.warps[thread.warp].rows.get_mut(rows);
+        shades.into_iter().flatten().for_each(|shade| shade.clear(1 << thread.lane));
+    }
+}
+
+/// The checks, turned to one frame of one warp.
+pub struct Checking<'a> {
+    checker: &'a mut Checker,
+    ledger: &'a mut Ledger,
+    block: &'a mut BlockShadow,
+    warp: usize,
+    live: LaneMask,
+    row_base: usize,
+    /// The address of the function.
+    entry: u64,
+    caller: u32,
+    is_debug_build: bool,
+    pc: u32,
+}
+
+impl<'a> Checking<'a> {
+    pub fn new(
+        (checker, ledger): (&'a mut Checker, &'a mut Ledger),
+        block: &'a mut BlockShadow,
+        launch: &Running,
+        (warp, frame): (&crate::execute::Warp, u32),
+    ) -> Self {
+        let (number, program) = (warp.number as usize, launch.program());
+        let Frame { function, row_base, .. } = warp.paths.frames[frame as usize];
+        let own = &mut block.warps[number];
+        let rows = (row_base + program.code(function).rows) as usize;
+        if own.rows.len() < rows {
+            own.rows.resize(rows, Shade::default());
+        }
+        Self {
+            caller: own.callers.get(frame as usize).copied().unwrap_or(0),
+            checker,
+            ledger,
+            block,
+            warp: number,
+            live: warp.paths.live(),
+            row_base: row_base as usize,
+            entry: program.address_of(function, 0),
+            is_debug_build: program.text_of(function).syntax.is_debug,
+            pc: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn place(&self) -> Place {
+        Place { pc: self.entry + u64::from(self.pc) * ptx::INSTRUCTION_SIZE, caller: self.caller }
+    }
+
+    #[inline(always)]
+    fn shade(&self, slot: Slot) -> &Shade {
+        &self.block.warps[self.warp].rows[self.row_base + slot.index()]
+    }
+
+    #[inline(always)]
+    fn shade_mut(&mut self, slot: Slot) -> &mut Shade {
+        &mut self.block.warps[self.warp].rows[self.row_base + slot.index()]
+    }
+
+    #[inline]
+    fn local_shade(&mut self, word: usize) -> &mut Shade {
+        let local = &mut self.block.warps[self.warp].local;
+        if local.len() <= word {
+            local.resize(word + 1, Shade::default());
+        }
+        &mut local[word]
+    }
+
+    #[inline(always)]
+    fn memory(&mut self, space: Space) -> &mut MemoryShadow {
+        if space == Space::Shared { &mut self.block.shared } else { &mut self.checker.global }
+    }
+
+    /// Counts `lanes` towards a finding. `describe` is asked only the first time, about the first of them.
+    fn report(
+        &mut self,
+        context: &Context,
+        sighting: Sighting,
+        lanes: LaneMask,
+        describe: impl FnOnce(&Self, usize) -> Draft,
+    ) {
+        self.report_in(context.launch, sighting, lanes, describe);
+    }
+
+    fn report_in(
+        &mut self,
+        launch: &Running,
+        sighting: Sighting,
+        lanes: LaneMask,
+        describe: impl FnOnce(&Self, usize) -> Draft,
+    ) {
+        if launch.is_replaying() {
+            return;
+        }
+        let id = self.ledger.id_of(&sighting).unwrap_or_else(|| {
+            let lane = lanes.trailing_zeros() as usize % WARP_SIZE;
+            let thread = ThreadKey { block: self.block.order.now(self.warp).block, warp: self.warp, lane };
+            let draft = describe(self, lane);
+            self.ledger.enter(launch, &self.checker.places, (sighting, thread), draft)
+        });
+        let counted = &mut self.block.warps[self.warp].counted;
+        let index = counted.iter().position(|(own, _)| *own == id).unwrap_or_else(|| {
+            counted.push((id, 0));
+            counted.len() - 1
+        });
+        self.ledger.count(id, (lanes & !counted[index].1).count_ones());
+        counted[index].1 |= lanes;
+    }
+
+    /// Carries out an instruction for `lanes`, which are those of `all` that its guard lets through.
+    #[inline(always)]
+    pub fn execute(
+        &mut self,
+        context: &mut Context,
+        op: &Op,
+        effect: &Effect,
+        pc: u32,
+        all: LaneMask,
+        lanes: LaneMask,
+    ) -> Flow {
+        self.pc = pc;
+        if std::mem::take(&mut self.block.warps[self.warp].held) & all != 0 {
+            return Flow::Next;
+        }
+        let floats = effect.floats.as_deref().filter(|_| self.checker.finds_nans);
+        let flow = match floats {
+            Some(floats) => {
+                let inputs = nan::Inputs::of(&context.registers, floats);
+                let flow = self.run(context, (op, effect), all, lanes);
+                self.check_for_nan(context, floats, &inputs, lanes);
+                flow
+            }
+            None => self.run(context, (op, effect), all, lanes),
+        };
+        if !self.ledger.must_halt || flow == Flow::Fault {
+            return flow;
+        }
+        // Any other flow has had no effect yet, and can be asked for again.
+        self.block.warps[self.warp].held = if matches!(flow, Flow::Next | Flow::Poll) { all } else { 0 };
+        Flow::Stay
+    }
+
+    #[inline(always)]
+    fn run(&mut self, context: &mut Context, (op, effect): (&Op, &Effect), all: LaneMask, lanes: LaneMask) -> Flow {
+        let finds_bugs = self.checker.finds_bugs;
+        let doubtful = if finds_bugs { all & self.suspects(context, effect.guard.as_slice()) } else { 0 };
+        let doubts = if doubtful == 0 { Vec::new() } else { self.doubt_guard(context, effect, doubtful) };
+        let flow = match &effect.class {
+            _ if lanes == 0 => Flow::Next,
+            _ if !finds_bugs => (op.action)(context, lanes),
+            Class::Bits | Class::Shift | Class::Carrying | Class::Arithmetic => {
+                self.compute(context, (op, effect), lanes)
+            }
+            Class::Access(access) => {
+                if access.operation != Operation::Load && access.transfer.frame_offset.is_none() {
+                    self.note_write(lanes);
+                }
+                self.access(context, (op, effect), access, lanes)
+            }
+            _ => self.control(context, (op, effect), lanes),
+        };
+        doubts.into_iter().for_each(|(lane, origin)| self.taint(&effect.targets, lane, origin));
+        flow
+    }
+
+    /// An undefined guard leaves a result undefined, and is a finding on anything else.
+    #[cold]
+    fn doubt_guard(&mut self, context: &Context, effect: &Effect, lanes: LaneMask) -> Vec<(usize, shade::Origin)> {
+        let guard = effect.guard.as_slice();
+        if !matches!(effect.class, Class::Bits | Class::Shift | Class::Carrying | Class::Arithmetic) {
+            self.require_defined(context, guard, lanes, Consequence::Branch);
+            return Vec::new();
+        }
+        each_lane(lanes).filter_map(|lane| Some((lane, self.origin_in(context, guard, lane)?.computed()))).collect()
+    }
+
+    #[inline(always)]
+    fn compute(&mut self, context: &mut Context, (op, effect): (&Op, &Effect), lanes: LaneMask) -> Flow {
+        let (suspects, tags) = (lanes & self.suspects(context, &effect.sources), self.derive(context, effect, lanes));
+        let flow = if suspects == 0 {
+            effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(lanes));
+            (op.action)(context, lanes)
+        } else {
+            self.compute_with_undefined(context, (op, effect), lanes, suspects)
+        };
+        if let Some((tagged, tags)) = &tags {
+            self.shade_mut(effect.targets[0].slot).set_tags(*tagged, tags);
+        }
+        flow
+    }
+
+    fn control(&mut self, context: &mut Context, (op, effect): (&Op, &Effect), lanes: LaneMask) -> Flow {
+        match &effect.class {
+            Class::Service(service, pointers) => return self.serve(context, (op, effect), (*service, pointers), lanes),
+            Class::Branch => drop(self.require_defined(context, &effect.sources, lanes, Consequence::Branch)),
+            Class::Fence(scope) => self.block.order.fence(self.warp, lanes, lanes == self.live, *scope),
+            Class::CommitCopies => self.commit_copies(lanes),
+            Class::AwaitCopies(latest) => self.await_copies(lanes, *latest),
+            _ => {}
+        }
+        let flow = (op.action)(context, lanes);
+        if let Flow::Collective(site) = flow {
+            self.check_own_lane(context, site, lanes);
+        }
+        flow
+    }
+}

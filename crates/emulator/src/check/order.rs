@@ -1,0 +1,223 @@
+//! Which accesses happen before which, by the PTX memory model.
+//!
+//! Block barriers and meetings of lanes cost one number each. Only fences, and the strong accesses that carry what
+//! they release, need [`Knowledge`]. Every strong read acquires, since hardware keeps what depends on it in order, and
+//! NVIDIA's own examples rely on that.
+
+use super::knowledge::{Knowledge, Time};
+use crate::instructions::Scope;
+use crate::vector::each_lane;
+use rustc_hash::FxHashMap;
+use target::{LaneMask, WARP_SIZE};
+
+/// The time of a copy that nobody has waited for.
+pub const UNFINISHED: Time = Time::MAX;
+
+/// When and where an access was made, without its lane.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Epoch {
+    pub block: u64,
+    pub warp: u8,
+    pub time: Time,
+}
+
+impl Epoch {
+    fn block_key(self) -> u64 {
+        self.block << 11 | 0x7ff
+    }
+
+    fn warp_key(self) -> u64 {
+        self.block << 11 | 0x400 | u64::from(self.warp)
+    }
+
+    fn thread_key(self, lane: usize) -> u64 {
+        self.block << 11 | u64::from(self.warp) << 5 | lane as u64
+    }
+
+    fn is_known_to(self, lane: usize, knowledge: &Knowledge) -> bool {
+        let keys = [self.block_key(), self.warp_key(), self.thread_key(lane)];
+        keys.into_iter().any(|key| self.time <= knowledge.time_of(key))
+    }
+}
+
+/// What a thread, or a whole block, has learnt, and what its next strong write will pass on.
+#[derive(Clone, Default)]
+struct View {
+    known: Knowledge,
+    for_block: Knowledge,
+    for_device: Knowledge,
+}
+
+impl View {
+    fn join(&mut self, other: &Self) {
+        self.known.join(&other.known);
+        self.for_block.join(&other.for_block);
+        self.for_device.join(&other.for_device);
+    }
+}
+
+/// What has been released through one address.
+#[derive(Clone, Default)]
+pub struct Channel {
+    for_device: Knowledge,
+    /// For the threads of the block that wrote last.
+    for_block: (u64, Knowledge),
+}
+
+pub type Channels = FxHashMap<u64, Channel>;
+
+#[derive(Clone, Default)]
+struct WarpOrder {
+    /// When all its lanes last met.
+    met: Time,
+    /// For each lane, the time up to which it knows each other's accesses. Empty until only some of them meet.
+    pairs: Vec<[Time; WARP_SIZE]>,
+    /// Empty until a lane has something in its own.
+    views: Vec<View>,
+}
+
+impl WarpOrder {
+    fn view(&mut self, lane: usize) -> &mut View {
+        self.views.resize_with(WARP_SIZE, View::default);
+        &mut self.views[lane]
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct BlockOrder {
+    index: u64,
+    ticks: Time,
+    /// When all its threads last met.
+    met: Time,
+    view: View,
+    warps: Vec<WarpOrder>,
+    /// What the arrivals at each barrier for only some threads have brought.
+    barriers: FxHashMap<u8, Knowledge>,
+}
+
+impl BlockOrder {
+    pub fn new(index: u64, warps: usize) -> Self {
+        Self { index, warps: vec![WarpOrder::default(); warps], ..Self::default() }
+    }
+
+    #[inline]
+    pub fn now(&self, warp: usize) -> Epoch {
+        Epoch { block: self.index, warp: warp as u8, time: self.ticks + 1 }
+    }
+
+    /// Ends the present time, and returns it.
+    fn tick(&mut self) -> Time {
+        self.ticks = (self.ticks + 1).min(UNFINISHED - 2);
+        self.ticks
+    }
+
+    /// Whether it happened before whatever any thread of the block does now.
+    #[inline(always)]
+    pub fn is_behind_barrier(&self, then: Epoch) -> bool {
+        then.block == self.index && then.time <= self.met
+    }
+
+    /// Whether what lane `by` did `then` happens before what `lane` of `warp` does now.
+    #[inline(always)]
+    pub fn precedes(&self, then: Epoch, by: usize, warp: usize, lane: usize) -> bool {
+        let own = &self.warps[warp];
+        let is_same_warp = then.block == self.index && usize::from(then.warp) == warp;
+        self.is_behind_barrier(then)
+            || is_same_warp && (by == lane && then.time != UNFINISHED || then.time <= own.met)
+            || is_same_warp && own.pairs.get(lane).is_some_and(|times| then.time <= times[by])
+            || then.is_known_to(by, &self.view.known)
+            || own.views.get(lane).is_some_and(|view| then.is_known_to(by, &view.known))
+    }
+
+    pub fn meet_in_block(&mut self) {
+        self.met = self.tick();
+        for warp in &mut self.warps {
+            warp.views.drain(..).for_each(|view| self.view.join(&view));
+        }
+    }
+
+    pub fn meet_in_warp(&mut self, warp: usize, lanes: LaneMask, is_everyone: bool) {
+        let (time, own) = (self.tick(), &mut self.warps[warp]);
+        if is_everyone {
+            own.met = time;
+        } else {
+            own.pairs.resize(WARP_SIZE, [0; WARP_SIZE]);
+            let mut times = [0; WARP_SIZE];
+            for lane in each_lane(lanes) {
+                times = std::array::from_fn(|other| times[other].max(own.pairs[lane][other]));
+                times[lane] = time;
+            }
+            each_lane(lanes).for_each(|lane| own.pairs[lane] = times);
+        }
+        if !own.views.is_empty() {
+            let mut joined = View::default();
+            each_lane(lanes).for_each(|lane| joined.join(&own.views[lane]));
+            each_lane(lanes).for_each(|lane| own.views[lane] = joined.clone());
+        }
+    }
+
+    /// All that happens before what any of `lanes` does next.
+    fn past_of(&mut self, warp: usize, lanes: LaneMask, is_everyone: bool) -> Knowledge {
+        let (now, own, mut past) = (self.now(warp), &self.warps[warp], self.view.known.clone());
+        past.learn(now.block_key(), self.met);
+        past.learn(now.warp_key(), if is_everyone { now.time } else { own.met });
+        for lane in each_lane(lanes) {
+            own.views.get(lane).into_iter().for_each(|view| past.join(&view.known));
+            if !is_everyone {
+                past.learn(now.thread_key(lane), now.time);
+                let pairs = own.pairs.get(lane).into_iter().flatten().enumerate();
+                let is_news = |(_, time): &(usize, &Time)| **time > own.met.max(self.met);
+                pairs.filter(is_news).for_each(|(other, &time)| past.learn(now.thread_key(other), time));
+            }
+        }
+        self.tick();
+        past
+    }
+
+    pub fn fence(&mut self, warp: usize, lanes: LaneMask, is_everyone: bool, scope: Scope) {
+        let past = self.past_of(warp, lanes, is_everyone);
+        for lane in each_lane(lanes) {
+            let view = self.warps[warp].view(lane);
+            view.for_block = past.clone();
+            if scope == Scope::Device {
+                view.for_device = past.clone();
+            }
+        }
+    }
+
+    /// A strong write passes on what was fenced before it.
+    pub fn release(&self, warp: usize, lane: usize, channels: &mut Channels, address: u64) {
+        let views = std::iter::once(&self.view).chain(self.warps[warp].views.get(lane));
+        for view in views.filter(|view| !view.for_block.is_empty()) {
+            let channel = channels.entry(address).or_default();
+            if channel.for_block.0 != self.index {
+                channel.for_block = (self.index, Knowledge::default());
+            }
+            channel.for_block.1.join(&view.for_block);
+            channel.for_device.join(&view.for_device);
+        }
+    }
+
+    pub fn acquire(&mut self, warp: usize, lane: usize, channels: &Channels, address: u64) {
+        let Some(channel) = channels.get(&address) else { return };
+        let known = &mut self.warps[warp].view(lane).known;
+        known.join(&channel.for_device);
+        if channel.for_block.0 == self.index {
+            known.join(&channel.for_block.1);
+        }
+    }
+
+    /// For a barrier that only some threads take part in.
+    pub fn arrive(&mut self, barrier: u8, warp: usize, lanes: LaneMask, is_everyone: bool) {
+        let past = self.past_of(warp, lanes, is_everyone);
+        self.barriers.entry(barrier).or_default().join(&past);
+    }
+
+    /// `waiters` has the lanes of each warp that go on from it.
+    pub fn open(&mut self, barrier: u8, waiters: impl Iterator<Item = LaneMask>) {
+        let brought = self.barriers.remove(&barrier).unwrap_or_default();
+        for (warp, lanes) in self.warps.iter_mut().zip(waiters) {
+            each_lane(lanes).for_each(|lane| warp.view(lane).known.join(&brought));
+        }
+    }
+}

@@ -1,0 +1,339 @@
+//! Checks loads, stores and atomic operations, and carries notes between registers and memory.
+
+use super::Checking;
+use super::shade::{Note, Shade, low_bytes};
+use super::undefined::{Cause, Consequence};
+use crate::execute::{Context, Flow};
+use crate::instructions::{Access, Effect, Operation, Part};
+use crate::memory::{Purpose, Region};
+use crate::observe::{Span, spans};
+use crate::program::Op;
+use crate::vector::{Row, each_lane};
+use smallvec::SmallVec;
+use target::{Address, LaneMask, Space};
+
+/// `None` for local memory, and where there is none.
+fn region_of<'a>(context: &'a mut Context, address: Address) -> Option<&'a Region> {
+    match address.space {
+        Space::Shared => Some(context.memory.shared),
+        Space::Global => context.memory.global.region_at(address.offset, 0),
+        _ => None,
+    }
+}
+
+/// The bits of `count` bytes within one word that nothing has written.
+fn unwritten_bits(context: &mut Context, lane: usize, address: Address, count: usize) -> u32 {
+    let at = address.offset as usize;
+    let bits = |is_written: &dyn Fn(usize) -> bool| {
+        (0..count).filter(|&byte| !is_written(byte)).fold(0, |bits, byte| bits | 0xff << (8 * byte))
+    };
+    if address.space == Space::Local {
+        return bits(&|byte| context.memory.local.words[at / 4].assigned[at % 4 + byte] >> lane & 1 != 0);
+    }
+    region_of(context, address).map_or(0, |region| bits(&|byte| region.is_assigned(address.offset + byte as u64, 1)))
+}
+
+/// Whether a lane stores what is there already, or what an earlier lane is about to put there.
+fn stores_same_value(context: &Context, access: &Access, span: &Span, lane: usize) -> bool {
+    let (parts, unit) = (&access.transfer.parts, access.transfer.unit);
+    let bytes_of = |lane: usize| {
+        parts.iter().flat_map(move |&part| context.registers.row(part).0[lane].to_le_bytes().into_iter().take(unit))
+    };
+    if access.operation != Operation::Store {
+        return false;
+    }
+    if let Some(earlier) =
+        each_lane(span.lanes & ((1 << lane) - 1)).filter(|&other| span.low.0[other] == span.low.0[lane]).last()
+    {
+        return bytes_of(lane).eq(bytes_of(earlier));
+    }
+    let (mut there, at) = (SmallVec::<[u8; 32]>::from_elem(0, span.size as usize), span.offset(lane));
+    let read = match span.space {
+        Space::Shared => context.memory.shared.read(at, &mut there),
+        _ => context
+            .memory
+            .global
+            .memory
+            .region_holding(at, span.size.into())
+            .and_then(|region| region.read(at, &mut there)),
+    };
+    read.is_ok() && bytes_of(lane).eq(there)
+}
+
+impl Checking<'_> {
+    /// The note on `count` bytes within one word. `size` is that of the whole access.
+    pub(super) fn load_note(
+        &mut self,
+        context: &mut Context,
+        lane: usize,
+        address: Address,
+        (count, size): (usize, u32),
+    ) -> Note {
+        let word = address.offset / 4;
+        let stored = match address.space {
+            Space::Local => self.local_shade(word as usize).get(lane),
+            Space::Parameter => return Note::default(),
+            space => self.memory(space).notes.get(&word).copied().unwrap_or_default(),
+        };
+        let (note, unwritten) =
+            (stored.bytes(address.offset as usize % 4, count), unwritten_bits(context, lane, address, count));
+        // In local memory, a note on unwritten bytes is left over from an earlier call.
+        if unwritten == 0 || address.space != Space::Local && note.undefined != 0 {
+            return Note { undefined: note.undefined | unwritten, ..note };
+        }
+        let tag = self.object_at(context, address);
+        Note { undefined: note.undefined | unwritten, origin: self.origin(Cause::Memory(size, tag), lane), tag: 0 }
+    }
+
+    /// Naming an object takes a search, and reads of padding are common, so an instruction does it once.
+    fn object_at(&mut self, context: &Context, address: Address) -> u32 {
+        let (key, objects) = (self.place(), &mut self.checker.objects);
+        let holds = |tag: &u32| {
+            objects
+                .get(*tag)
+                .is_some_and(|object| object.space == address.space && object.bytes.contains(&address.offset))
+        };
+        let known = self.checker.last_objects.get(&key).copied().filter(holds);
+        known.unwrap_or_else(|| {
+            let tag = objects.number(objects.around(context, address));
+            self.checker.last_objects.insert(key, tag);
+            tag
+        })
+    }
+
+    pub(super) fn store_note(&mut self, lane: usize, address: Address, count: usize, note: Note) {
+        let (word, first) = (address.offset / 4, address.offset as usize % 4);
+        if address.space == Space::Local {
+            let shade = self.local_shade(word as usize);
+            return shade.set(lane, shade.get(lane).with_bytes(first, count, note));
+        }
+        let notes = &mut self.memory(address.space).notes;
+        let joined = notes.remove(&word).unwrap_or_default().with_bytes(first, count, note);
+        if !joined.is_plain() {
+            notes.insert(word, joined);
+        }
+    }
+
+    /// Whether no lane's bytes have a note or are unwritten.
+    #[inline(always)]
+    fn is_plain(&mut self, context: &mut Context, span: &Span) -> bool {
+        if span.space == Space::Local || !self.memory(span.space).notes.is_empty() {
+            return false;
+        }
+        let Some(region) = region_of(context, span.address(span.first_lane())) else { return true };
+        if span.space == Space::Shared {
+            let written = &mut self.block.written_shared;
+            *written = region.assigned_until(*written);
+            if span.within(&(0..*written)) == span.lanes {
+                return true;
+            }
+        }
+        region.is_all_assigned()
+            || each_lane(span.lanes).all(|lane| region.is_assigned(span.offset(lane), span.size as usize))
+    }
+
+    /// The first word of local memory, if all the lanes move the same whole words.
+    #[inline(always)]
+    fn local_row(span: &Span, unit: usize) -> Option<usize> {
+        (span.space == Space::Local && unit == 4)
+            .then(|| span.low.uniform(span.lanes))?
+            .map(|offset| offset as usize / 4)
+    }
+
+    #[inline(always)]
+    fn shade_load(&mut self, context: &mut Context, effect: &Effect, access: &Access, span: &Span) {
+        effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(span.lanes));
+        if span.space == Space::Parameter {
+            return self.tag_parameters(context, access, span);
+        }
+        if !self.is_plain(context, span) {
+            self.load_notes(context, effect, access, span);
+        }
+    }
+
+    fn load_notes(&mut self, context: &mut Context, effect: &Effect, access: &Access, span: &Span) {
+        let unit = access.transfer.unit;
+        for (index, &slot) in access.transfer.parts.iter().enumerate() {
+            let mut lanes = span.lanes;
+            if let Some(word) = Self::local_row(span, unit).map(|first| first + index) {
+                let shade: Shade = *self.local_shade(word);
+                self.shade_mut(slot).assign(lanes, &shade);
+                lanes &= !context.memory.local.words[word].assigned.iter().fold(!0, |all, assigned| all & assigned);
+            }
+            let is_extended = access.parts_per_element == 1 && effect.targets.len() > access.transfer.parts.len();
+            for lane in each_lane(lanes) {
+                let mut note =
+                    self.load_note(context, lane, span.address(lane).plus((index * unit) as i64), (unit, span.size));
+                let has_undefined_sign = access.extends_sign && note.undefined >> (8 * unit - 1) != 0;
+                note.undefined |= if has_undefined_sign { !low_bytes(unit) } else { 0 };
+                self.shade_mut(slot).set(lane, note);
+                if has_undefined_sign && is_extended {
+                    self.taint(&[Part { slot: slot.high(), bits: !0 }], lane, note.origin);
+                }
+            }
+        }
+    }
+
+    /// A kernel's argument that points into an allocation belongs to it.
+    fn tag_parameters(&mut self, context: &mut Context, access: &Access, span: &Span) {
+        let Some(offset) = span.low.uniform(span.lanes).filter(|_| access.parts_per_element == 2) else { return };
+        for (element, &slot) in access.transfer.parts.iter().step_by(2).enumerate() {
+            let mut bytes = [0; 8];
+            let pointer = context
+                .memory
+                .parameters
+                .read(u64::from(offset) + 8 * element as u64, &mut bytes)
+                .map(|()| u64::from_le_bytes(bytes));
+            // Mappings of host memory can touch, so a pointer to the end of one would pass for the start of the next.
+            let region = pointer.ok().and_then(|pointer| context.memory.global.region_at(pointer, self.pc as u8));
+            if let Some(region) = region.filter(|region| region.purpose != Purpose::HostMemory) {
+                let tag = self.checker.objects.of_region(region);
+                self.shade_mut(slot).set_tags(span.lanes, &Row::splat(tag));
+            }
+        }
+    }
+
+    /// Adds the bytes of global memory that only get undefined bits to `unwritten`.
+    fn shade_store(
+        &mut self,
+        context: &mut Context,
+        effect: &Effect,
+        access: &Access,
+        span: &Span,
+        unwritten: &mut Vec<u64>,
+    ) {
+        let suspects = span.lanes & self.suspects(context, &effect.sources);
+        let tagged = effect.sources.iter().fold(0, |lanes, part| lanes | self.shade(part.slot).tagged);
+        let lanes = match span.space {
+            Space::Local => span.lanes,
+            space if self.memory(space).notes.is_empty() => suspects | span.lanes & tagged,
+            _ => span.lanes,
+        };
+        let unit = access.transfer.unit;
+        for (index, &slot) in access.transfer.parts.iter().enumerate().filter(|_| lanes != 0) {
+            let part = effect.sources.iter().find(|part| part.slot == slot);
+            if let Some(word) = Self::local_row(span, unit).filter(|_| suspects == 0) {
+                match part.filter(|_| tagged & lanes != 0).map(|part| *self.shade(part.slot)) {
+                    Some(shade) => self.local_shade(word + index).assign(lanes, &shade),
+                    None => self.local_shade(word + index).clear(lanes),
+                }
+                continue;
+            }
+            for lane in each_lane(lanes) {
+                let mut note =
+                    part.map_or_else(Note::default, |&part| self.note_of(context, part, lane).bytes(0, unit));
+                let address = span.address(lane).plus((index * unit) as i64);
+                if span.space == Space::Global && note.undefined != 0 && note.origin.is_computed() {
+                    self.report_undefined(context, note.origin, lane, Consequence::Result);
+                    note.undefined = 0;
+                }
+                self.store_note(lane, address, unit, note);
+                let bytes = (0..unit as u64)
+                    .filter(|byte| span.space == Space::Global && note.undefined >> (8 * byte) & 0xff == 0xff);
+                unwritten.extend(bytes.map(|byte| address.offset + byte));
+            }
+        }
+    }
+
+    fn shade_atomic(&mut self, context: &mut Context, effect: &Effect, access: &Access, span: &Span) {
+        let is_plain = self.is_plain(context, span) && span.lanes & self.suspects(context, &effect.sources) == 0;
+        let count = span.size.min(4) as usize;
+        for lane in each_lane(if is_plain { 0 } else { span.lanes }) {
+            // Narrow atomics are made of wide ones, whose other bytes may be padding.
+            let old = self.load_note(context, lane, span.address(lane), (count, span.size));
+            let old = (old.undefined == low_bytes(count)).then_some(old.origin);
+            let operand = self.origin_in(context, &effect.sources, lane);
+            let mut new = match access.operation {
+                Operation::Exchange => operand,
+                Operation::CompareAndSwap => old.map(|origin| origin.computed()),
+                _ => old.or(operand).map(|origin| origin.computed()),
+            };
+            if let Some(origin) = new.take_if(|origin| span.space == Space::Global && origin.is_computed()) {
+                self.report_undefined(context, origin, lane, Consequence::Result);
+            }
+            let note = new.map_or_else(Note::default, |origin| Note { undefined: !0, origin, tag: 0 });
+            for offset in (0..span.size.into()).step_by(4) {
+                self.store_note(lane, span.address(lane).plus(offset), count, note);
+            }
+            effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(1 << lane));
+            old.into_iter().for_each(|origin| self.taint(&effect.targets, lane, origin));
+        }
+        if is_plain {
+            effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(span.lanes));
+        }
+    }
+
+    /// Runs the instruction in the lanes that may make the access. A read gives zero in the others.
+    #[inline(always)]
+    pub(super) fn access(
+        &mut self,
+        context: &mut Context,
+        (op, effect): (&Op, &Effect),
+        access: &Access,
+        lanes: LaneMask,
+    ) -> Flow {
+        let action = match access.operation {
+            Operation::Load => "read",
+            Operation::Store => "write",
+            _ => "atomic update",
+        };
+        let unknown = self.require_defined(context, &effect.addresses, lanes, Consequence::Address);
+        let tags = self.tags_of(context, access.base, lanes);
+        let (mut good, mut unwritten, mut polled) = (0, Vec::new(), Vec::new());
+        for mut span in spans(context, effect, &access.transfer, lanes & !unknown) {
+            let mut rest = self.within_objects(context, &span, &tags, action);
+            while rest != 0 {
+                span.lanes = rest;
+                span.lanes = self.within_memory(context, &span, action);
+                rest &= (rest - 1) & !span.lanes;
+                span.lanes = self.aligned(context, &span, action);
+                if span.lanes == 0 {
+                    continue;
+                }
+                good |= span.lanes;
+                let is_unchanged = |context: &Context, lane| stores_same_value(context, access, &span, lane);
+                self.check_for_races(context, &span, (access.operation, access.order), &is_unchanged);
+                match access.operation {
+                    Operation::Load => self.shade_load(context, effect, access, &span),
+                    Operation::Store => self.shade_store(context, effect, access, &span, &mut unwritten),
+                    _ => self.shade_atomic(context, effect, access, &span),
+                }
+                if span.space == Space::Global {
+                    self.note_progress(context, access.operation, &span, &mut polled);
+                }
+            }
+        }
+        let flow = if good == 0 { Flow::Next } else { (op.action)(context, good) };
+        for part in effect.targets.iter().filter(|_| good != lanes) {
+            context.registers.set_row(part.slot, lanes & !good, &Row::default());
+            self.shade_mut(part.slot).clear(lanes & !good);
+        }
+        // A copy of unwritten bytes is unwritten for later launches too.
+        for byte in unwritten {
+            context.memory.global.region_at(byte, 0).into_iter().for_each(|region| region.unassign(byte));
+        }
+        self.checker.changes += u64::from(polled.into_iter().any(|(address, old)| peek(context, address) != old));
+        flow
+    }
+
+    /// Counts what could end another thread's wait. An atomic operation does only if it changes what is in `polled`.
+    fn note_progress(
+        &mut self,
+        context: &mut Context,
+        operation: Operation,
+        span: &Span,
+        polled: &mut Vec<((u64, u32), u64)>,
+    ) {
+        let region = region_of(context, span.address(span.first_lane()));
+        if operation == Operation::Store || region.is_some_and(|region| region.purpose == Purpose::HostMemory) {
+            self.checker.changes += 1;
+        } else if operation != Operation::Load {
+            let places = each_lane(span.lanes).map(|lane| (span.offset(lane), span.size));
+            polled.extend(places.map(|place| (place, peek(context, place))));
+        }
+    }
+}
+
+fn peek(context: &mut Context, (address, size): (u64, u32)) -> u64 {
+    context.memory.read_number(0, Address::new(Space::Global, address), size.min(8) as usize).unwrap_or(0)
+}

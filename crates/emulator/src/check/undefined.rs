@@ -1,0 +1,183 @@
+//! Follows undefined bits through registers, to the bit, until they matter.
+
+use super::Checking;
+use super::findings::Draft;
+use super::objects::Tag;
+use super::places::Place;
+use super::shade::{Note, Origin};
+use crate::execute::{Context, Flow, ThreadKey};
+use crate::instructions::{Class, Effect, Part};
+use crate::program::Op;
+use crate::vector::{Row, each_lane};
+use smallvec::SmallVec;
+use target::{FindingKind, LaneMask, WARP_SIZE};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Cause {
+    /// A read of this many bytes of an object.
+    Memory(u32, Tag),
+    Register,
+    /// A shuffle from a lane that took no part in it.
+    AbsentLane,
+}
+
+/// An instruction that made undefined bits.
+pub type Source = (Place, Cause);
+
+/// What undefined bits have come to affect.
+#[derive(Debug, Clone, Copy)]
+pub enum Consequence {
+    Branch,
+    Address,
+    Result,
+    Output,
+}
+
+impl Checking<'_> {
+    pub(super) fn origin(&mut self, cause: Cause, lane: usize) -> Origin {
+        Origin::new(self.checker.sources.number((self.place(), cause)), self.warp * WARP_SIZE + lane)
+    }
+
+    /// The lanes in which some of `parts` may be undefined.
+    #[inline(always)]
+    pub(super) fn suspects(&self, context: &Context, parts: &[Part]) -> LaneMask {
+        parts.iter().fold(0, |lanes, part| lanes | self.shade(part.slot).tainted | part.unassigned(&context.registers))
+    }
+
+    pub(super) fn note_of(&mut self, context: &Context, part: Part, lane: usize) -> Note {
+        if part.unassigned(&context.registers) >> lane & 1 != 0 {
+            return Note { undefined: part.bits, origin: self.origin(Cause::Register, lane), tag: 0 };
+        }
+        let note = self.shade(part.slot).get(lane);
+        Note { undefined: note.undefined & part.bits, ..note }
+    }
+
+    /// The origin of the undefined bits in `parts`, preferring those that have been computed with.
+    pub(super) fn origin_in(&mut self, context: &Context, parts: &[Part], lane: usize) -> Option<Origin> {
+        let notes = parts.iter().map(|&part| self.note_of(context, part, lane));
+        notes.filter(|note| note.undefined != 0).map(|note| note.origin).min_by_key(|origin| !origin.is_computed())
+    }
+
+    /// Reports the lanes in which `parts` are undefined, and returns them.
+    #[inline(always)]
+    pub(super) fn require_defined(
+        &mut self,
+        context: &Context,
+        parts: &[Part],
+        lanes: LaneMask,
+        why: Consequence,
+    ) -> LaneMask {
+        let mut undefined = 0;
+        for lane in each_lane(lanes & self.suspects(context, parts)) {
+            if let Some(origin) = self.origin_in(context, parts, lane) {
+                self.report_undefined(context, origin, lane, why);
+                undefined |= 1 << lane;
+            }
+        }
+        undefined
+    }
+
+    #[cold]
+    pub(super) fn report_undefined(&mut self, context: &Context, origin: Origin, lane: usize, why: Consequence) {
+        let Some(&(place, cause)) = self.checker.sources.get(origin.source()) else { return };
+        let kind = if cause == Cause::AbsentLane { FindingKind::Barrier } else { FindingKind::Uninitialized };
+        self.report(context, (kind, place, None), 1 << lane, |checking, _| {
+            let consequence = match why {
+                Consequence::Branch => "decides a branch",
+                Consequence::Address => "goes into an address",
+                Consequence::Result => "goes into a result in global memory",
+                Consequence::Output => "is printed",
+            };
+            let object = if let Cause::Memory(_, tag) = cause { checking.checker.objects.get(tag) } else { None };
+            let what = match (cause, object) {
+                (Cause::Memory(size, _), Some(object)) => {
+                    format!("{} of uninitialised bytes in {object}", super::findings::sized(size, "read"))
+                }
+                (Cause::AbsentLane, _) => "a shuffle from a lane that is not in the mask or has exited".into(),
+                _ => "a read of a variable that was never assigned".into(),
+            };
+            let (warp, lane) = (origin.thread() / WARP_SIZE, origin.thread() % WARP_SIZE);
+            let thread = Some(ThreadKey { block: context.block.index, warp, lane });
+            Draft {
+                thread,
+                object: object.cloned(),
+                ..Draft::new(format!("{what}, whose value {consequence}"), "read")
+            }
+        });
+    }
+
+    /// Makes all of `parts` undefined in a lane.
+    pub(super) fn taint(&mut self, parts: &[Part], lane: usize, origin: Origin) {
+        for part in parts {
+            self.shade_mut(part.slot).set(lane, Note { undefined: part.bits, origin, tag: 0 });
+        }
+    }
+
+    /// Runs an instruction that computes with registers, some of which are undefined in `suspects`.
+    #[inline(never)]
+    pub(super) fn compute_with_undefined(
+        &mut self,
+        context: &mut Context,
+        (op, effect): (&Op, &Effect),
+        lanes: LaneMask,
+        suspects: LaneMask,
+    ) -> Flow {
+        let mut inputs: SmallVec<[Row; 4]> = effect.sources.iter().map(|_| Row::default()).collect();
+        let mut origins = [None; WARP_SIZE];
+        for lane in each_lane(suspects) {
+            origins[lane] = self.origin_in(context, &effect.sources, lane);
+            for (input, &part) in inputs.iter_mut().zip(&effect.sources) {
+                input.0[lane] = self.note_of(context, part, lane).undefined;
+            }
+        }
+        let moves_bits = matches!(effect.class, Class::Bits | Class::Shift);
+        let moved = if moves_bits { affected_bits(context, (op, effect), suspects, &inputs) } else { SmallVec::new() };
+        let flow = (op.action)(context, lanes);
+        effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(lanes));
+        for (lane, origin) in origins.into_iter().enumerate().filter_map(|(lane, origin)| Some((lane, origin?))) {
+            let undefined = || effect.sources.iter().zip(&inputs).map(|(part, input)| (part.bits, input.0[lane]));
+            let is_computed = match effect.class {
+                Class::Bits => undefined().any(|bits| bits == (1, 1)),
+                Class::Shift => undefined().any(|(bits, undefined)| bits == undefined),
+                _ => true,
+            };
+            let any = undefined().fold(0, |any, (_, undefined)| any | undefined);
+            for (index, part) in effect.targets.iter().enumerate() {
+                let undefined = match effect.class {
+                    _ if moves_bits => moved[index].0[lane],
+                    Class::Carrying if index == 0 => any | any.wrapping_neg(),
+                    _ => !0,
+                };
+                let origin = if is_computed { origin.computed() } else { origin };
+                self.shade_mut(part.slot).set(lane, Note { undefined: undefined & part.bits, origin, tag: 0 });
+            }
+        }
+        flow
+    }
+}
+
+/// The bits of each target that change when the `undefined` bits of the sources do. It tries the instruction with
+/// all of those clear and all of them set, which is exact for one that only moves bits.
+fn affected_bits(
+    context: &mut Context,
+    (op, effect): (&Op, &Effect),
+    lanes: LaneMask,
+    undefined: &[Row],
+) -> SmallVec<[Row; 4]> {
+    let parts = || effect.sources.iter().chain(&effect.targets);
+    let saved: SmallVec<[Row; 6]> = parts().map(|part| part.get(&context.registers)).collect();
+    let mut affected: SmallVec<[Row; 4]> = effect.targets.iter().map(|_| Row::default()).collect();
+    for fill in [0, !0] {
+        for ((part, value), undefined) in effect.sources.iter().zip(&saved).zip(undefined) {
+            let tried = Row::from_fn(|lane| value.0[lane] & !undefined.0[lane] | fill & undefined.0[lane]);
+            part.put(&mut context.registers, &tried);
+        }
+        (op.action)(context, lanes);
+        for (affected, part) in affected.iter_mut().zip(&effect.targets) {
+            let result = part.get(&context.registers);
+            *affected = Row::from_fn(|lane| affected.0[lane] ^ result.0[lane]);
+        }
+    }
+    parts().zip(&saved).for_each(|(part, value)| part.put(&mut context.registers, value));
+    affected
+}

@@ -1,0 +1,377 @@
+//! What each instruction reads and writes, for those who observe a launch. Nothing else pays for working it out.
+
+use super::load_store::Transfer;
+use super::lower_instruction;
+use super::lowering::{Lowering, Pointer};
+use super::modifiers::{Modifiers, Ty};
+use crate::execute::{Action, Flag, Registers, Slot};
+use crate::program::{Cell, FunctionId, Program};
+use crate::vector::{Row, lanes_where};
+use ptx::{Instruction, Operand, VariableIndex};
+use smallvec::SmallVec;
+use target::LaneMask;
+
+/// One row of a register.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Part {
+    pub slot: Slot,
+    /// The bits that mean something. A predicate has only the lowest.
+    pub bits: u32,
+}
+
+impl Part {
+    pub const fn of_flag(flag: Flag) -> Self {
+        Self { slot: flag.slot, bits: 1 }
+    }
+
+    pub fn get(self, registers: &Registers) -> Row {
+        let truth = registers.marks[self.slot.index()].truth;
+        if self.bits == 1 { Row::from_fn(|lane| truth >> lane & 1) } else { *registers.row(self.slot) }
+    }
+
+    /// Leaves the register as assigned or unassigned as it was.
+    pub fn put(self, registers: &mut Registers, row: &Row) {
+        match self.bits {
+            1 => registers.marks[self.slot.index()].truth = lanes_where(|lane| row.0[lane] & 1 != 0),
+            _ => registers.rows[self.slot.index()] = *row,
+        }
+    }
+
+    #[inline]
+    pub fn unassigned(self, registers: &Registers) -> LaneMask {
+        !registers.marks[self.slot.index()].assigned
+    }
+}
+
+pub type Parts = SmallVec<[Part; 4]>;
+
+/// An operand that may be a pointer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Term {
+    Register(Slot),
+    Variable(VariableIndex),
+    Number(i64),
+    Other,
+}
+
+/// How a result that may be a pointer comes from the operands.
+#[derive(Debug, Clone, Copy)]
+pub enum Derivation {
+    None,
+    Copy(Term),
+    Sum(Term, Term),
+    Difference(Term, Term),
+    Choice(Flag, Term, Term),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Block,
+    Device,
+}
+
+/// The part of an access or a fence in the memory model.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Order {
+    /// `None` for a weak access.
+    pub scope: Option<Scope>,
+    pub releases: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Load,
+    Store,
+    Exchange,
+    CompareAndSwap,
+    /// Any other atomic operation.
+    Update,
+}
+
+/// `ld`, `st`, `atom` or `red`, whose addresses are known before it runs.
+pub struct Access {
+    pub operation: Operation,
+    pub transfer: Transfer,
+    pub base: Term,
+    pub order: Order,
+    /// How many of the transfer's parts make one element.
+    pub parts_per_element: usize,
+    pub extends_sign: bool,
+}
+
+/// An instruction whose accesses are learnt by letting it make them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Service {
+    Print,
+    Free,
+    /// Another function of the driver.
+    System,
+    Mbarrier,
+    /// `cp.async`, which is over only once it is waited for.
+    AsyncCopy,
+    BulkCopy,
+    /// `cp.async.mbarrier.arrive`.
+    ArriveAfterCopies,
+    Matrix,
+    Texture,
+}
+
+pub enum Class {
+    /// Each bit of the result is a bit of an input, or a constant.
+    Bits,
+    /// The same, but by a distance that is not whole bytes, which is arithmetic in disguise.
+    Shift,
+    /// Bits of the inputs affect only the same and higher bits of the result.
+    Carrying,
+    Arithmetic,
+    Branch,
+    Access(Box<Access>),
+    Service(Service, Vec<(Pointer, Term)>),
+    Fence(Scope),
+    CommitCopies,
+    /// Waits for all but so many of the latest groups, or for every copy.
+    AwaitCopies(Option<u32>),
+    /// Calls, barriers and collectives, which the warp's scheduler carries out.
+    Scheduled,
+}
+
+/// The operands of an instruction that can make a NaN, each with its type.
+pub struct Floats {
+    pub result: (Slot, Ty),
+    pub inputs: SmallVec<[(Slot, Ty); 3]>,
+}
+
+pub struct Effect {
+    pub class: Class,
+    pub guard: Option<Part>,
+    /// Without the registers in `addresses`.
+    pub sources: Parts,
+    pub addresses: Parts,
+    pub targets: Parts,
+    pub derivation: Derivation,
+    pub floats: Option<Box<Floats>>,
+    /// Computes the temporaries that its pointers use.
+    pub prepare: Vec<Action>,
+}
+
+/// Lowers the function again, which gives the same temporaries and constants as the first time.
+pub fn describe(program: &Program, function: FunctionId) -> Vec<Effect> {
+    let mut lowering = Lowering::new(program, function);
+    let mut describe = |instruction| {
+        let is_supported = lowering.begin(instruction).and_then(|_| lower_instruction(&mut lowering)).is_ok();
+        if is_supported { lowering.effect(instruction) } else { Effect::scheduled() }
+    };
+    program.syntax(function).instructions.iter().map(&mut describe).chain([Effect::scheduled()]).collect()
+}
+
+impl Effect {
+    fn scheduled() -> Self {
+        Self {
+            class: Class::Scheduled,
+            guard: None,
+            sources: Parts::new(),
+            addresses: Parts::new(),
+            targets: Parts::new(),
+            derivation: Derivation::None,
+            floats: None,
+            prepare: Vec::new(),
+        }
+    }
+}
+
+fn has(instruction: &Instruction, names: &[&str]) -> bool {
+    instruction.modifiers().any(|modifier| names.contains(&modifier))
+}
+
+fn scope_of(instruction: &Instruction) -> Scope {
+    if has(instruction, &["cta", "cluster"]) { Scope::Block } else { Scope::Device }
+}
+
+fn types_of(instruction: &Instruction) -> SmallVec<[Ty; 4]> {
+    let mut modifiers = Modifiers(instruction.modifiers().collect());
+    std::iter::from_fn(|| modifiers.any_ty().ok()).collect()
+}
+
+impl Lowering<'_> {
+    fn effect(&mut self, instruction: &Instruction) -> Effect {
+        let types = types_of(instruction);
+        let mut effect = Effect { class: self.class(instruction, &types), ..Effect::scheduled() };
+        let has_result = match self.opcode {
+            "bar" | "barrier" => has(instruction, &["red"]),
+            "call" => matches!(self.operands.first(), Some(Operand::List(_))),
+            "bra" | "brx" | "nanosleep" | "stackrestore" => false,
+            _ => !matches!(
+                self.operands.first(),
+                Some(Operand::Address(..) | Operand::Coordinates(_) | Operand::Element(..))
+            ),
+        };
+        for (index, operand) in self.operands.iter().enumerate() {
+            let parts = match operand {
+                Operand::Address(..) | Operand::Coordinates(_) => &mut effect.addresses,
+                _ if index == 0 && has_result => &mut effect.targets,
+                _ => &mut effect.sources,
+            };
+            self.collect_parts(operand, parts);
+        }
+        if let ("cvt", [_, from]) = (self.opcode, &types[..]) {
+            effect.sources.truncate(from.width().div_ceil(32) as usize * (self.operands.len() - 1));
+            effect.sources.iter_mut().for_each(|part| part.bits &= u32::MAX >> 32u32.saturating_sub(from.width()));
+        }
+        let guard = instruction.guard.and_then(|guard| self.layout.register(guard.register));
+        effect.guard = guard.map(|(slot, _)| Part { slot, bits: 1 });
+        effect.derivation = if effect.targets.is_empty() { Derivation::None } else { self.derivation(&types) };
+        effect.floats = self.floats(&types).map(Box::new);
+        if !self.pointers.is_empty() {
+            effect.prepare = std::mem::take(&mut self.before);
+        }
+        effect
+    }
+
+    fn collect_parts(&self, operand: &Operand, parts: &mut Parts) {
+        match operand {
+            Operand::Register(register)
+            | Operand::Sum(register, _)
+            | Operand::Element(_, register, _)
+            | Operand::Not(register)
+            | Operand::Negated(register)
+            | Operand::Selected(register, _) => match self.layout.register_cell(*register) {
+                Some(Cell::Flag(flag)) => parts.push(Part::of_flag(flag)),
+                Some(Cell::Register { slot, size }) => {
+                    let bits = u32::MAX >> (32 - 8 * size.min(4));
+                    parts.extend((0..size.div_ceil(4)).map(|row| Part { slot: slot.plus(row), bits }));
+                }
+                _ => {}
+            },
+            Operand::Address(base, _) => self.collect_parts(base, parts),
+            // The last coordinates of a texture are often padding that nothing assigns.
+            Operand::Coordinates(all) => all.iter().take(1).for_each(|handle| self.collect_parts(handle, parts)),
+            Operand::Vector(all) | Operand::List(all) => all.iter().for_each(|one| self.collect_parts(one, parts)),
+            Operand::Pair(first, second) => [first, second].iter().for_each(|one| self.collect_parts(one, parts)),
+            _ => {}
+        }
+    }
+
+    fn class(&mut self, instruction: &Instruction, types: &[Ty]) -> Class {
+        let is_integer = types.iter().all(|ty| ty.format().is_none()) && !has(instruction, &["sat"]);
+        let has = |name| has(instruction, &[name]);
+        match self.opcode {
+            "ld" | "ldu" | "st" | "atom" | "red" => {
+                self.access(instruction, types).map_or(Class::Scheduled, |access| Class::Access(Box::new(access)))
+            }
+            "mov" | "cvta" | "and" | "or" | "prmt" | "bfe" | "bfi" | "selp" | "lop3" => Class::Bits,
+            "cvt" if is_integer => Class::Bits,
+            "shl" | "shr" | "shf" => match self.operands.last() {
+                Some(Operand::Integer(distance)) if distance % 8 == 0 => Class::Bits,
+                _ => Class::Shift,
+            },
+            "add" | "sub" | "mul" | "mad" | "neg" | "xor" | "not" if is_integer && !has("hi") => Class::Carrying,
+            "bra" | "brx" | "ret" | "exit" | "trap" => Class::Branch,
+            "bar" | "barrier" | "shfl" | "vote" | "match" | "redux" | "elect" => Class::Scheduled,
+            "membar" | "fence" if has("proxy") || has("mbarrier_init") => Class::Scheduled,
+            "membar" | "fence" => Class::Fence(scope_of(instruction)),
+            "call" => self.driver_function().map_or(Class::Scheduled, |service| self.service(service)),
+            "cp" if has("bulk") => self.service(Service::BulkCopy),
+            "cp" if has("commit_group") => Class::CommitCopies,
+            "cp" if has("wait_all") || has("wait_group") => Class::AwaitCopies(match self.operands.first() {
+                Some(&Operand::Integer(groups)) => Some(groups as u32),
+                _ => None,
+            }),
+            "cp" if has("mbarrier") => self.service(Service::ArriveAfterCopies),
+            "cp" => self.service(Service::AsyncCopy),
+            "mbarrier" => self.service(Service::Mbarrier),
+            "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.service(Service::Matrix),
+            "tex" | "tld4" | "suld" | "sust" => self.service(Service::Texture),
+            _ => Class::Arithmetic,
+        }
+    }
+
+    fn driver_function(&self) -> Option<Service> {
+        let callee = self.operands.iter().find_map(|operand| match operand {
+            Operand::Function(function) => Some(self.program.syntax(self.text.functions[*function as usize])),
+            _ => None,
+        })?;
+        (!callee.is_defined).then_some(match callee.name.as_str() {
+            "vprintf" => Service::Print,
+            "free" => Service::Free,
+            _ => Service::System,
+        })
+    }
+
+    fn bases(&self) -> impl Iterator<Item = Term> {
+        self.operands.iter().filter_map(|operand| match operand {
+            Operand::Address(base, _) => Some(self.term(base)),
+            Operand::Element(..) => Some(self.term(operand)),
+            _ => None,
+        })
+    }
+
+    fn service(&self, service: Service) -> Class {
+        Class::Service(service, self.pointers.iter().copied().zip(self.bases()).collect())
+    }
+
+    fn access(&mut self, instruction: &Instruction, types: &[Ty]) -> Option<Access> {
+        let (ty, has) = (types.first()?, |names: &[&str]| has(instruction, names));
+        let operation = match self.opcode {
+            "ld" | "ldu" => Operation::Load,
+            "st" => Operation::Store,
+            _ if has(&["cas"]) => Operation::CompareAndSwap,
+            _ if has(&["exch"]) => Operation::Exchange,
+            _ => Operation::Update,
+        };
+        let size = ty.width() / 8 * Modifiers(instruction.modifiers().collect()).vector() as u32;
+        let transfer = self.transfer.take().or_else(|| Some(Transfer::without_data(*self.pointers.first()?, size)))?;
+        // Libraries pass messages through the cache operators that go past the first level.
+        let is_strong = !matches!(operation, Operation::Load | Operation::Store)
+            || has(&["volatile", "relaxed", "acquire", "release", "cg", "cv", "wt"]);
+        Some(Access {
+            operation,
+            transfer,
+            base: self.bases().next()?,
+            order: Order { scope: is_strong.then(|| scope_of(instruction)), releases: has(&["release", "acq_rel"]) },
+            parts_per_element: ty.width().div_ceil(32) as usize,
+            extends_sign: ty.is_signed(),
+        })
+    }
+
+    fn term(&self, operand: &Operand) -> Term {
+        match *operand {
+            Operand::Register(register) | Operand::Sum(register, _) => {
+                self.layout.register(register).map_or(Term::Other, |(slot, _)| Term::Register(slot))
+            }
+            Operand::Variable(variable, _) | Operand::Element(variable, ..) => Term::Variable(variable),
+            Operand::Integer(number) => Term::Number(number),
+            _ => Term::Other,
+        }
+    }
+
+    fn derivation(&mut self, types: &[Ty]) -> Derivation {
+        let is_address = |ty: &Ty| ty.format().is_none() && ty.bits >= 32;
+        if !types.iter().all(is_address) || !matches!(self.operands.first(), Some(Operand::Register(_))) {
+            return Derivation::None;
+        }
+        let terms: SmallVec<[Term; 3]> = self.operands[1..].iter().map(|operand| self.term(operand)).collect();
+        match (self.opcode, &terms[..]) {
+            ("mov" | "cvta" | "cvt", &[source]) | ("mad", &[_, _, source]) => Derivation::Copy(source),
+            // Rounding down to an alignment, and adding to an aligned address.
+            ("and", &[source, Term::Number(..0)]) | ("or", &[source, Term::Number(0..)]) => Derivation::Copy(source),
+            ("add", &[a, b]) => Derivation::Sum(a, b),
+            ("sub", &[a, b]) => Derivation::Difference(a, b),
+            ("neg" | "not", &[a]) => Derivation::Difference(Term::Other, a),
+            ("selp", &[a, b, Term::Register(flag)]) => Derivation::Choice(Flag::new(flag, false), a, b),
+            _ => Derivation::None,
+        }
+    }
+
+    fn floats(&self, types: &[Ty]) -> Option<Floats> {
+        const MAKERS: [&str; 11] = ["add", "sub", "mul", "mad", "fma", "div", "sqrt", "rsqrt", "sin", "cos", "lg2"];
+        let ty = *types.first().filter(|ty| ty.format().is_some() && MAKERS.contains(&self.opcode))?;
+        let is_nan = |operand: &Operand| match *operand {
+            Operand::F32(bits) => f32::from_bits(bits).is_nan(),
+            Operand::F64(bits) => f64::from_bits(bits).is_nan(),
+            _ => false,
+        };
+        let register = |operand| if let Term::Register(slot) = self.term(operand) { Some((slot, ty)) } else { None };
+        let (result, inputs) = self.operands.split_first().filter(|(_, inputs)| !inputs.iter().any(is_nan))?;
+        Some(Floats { result: register(result)?, inputs: inputs.iter().filter_map(register).collect() })
+    }
+}

@@ -1,0 +1,96 @@
+//! Runs instructions under observation, for watches and checks. A launch that has neither never comes here.
+
+mod footprint;
+mod watch;
+
+pub use footprint::{Span, spans};
+pub use watch::{Sentry, Target, Watcher};
+
+use crate::check::{Checker, Checking, Ledger};
+use crate::execute::{Context, Executor, Flow};
+use crate::instructions::{Class, Effect};
+use crate::memory::Touch;
+use crate::program::Op;
+use target::LaneMask;
+
+/// What observes one launch, which then runs on one host thread.
+#[derive(Default)]
+pub struct Observation {
+    pub checker: Option<Checker>,
+    pub ledger: Ledger,
+    pub watcher: Watcher,
+}
+
+impl Observation {
+    pub fn new(checks: &target::Checks) -> Self {
+        Self { checker: Some(Checker::new(checks)), ledger: Ledger::new(checks.suspends), ..Self::default() }
+    }
+
+    /// Whether something has happened that the device must suspend for, with nothing else moving.
+    pub fn take_halt(&mut self) -> bool {
+        std::mem::take(&mut self.ledger.must_halt) | std::mem::take(&mut self.watcher.must_halt)
+    }
+}
+
+/// Observes the instructions that one warp runs in one frame.
+pub struct Probe<'a> {
+    pub effects: &'a [Effect],
+    pub checking: Option<Checking<'a>>,
+    pub watcher: &'a mut Watcher,
+    pub depth: u32,
+}
+
+/// Runs an instruction, and says which memory it touched on the slow paths.
+pub fn with_journal(context: &mut Context, op: &Op, lanes: LaneMask) -> (Flow, Vec<Touch>) {
+    let outer = context.memory.global.journal.replace(Vec::new());
+    let flow = (op.action)(context, lanes);
+    let touches = std::mem::replace(&mut context.memory.global.journal, outer).unwrap_or_default();
+    context.memory.global.journal.iter_mut().for_each(|outer| outer.extend(&touches));
+    (flow, touches)
+}
+
+impl Probe<'_> {
+    #[inline(always)]
+    fn run(&mut self, context: &mut Context, op: &Op, pc: u32, all: LaneMask, lanes: LaneMask) -> Flow {
+        match &mut self.checking {
+            Some(checking) => checking.execute(context, op, &self.effects[pc as usize], pc, all, lanes),
+            None if lanes == 0 => Flow::Next,
+            None => (op.action)(context, lanes),
+        }
+    }
+
+    #[inline(never)]
+    fn run_watched(&mut self, context: &mut Context, op: &Op, pc: u32, all: LaneMask, lanes: LaneMask) -> Flow {
+        let effect = &self.effects[pc as usize];
+        let mut touches = Vec::new();
+        match &effect.class {
+            Class::Access(access) => touches = self.watcher.touches_of(context, effect, access, lanes),
+            Class::Service(..) => context.memory.global.journal = Some(Vec::new()),
+            _ => {}
+        }
+        let flow = self.run(context, op, pc, all, lanes);
+        touches.extend(context.memory.global.journal.take().into_iter().flatten());
+        if flow != Flow::Fault {
+            self.watcher.notice_memory(context, pc, &touches);
+            // A collective writes its results later.
+            let targets = if matches!(flow, Flow::Collective(_)) { &[][..] } else { &effect.targets };
+            self.watcher.notice_registers(context, (self.depth, pc), lanes, (Some(effect), targets));
+        }
+        flow
+    }
+}
+
+impl Executor for Probe<'_> {
+    #[inline(always)]
+    fn execute(&mut self, context: &mut Context, op: &Op, pc: u32, all: LaneMask, lanes: LaneMask) -> Flow {
+        match self.watcher.sentries.is_empty() || lanes == 0 {
+            true => self.run(context, op, pc, all, lanes),
+            false => self.run_watched(context, op, pc, all, lanes),
+        }
+    }
+
+    #[inline]
+    fn must_stop(&self) -> bool {
+        self.watcher.must_halt
+    }
+}

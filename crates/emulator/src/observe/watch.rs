@@ -1,0 +1,181 @@
+//! Watches on memory and registers.
+
+use super::spans;
+use crate::execute::{Block, Context, ThreadKey};
+use crate::instructions::{self, Effect, Operation, Part};
+use crate::memory::{Touch, Use};
+use crate::vector::each_lane;
+use std::ops::Range;
+use target::{Access, LaneMask, Space};
+
+/// A watch, in terms that outlast a suspension.
+#[derive(Debug, Clone)]
+pub struct Sentry {
+    pub id: u32,
+    pub access: Access,
+    pub target: Target,
+}
+
+#[derive(Debug, Clone)]
+pub enum Target {
+    Global(Range<u64>),
+    /// Shared memory of the thread's block, its local memory, or its kernel's parameters.
+    Memory(ThreadKey, Space, Range<u64>),
+    Register {
+        thread: ThreadKey,
+        depth: u32,
+        function: u32,
+        rows: Range<usize>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Sighting {
+    pub id: u32,
+    pub thread: ThreadKey,
+    pub pc: u64,
+}
+
+#[derive(Default)]
+pub struct Watcher {
+    pub sentries: Vec<Sentry>,
+    pub sightings: Vec<Sighting>,
+    pub expired: Vec<u32>,
+    pub must_halt: bool,
+}
+
+impl Sentry {
+    fn minds(&self, reads: bool, writes: bool) -> bool {
+        reads && self.access != Access::Write || writes && self.access != Access::Read
+    }
+
+    /// The bytes that it watches in a space, as a thread sees that.
+    fn bytes(&self, thread: ThreadKey, space: Space) -> Option<&Range<u64>> {
+        match &self.target {
+            Target::Global(bytes) if space == Space::Global => Some(bytes),
+            Target::Memory(owner, own_space, bytes) if *own_space == space => match space {
+                Space::Local => *owner == thread,
+                Space::Shared => owner.block == thread.block,
+                _ => true,
+            }
+            .then_some(bytes),
+            _ => None,
+        }
+    }
+
+    fn has_expired(&self, block: &Block) -> bool {
+        let frame_of = |thread: &ThreadKey| {
+            let paths = &block.warps[thread.warp].paths;
+            paths.of_lane(thread.lane).map(|path| paths.frames[path.frame as usize])
+        };
+        match &self.target {
+            Target::Memory(thread, ..) | Target::Register { thread, .. } if thread.block != block.position.index => {
+                false
+            }
+            Target::Memory(_, Space::Shared, _) => !block.is_alive(),
+            Target::Memory(thread, Space::Local, bytes) => {
+                frame_of(thread).is_none_or(|frame| u64::from(frame.local_top) <= bytes.start)
+            }
+            Target::Register { thread, depth, .. } => frame_of(thread).is_none_or(|frame| frame.depth < *depth),
+            Target::Global(_) | Target::Memory(..) => false,
+        }
+    }
+}
+
+impl Watcher {
+    pub fn forget_stop(&mut self) {
+        self.sightings.clear();
+        self.expired.clear();
+    }
+
+    fn sight(&mut self, context: &Context, id: u32, lane: usize, pc: u32) {
+        let pc = context.launch.program().address_of(context.function, pc);
+        let sighting = Sighting { id, thread: context.thread(lane), pc };
+        // Of lanes that write to one place, the last leaves its value there.
+        self.sightings.retain(|other| other.id != id);
+        self.sightings.push(sighting);
+        self.must_halt = true;
+    }
+
+    /// What the instruction is about to touch, as far as that may be watched.
+    pub(super) fn touches_of(
+        &self,
+        context: &mut Context,
+        effect: &Effect,
+        access: &instructions::Access,
+        lanes: LaneMask,
+    ) -> Vec<Touch> {
+        let usage = match access.operation {
+            Operation::Load => Use::Read,
+            Operation::Store => Use::Write,
+            _ => Use::Update,
+        };
+        let mut touches = Vec::new();
+        for span in spans(context, effect, &access.transfer, lanes) {
+            let margin = u64::from(span.size) - 1;
+            let near = self.sentries.iter().fold(0, |near, sentry| match &sentry.target {
+                Target::Global(bytes) | Target::Memory(_, _, bytes) => {
+                    near | span.within(&(bytes.start.saturating_sub(margin)..bytes.end.saturating_add(margin)))
+                }
+                Target::Register { .. } => near,
+            });
+            touches.extend(each_lane(near).map(|lane| Touch {
+                lane,
+                address: span.address(lane),
+                size: span.size,
+                usage,
+            }));
+        }
+        touches
+    }
+
+    pub(super) fn notice_memory(&mut self, context: &Context, pc: u32, touches: &[Touch]) {
+        for &Touch { lane, address, size, usage } in touches {
+            for index in 0..self.sentries.len() {
+                let sentry = &self.sentries[index];
+                let overlaps = |bytes: &Range<u64>| {
+                    address.offset < bytes.end && bytes.start < address.offset.saturating_add(size.into())
+                };
+                if sentry.minds(usage != Use::Write, usage != Use::Read)
+                    && sentry.bytes(context.thread(lane), address.space).is_some_and(overlaps)
+                {
+                    self.sight(context, sentry.id, lane, pc);
+                }
+            }
+        }
+    }
+
+    /// `lanes` have read the inputs of `reader` and written `targets`.
+    pub fn notice_registers(
+        &mut self,
+        context: &Context,
+        (own_depth, pc): (u32, u32),
+        lanes: LaneMask,
+        (reader, targets): (Option<&Effect>, &[Part]),
+    ) {
+        for index in 0..self.sentries.len() {
+            let sentry = &self.sentries[index];
+            let Target::Register { thread, depth, function, rows } = &sentry.target else { continue };
+            if (*thread, *depth, *function) != (context.thread(thread.lane), own_depth, context.function) {
+                continue;
+            }
+            let is_watched = |part: &Part| rows.contains(&part.slot.index());
+            let reads = reader.is_some_and(|effect| {
+                effect.sources.iter().chain(&effect.addresses).chain(&effect.guard).any(is_watched)
+            });
+            if lanes >> thread.lane & 1 != 0 && sentry.minds(reads, targets.iter().any(is_watched)) {
+                self.sight(context, sentry.id, thread.lane, pc);
+            }
+        }
+    }
+
+    /// Ends the watches whose call, thread or block has ended.
+    pub fn expire(&mut self, block: &Block) {
+        for sentry in self.sentries.extract_if(.., |sentry| sentry.has_expired(block)) {
+            if !self.expired.contains(&sentry.id) {
+                self.expired.push(sentry.id);
+            }
+            self.must_halt = true;
+        }
+    }
+}
