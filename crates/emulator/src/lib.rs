@@ -3,10 +3,12 @@
 //! `program` links texts, and `instructions` lowers a function, when it is first needed, to one closure for each
 //! instruction. `execute` runs those for a warp at a time against `memory`. `schedule` deals blocks to host threads
 //! and stops them for `debugger`. A launch with watches or checks runs through `observe`, and `check` finds its bugs.
+//! `history` takes it back in time.
 
 mod check;
 mod debugger;
 mod execute;
+mod history;
 mod instructions;
 mod memory;
 mod numbers;

@@ -9,7 +9,7 @@ use target::{ExceptionKind, FindingKind, LaneMask};
 
 impl Checker {
     /// Whether control can go on from the barrier to `place`, in the innermost call that has them both.
-    fn is_sequel(&mut self, launch: &Running, barrier: Place, place: Place) -> bool {
+    pub(super) fn is_sequel(&mut self, launch: &Running, barrier: Place, place: Place) -> bool {
         let (places, program) = (&self.places, launch.program());
         *self.sequels.entry((barrier, place)).or_insert_with(|| {
             let mut pairs = places.outwards(barrier).flat_map(|from| places.outwards(place).map(move |to| (from, to)));

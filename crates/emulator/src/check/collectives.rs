@@ -70,6 +70,7 @@ impl Checking<'_> {
         }
         self.pc = pc;
         self.check_masks_agree(context, exchange, lanes);
+        self.check_for_truants(context, exchange, lanes);
         effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(lanes));
         let is_shuffle = context.launch.program().syntax(context.function).instructions[pc as usize].opcode() == "shfl";
         match effect.targets.first() {
@@ -113,6 +114,25 @@ impl Checking<'_> {
             };
             if !note.is_plain() {
                 self.shade_mut(result.slot).set(lane, note);
+            }
+        }
+    }
+
+    /// A mask may name lanes that have returned early, but not those that went round the instruction and worked on.
+    fn check_for_truants(&mut self, context: &Context, exchange: &Exchange, lanes: LaneMask) {
+        let (place, exited) = (self.place(), !self.live);
+        for (write, writers) in self.block.warps[self.warp].last_writes.clone() {
+            let truants = writers & exited;
+            let namers =
+                if truants == 0 { 0 } else { lanes & lanes_where(|lane| exchange.members.0[lane] & truants != 0) };
+            if namers != 0 && self.checker.is_sequel(context.launch, place, write) {
+                self.report(context, (FindingKind::Barrier, place, Some(write)), namers, |_, lane| {
+                    let mask = exchange.members.0[lane];
+                    let truant = (mask & truants).trailing_zeros() as usize;
+                    let summary =
+                        format!("the mask {mask:#010x} names lane {truant}, which goes on without taking part");
+                    Draft { other: Some((context.thread(truant), "write")), ..Draft::new(summary, "wait") }
+                });
             }
         }
     }

@@ -5,6 +5,7 @@ use crate::execute::{Context, Value};
 use crate::memory::generic_address;
 use crate::program::{Cell, Place};
 use crate::vector::Row;
+use std::ops::Range;
 use target::{Address, Bytes, LaneMask, LaneWords, Missing, Register, Result, Space, Special, WarpReader};
 
 impl Context<'_> {
@@ -77,8 +78,8 @@ impl Context<'_> {
         Ok(Bytes::known(bytes.take(cell.size() as usize).collect::<Vec<_>>()))
     }
 
-    /// Bytes that `data` does not reach keep their values.
-    pub(super) fn write_register(&mut self, lane: usize, register: Register, data: &[u8]) -> Result<()> {
+    /// Bytes that `data` does not reach keep their values. Returns the rows that it has written.
+    pub fn write_register(&mut self, lane: usize, register: Register, data: &[u8]) -> Result<Range<usize>> {
         if matches!(register, Register::Special(_) | Register::PtxAddress(_)) {
             return failed("That register is read-only.");
         }
@@ -88,7 +89,7 @@ impl Context<'_> {
             word[..bytes.len()].copy_from_slice(bytes);
             self.registers.set(part, lane, u64::from_le_bytes(word));
         }
-        Ok(())
+        Ok(self.cell(register)?.rows())
     }
 }
 

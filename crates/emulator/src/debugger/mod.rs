@@ -4,7 +4,8 @@ mod inspect;
 mod observer;
 mod warps;
 
-use crate::execute::{Block, Context};
+use crate::execute::{Block, Context, ThreadKey};
+use crate::history::{Change, Edit};
 use crate::memory::{GlobalView, generic_address, space_of_page};
 use crate::program::{FunctionId, Program};
 use crate::schedule::{Mode, MotionRequest, State, settle};
@@ -20,6 +21,8 @@ use warps::{Seat, describe, find_lane, find_warp, seat_warps};
 
 pub struct Debugger {
     emulator: Emulator,
+    /// About the last journey back.
+    remark: Option<String>,
 }
 
 fn failed<T>(message: impl Into<String>) -> Result<T> {
@@ -40,7 +43,7 @@ fn find_instruction(state: &State, address: u64) -> Option<(&Program, (FunctionI
 impl Debugger {
     pub fn attach(emulator: Emulator, waker: Waker) -> Self {
         emulator.scheduler.lock().attach(waker);
-        Self { emulator }
+        Self { emulator, remark: None }
     }
 
     /// The state, if nothing moves, with an id for every warp.
@@ -72,13 +75,14 @@ impl Debugger {
         visit(&mut warp.context(&mut around, frame), lane.lane.into())
     }
 
-    fn in_thread<T>(
-        &self,
-        lane: Option<LaneId>,
-        at: Address,
-        visit: impl FnOnce(&mut Context, usize) -> Result<T>,
-    ) -> Result<T> {
-        self.in_frame(lane.filter(|_| at.space != Space::Host).ok_or(Error::Inaccessible(at.offset))?, 0, visit)
+    /// Writes to what belongs to a thread, in a way that a replay repeats.
+    fn edit(&self, lane: LaneId, data: &[u8], change: impl FnOnce(ThreadKey) -> Change) -> Result<()> {
+        let mut state = self.still()?;
+        let (grid, thread) = observer::thread_of(&state, lane)?;
+        let (grid, edit) = (&mut state.grids[grid], Edit { change: change(thread), data: data.into() });
+        edit.apply(&grid.launch, &mut GlobalView::new(&self.emulator.resources.memory), &mut grid.resident)?;
+        grid.launch.history.iter().for_each(|history| history.note_edit(edit.clone()));
+        Ok(())
     }
 }
 
@@ -213,10 +217,12 @@ impl Device for Debugger {
         }
         let Some(started) = Block::new(&launch, index) else { return failed("There is no memory for another block.") };
         grid.started_early.push(index);
-        let mut blocks = [started];
-        if grid.resident.iter().flat_map(|block| &block.warps).any(|warp| warp.hit != 0) {
+        let mut blocks = Vec::from(std::mem::take(&mut grid.resident));
+        let first = blocks.len();
+        blocks.push(started);
+        if blocks.iter().flat_map(|block| &block.warps).any(|warp| warp.hit != 0) {
             launch.interrupt.store(false, Relaxed);
-            settle(&launch, &mut GlobalView::new(&launch.resources.memory), &mut blocks);
+            settle(&launch, &mut GlobalView::new(&launch.resources.memory), &mut blocks, first);
         }
         blocks.into_iter().for_each(|block| grid.put_back(block, false));
         state.post_findings(&launch, false);
@@ -239,7 +245,7 @@ impl Device for Debugger {
     }
 
     fn write_register(&mut self, lane: LaneId, depth: usize, register: Register, data: &[u8]) -> Result<()> {
-        self.in_frame(lane, depth, |context, lane| context.write_register(lane, register, data))
+        self.edit(lane, data, |thread| Change::Register { thread, depth, register })
     }
 
     fn read_memory(&self, lane: Option<LaneId>, address: Address, size: usize) -> Result<Bytes> {
@@ -248,18 +254,26 @@ impl Device for Debugger {
         } else if is_global(address) {
             self.emulator.resources.memory.region_holding(address.offset, size as u64)?.inspect(address.offset, size)
         } else {
-            self.in_thread(lane, address, |context, lane| context.memory.inspect(lane, address, size))
+            let lane = lane.filter(|_| address.space != Space::Host).ok_or(Error::Inaccessible(address.offset))?;
+            self.in_frame(lane, 0, |context, lane| context.memory.inspect(lane, address, size))
         }
     }
 
     fn write_memory(&mut self, lane: Option<LaneId>, address: Address, data: &[u8]) -> Result<()> {
-        if is_global(address) {
-            let region = self.emulator.resources.memory.region_holding(address.offset, data.len() as u64)?;
-            return region.write(address.offset, data);
+        if !is_global(address) {
+            let lane = lane.filter(|_| address.space != Space::Host).ok_or(Error::Inaccessible(address.offset))?;
+            return self.edit(lane, data, |thread| Change::Memory(thread, address));
         }
-        self.in_thread(lane, address, |context, lane| {
-            context.memory.write(lane, address, data).map_err(|_| Error::Inaccessible(address.offset))
-        })
+        let memory = &self.emulator.resources.memory;
+        let region = memory.region_holding(address.offset, data.len() as u64)?;
+        for grid in &self.emulator.scheduler.lock().grids {
+            let Some(history) = &grid.launch.history else { continue };
+            let edit = Edit { change: Change::Global(address.offset), data: data.into() };
+            edit.apply(&grid.launch, &mut GlobalView::new(memory), [])?;
+            history.note_edit(edit);
+        }
+        memory.note_outside_write();
+        region.write(address.offset, data)
     }
 
     fn observer(&mut self) -> Option<&mut dyn target::Observer> {

@@ -3,6 +3,7 @@
 use super::warps::{Seat, find_lane, seat_warps};
 use super::{Debugger, failed, is_global};
 use crate::execute::ThreadKey;
+use crate::history::Traveller;
 use crate::memory::specific;
 use crate::observe::{Sentry, Target};
 use crate::program::Cell;
@@ -38,10 +39,8 @@ fn post(state: &State, watch: &Watch) -> Result<Posting> {
             let Some((frame, Register::Ptx(index))) = frame.map(|frame| (frame, register)) else {
                 return failed("That register never changes, or its call has ended.");
             };
-            let rows = match launch.program().layout(frame.function).register_cell(index) {
-                Some(Cell::Register { slot, size }) => slot.index()..slot.index() + size.div_ceil(4) as usize,
-                Some(Cell::Flag(flag)) => flag.slot.index()..flag.slot.index() + 1,
-                _ => return failed(format!("The function has no register number {index}.")),
+            let Some(rows) = launch.program().layout(frame.function).register_cell(index).map(Cell::rows) else {
+                return failed(format!("The function has no register number {index}."));
             };
             (Some(grid), Target::Register { thread, depth: frame.depth, function: frame.function, rows })
         }
@@ -90,19 +89,31 @@ impl Observer for Debugger {
         }
     }
 
-    fn trail(&mut self, _: LaneId, _: Option<Moment>) -> Result<Vec<Visit>> {
-        failed("The emulator keeps no history.")
+    fn trail(&mut self, lane: LaneId, before: Option<Moment>) -> Result<Vec<Visit>> {
+        let (grid, thread) = thread_of(&*self.still()?, lane)?;
+        self.travel(grid, |traveller| traveller.trail(thread, before))
     }
 
-    fn go_back(&mut self, _: LaneId, _: Moment) -> Result<()> {
-        failed("The emulator keeps no history.")
+    fn go_back(&mut self, lane: LaneId, moment: Moment) -> Result<()> {
+        let (grid, thread) = thread_of(&*self.still()?, lane)?;
+        self.travel(grid, |traveller| traveller.go_back(thread, moment))
     }
 
-    fn go_back_to_stop(&mut self, _: GridId) -> Result<bool> {
-        failed("The emulator keeps no history.")
+    fn go_back_to_stop(&mut self, grid: GridId) -> Result<bool> {
+        let index = self.still()?.grids.iter().position(|own| own.launch.id == grid);
+        let Some(index) = index else { return failed(format!("Grid {grid} is not running.")) };
+        self.travel(index, |traveller| traveller.go_back_to_stop())
     }
 
     fn take_remark(&mut self) -> Option<String> {
-        None
+        self.remark.take()
+    }
+}
+
+impl Debugger {
+    /// `grid` is an index, which holds while the device is suspended.
+    fn travel<T>(&mut self, grid: usize, journey: impl FnOnce(&mut Traveller) -> Result<T>) -> Result<T> {
+        let mut state = self.emulator.scheduler.lock();
+        journey(&mut Traveller::new(&mut state.grids[grid], &mut self.remark)?)
     }
 }

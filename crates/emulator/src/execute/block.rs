@@ -82,6 +82,7 @@ impl Block {
         self.position = BlockPosition { index, coordinates: launch.grid.position_of(index) };
         self.cursor =
             launch.vary(u32::MAX.into(), (index, 0)).map_or(0, |first| first as usize % self.warps.len().max(1));
+        launch.history.iter().for_each(|history| history.note_start(index));
         self.shadow.iter_mut().for_each(|shadow| shadow.restart(index, self.warps.len()));
         if self.barriers.in_use != 0 {
             *self.barriers = Barriers::default();
@@ -94,6 +95,27 @@ impl Block {
             let lanes = (threads - number * WARP_SIZE).min(WARP_SIZE);
             warp.restart(launch, number as u32, ALL_LANES >> (WARP_SIZE - lanes));
         }
+    }
+
+    /// `None` when there is no memory for it.
+    pub fn duplicate(&self) -> Option<Self> {
+        Some(Self {
+            shared: Region::new(self.shared.start, self.shared.buffer()?.duplicate()?, Purpose::SharedMemory),
+            warps: self.warps.clone(),
+            shadow: self.shadow.clone(),
+            barriers: self.barriers.clone(),
+            ..*self
+        })
+    }
+
+    pub fn size_in_bytes(&self) -> usize {
+        let warps = self.warps.iter().map(|warp| size_of_val(&warp.rows[..]) + size_of_val(&warp.local.words[..]));
+        let shadow = self.shadow.as_ref().map_or(0, |shadow| shadow.size_in_bytes());
+        warps.sum::<usize>() + size_of::<Barriers>() + self.shared.size as usize + shadow
+    }
+
+    pub fn give_turn_to(&mut self, warp: usize) {
+        self.cursor = warp;
     }
 
     pub fn is_alive(&self) -> bool {
@@ -117,18 +139,21 @@ impl Block {
         stoppable: LaneMask,
     ) -> (&'a mut Warp, Surroundings<'a>) {
         global.refresh();
+        if let Some(history) = &launch.history {
+            history.equip(global);
+        }
         let Self { position, warps, shared, barriers, shadow, .. } = self;
         let shadow = shadow.as_deref_mut();
         (&mut warps[warp], Surroundings { launch, block: position, shared, barriers, global, shadow, stoppable })
     }
 
-    /// Runs for about `quantum` instructions. `may_run` chooses among the warps that no breakpoint holds.
+    /// Runs for about `quantum` instructions. No warp goes past the count of instructions that `goal` gives it.
     pub fn run(
         &mut self,
         launch: &Running,
         global: &mut GlobalView,
         quantum: u64,
-        may_run: impl Fn(&Warp) -> bool,
+        goal: impl Fn(&Warp) -> u64,
     ) -> Outcome {
         if let Some(number) = self.warps.iter().position(|warp| warp.exception.is_some()) {
             self.note_fault(launch, number);
@@ -140,12 +165,12 @@ impl Block {
             let number = self.cursor;
             let warp = &self.warps[number];
             idle_turns += 1;
-            if warp.hit == 0 && warp.paths.active().is_some() && may_run(warp) {
+            if warp.hit == 0 && warp.paths.active().is_some() && warp.executed < goal(warp) {
                 if spent >= quantum || launch.is_interrupted() {
                     return Outcome::Paused;
                 }
                 let before = warp.executed;
-                match self.take_turn(launch, global, number, ALL_LANES) {
+                match self.take_turn(launch, global, (number, ALL_LANES), goal(warp)) {
                     stop @ (Outcome::Hit | Outcome::Halted | Outcome::Faulted) => return stop,
                     Outcome::Spinning => is_spinning = true,
                     _ => (idle_turns, is_spinning) = (0, false),
@@ -186,12 +211,12 @@ impl Block {
         &mut self,
         launch: &Running,
         global: &mut GlobalView,
-        number: usize,
-        stoppable: u32,
+        (number, stoppable): (usize, LaneMask),
+        goal: u64,
     ) -> Outcome {
         let start = self.warps[number].executed;
         let length = launch.vary(TURN / 16, (self.position.index, start * MAX_WARPS as u64 + number as u64));
-        let (end, mut polls) = (start + length.unwrap_or(TURN), 0);
+        let (end, mut polls) = (goal.min(start + length.unwrap_or(TURN)), 0);
         while self.warps[number].executed < end {
             match self.step(launch, global, (number, stoppable), end - self.warps[number].executed) {
                 Step::Moved => {}
@@ -216,7 +241,10 @@ impl Block {
         budget: u64,
     ) -> Step {
         let (warp, mut around) = self.open(launch, global, number, stoppable);
-        let step = warp.step(&mut around, budget);
+        let (before, step) = (warp.executed, warp.step(&mut around, budget));
+        if let Some(history) = &launch.history {
+            history.note_run(around.block.index, number, warp.executed - before);
+        }
         if step == Step::Arrived {
             self.open_barriers(launch, global);
         }

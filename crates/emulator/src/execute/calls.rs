@@ -6,6 +6,7 @@ use super::{Fault, Running, Warp, fault};
 use crate::memory::{Word, with_gaps};
 use crate::program::{Call, Callee, Cell, FunctionId};
 use crate::vector::{Row, each_lane, lanes_where};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use target::{Bytes, ExceptionKind, LaneMask};
 
@@ -13,6 +14,8 @@ use target::{Bytes, ExceptionKind, LaneMask};
 /// if each took only a return address, beyond a depth that the driver would have provided for without being asked.
 const SMALLEST_FRAME: u64 = 8;
 const FREE_DEPTH: u64 = 1024;
+/// The checks allow recursion this many times the limit, since the driver may have raised that for another kernel.
+const RECURSION_MARGIN: u64 = 2;
 /// Twice the hardware's most, since `.param` variables count here.
 const MAX_LOCAL_SIZE: u32 = 1 << 20;
 /// Registers of all of a thread's frames, in 32-bit words.
@@ -36,6 +39,14 @@ impl Warp {
             return overflow(format!("calls nested {depth} deep, on a stack of {size} bytes (cudaLimitStackSize)"));
         }
         launch.check_local_size(frame.local_top.into())?;
+        if launch.is_checked && u64::from(frame.local_top) > launch.stack_size {
+            let (taken, size) = (self.size_of_recursion(launch, frame), launch.stack_size);
+            if taken > RECURSION_MARGIN * size {
+                return overflow(format!(
+                    "recursive calls whose variables take {taken} bytes, on a stack of {size} (cudaLimitStackSize)"
+                ));
+            }
+        }
         let end = frame.row_base + launch.program().code(frame.function).rows;
         if end > MAX_ROWS {
             return overflow(format!("a thread's calls would have more than {MAX_ROWS} registers"));
@@ -50,6 +61,16 @@ impl Warp {
         }
         self.local.open_frame(frame.lanes, frame.local_base..frame.local_top);
         Ok(())
+    }
+
+    /// The bytes of variables in the frames that repeat a function, for which the driver makes no room by itself.
+    fn size_of_recursion(&self, launch: &Running, frame: &Frame) -> u64 {
+        let frames = std::iter::successors(Some(frame), |frame| {
+            (frame.depth > 1).then(|| &self.paths.frames[frame.caller as usize])
+        });
+        let mut seen = FxHashSet::default();
+        let repeated = frames.filter(|frame| !seen.insert(frame.function));
+        repeated.map(|frame| u64::from(launch.program().layout(frame.function).variables_size)).sum()
     }
 
     pub(super) fn call(&mut self, around: &mut Surroundings, index: usize, site: u32, lanes: u32) -> Result<(), Fault> {

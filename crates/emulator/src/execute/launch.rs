@@ -1,5 +1,7 @@
 //! What all the blocks of a launch share.
 
+use crate::check::Checker;
+use crate::history::History;
 use crate::memory::{Buffer, Purpose, Region};
 use crate::observe::{Observation, Sentry};
 use crate::program::{Kernel, Program};
@@ -63,7 +65,8 @@ pub struct Running {
     pub is_checked: bool,
     /// It is checked or watched.
     is_observed: AtomicBool,
-    is_replaying: AtomicBool,
+    /// Only a launch that somebody may take back has one.
+    pub history: Option<Arc<History>>,
     seed: Option<u64>,
     next_block: AtomicU64,
 }
@@ -99,7 +102,9 @@ impl Running {
             observation: Mutex::new(checks.map(Observation::new).unwrap_or_default()),
             is_checked: checks.is_some(),
             is_observed: checks.is_some().into(),
-            is_replaying: false.into(),
+            history: debugging
+                .filter(|checks| checks.suspends)
+                .map(|_| Arc::new(History::new(&resources.memory, checks.map(Checker::new)))),
             seed: checks.and_then(|checks| checks.seed),
             interrupt: false.into(),
             next_block: 0.into(),
@@ -119,11 +124,6 @@ impl Running {
     #[inline]
     pub fn is_observed(&self) -> bool {
         self.is_observed.load(Relaxed)
-    }
-
-    /// It runs again what it has run before.
-    pub fn is_replaying(&self) -> bool {
-        self.is_replaying.load(Relaxed)
     }
 
     pub fn set_sentries(&self, sentries: Vec<Sentry>) {
@@ -150,6 +150,10 @@ impl Running {
 
     pub fn first_pending_block(&self) -> u64 {
         self.next_block.load(Relaxed)
+    }
+
+    pub fn set_first_pending_block(&self, index: u64) {
+        self.next_block.store(index, Relaxed);
     }
 
     pub fn has_pending_blocks(&self) -> bool {

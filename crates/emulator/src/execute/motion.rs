@@ -39,6 +39,7 @@ pub fn make_motion(
 
     let mut spins = 0;
     while !launch.is_interrupted() {
+        launch.checkpoint_if_due(blocks.iter());
         let is_polling = match mover.advance(&mut blocks[block], global) {
             Outcome::Paused => continue,
             Outcome::Spinning => true,
@@ -70,7 +71,7 @@ impl Mover<'_> {
     /// Runs the thread's own warp for a while. `Finished` is the end of the motion, and `Held` a wait at a barrier.
     fn advance(&mut self, block: &mut Block, global: &mut GlobalView) -> Outcome {
         let mut polls = 0;
-        while !self.launch.is_interrupted() {
+        while !self.launch.is_interrupted() && !self.launch.is_checkpoint_due() {
             let (warp, mut around) = block.open(self.launch, global, self.warp, 1 << self.lane);
             let Some(path) = warp.paths.of_lane(self.lane) else { return Outcome::Finished };
             let frame = warp.paths.frames[path.frame as usize];
@@ -134,7 +135,7 @@ impl Mover<'_> {
                 continue;
             }
             block.warps[number].hit = 0;
-            match block.take_turn(self.launch, global, number, 0) {
+            match block.take_turn(self.launch, global, (number, 0), u64::MAX) {
                 stop @ (Outcome::Halted | Outcome::Faulted) => return stop,
                 Outcome::Spinning if outcome == Outcome::Held => outcome = Outcome::Spinning,
                 Outcome::Spinning => {}

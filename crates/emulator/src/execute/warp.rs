@@ -147,6 +147,12 @@ impl Warp {
         self.exception = Some(Exception { lanes, pc: Some(pc), ..fault });
     }
 
+    /// Forgets the breakpoints that it stands on or may pass, and the call that it was last moved out of.
+    pub fn forget_debugger(&mut self) {
+        (self.hit, self.returned) = (0, None);
+        self.paths.list.iter_mut().for_each(|path| path.passing = 0);
+    }
+
     /// Lets the active lanes pass the breakpoint that they stand on.
     pub fn release(&mut self) {
         self.hit = 0;
@@ -276,7 +282,7 @@ impl Warp {
     }
 
     /// Notes a breakpoint under the active lanes as hit, without running anything.
-    pub(super) fn notice_breakpoint(&mut self, around: &mut Surroundings) {
+    pub fn notice_breakpoint(&mut self, around: &mut Surroundings) {
         if let Some(path) = self.paths.active().map(|index| self.paths.list[index]) {
             let stoppable = around.stoppable;
             self.hit = hits(&mut self.context(around, path.frame), path.pc, path.lanes, stoppable);

@@ -8,12 +8,12 @@ use super::lowering::{Lowering, Pointer, elements};
 use super::maps::{self, unary};
 use super::modifiers::Ty;
 use super::{Decoded, Lowered, unsupported};
-use crate::execute::{Action, Context, Fault, Flow, Registers, Slot};
-use crate::memory::{Direction, Located};
+use crate::execute::{Action, Context, Fault, Flow, Registers, Slot, Value};
+use crate::memory::{Direction, Located, specific};
 use crate::vector::{ALL_LANES, Row, each_lane, union, vectorized};
 use ptx::Operand;
 use smallvec::SmallVec;
-use target::{Address, LaneMask};
+use target::{Address, LaneMask, Space, WARP_SIZE};
 
 /// The most that one lane moves: `.v8.b32` or `.v4.b64`.
 const MAX_SIZE: usize = 32;
@@ -160,6 +160,9 @@ impl Transfer {
         let Context { registers, memory, .. } = context;
         let mut low = Row::default();
         let page = self.pointer.of_warp(registers, lanes, &mut low)?;
+        if memory.global.past.is_some() {
+            memory.keep(self.pointer.space, page, low.opaque(), lanes, self.size);
+        }
         match memory.locate(self.pointer.space, page, low.first(ALL_LANES), Direction::Write, self.site) {
             Located::Window(window) => {
                 let access = window.access(&low, self.size)?;
@@ -204,6 +207,23 @@ impl Transfer {
         ))
     }
 
+    /// A load that may see what the host has just written, and must see the same in a replay.
+    #[inline(never)]
+    fn poll_with_history(&self, context: &mut Context, lanes: LaneMask) -> Flow {
+        let addresses: SmallVec<[_; WARP_SIZE]> =
+            each_lane(lanes).map(|lane| (lane, specific(self.pointer.of_lane(context, lane)))).collect();
+        if self.load_warp(context, lanes).is_none() && self.by_lane(context, lanes, Direction::Read) == Flow::Fault {
+            return Flow::Fault;
+        }
+        for (lane, address) in addresses.into_iter().filter(|(_, address)| address.space == Space::Global) {
+            for part in self.parts.iter().map(|&part| Value::Narrow(part)) {
+                let word = context.memory.global.as_first_read(address.offset, context.registers.get(part, lane));
+                context.registers.set(part, lane, word);
+            }
+        }
+        Flow::Poll
+    }
+
     #[inline(never)]
     fn by_lane(&self, context: &mut Context, lanes: LaneMask, direction: Direction) -> Flow {
         let size = self.size as usize;
@@ -218,7 +238,7 @@ impl Transfer {
             context.memory.read(lane, address, bytes)?;
             for (unit, &part) in bytes.chunks(self.unit).zip(&self.parts) {
                 let word = unit.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
-                context.registers.set(crate::execute::Value::Narrow(part), lane, word);
+                context.registers.set(Value::Narrow(part), lane, word);
             }
             Ok(())
         })
@@ -240,9 +260,14 @@ pub fn load(l: &mut Lowering) -> Lowered {
     }
     Ok(vectorized(
         #[inline(always)]
-        move |context, lanes| match transfer.load_warp(context, lanes) {
-            None if transfer.by_lane(context, lanes, Direction::Read) == Flow::Fault => Flow::Fault,
-            _ => done,
+        move |context, lanes| {
+            if done == Flow::Poll && context.memory.global.past.is_some() {
+                return transfer.poll_with_history(context, lanes);
+            }
+            match transfer.load_warp(context, lanes) {
+                None if transfer.by_lane(context, lanes, Direction::Read) == Flow::Fault => Flow::Fault,
+                _ => done,
+            }
         },
     ))
 }

@@ -38,7 +38,8 @@ fn lane_mask(name: &str) -> Option<Row> {
 
 /// The emulated clock runs at 1 GHz.
 fn nanoseconds(context: &Context) -> u64 {
-    context.launch.resources.epoch.elapsed().as_nanos() as u64
+    let now = context.launch.resources.epoch.elapsed().as_nanos() as u64;
+    context.launch.history.as_ref().map_or(now, |history| history.input(now))
 }
 
 /// Reads a special register into a 64-bit temporary.

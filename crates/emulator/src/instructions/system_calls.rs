@@ -91,6 +91,9 @@ fn print(thread: &mut Thread, [format, arguments, ..]: Arguments) -> Result<u64,
         return Ok(-1i64 as u64);
     }
     let (text, count) = printf::format(thread, format, arguments)?;
+    if !thread.context.launch.is_new_output(thread.context.thread(thread.lane)) {
+        return Ok(count);
+    }
     let resources = &thread.context.launch.resources;
     let stdout = &mut resources.output.lock().stdout;
     if (stdout.len() as u64) < MAX_PENDING_OUTPUT.max(resources.limit(Limit::PrintfBufferSize)) {
@@ -126,13 +129,10 @@ fn fail_assertion(context: &mut Context, lanes: u32, call: &Call) -> Flow {
         let target::Dim3 { x, y, z } = context.block.coordinates;
         let [tx, ty, tz] = context.launch.thread_indices[context.warp as usize].map(|row| row.0[lane]);
         let place = format!("{file}:{}: {function}: block: [{x},{y},{z}], thread: [{tx},{ty},{tz}]", line as u32);
-        context
-            .launch
-            .resources
-            .output
-            .lock()
-            .stderr
-            .extend(format!("{place} Assertion `{condition}` failed.\n").bytes());
+        if context.launch.is_new_output(context.thread(lane)) {
+            let message = format!("{place} Assertion `{condition}` failed.\n");
+            context.launch.resources.output.lock().stderr.extend(message.bytes());
+        }
         first.get_or_insert(condition);
     }
     context.fail(fault(ExceptionKind::Assert, format!("the assertion `{}` failed", first.unwrap_or_default())))

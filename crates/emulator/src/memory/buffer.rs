@@ -67,6 +67,17 @@ impl Buffer {
         Self { size: pages.len(), storage: Storage::Mapped(pages), assigned: None, is_all_assigned: true.into() }
     }
 
+    /// `None` when there is no memory for it.
+    pub fn duplicate(&self) -> Option<Self> {
+        let copy = Self::new(self.size, self.assigned.is_some())?;
+        self.lend(0, self.size, |bytes| copy.lend_mut(0, self.size, |own| own.copy_from_slice(bytes)));
+        match self.marks().zip(copy.marks()) {
+            Some((own, marks)) => marks.iter().zip(own).for_each(|(mark, own)| mark.store(own.load(Relaxed), Relaxed)),
+            None => copy.is_all_assigned.store(true, Relaxed),
+        }
+        Some(copy)
+    }
+
     pub fn size(&self) -> usize {
         self.size
     }

@@ -1,8 +1,9 @@
 //! Global memory: which addresses exist, and what is behind them.
 
 use super::buffer::update_bytes;
-use super::{ALLOCATIONS, Buffer, Touch, VARIABLES, with_gaps};
+use super::{ALLOCATIONS, Buffer, HEAP, Touch, VARIABLES, with_gaps};
 use crate::chip;
+use crate::history::Past;
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -103,6 +104,9 @@ impl Region {
     pub fn inspect(&self, address: u64, size: usize) -> Result<Bytes> {
         let mut data = vec![0; size];
         self.read(address, &mut data)?;
+        if self.is_all_assigned() {
+            return Ok(Bytes::known(data));
+        }
         Ok(with_gaps(data, |index| self.is_assigned(address + index as u64, 1)))
     }
 
@@ -127,6 +131,13 @@ impl Region {
 
     pub fn unassign(&self, address: u64) {
         self.buffer().into_iter().for_each(|buffer| buffer.unassign(self.offset(address)));
+    }
+
+    /// Puts back what [`Region::inspect`] gave, unless the program has unmapped the memory.
+    pub fn restore(&self, address: u64, old: &Bytes) {
+        if self.write(address, &old.data).is_ok() {
+            old.gaps.iter().flat_map(|(gap, _)| gap.clone()).for_each(|index| self.unassign(address + index as u64));
+        }
     }
 
     /// Says where an access that it does not hold lies: "12 bytes after the 256-byte allocation at 0x…".
@@ -156,6 +167,7 @@ struct Table {
     /// Where the search for room starts. Addresses are not reused until the zone is spent, so stale pointers fault.
     next_allocation: u64,
     next_variable: u64,
+    next_heap: u64,
     allocated: u64,
     heap: u64,
     /// Where the regions that were freed lately began and ended.
@@ -175,7 +187,7 @@ impl Table {
     }
 
     fn was_handed_out(&self, address: u64) -> bool {
-        (ALLOCATIONS.start..self.next_allocation).contains(&address)
+        (ALLOCATIONS.start..self.next_allocation).contains(&address) || (HEAP.start..self.next_heap).contains(&address)
     }
 
     fn total(&mut self, purpose: &Purpose) -> Option<&mut u64> {
@@ -184,6 +196,19 @@ impl Table {
             Purpose::Heap => Some(&mut self.heap),
             _ => None,
         }
+    }
+}
+
+/// What kernels have allocated at one moment.
+#[derive(Default)]
+pub struct Heap {
+    regions: Vec<Arc<Region>>,
+    next: u64,
+}
+
+impl Heap {
+    pub fn size_in_bytes(&self) -> usize {
+        size_of_val(&self.regions[..])
     }
 }
 
@@ -205,11 +230,16 @@ impl GlobalMemory {
         table.total(&purpose)?.checked_add(size).filter(|&total| total <= capacity.min(chip::MEMORY_SIZE))?;
         let is_variable = matches!(purpose, Purpose::Variable(_));
         let is_low = is_variable && size < (VARIABLES.end - VARIABLES.start) / 16;
-        let (zone, from) = if is_low { (VARIABLES, table.next_variable) } else { (ALLOCATIONS, table.next_allocation) };
+        let (zone, next): (_, fn(&mut Table) -> &mut u64) = match purpose {
+            Purpose::Heap => (HEAP, |table| &mut table.next_heap),
+            _ if is_low => (VARIABLES, |table| &mut table.next_variable),
+            _ => (ALLOCATIONS, |table| &mut table.next_allocation),
+        };
+        let from = *next(&mut table);
         let start =
             [from, 0].into_iter().find_map(|from| table.find_room(&zone, from, size, alignment.max(ALIGNMENT)))?;
         let buffer = Buffer::new(size as usize, !is_variable && self.tracks_assignment.load(Relaxed))?;
-        *if is_low { &mut table.next_variable } else { &mut table.next_allocation } = start + size + GUARD;
+        *next(&mut table) = start + size + GUARD;
         *table.total(&purpose)? += size;
         let region = Arc::new(Region::new(start, buffer, purpose));
         table.regions.insert(start, region.clone());
@@ -237,6 +267,19 @@ impl GlobalMemory {
         }
         self.generation.fetch_add(1, Release);
         true
+    }
+
+    pub fn heap(&self) -> Heap {
+        let table = self.table.read();
+        Heap { regions: table.regions.range(HEAP).map(|(_, region)| region.clone()).collect(), next: table.next_heap }
+    }
+
+    pub fn set_heap(&self, heap: &Heap) {
+        let mut table = self.table.write();
+        table.regions.retain(|start, _| !HEAP.contains(start));
+        table.regions.extend(heap.regions.iter().map(|region| (region.start, region.clone())));
+        (table.next_heap, table.heap) = (heap.next, heap.regions.iter().map(|region| region.size).sum());
+        self.generation.fetch_add(1, Release);
     }
 
     pub fn allocated_size(&self) -> u64 {
@@ -350,13 +393,23 @@ pub struct GlobalView {
     evictions: usize,
     /// While there is one, it lists the accesses that are made lane by lane.
     pub journal: Option<Vec<Touch>>,
+    /// Only a launch that can go back has one.
+    pub past: Option<Past>,
 }
 
 impl GlobalView {
     const REMEMBERED: usize = 32;
 
     pub fn new(memory: &Arc<GlobalMemory>) -> Self {
-        Self { memory: memory.clone(), generation: 0, recent: Vec::new(), hints: [0; 256], evictions: 0, journal: None }
+        Self {
+            memory: memory.clone(),
+            generation: 0,
+            recent: Vec::new(),
+            hints: [0; 256],
+            evictions: 0,
+            journal: None,
+            past: None,
+        }
     }
 
     /// Takes notice of regions that were freed.
@@ -376,6 +429,20 @@ impl GlobalView {
             self.hints[usize::from(site)] = index as u8;
         }
         Some(&self.recent[index])
+    }
+
+    /// Keeps what is about to be overwritten, if the launch can go back.
+    #[inline]
+    pub fn keep(&mut self, bytes: Range<u64>) {
+        let Some(index) = self.past.is_some().then(|| self.look_up(bytes.start)).flatten() else { return };
+        self.past.iter_mut().for_each(|past| past.keeper.keep(&self.recent[index], bytes.clone()));
+    }
+
+    /// What was read at `address`, or what was read there the first time if the host may have changed it since.
+    pub fn as_first_read(&mut self, address: u64, value: u64) -> u64 {
+        let is_shared = self.past.is_some()
+            && self.region_at(address, 0).is_some_and(|region| region.purpose == Purpose::HostMemory);
+        self.past.as_ref().filter(|_| is_shared).map_or(value, |past| past.history.input(value))
     }
 
     #[inline(never)]

@@ -4,11 +4,13 @@ mod buffer;
 mod global;
 mod local;
 mod spaces;
+mod undo;
 
 pub use buffer::{Buffer, Window};
-pub use global::{Backing, GlobalMemory, GlobalView, Purpose, Region};
+pub use global::{Backing, GlobalMemory, GlobalView, Heap, Purpose, Region};
 pub use local::{LocalMemory, Word};
 pub use spaces::{Direction, Located, Spaces, Touch, Use, specific};
+pub use undo::{Keeper, Undo};
 
 use crate::ARENA;
 use std::ops::Range;
@@ -18,7 +20,9 @@ use target::{Bytes, Missing, Space};
 pub const VARIABLE_PAGE: u32 = (ARENA.start >> 32) as u32;
 pub const VARIABLES: Range<u64> = ARENA.start + 0x1000..ARENA.start + (1 << 32);
 pub const CODE: Range<u64> = ARENA.start + (0x10 << 32)..ALLOCATIONS.start;
-pub const ALLOCATIONS: Range<u64> = ARENA.start + (0x20 << 32)..ARENA.end;
+pub const ALLOCATIONS: Range<u64> = ARENA.start + (0x20 << 32)..HEAP.start;
+/// Apart from what the host allocates, so that `malloc` in a kernel gives the same addresses in a replay.
+pub const HEAP: Range<u64> = ARENA.start + (0xe0 << 32)..ARENA.end;
 
 /// Shared memory below this offset belongs to the system, as on sm_90.
 pub const RESERVED_SHARED: u32 = 0x400;

@@ -1,9 +1,10 @@
 //! All the memory that a warp can reach. Every access by a kernel comes through here.
 
 use super::buffer::update_bytes;
-use super::{GlobalView, LocalMemory, Region, Window, space_of_page};
+use super::{GlobalView, LocalMemory, Purpose, Region, Window, space_of_page};
 use crate::execute::{Fault, fault};
-use target::{Address, Bytes, Error, ExceptionKind, Space};
+use crate::vector::{Row, each_lane};
+use target::{Address, Bytes, Error, ExceptionKind, LaneMask, Space};
 
 /// The site of accesses that have none of their own.
 const ANY_SITE: u8 = 0;
@@ -159,6 +160,9 @@ impl Spaces<'_> {
     pub fn write(&mut self, lane: usize, address: Address, data: &[u8]) -> Result<(), Fault> {
         let address = specific(address);
         self.note(lane, address, data.len(), Use::Write);
+        if address.space == Space::Global {
+            self.global.keep(address.offset..address.offset.saturating_add(data.len() as u64));
+        }
         let written = match self.holder(address, data.len()) {
             Ok(Some(region)) => region.write(address.offset, data),
             Ok(None) => {
@@ -180,6 +184,9 @@ impl Spaces<'_> {
     ) -> Result<u128, Fault> {
         let at = specific(at);
         self.note(lane, at, size, Use::Update);
+        if at.space == Space::Global && self.global.past.is_some() {
+            return self.update_with_history(at, size, change);
+        }
         if let Ok(Some(region)) = self.holder(at, size) {
             return region.update(at.offset, size, change).map_err(|_| self.explain(at, size, 1, Direction::Write));
         }
@@ -187,6 +194,38 @@ impl Spaces<'_> {
         self.read(lane, at, bytes)?;
         let old = update_bytes(bytes, change);
         self.write(lane, at, bytes).map(|()| old)
+    }
+
+    fn update_with_history(&mut self, at: Address, size: usize, change: &dyn Fn(u128) -> u128) -> Result<u128, Fault> {
+        // Polling writes nothing, and going back must not undo the host's answer to it.
+        let is_poll = |region: &Region| {
+            let old = region.update(at.offset, size, &|old| old);
+            old.is_ok_and(|old| change(old) == old)
+        };
+        let region = self.holder(at, size).ok().flatten();
+        if !region.is_some_and(|region| region.purpose == Purpose::HostMemory && is_poll(region)) {
+            self.global.keep(at.offset..at.offset.saturating_add(size as u64));
+        }
+        let old = self.holder(at, size).ok().flatten().and_then(|region| region.update(at.offset, size, change).ok());
+        let old = old.ok_or_else(|| self.explain(at, size, 1, Direction::Write))?;
+        Ok(old >> 64 << 64 | u128::from(self.global.as_first_read(at.offset, old as u64)))
+    }
+
+    /// Keeps what a warp is about to overwrite, if that is global memory.
+    #[inline(never)]
+    pub fn keep(&mut self, space: Space, page: u32, low: &Row, lanes: LaneMask, size: u32) {
+        if specific(Address::new(space, u64::from(page) << 32)).space != Space::Global {
+            return;
+        }
+        let mut run = 0..0;
+        for at in each_lane(lanes).map(|lane| u64::from(page) << 32 | u64::from(low.0[lane])) {
+            if at != run.end {
+                let done = std::mem::replace(&mut run, at..at);
+                (!done.is_empty()).then(|| self.global.keep(done));
+            }
+            run.end = at.saturating_add(size.into());
+        }
+        self.global.keep(run);
     }
 
     /// Reads for the debugger.

@@ -4,7 +4,7 @@ mod footprint;
 mod watch;
 
 pub use footprint::{Span, spans};
-pub use watch::{Sentry, Target, Watcher};
+pub use watch::{Sentry, Sighting, Target, Watcher};
 
 use crate::check::{Checker, Checking, Ledger};
 use crate::execute::{Context, Executor, Flow};

@@ -24,6 +24,16 @@ pub enum Cell {
 }
 
 impl Cell {
+    /// None for one in local memory.
+    pub fn rows(self) -> Range<usize> {
+        match self {
+            Self::Register { slot, .. } | Self::Flag(Flag { slot, .. }) => {
+                slot.index()..slot.index() + self.size().div_ceil(4) as usize
+            }
+            Self::Local { .. } => 0..0,
+        }
+    }
+
     pub fn size(self) -> u32 {
         match self {
             Self::Local { size, .. } | Self::Register { size, .. } => size,
@@ -41,6 +51,8 @@ pub struct FrameLayout {
     /// Offsets from the frame's start in local memory. A device function's `.param` variables live there too.
     pub locals: FxHashMap<VariableIndex, u32>,
     pub local_size: u32,
+    /// The part of it that is `.local` variables, which take as much on hardware.
+    pub variables_size: u32,
     pub local_alignment: u32,
     pub parameters: Vec<Cell>,
     pub results: Vec<Cell>,
@@ -79,9 +91,11 @@ impl FrameLayout {
         }
         let in_space =
             |space| function.variables.iter().copied().filter(move |&v| module.variables[v as usize].space == space);
+        let start = layout.local_size;
         for variable in in_space(StateSpace::Local) {
             layout.place_local(module, variable);
         }
+        layout.variables_size = layout.local_size - start;
         layout.overlay_arguments(module, in_space(StateSpace::Param));
         layout.local_size = layout.local_size.next_multiple_of(4);
         layout

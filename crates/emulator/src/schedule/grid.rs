@@ -98,14 +98,15 @@ impl Grid {
     }
 }
 
-/// Runs the blocks until each warp stands on a breakpoint, cannot move or has spent its budget.
-pub fn settle(launch: &Running, global: &mut GlobalView, blocks: &mut [Block]) {
+/// Runs the blocks from number `first` on until each warp stands on a breakpoint, cannot move or has spent its budget.
+pub fn settle(launch: &Running, global: &mut GlobalView, blocks: &mut [Block], first: usize) {
     let allowances = |block: &Block| block.warps.iter().map(|warp| warp.executed + SETTLING_BUDGET).collect::<Vec<_>>();
-    let mut unsettled: VecDeque<_> = blocks.iter_mut().map(|block| (allowances(block), block)).collect();
-    while let Some((ends, block)) = unsettled.pop_front().filter(|_| !launch.is_interrupted()) {
-        match block.run(launch, global, SETTLING_BUDGET, |warp| warp.executed < ends[warp.number as usize]) {
-            Outcome::Hit => unsettled.push_front((ends, block)),
-            Outcome::Paused | Outcome::Spinning => unsettled.push_back((ends, block)),
+    let mut unsettled: VecDeque<_> = blocks.iter().map(allowances).enumerate().skip(first).collect();
+    while let Some((index, ends)) = unsettled.pop_front().filter(|_| !launch.is_interrupted()) {
+        launch.checkpoint_if_due(blocks.iter());
+        match blocks[index].run(launch, global, SETTLING_BUDGET, |warp| ends[warp.number as usize]) {
+            Outcome::Hit => unsettled.push_front((index, ends)),
+            Outcome::Paused | Outcome::Spinning => unsettled.push_back((index, ends)),
             Outcome::Finished | Outcome::Held => {}
             Outcome::Halted | Outcome::Faulted => return,
         }

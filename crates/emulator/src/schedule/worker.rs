@@ -93,7 +93,7 @@ impl<'scope, 'env> Worker<'scope, 'env> {
                 return Err(ExceptionKind::Other);
             } else if grid.must_settle && grid.failure.is_none() {
                 grid.fill_window();
-                self.run_all(&mut state, |launch, global, blocks| settle(launch, global, blocks));
+                self.run_all(&mut state, |launch, global, blocks| settle(launch, global, blocks, 0));
             } else {
                 return grid.failure.map_or(Ok(()), Err);
             }
@@ -101,6 +101,7 @@ impl<'scope, 'env> Worker<'scope, 'env> {
     }
 
     fn choose(&mut self, grid: &mut Grid) -> Option<Work> {
+        self.launch.checkpoint_if_due(&grid.resident);
         let has_room = grid.resident.len() + grid.runners < self.launch.capacity();
         let is_due = grid.resident.is_empty() || std::mem::take(&mut self.wants_new_block) && has_room;
         let started = if is_due { grid.claim_block() } else { None };
@@ -112,6 +113,7 @@ impl<'scope, 'env> Worker<'scope, 'env> {
         let has_work = self.launch.has_pending_blocks() || !grid.resident.is_empty();
         if self.has_run && has_work && !grid.is_ordered && grid.helpers + 1 < *CORES {
             let Self { scheduler, launch, scope, .. } = *self;
+            launch.history.iter().for_each(|history| history.leave_order());
             let helper = move || Self::new(scheduler, launch, scope, false).work();
             grid.helpers +=
                 usize::from(thread::Builder::new().name("emulator".into()).spawn_scoped(scope, helper).is_ok());
@@ -188,7 +190,7 @@ impl<'scope, 'env> Worker<'scope, 'env> {
             let before = block.executed();
             let quantum =
                 launch.vary(QUANTUM / 16, (block.position.index, before)).unwrap_or(QUANTUM.saturating_sub(spent));
-            let outcome = block.run(launch, &mut self.global, quantum, |_| true);
+            let outcome = block.run(launch, &mut self.global, quantum, |_| u64::MAX);
             let after = block.executed();
             spent += after - before;
             if outcome == Outcome::Finished

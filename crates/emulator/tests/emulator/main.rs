@@ -1,8 +1,12 @@
 //! Small kernels with known results, and the emulator as a debugger sees it.
 
 mod arithmetic;
+mod checks;
 mod control_flow;
 mod cuda;
 mod debugging;
 mod harness;
+mod history;
 mod memory;
+mod session;
+mod watches;

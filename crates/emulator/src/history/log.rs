@@ -1,0 +1,165 @@
+//! What a launch has done, and its checkpoints, within a bound on memory.
+
+use super::tape::Tape;
+use super::{Edit, PrintCounts};
+use crate::check::Checker;
+use crate::execute::Block;
+use crate::memory::{Heap, Undo};
+use std::ops::Range;
+use std::sync::Arc;
+use target::Moment;
+
+/// Besides the launch's starting memory. Checkpoints get sparser to stay within it, and then the oldest history goes.
+const MAX_SIZE: usize = 512 << 20;
+/// Replaying this many instructions takes some milliseconds.
+const SHORTEST_INTERVAL: u64 = 256 << 10;
+/// Copying this many bytes costs about as much as an instruction.
+const BYTES_PER_INSTRUCTION: usize = 32;
+
+pub enum Event {
+    Start(u64),
+    Run { block: u64, warp: u8, count: u32 },
+    Edit(Box<Edit>),
+}
+
+/// The blocks that have started: all below `next`, and some others.
+#[derive(Clone, Default)]
+pub struct Claims {
+    pub next: u64,
+    pub early: Vec<u64>,
+}
+
+impl Claims {
+    pub fn add(&mut self, block: u64) {
+        self.early.push(block);
+        while let Some(index) = self.early.iter().position(|&block| block == self.next) {
+            self.early.swap_remove(index);
+            self.next += 1;
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Checkpoint {
+    pub moment: Moment,
+    /// The first event and the first input after it.
+    pub event: usize,
+    pub input: u64,
+    pub blocks: Vec<Block>,
+    pub claims: Claims,
+    pub checker: Option<Checker>,
+    pub heap: Heap,
+    pub prints: PrintCounts,
+    /// Leads back to it from the next checkpoint.
+    pub undo: Arc<Undo>,
+}
+
+impl Checkpoint {
+    fn size_in_bytes(&self) -> usize {
+        let blocks: usize = self.blocks.iter().map(Block::size_in_bytes).sum();
+        let lists = self.prints.len() * size_of::<(crate::execute::ThreadKey, u32)>() + self.heap.size_in_bytes();
+        blocks + lists + self.checker.as_ref().map_or(0, Checker::size_in_bytes)
+    }
+}
+
+pub struct Log {
+    pub events: Vec<Event>,
+    /// There is always one.
+    pub checkpoints: Vec<Checkpoint>,
+    pub now: Moment,
+    pub claims: Claims,
+    /// The debugger's writes since the launch left its order.
+    pub late_edits: Vec<Edit>,
+    interval: u64,
+    /// The least time to the next checkpoint that makes up for the cost of the last.
+    respite: u64,
+}
+
+impl Log {
+    pub fn new(start: Checkpoint) -> Self {
+        let (events, late_edits, claims) = Default::default();
+        Self { events, checkpoints: vec![start], now: 0, claims, late_edits, interval: SHORTEST_INTERVAL, respite: 0 }
+    }
+
+    /// Says whether it is time for a checkpoint.
+    #[inline]
+    pub fn record(&mut self, event: Event) -> bool {
+        let last = &self.checkpoints[self.checkpoints.len() - 1];
+        match event {
+            Event::Start(block) => self.claims.add(block),
+            Event::Run { count, .. } => self.now += u64::from(count),
+            Event::Edit(_) => {}
+        }
+        match (self.events[last.event..].last_mut(), &event) {
+            (Some(Event::Run { block, warp, count }), Event::Run { block: b, warp: w, count: more })
+                if (*block, *warp) == (*b, *w) && *count < u32::MAX / 2 =>
+            {
+                *count += more;
+            }
+            _ => self.events.push(event),
+        }
+        self.now - last.moment >= self.interval.max(self.respite)
+    }
+
+    pub fn add(&mut self, checkpoint: Checkpoint, tape: &mut Tape) {
+        self.respite = (checkpoint.size_in_bytes() / BYTES_PER_INSTRUCTION) as u64;
+        self.checkpoints.push(checkpoint);
+        let later = self.checkpoints.iter().skip(1);
+        if later.map(|one| one.size_in_bytes() + one.undo.size_in_bytes()).sum::<usize>() > MAX_SIZE / 2 {
+            self.thin_out();
+        }
+        while size_of_val(&self.events[..]) + tape.size_in_bytes() > MAX_SIZE / 2 && self.checkpoints.len() > 1 {
+            self.checkpoints.drain(..self.checkpoints.len().div_ceil(4));
+            let Checkpoint { event: first, input, .. } = self.checkpoints[0];
+            self.events.drain(..first);
+            self.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.event -= first);
+            tape.forget_before(input);
+        }
+    }
+
+    /// Drops every other checkpoint, but neither the first nor the last.
+    fn thin_out(&mut self) {
+        let last = self.checkpoints.len() - 1;
+        for (index, checkpoint) in std::mem::take(&mut self.checkpoints).into_iter().enumerate() {
+            match self.checkpoints.last() {
+                Some(earlier) if index % 2 == 1 && index != last => earlier.undo.absorb(&checkpoint.undo),
+                _ => self.checkpoints.push(checkpoint),
+            }
+        }
+        self.interval = self.interval.max(self.now / self.checkpoints.len() as u64);
+    }
+
+    /// The index of the last checkpoint that is not after `moment`.
+    pub fn checkpoint_at(&self, moment: Moment) -> usize {
+        self.checkpoints.partition_point(|checkpoint| checkpoint.moment <= moment).saturating_sub(1)
+    }
+
+    /// The last stretch of moments before `before` in which a warp ran, or the empty one at which its block started.
+    pub fn last_run(&self, (block, warp): (u64, usize), before: Moment) -> Option<Range<Moment>> {
+        let next = self.checkpoints.get(self.checkpoint_at(before) + 1);
+        let (mut end, count) = next.map_or((self.now, self.events.len()), |next| (next.moment, next.event));
+        for event in self.events[..count].iter().rev() {
+            match *event {
+                Event::Start(own) if own == block && end <= before => return Some(end..end),
+                Event::Run { block: own, warp: number, count } => {
+                    let start = end - u64::from(count);
+                    if (own, usize::from(number)) == (block, warp) && start < before {
+                        return Some(start..end.min(before));
+                    }
+                    end = start;
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
+    /// Forgets all that a replay from `checkpoint` has not come to: it took `events` more, the last without its `rest`.
+    pub fn truncate(&mut self, checkpoint: usize, (events, rest): (usize, u32)) {
+        self.checkpoints.truncate(checkpoint + 1);
+        self.events.truncate(self.checkpoints[checkpoint].event + events);
+        if let Some(Event::Run { count, .. }) = self.events.last_mut() {
+            *count -= rest;
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Lets a launch go back in time.
+//!
+//! A launch that runs on one host thread logs which warp ran for how many instructions, and now and then takes a
+//! checkpoint. Any earlier moment is then a checkpoint and a replay away. Moments count instructions of warps.
+
+mod edit;
+mod log;
+mod replay;
+mod tape;
+mod travel;
+
+pub use edit::{Change, Edit};
+pub use travel::Traveller;
+
+use crate::execute::{Block, Running, ThreadKey};
+use crate::memory::{GlobalMemory, GlobalView, Keeper, Undo};
+use log::{Checkpoint, Event, Log};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use tape::Tape;
+
+type PrintCounts = FxHashMap<ThreadKey, u32>;
+
+pub struct History {
+    log: Mutex<Log>,
+    tape: Mutex<Tape>,
+    /// What keeps the memory that is overwritten now, and a count of those that have.
+    undo: Mutex<Arc<Undo>>,
+    undo_number: AtomicU64,
+    /// False during a replay, and from when a second host thread joins the launch.
+    is_recording: AtomicBool,
+    is_replaying: AtomicBool,
+    is_checkpoint_due: AtomicBool,
+    /// How often each thread has printed by now, and at its furthest.
+    prints: Mutex<(PrintCounts, PrintCounts)>,
+}
+
+impl History {
+    pub fn new(memory: &GlobalMemory, checker: Option<crate::check::Checker>) -> Self {
+        let start = Checkpoint { checker, heap: memory.heap(), ..Checkpoint::default() };
+        Self {
+            undo: Mutex::new(start.undo.clone()),
+            log: Mutex::new(Log::new(start)),
+            tape: Mutex::default(),
+            undo_number: 1.into(),
+            is_recording: true.into(),
+            is_replaying: false.into(),
+            is_checkpoint_due: false.into(),
+            prints: Mutex::default(),
+        }
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.is_replaying.load(Relaxed)
+    }
+
+    /// The launch is about to run on several host threads, in an order that cannot be logged.
+    pub fn leave_order(&self) {
+        self.is_recording.store(false, Relaxed);
+        self.is_checkpoint_due.store(false, Relaxed);
+    }
+
+    fn set_undo(&self, undo: Arc<Undo>) {
+        *self.undo.lock() = undo;
+        self.undo_number.fetch_add(1, Relaxed);
+    }
+
+    /// Has `global` keep what it overwrites.
+    #[inline]
+    pub fn equip(self: &Arc<Self>, global: &mut GlobalView) {
+        let number = self.undo_number.load(Relaxed);
+        if global.past.as_ref().is_none_or(|past| past.number != number) {
+            global.past = Some(Past { history: self.clone(), keeper: Keeper::new(self.undo.lock().clone()), number });
+        }
+    }
+
+    pub fn note_start(&self, block: u64) {
+        self.record(Event::Start(block));
+    }
+
+    #[inline]
+    pub fn note_run(&self, block: u64, warp: usize, count: u64) {
+        if count != 0 {
+            self.record(Event::Run { block, warp: warp as u8, count: count as u32 });
+        }
+    }
+
+    pub fn note_edit(&self, edit: Edit) {
+        match self.is_recording.load(Relaxed) {
+            true => self.record(Event::Edit(Box::new(edit))),
+            false => self.log.lock().late_edits.push(edit),
+        }
+    }
+
+    #[inline]
+    fn record(&self, event: Event) {
+        if self.is_recording.load(Relaxed) && self.log.lock().record(event) {
+            self.is_checkpoint_due.store(true, Relaxed);
+        }
+    }
+
+    /// A value from outside the launch, such as the time. A replay gets the same one.
+    pub fn input(&self, live: u64) -> u64 {
+        match (self.is_replaying(), self.is_recording.load(Relaxed)) {
+            (true, _) => self.tape.lock().play(),
+            (_, true) => self.tape.lock().record(live),
+            _ => live,
+        }
+    }
+}
+
+/// What a [`GlobalView`] has of its launch's history.
+pub struct Past {
+    pub history: Arc<History>,
+    pub keeper: Keeper,
+    number: u64,
+}
+
+impl Running {
+    /// It runs again what it has run before.
+    pub fn is_replaying(&self) -> bool {
+        self.history.as_ref().is_some_and(|history| history.is_replaying())
+    }
+
+    /// Whether what the thread is about to print has not been printed on an earlier pass.
+    pub fn is_new_output(&self, thread: ThreadKey) -> bool {
+        let Some(history) = &self.history else { return true };
+        let (now, furthest) = &mut *history.prints.lock();
+        let (count, most) = (now.entry(thread).or_default(), furthest.entry(thread).or_default());
+        *count += 1;
+        std::mem::replace(most, (*count).max(*most)) < *count
+    }
+
+    #[inline]
+    pub fn is_checkpoint_due(&self) -> bool {
+        self.history.as_ref().is_some_and(|history| history.is_checkpoint_due.load(Relaxed))
+    }
+
+    /// `blocks` are all that are resident.
+    pub fn checkpoint_if_due<'a>(&self, blocks: impl IntoIterator<Item = &'a Block>) {
+        let Some(history) = self.history.as_ref().filter(|_| self.is_checkpoint_due()) else { return };
+        history.is_checkpoint_due.store(false, Relaxed);
+        let Some(blocks) = blocks.into_iter().filter(|block| block.is_alive()).map(Block::duplicate).collect() else {
+            return;
+        };
+        let mut log = history.log.lock();
+        let checkpoint = Checkpoint {
+            moment: log.now,
+            event: log.events.len(),
+            input: history.tape.lock().position,
+            blocks,
+            claims: log.claims.clone(),
+            checker: self.observation.lock().checker.clone(),
+            heap: self.resources.memory.heap(),
+            prints: history.prints.lock().0.clone(),
+            undo: Arc::default(),
+        };
+        history.set_undo(checkpoint.undo.clone());
+        log.add(checkpoint, &mut history.tape.lock());
+    }
+}

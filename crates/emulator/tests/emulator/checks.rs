@@ -1,0 +1,132 @@
+//! The checks, on kernels whose bug is at the label `BUG`.
+
+use crate::session::Session;
+use target::FindingKind::{self, *};
+use target::{Checks, Finding};
+
+const ARRAYS: &str =
+    ".shared .align 4 .b8 first[256]; .shared .align 4 .b8 second[256]; .global .u32 flag; .global .u32 data;";
+/// Leaves the address of the thread's word of `first` in `%r2`.
+const OWN_WORD: &str = "mov.u32 %r2, first; mov.u32 %r3, second; mad.lo.u32 %r2, %t, 4, %r2;";
+
+fn start(body: &str, (blocks, threads): (u32, u32), checks: Checks) -> Session {
+    let mut session = Session::start(ARRAYS, &format!("{OWN_WORD} {body}"), blocks, threads);
+    session.observer().set_checks(checks).unwrap();
+    session
+}
+
+fn run(body: &str, shape: (u32, u32), seed: Option<u64>) -> Session {
+    let mut session = start(body, shape, Checks { bugs: true, nan: true, seed, ..Checks::default() });
+    while session.suspends() {
+        session.device.resume().unwrap();
+    }
+    session
+}
+
+#[track_caller]
+fn finds(kind: FindingKind, body: &str, shape: (u32, u32)) -> Finding {
+    let session = run(body, shape, None);
+    let found: Vec<_> = session.findings.iter().map(|finding| (finding.kind, finding.witness.stack[0])).collect();
+    assert_eq!(found, [(kind, session.address("BUG"))], "{:#?}", session.findings);
+    session.findings[0].clone()
+}
+
+#[track_caller]
+fn is_clean(body: &str, shape: (u32, u32)) {
+    for seed in [None, Some(1), Some(2)] {
+        assert_eq!(run(body, shape, seed).findings, []);
+    }
+}
+
+#[test]
+fn a_write_into_the_next_array_is_counted_and_dropped() {
+    let body = "st.shared.u32 [second], 0; bar.sync 0; BUG: st.shared.u32 [%r2+8], 7; bar.sync 0; ld.shared.u32 %r0, [second];";
+    let finding = finds(OutOfBounds, body, (3, 64));
+    assert_eq!(finding.summary, "a 4-byte write just past the end of the shared variable first");
+    assert_eq!((finding.count, finding.witness.thread.x, finding.variable), (6, 62, Some(("first".into(), 256))));
+    assert_eq!(run(body, (1, 64), None).finish(), Ok(vec![0; 64]));
+}
+
+#[test]
+fn a_pointer_keeps_its_object_through_memory() {
+    let body =
+        ".local .u32 spill; st.local.u32 [spill], %r2; ld.local.u32 %r4, [spill]; BUG: st.shared.u8 [%r4+256], 1;";
+    finds(OutOfBounds, body, (1, 1));
+    finds(Misaligned, "BUG: st.shared.u32 [%r2+2], 1;", (1, 1));
+}
+
+#[test]
+fn undefined_bits_matter_only_once_they_are_used() {
+    let read = "st.shared.u8 [%r2], 5; BUG: ld.shared.u32 %r4, [%r2];\n";
+    is_clean(&format!("{read} mov.u32 %r0, %r4;"), (1, 32));
+    is_clean(&format!("{read} and.b32 %r4, %r4, 255; add.u32 %r0, %r4, 1;"), (1, 32));
+    finds(Uninitialized, &format!("{read} add.u32 %r0, %r4, 1;"), (1, 32));
+    finds(Uninitialized, &format!("{read} setp.eq.u32 %p1, %r4, 0; @%p1 bra END; END:"), (1, 32));
+}
+
+#[test]
+fn neighbours_race_unless_they_have_met() {
+    let exchange = |meeting: &str, distance: u32| {
+        format!(
+            "st.shared.u32 [%r2], %t; {meeting} xor.b32 %r4, %t, {distance}; mov.u32 %r5, first; mad.lo.u32 %r4, %r4, 4, %r5; BUG: ld.shared.u32 %r0, [%r4];"
+        )
+    };
+    let finding = finds(Race, &exchange("", 1), (1, 64));
+    assert_eq!((finding.witness.thread.x, finding.other.map(|other| other.thread.x)), (0, Some(1)));
+    is_clean(&exchange("bar.warp.sync -1;", 1), (1, 64));
+    is_clean(&exchange("bar.sync 0;", 32), (2, 64));
+    assert_eq!(run(&exchange("bar.warp.sync -1;", 32), (1, 64), None).findings[0].kind, Race);
+}
+
+#[test]
+fn writes_of_one_value_do_not_race() {
+    is_clean("st.global.u32 [data], 1;", (3, 64));
+    finds(Race, "BUG: st.global.u32 [data], %t;", (3, 1));
+}
+
+#[test]
+fn a_lock_needs_its_fence() {
+    let lock = |fence: &str| {
+        format!(
+            "SPIN: atom.global.cas.b32 %r4, [flag], 0, 1; setp.ne.u32 %p1, %r4, 0; @%p1 bra SPIN;
+            BUG: ld.global.u32 %r0, [data]; add.u32 %r0, %r0, 1; st.global.u32 [data], %r0;
+            {fence} atom.global.exch.b32 %r4, [flag], 0;"
+        )
+    };
+    is_clean(&lock("membar.gl;"), (3, 40));
+    is_clean(&lock("membar.cta;"), (1, 40));
+    finds(Race, &lock("membar.cta;"), (2, 1));
+}
+
+#[test]
+fn a_copy_has_to_be_waited_for() {
+    let copy = |wait: &str| {
+        format!("cp.async.ca.shared.global [%r2], [data], 4; {wait} bar.sync 0; BUG: ld.shared.u32 %r0, [%r2];")
+    };
+    is_clean(&copy("cp.async.commit_group; cp.async.wait_group 0;"), (1, 32));
+    finds(Race, &copy("cp.async.commit_group; cp.async.wait_group 1;"), (1, 32));
+}
+
+#[test]
+fn a_barrier_may_be_left_early_but_not_skipped() {
+    is_clean("setp.ge.u32 %p1, %t, 40; @%p1 ret; bar.sync 0;", (1, 64));
+    assert_eq!(finds(Barrier, "setp.ge.u32 %p1, %t, 40; @%p1 bra ON; BUG: bar.sync 0; ON:", (1, 64)).count, 40);
+}
+
+#[test]
+fn spinning_that_nobody_can_end_is_a_deadlock() {
+    let session =
+        run("SPIN: ld.volatile.global.u32 %r4, [flag]; setp.eq.u32 %p1, %r4, 0; @%p1 bra SPIN;", (2, 33), None);
+    assert_eq!(session.findings.iter().map(|finding| finding.kind).collect::<Vec<_>>(), [Deadlock]);
+}
+
+#[test]
+fn a_finding_suspends_on_its_instruction_which_then_runs_once() {
+    let body = "cvt.rn.f32.u32 %r4, %t; BUG: div.rn.f32 %r4, %r4, %r4; add.f32 %r0, %r4, %r4;";
+    let mut session = start(body, (1, 2), Checks { nan: true, suspends: true, ..Checks::default() });
+    assert_eq!(session.wait()[0].pcs[0], session.address("BUG"));
+    assert_eq!(session.findings[0].summary, "div.rn.f32 makes a NaN from 0 and 0");
+    session.device.resume().unwrap();
+    assert!(!session.suspends());
+    assert_eq!(session.finish(), Ok(vec![0x7fff_ffff, 2f32.to_bits().into()]));
+}
