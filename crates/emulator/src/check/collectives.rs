@@ -71,7 +71,7 @@ impl Checking<'_> {
         self.pc = pc;
         self.check_masks_agree(context, exchange, lanes);
         self.check_for_truants(context, exchange, lanes);
-        effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(lanes));
+        self.clear_shades(&effect.targets, lanes);
         let is_shuffle = context.launch.program().syntax(context.function).instructions[pc as usize].opcode() == "shfl";
         match effect.targets.first() {
             Some(&result) if is_shuffle && result.bits != 1 => {

@@ -27,7 +27,7 @@ pub use findings::{Findings, Ledger};
 pub use spinning::Stall;
 
 use crate::execute::{Context, Flow, Frame, Running, Slot, ThreadKey};
-use crate::instructions::{Class, Effect, Operation};
+use crate::instructions::{Class, Effect, Part};
 use crate::observe::Span;
 use crate::program::Op;
 use crate::vector::each_lane;
@@ -201,6 +201,19 @@ impl<'a> Checking<'a> {
         &mut self.block.warps[self.warp].rows[self.row_base + slot.index()]
     }
 
+    #[inline(always)]
+    fn clear_shades(&mut self, parts: &[Part], lanes: LaneMask) {
+        parts.iter().for_each(|part| self.shade_mut(part.slot).clear(lanes));
+    }
+
+    /// The shades of a register and of a word of local memory.
+    #[inline]
+    fn both_shades(&mut self, slot: Slot, word: usize) -> (&mut Shade, &mut Shade) {
+        self.local_shade(word);
+        let WarpShadow { rows, local, .. } = &mut self.block.warps[self.warp];
+        (&mut rows[self.row_base + slot.index()], &mut local[word])
+    }
+
     #[inline]
     fn local_shade(&mut self, word: usize) -> &mut Shade {
         let local = &mut self.block.warps[self.warp].local;
@@ -295,12 +308,7 @@ impl<'a> Checking<'a> {
             Class::Bits | Class::Shift | Class::Carrying | Class::Arithmetic => {
                 self.compute(context, (op, effect), lanes)
             }
-            Class::Access(access) => {
-                if access.operation != Operation::Load && access.transfer.frame_offset.is_none() {
-                    self.note_write(lanes);
-                }
-                self.access(context, (op, effect), access, lanes)
-            }
+            Class::Access(access) => self.access(context, (op, effect), access, lanes),
             _ => self.control(context, (op, effect), lanes),
         };
         doubts.into_iter().for_each(|(lane, origin)| self.taint(&effect.targets, lane, origin));
@@ -322,7 +330,7 @@ impl<'a> Checking<'a> {
     fn compute(&mut self, context: &mut Context, (op, effect): (&Op, &Effect), lanes: LaneMask) -> Flow {
         let (suspects, tags) = (lanes & self.suspects(context, &effect.sources), self.derive(context, effect, lanes));
         let flow = if suspects == 0 {
-            effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(lanes));
+            self.clear_shades(&effect.targets, lanes);
             (op.action)(context, lanes)
         } else {
             self.compute_with_undefined(context, (op, effect), lanes, suspects)
@@ -343,8 +351,10 @@ impl<'a> Checking<'a> {
             _ => {}
         }
         let flow = (op.action)(context, lanes);
-        if let Flow::Collective(site) = flow {
-            self.check_own_lane(context, site, lanes);
+        match flow {
+            Flow::Collective(site) => self.check_own_lane(context, site, lanes),
+            Flow::Barrier(_) => self.clear_shades(&effect.targets, lanes),
+            _ => {}
         }
         flow
     }

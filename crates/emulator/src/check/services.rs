@@ -41,7 +41,7 @@ impl Checking<'_> {
             self.await_copies(lanes, None);
         }
         let (flow, touches) = self.run_past_faults(context, (op, effect), service, lanes);
-        effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(lanes));
+        self.clear_shades(&effect.targets, lanes);
         self.clear_call_results(context, lanes);
         for touch in &touches {
             let span = Span::of_lane(touch.lane, touch.address, touch.size);

@@ -1,7 +1,7 @@
 //! Checks loads, stores and atomic operations, and carries notes between registers and memory.
 
 use super::Checking;
-use super::shade::{Note, Shade, low_bytes};
+use super::shade::{Note, low_bytes};
 use super::undefined::{Cause, Consequence};
 use crate::execute::{Context, Flow};
 use crate::instructions::{Access, Effect, Operation, Part};
@@ -142,7 +142,7 @@ impl Checking<'_> {
 
     #[inline(always)]
     fn shade_load(&mut self, context: &mut Context, effect: &Effect, access: &Access, span: &Span) {
-        effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(span.lanes));
+        self.clear_shades(&effect.targets, span.lanes);
         if span.space == Space::Parameter {
             return self.tag_parameters(context, access, span);
         }
@@ -156,8 +156,8 @@ impl Checking<'_> {
         for (index, &slot) in access.transfer.parts.iter().enumerate() {
             let mut lanes = span.lanes;
             if let Some(word) = Self::local_row(span, unit).map(|first| first + index) {
-                let shade: Shade = *self.local_shade(word);
-                self.shade_mut(slot).assign(lanes, &shade);
+                let (register, local) = self.both_shades(slot, word);
+                register.assign(lanes, local);
                 lanes &= !context.memory.local.words[word].assigned.iter().fold(!0, |all, assigned| all & assigned);
             }
             let is_extended = access.parts_per_element == 1 && effect.targets.len() > access.transfer.parts.len();
@@ -213,8 +213,11 @@ impl Checking<'_> {
         for (index, &slot) in access.transfer.parts.iter().enumerate().filter(|_| lanes != 0) {
             let part = effect.sources.iter().find(|part| part.slot == slot);
             if let Some(word) = Self::local_row(span, unit).filter(|_| suspects == 0) {
-                match part.filter(|_| tagged & lanes != 0).map(|part| *self.shade(part.slot)) {
-                    Some(shade) => self.local_shade(word + index).assign(lanes, &shade),
+                match part {
+                    Some(part) => {
+                        let (register, local) = self.both_shades(part.slot, word + index);
+                        local.assign(lanes, register);
+                    }
                     None => self.local_shade(word + index).clear(lanes),
                 }
                 continue;
@@ -255,11 +258,11 @@ impl Checking<'_> {
             for offset in (0..span.size.into()).step_by(4) {
                 self.store_note(lane, span.address(lane).plus(offset), count, note);
             }
-            effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(1 << lane));
+            self.clear_shades(&effect.targets, 1 << lane);
             old.into_iter().for_each(|origin| self.taint(&effect.targets, lane, origin));
         }
         if is_plain {
-            effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(span.lanes));
+            self.clear_shades(&effect.targets, span.lanes);
         }
     }
 
@@ -297,6 +300,9 @@ impl Checking<'_> {
                     Operation::Load => self.shade_load(context, effect, access, &span),
                     Operation::Store => self.shade_store(context, effect, access, &span, &mut unwritten),
                     _ => self.shade_atomic(context, effect, access, &span),
+                }
+                if access.operation != Operation::Load && span.space != Space::Local {
+                    self.note_write(span.lanes);
                 }
                 if span.space == Space::Global {
                     self.note_progress(context, access.operation, &span, &mut polled);

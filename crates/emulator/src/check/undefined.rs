@@ -133,7 +133,7 @@ impl Checking<'_> {
         let moves_bits = matches!(effect.class, Class::Bits | Class::Shift);
         let moved = if moves_bits { affected_bits(context, (op, effect), suspects, &inputs) } else { SmallVec::new() };
         let flow = (op.action)(context, lanes);
-        effect.targets.iter().for_each(|part| self.shade_mut(part.slot).clear(lanes));
+        self.clear_shades(&effect.targets, lanes);
         for (lane, origin) in origins.into_iter().enumerate().filter_map(|(lane, origin)| Some((lane, origin?))) {
             let undefined = || effect.sources.iter().zip(&inputs).map(|(part, input)| (part.bits, input.0[lane]));
             let is_computed = match effect.class {

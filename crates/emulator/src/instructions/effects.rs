@@ -1,9 +1,9 @@
 //! What each instruction reads and writes, for those who observe a launch. Nothing else pays for working it out.
 
 use super::load_store::Transfer;
-use super::lower_instruction;
 use super::lowering::{Lowering, Pointer};
 use super::modifiers::{Modifiers, Ty};
+use super::opcodes;
 use crate::execute::{Action, Flag, Registers, Slot};
 use crate::program::{Cell, FunctionId, Program};
 use crate::vector::{Row, lanes_where};
@@ -158,7 +158,7 @@ pub struct Effect {
 pub fn describe(program: &Program, function: FunctionId) -> Vec<Effect> {
     let mut lowering = Lowering::new(program, function);
     let mut describe = |instruction| {
-        let is_supported = lowering.begin(instruction).and_then(|_| lower_instruction(&mut lowering)).is_ok();
+        let is_supported = lowering.begin(instruction).and_then(|_| opcodes::lower(&mut lowering)).is_ok();
         if is_supported { lowering.effect(instruction) } else { Effect::scheduled() }
     };
     program.syntax(function).instructions.iter().map(&mut describe).chain([Effect::scheduled()]).collect()
