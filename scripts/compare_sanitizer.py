@@ -51,7 +51,7 @@ def complaint(sanitizer: str, tool: str, case: Case, deadline: float) -> str | N
     print(f"{tool} {case.program.name} {case.names[0]}\n{output[:1500]}", file=sys.stderr)
     summary = SUMMARY.search(output)
     if not summary:
-        raise TimeoutError(f"{tool} did not finish")
+        raise TimeoutError(f"{tool} gave no summary")
     return re.findall(r"^=+ (.*)", output, re.MULTILINE)[1][:70] if int(summary[1]) else None
 
 

@@ -100,7 +100,7 @@ impl Checker {
                 None => self.session.wait(None),
             }
         }
-        Ok(128 + libc::SIGTERM)
+        bail!("simtdbg was sent SIGTERM")
     }
 
     /// Text shows a new finding at once, since the program may run for long. JSON is one document.
