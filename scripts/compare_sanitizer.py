@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """Runs the optimised corpus under compute-sanitizer on a GPU, and prints a Markdown table of what each tool reports."""
 
+from __future__ import annotations
+
 import argparse
 import re
 import subprocess
@@ -46,7 +48,18 @@ def complaint(sanitizer: str, tool: str, case: Case, deadline: float) -> str | N
         raise TimeoutError(f"no time for {tool}")
     options = {"memcheck": ["--track-stream-ordered-races", "all"]}.get(tool, [])
     options += ["--leak-check", "full"] if case.kind == "leak" else []
-    command = ["timeout", "-s", "KILL", f"{seconds:.1f}", sanitizer, "--tool", tool, *options, case.program, *case.names]
+    command = [
+        "timeout",
+        "-s",
+        "KILL",
+        f"{seconds:.1f}",
+        sanitizer,
+        "--tool",
+        tool,
+        *options,
+        case.program,
+        *case.names,
+    ]
     output = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout
     print(f"{tool} {case.program.name} {case.names[0]}\n{output[:1500]}", file=sys.stderr)
     summary = SUMMARY.search(output)
@@ -85,7 +98,10 @@ def main() -> None:
     with ThreadPoolExecutor(arguments.jobs) as pool:
         verdicts = pool.map(lambda case: verdict(arguments.sanitizer, case, deadline), cases)
         for case, text in zip(cases, verdicts, strict=True):
-            print(f"| {case.names[0] if case.kind else case.program.name} | {case.kind or 'correct'} | {text} |", flush=True)
+            print(
+                f"| {case.names[0] if case.kind else case.program.name} | {case.kind or 'correct'} | {text} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

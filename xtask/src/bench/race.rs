@@ -161,6 +161,7 @@ impl fmt::Display for Row {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::bench::opencl;
 
     #[test]
     fn a_row_shows_its_median_and_goals() {
@@ -174,5 +175,12 @@ mod tests {
     fn a_run_with_the_wrong_output_does_not_count() {
         let echo = |word| Case::new("echo", Path::new("echo"), "right").arguments([word]).time();
         assert!(echo("right").is_ok() && echo("wrong").is_err());
+    }
+
+    #[test]
+    fn a_case_can_time_itself() {
+        let echo = |word| Case::new("echo", Path::new("echo"), "").arguments([word]).timed_by(opencl::kernel_time);
+        assert_eq!(echo("2.5").once().unwrap().median(), Duration::from_millis(2500));
+        assert!(echo("soon").once().is_err());
     }
 }
