@@ -84,6 +84,10 @@ impl Node {
         } else if is_indexed && !self.value.child(0, context).is_ok_and(|(_, first)| first.ty().size() == Some(1)) {
             options.max_elements = Some(SUMMARY_ELEMENTS);
         }
+        // Folding equal elements would read them all, and there may be millions.
+        if count > MAX_CHILDREN {
+            options.repeat_threshold = None;
+        }
         let address = if self.is_pointer(context) { self.value.to_address(context).ok() } else { self.value.address() };
         let json = json!({
             "value": expr::format_value(&self.value, context, &options)?,
