@@ -219,7 +219,8 @@ impl Accesses {
         is_unchanged: &dyn Fn(usize) -> bool,
     ) -> Option<Race> {
         let visitor = Visitor { stamps: &self.stamps, order, stamp: self.stamps[number as usize], number };
-        let (mut race, mut current): (Option<Race>, Option<(u64, &mut Box<[Cell]>)>) = (None, None);
+        let mut race: Option<Race> = None;
+        let mut current: Option<(u64, &mut Box<[Cell]>)> = None;
         for lane in each_lane(span.lanes) {
             let (mut at, end) = (span.offset(lane), span.offset(lane) + u64::from(span.size));
             let grain = (at | end | 4).trailing_zeros();

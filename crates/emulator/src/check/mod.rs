@@ -39,6 +39,7 @@ use places::{Numbering, Place};
 use rustc_hash::FxHashMap;
 use shade::{Note, Shade};
 use smallvec::SmallVec;
+use std::ops::Range;
 use target::{LaneMask, Space, WARP_SIZE};
 use undefined::{Consequence, Source};
 
@@ -47,9 +48,16 @@ struct MemoryShadow {
     accesses: Accesses,
     /// By word, for the few that have one.
     notes: FxHashMap<u64, Note>,
+    /// Spans all the bytes that have had a note.
+    noted: Option<Range<u64>>,
 }
 
 impl MemoryShadow {
+    #[inline(always)]
+    fn may_have_notes(&self, span: &Span) -> bool {
+        self.noted.as_ref().is_some_and(|noted| span.touching(noted) != 0)
+    }
+
     fn size_in_bytes(&self) -> usize {
         self.accesses.size_in_bytes() + self.notes.len() * size_of::<(u64, Note)>()
     }
@@ -137,7 +145,7 @@ impl BlockShadow {
     }
 
     /// The debugger has given a register a value.
-    pub fn define(&mut self, thread: ThreadKey, rows: std::ops::Range<usize>) {
+    pub fn define(&mut self, thread: ThreadKey, rows: Range<usize>) {
         let shades = self.warps[thread.warp].rows.get_mut(rows);
         shades.into_iter().flatten().for_each(|shade| shade.clear(1 << thread.lane));
     }
@@ -203,7 +211,9 @@ impl<'a> Checking<'a> {
 
     #[inline(always)]
     fn clear_shades(&mut self, parts: &[Part], lanes: LaneMask) {
-        parts.iter().for_each(|part| self.shade_mut(part.slot).clear(lanes));
+        for part in parts {
+            self.shade_mut(part.slot).clear(lanes);
+        }
     }
 
     /// The shades of a register and of a word of local memory.
@@ -299,31 +309,40 @@ impl<'a> Checking<'a> {
 
     #[inline(always)]
     fn run(&mut self, context: &mut Context, (op, effect): (&Op, &Effect), all: LaneMask, lanes: LaneMask) -> Flow {
-        let finds_bugs = self.checker.finds_bugs;
-        let doubtful = if finds_bugs { all & self.suspects(context, effect.guard.as_slice()) } else { 0 };
-        let doubts = if doubtful == 0 { Vec::new() } else { self.doubt_guard(context, effect, doubtful) };
-        let flow = match &effect.class {
-            _ if lanes == 0 => Flow::Next,
-            _ if !finds_bugs => (op.action)(context, lanes),
-            Class::Bits | Class::Shift | Class::Carrying | Class::Arithmetic => {
-                self.compute(context, (op, effect), lanes)
+        if !self.checker.finds_bugs {
+            return if lanes == 0 { Flow::Next } else { (op.action)(context, lanes) };
+        }
+        let doubtful = all & self.suspects(context, effect.guard.as_slice());
+        match &effect.class {
+            class if class.only_computes() && doubtful != 0 => {
+                self.compute_in_doubt(context, (op, effect), lanes, doubtful)
             }
-            Class::Access(access) => self.access(context, (op, effect), access, lanes),
-            _ => self.control(context, (op, effect), lanes),
-        };
-        doubts.into_iter().for_each(|(lane, origin)| self.taint(&effect.targets, lane, origin));
-        flow
+            class => {
+                self.require_defined(context, effect.guard.as_slice(), doubtful, Consequence::Branch);
+                match class {
+                    _ if lanes == 0 => Flow::Next,
+                    Class::Access(access) => self.access(context, (op, effect), access, lanes),
+                    _ if class.only_computes() => self.compute(context, (op, effect), lanes),
+                    _ => self.control(context, (op, effect), lanes),
+                }
+            }
+        }
     }
 
-    /// An undefined guard leaves a result undefined, and is a finding on anything else.
+    /// A guard that is undefined in `doubtful` leaves the result undefined there.
     #[cold]
-    fn doubt_guard(&mut self, context: &Context, effect: &Effect, lanes: LaneMask) -> Vec<(usize, shade::Origin)> {
-        let guard = effect.guard.as_slice();
-        if !matches!(effect.class, Class::Bits | Class::Shift | Class::Carrying | Class::Arithmetic) {
-            self.require_defined(context, guard, lanes, Consequence::Branch);
-            return Vec::new();
-        }
-        each_lane(lanes).filter_map(|lane| Some((lane, self.origin_in(context, guard, lane)?.computed()))).collect()
+    fn compute_in_doubt(
+        &mut self,
+        context: &mut Context,
+        (op, effect): (&Op, &Effect),
+        lanes: LaneMask,
+        doubtful: LaneMask,
+    ) -> Flow {
+        let doubt = |lane| Some((lane, self.origin_in(context, effect.guard.as_slice(), lane)?.computed()));
+        let doubts: Vec<_> = each_lane(doubtful).filter_map(doubt).collect();
+        let flow = if lanes == 0 { Flow::Next } else { self.compute(context, (op, effect), lanes) };
+        doubts.into_iter().for_each(|(lane, origin)| self.taint(&effect.targets, lane, origin));
+        flow
     }
 
     #[inline(always)]

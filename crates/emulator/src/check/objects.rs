@@ -1,6 +1,6 @@
 //! The variables and allocations that pointers are derived from.
 
-use super::places::Numbering;
+use super::places::{Numbering, is_library_function};
 use crate::execute::Context;
 use crate::memory::{Purpose, Region};
 use crate::program::{FunctionId, Place};
@@ -166,6 +166,10 @@ impl Objects {
     /// The largest variable of a depot that holds `offset`, since variables of different scopes may share bytes.
     fn local_at(&self, context: &Context, depot: Tag, offset: u64) -> Option<Object> {
         let Some(Object { name: Name::Depot(function, depot), bytes, .. }) = self.get(depot) else { return None };
+        // Reading a function's variables from its debug information can take seconds in CUB.
+        if is_library_function(context.launch.program(), *function) {
+            return None;
+        }
         let (variables, base) = (context.launch.program().local_variables(*function), bytes.start);
         let holds = |local: &&LocalVariable| local.depot == *depot && local.bytes.contains(&offset.wrapping_sub(base));
         let local = variables.iter().filter(holds).max_by_key(|local| local.bytes.end)?;

@@ -1,7 +1,7 @@
 //! Instructions together with the calls that led to them.
 
 use crate::execute::Running;
-use crate::program::Program;
+use crate::program::{FunctionId, Program};
 use ptx::INSTRUCTION_SIZE;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
@@ -62,6 +62,13 @@ impl Numbering<Place> {
         let own = lines.iter().find(|(file, line)| *line != 0 && !is_library_header(file));
         own.or(lines.first()).cloned().unwrap_or_default()
     }
+}
+
+/// Whether the function starts in a header of CUDA's or of the C++ library.
+pub fn is_library_function(program: &Program, function: FunctionId) -> bool {
+    let first = program.syntax(function).instructions.iter().position(|instruction| instruction.source.is_some());
+    let lines = first.map_or(Vec::new(), |first| lines_at(program, program.address_of(function, first as u32)));
+    lines.last().is_some_and(|(file, _)| is_library_header(file))
 }
 
 fn is_library_header(path: &str) -> bool {

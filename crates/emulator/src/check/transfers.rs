@@ -1,8 +1,8 @@
 //! Checks loads, stores and atomic operations, and carries notes between registers and memory.
 
-use super::Checking;
 use super::shade::{Note, low_bytes};
 use super::undefined::{Cause, Consequence};
+use super::{Checking, MemoryShadow};
 use crate::execute::{Context, Flow};
 use crate::instructions::{Access, Effect, Operation, Part};
 use crate::memory::{Purpose, Region};
@@ -107,17 +107,19 @@ impl Checking<'_> {
             let shade = self.local_shade(word as usize);
             return shade.set(lane, shade.get(lane).with_bytes(first, count, note));
         }
-        let notes = &mut self.memory(address.space).notes;
+        let MemoryShadow { notes, noted, .. } = self.memory(address.space);
         let joined = notes.remove(&word).unwrap_or_default().with_bytes(first, count, note);
         if !joined.is_plain() {
             notes.insert(word, joined);
+            let noted = noted.get_or_insert(4 * word..4 * word);
+            *noted = noted.start.min(4 * word)..noted.end.max(4 * word + 4);
         }
     }
 
     /// Whether no lane's bytes have a note or are unwritten.
     #[inline(always)]
     fn is_plain(&mut self, context: &mut Context, span: &Span) -> bool {
-        if span.space == Space::Local || !self.memory(span.space).notes.is_empty() {
+        if span.space == Space::Local || self.memory(span.space).may_have_notes(span) {
             return false;
         }
         let Some(region) = region_of(context, span.address(span.first_lane())) else { return true };
@@ -206,7 +208,7 @@ impl Checking<'_> {
         let tagged = effect.sources.iter().fold(0, |lanes, part| lanes | self.shade(part.slot).tagged);
         let lanes = match span.space {
             Space::Local => span.lanes,
-            space if self.memory(space).notes.is_empty() => suspects | span.lanes & tagged,
+            space if !self.memory(space).may_have_notes(span) => suspects | span.lanes & tagged,
             _ => span.lanes,
         };
         let unit = access.transfer.unit;

@@ -41,7 +41,11 @@ impl Checking<'_> {
     /// The lanes in which some of `parts` may be undefined.
     #[inline(always)]
     pub(super) fn suspects(&self, context: &Context, parts: &[Part]) -> LaneMask {
-        parts.iter().fold(0, |lanes, part| lanes | self.shade(part.slot).tainted | part.unassigned(&context.registers))
+        let mut lanes = 0;
+        for part in parts {
+            lanes |= self.shade(part.slot).tainted | part.unassigned(&context.registers);
+        }
+        lanes
     }
 
     pub(super) fn note_of(&mut self, context: &Context, part: Part, lane: usize) -> Note {

@@ -86,6 +86,9 @@ impl Running {
         };
         let entry = kernel.program.address_of(kernel.function, 0);
         let checks = debugging.filter(|checks| (checks.bugs || checks.nan) && !checks.exempt.contains(&entry));
+        let history = debugging.filter(|checks| checks.suspends).map(|_| {
+            Arc::new(History::new(kernel.uses_heap().then(|| resources.memory.heap()), checks.map(Checker::new)))
+        });
         Some(Self {
             id,
             origin,
@@ -102,9 +105,7 @@ impl Running {
             observation: Mutex::new(checks.map(Observation::new).unwrap_or_default()),
             is_checked: checks.is_some(),
             is_observed: checks.is_some().into(),
-            history: debugging
-                .filter(|checks| checks.suspends)
-                .map(|_| Arc::new(History::new(&resources.memory, checks.map(Checker::new)))),
+            history,
             seed: checks.and_then(|checks| checks.seed),
             interrupt: false.into(),
             next_block: 0.into(),

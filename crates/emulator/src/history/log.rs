@@ -48,7 +48,7 @@ pub struct Checkpoint {
     pub blocks: Vec<Block>,
     pub claims: Claims,
     pub checker: Option<Checker>,
-    pub heap: Heap,
+    pub heap: Option<Heap>,
     pub prints: PrintCounts,
     /// Leads back to it from the next checkpoint.
     pub undo: Arc<Undo>,
@@ -57,7 +57,8 @@ pub struct Checkpoint {
 impl Checkpoint {
     fn size_in_bytes(&self) -> usize {
         let blocks: usize = self.blocks.iter().map(Block::size_in_bytes).sum();
-        let lists = self.prints.len() * size_of::<(crate::execute::ThreadKey, u32)>() + self.heap.size_in_bytes();
+        let lists = self.prints.len() * size_of::<(crate::execute::ThreadKey, u32)>()
+            + self.heap.as_ref().map_or(0, Heap::size_in_bytes);
         blocks + lists + self.checker.as_ref().map_or(0, Checker::size_in_bytes)
     }
 }

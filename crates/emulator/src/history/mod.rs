@@ -12,8 +12,9 @@ mod travel;
 pub use edit::{Change, Edit};
 pub use travel::Traveller;
 
+use crate::check::Checker;
 use crate::execute::{Block, Running, ThreadKey};
-use crate::memory::{GlobalMemory, GlobalView, Keeper, Undo};
+use crate::memory::{GlobalView, Heap, Keeper, Undo};
 use log::{Checkpoint, Event, Log};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -39,8 +40,8 @@ pub struct History {
 }
 
 impl History {
-    pub fn new(memory: &GlobalMemory, checker: Option<crate::check::Checker>) -> Self {
-        let start = Checkpoint { checker, heap: memory.heap(), ..Checkpoint::default() };
+    pub fn new(heap: Option<Heap>, checker: Option<Checker>) -> Self {
+        let start = Checkpoint { checker, heap, ..Checkpoint::default() };
         Self {
             undo: Mutex::new(start.undo.clone()),
             log: Mutex::new(Log::new(start)),
@@ -125,6 +126,11 @@ impl Running {
         self.history.as_ref().is_some_and(|history| history.is_replaying())
     }
 
+    /// `None` if the launch cannot change it, so that going back leaves other launches their allocations.
+    fn heap(&self) -> Option<Heap> {
+        self.kernel.uses_heap().then(|| self.resources.memory.heap())
+    }
+
     /// Whether what the thread is about to print has not been printed on an earlier pass.
     pub fn is_new_output(&self, thread: ThreadKey) -> bool {
         let Some(history) = &self.history else { return true };
@@ -154,7 +160,7 @@ impl Running {
             blocks,
             claims: log.claims.clone(),
             checker: self.observation.lock().checker.clone(),
-            heap: self.resources.memory.heap(),
+            heap: self.heap(),
             prints: history.prints.lock().0.clone(),
             undo: Arc::default(),
         };

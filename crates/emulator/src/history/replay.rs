@@ -95,7 +95,8 @@ impl<'a> Replay<'a> {
         block.open_owed_barrier(launch, &mut self.global);
         let (key, warp) = ((block.position.index, number), &block.warps[number]);
         let Some(path) = warp.paths.active().map(|active| warp.paths.list[active]) else { return false };
-        let is_traced = matches!(self.quest, Quest::Trail(thread) if (thread.block, thread.warp) == key && path.lanes >> thread.lane & 1 != 0);
+        let is_on_path = |thread: ThreadKey| (thread.block, thread.warp) == key && path.lanes >> thread.lane & 1 != 0;
+        let is_traced = matches!(self.quest, Quest::Trail(thread) if is_on_path(thread));
         let visit = is_traced.then(|| Visit {
             moment: self.now,
             pc: warp.address_of(launch, (path.frame, path.pc)),

@@ -58,7 +58,7 @@ impl<'a> Traveller<'a> {
         let checkpoint = &log.checkpoints[from];
         let mut replay = Replay::new(launch, checkpoint, quest)?;
         log.checkpoints[from..].iter().rev().for_each(|checkpoint| checkpoint.undo.restore(keeper.as_deref_mut()));
-        launch.resources.memory.set_heap(&checkpoint.heap);
+        checkpoint.heap.iter().for_each(|heap| launch.resources.memory.set_heap(heap));
         launch.observation.lock().checker.clone_from(&checkpoint.checker);
         launch.observation.lock().watcher.forget_stop();
         history.prints.lock().0.clone_from(&checkpoint.prints);
@@ -86,8 +86,7 @@ impl<'a> Traveller<'a> {
             let log = history.log.lock();
             (log.checkpoint_at(span.start), log.checkpoints[log.checkpoint_at(span.start)].moment)
         };
-        let (undo, heap, input) =
-            (history.undo.lock().clone(), launch.resources.memory.heap(), history.tape.lock().position);
+        let (undo, heap, input) = (history.undo.lock().clone(), launch.heap(), history.tape.lock().position);
         let (checker, prints) =
             (launch.observation.lock().checker.take(), std::mem::take(&mut history.prints.lock().0));
         let sightings = std::mem::take(&mut launch.observation.lock().watcher.sightings);
@@ -95,7 +94,7 @@ impl<'a> Traveller<'a> {
         let replay = self.replay(launch, from, span.end, quest, Some(&mut keeper));
         keeper.undo.restore(None);
         history.set_undo(undo);
-        launch.resources.memory.set_heap(&heap);
+        heap.iter().for_each(|heap| launch.resources.memory.set_heap(heap));
         (history.tape.lock().position, history.prints.lock().0) = (input, prints);
         let mut observation = launch.observation.lock();
         (observation.checker, observation.watcher.sightings) = (checker, sightings);
@@ -182,7 +181,9 @@ impl<'a> Traveller<'a> {
         self.settle_in(blocks);
         self.notice_breakpoints(None);
         *self.remark = Some(
-            "The launch had run on several cores, so it was run again in order. Values that depend on the order of its blocks may have changed.".into(),
+            "The launch had run on several cores, so it was run again in order. \
+             Values that depend on the order of its blocks may have changed."
+                .into(),
         );
         Ok(())
     }
@@ -252,21 +253,18 @@ impl<'a> Traveller<'a> {
             let log = self.history.log.lock();
             (log.checkpoints[0].moment, log.now)
         };
-        // The stop so far, and since when the last of its warps had stood there.
+        // The stop so far, and since when all of its warps had stood there.
         let mut found: Option<(Stop, Moment)> = None;
         while before > found.as_ref().map_or(first, |(_, since)| *since) {
             let (start, _, stops) = self.look_at(before - 1..before, Quest::Stops)?;
             for stop in stops.into_iter().rev() {
-                found = match found {
-                    Some((last, since)) if stop.cause == last.cause && stop.moment >= since => Some((stop, since)),
-                    Some((last, _)) => return Ok(Some(last)),
+                let others_since = match found {
+                    Some((last, since)) if stop.cause != last.cause || stop.moment < since => return Ok(Some(last)),
                     None if matches!(stop.cause, Cause::Watches(_)) => return Ok(Some(stop)),
-                    None => {
-                        let since =
-                            self.history.log.lock().last_run(stop.warp, stop.moment).map_or(first, |run| run.end);
-                        Some((stop, since))
-                    }
+                    _ => found.map_or(first, |(_, since)| since),
                 };
+                let since = self.history.log.lock().last_run(stop.warp, stop.moment).map_or(first, |run| run.end);
+                found = Some((stop, since.max(others_since)));
             }
             before = start;
         }

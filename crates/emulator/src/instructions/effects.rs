@@ -135,6 +135,13 @@ pub enum Class {
     Scheduled,
 }
 
+impl Class {
+    #[inline]
+    pub fn only_computes(&self) -> bool {
+        matches!(self, Self::Bits | Self::Shift | Self::Carrying | Self::Arithmetic)
+    }
+}
+
 /// The operands of an instruction that can make a NaN, each with its type.
 pub struct Floats {
     pub result: (Slot, Ty),

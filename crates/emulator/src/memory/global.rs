@@ -200,7 +200,6 @@ impl Table {
 }
 
 /// What kernels have allocated at one moment.
-#[derive(Default)]
 pub struct Heap {
     regions: Vec<Arc<Region>>,
     next: u64,

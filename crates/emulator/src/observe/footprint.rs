@@ -4,6 +4,7 @@ use crate::execute::Context;
 use crate::instructions::{Effect, Transfer};
 use crate::memory::space_of_page;
 use crate::vector::{Row, lanes_where};
+use std::ops::Range;
 use target::{Address, LaneMask, Space};
 
 /// The accesses of lanes whose addresses have the same high word.
@@ -37,9 +38,16 @@ impl Span {
         self.lanes.trailing_zeros() as usize
     }
 
+    /// The lanes that have a byte in `range`.
+    #[inline(always)]
+    pub fn touching(&self, range: &Range<u64>) -> LaneMask {
+        let margin = u64::from(self.size) - 1;
+        self.within(&(range.start.saturating_sub(margin)..range.end.saturating_add(margin)))
+    }
+
     /// The lanes whose bytes all lie in `range`.
     #[inline(always)]
-    pub fn within(&self, range: &std::ops::Range<u64>) -> LaneMask {
+    pub fn within(&self, range: &Range<u64>) -> LaneMask {
         let base = u64::from(self.page) << 32;
         let Some(last) = range.end.checked_sub(base.saturating_add(self.size.into())) else { return 0 };
         let (Ok(first), last) = (u32::try_from(range.start.saturating_sub(base)), last.min(u32::MAX.into())) else {

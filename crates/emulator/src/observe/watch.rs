@@ -112,11 +112,8 @@ impl Watcher {
         };
         let mut touches = Vec::new();
         for span in spans(context, effect, &access.transfer, lanes) {
-            let margin = u64::from(span.size) - 1;
             let near = self.sentries.iter().fold(0, |near, sentry| match &sentry.target {
-                Target::Global(bytes) | Target::Memory(_, _, bytes) => {
-                    near | span.within(&(bytes.start.saturating_sub(margin)..bytes.end.saturating_add(margin)))
-                }
+                Target::Global(bytes) | Target::Memory(_, _, bytes) => near | span.touching(bytes),
                 Target::Register { .. } => near,
             });
             touches.extend(each_lane(near).map(|lane| Touch {

@@ -37,6 +37,14 @@ impl Kernel {
         self.program.footprint(self.function)
     }
 
+    /// Whether it may call `malloc` or `free`.
+    pub(crate) fn uses_heap(&self) -> bool {
+        let callees = self.footprint().functions.iter().map(|&function| self.program.syntax(function));
+        callees
+            .filter(|callee| !callee.is_defined)
+            .any(|callee| callee.name.ends_with("malloc") || callee.name == "free")
+    }
+
     pub(crate) fn can_reach_a_breakpoint(&self) -> bool {
         self.footprint().functions.iter().any(|&function| self.program.has_breakpoint(function))
     }

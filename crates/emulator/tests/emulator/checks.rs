@@ -6,8 +6,8 @@ use target::{Checks, Finding};
 
 const ARRAYS: &str =
     ".shared .align 4 .b8 first[256]; .shared .align 4 .b8 second[256]; .global .u32 flag; .global .u32 data;";
-/// Leaves the address of the thread's word of `first` in `%r2`.
-const OWN_WORD: &str = "mov.u32 %r2, first; mov.u32 %r3, second; mad.lo.u32 %r2, %t, 4, %r2;";
+/// Leaves the address of the thread's word of `first` in `%r2`, and its number in its block in `%r3`.
+const OWN_WORD: &str = "mov.u32 %r2, first; mov.u32 %r3, %tid.x; mad.lo.u32 %r2, %r3, 4, %r2;";
 
 fn start(body: &str, (blocks, threads): (u32, u32), checks: Checks) -> Session {
     let mut session = Session::start(ARRAYS, &format!("{OWN_WORD} {body}"), blocks, threads);
@@ -40,7 +40,8 @@ fn is_clean(body: &str, shape: (u32, u32)) {
 
 #[test]
 fn a_write_into_the_next_array_is_counted_and_dropped() {
-    let body = "st.shared.u32 [second], 0; bar.sync 0; BUG: st.shared.u32 [%r2+8], 7; bar.sync 0; ld.shared.u32 %r0, [second];";
+    let body = "st.shared.u32 [second], 0; bar.sync 0; BUG: st.shared.u32 [%r2+8], 7;
+        bar.sync 0; ld.shared.u32 %r0, [second];";
     let finding = finds(OutOfBounds, body, (3, 64));
     assert_eq!(finding.summary, "a 4-byte write just past the end of the shared variable first");
     assert_eq!((finding.count, finding.witness.thread.x, finding.variable), (6, 62, Some(("first".into(), 256))));
@@ -68,7 +69,8 @@ fn undefined_bits_matter_only_once_they_are_used() {
 fn neighbours_race_unless_they_have_met() {
     let exchange = |meeting: &str, distance: u32| {
         format!(
-            "st.shared.u32 [%r2], %t; {meeting} xor.b32 %r4, %t, {distance}; mov.u32 %r5, first; mad.lo.u32 %r4, %r4, 4, %r5; BUG: ld.shared.u32 %r0, [%r4];"
+            "st.shared.u32 [%r2], %t; {meeting} xor.b32 %r4, %r3, {distance};
+            mov.u32 %r5, first; mad.lo.u32 %r4, %r4, 4, %r5; BUG: ld.shared.u32 %r0, [%r4];"
         )
     };
     let finding = finds(Race, &exchange("", 1), (1, 64));

@@ -47,7 +47,12 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 12, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn steps_back_undo_as_many_steps_forward(before in 1..40usize, steps in 1..40usize, warp in 0..4usize, number in 0..32u8) {
+    fn steps_back_undo_as_many_steps_forward(
+        before in 1..40usize,
+        steps in 1..40usize,
+        warp in 0..4usize,
+        number in 0..32u8,
+    ) {
         let mut session = start(DECLARATIONS, BUSY, 2, false);
         session.break_at("START", None);
         let thread = lane(&session.wait()[warp], number);
@@ -99,7 +104,8 @@ fn going_back_finds_who_wrote_and_then_the_start() {
 #[test]
 fn warps_that_stopped_together_do_so_backwards_and_print_once() {
     let declarations = ".extern .func vprintf(.param .b64 f, .param .b64 a); .global .b8 dot[2] = {46, 0};";
-    let body = "LOOP: cvta.global.u64 %d1, dot; call vprintf, (%d1, %d1); add.u32 %r1, %r1, 1; setp.lt.u32 %p2, %r1, 3; @%p2 bra LOOP;";
+    let body = "LOOP: cvta.global.u64 %d1, dot; call vprintf, (%d1, %d1);
+        add.u32 %r1, %r1, 1; setp.lt.u32 %p2, %r1, 3; @%p2 bra LOOP;";
     let mut session = start(declarations, body, 2, false);
     session.break_at("LOOP", None);
     let grid = session.wait()[0].grid;

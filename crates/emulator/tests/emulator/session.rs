@@ -56,8 +56,15 @@ impl Session {
     }
 
     pub fn register(&self, name: &str) -> Register {
-        let mut declarations = self.text.functions.iter().flat_map(|function| &function.registers);
-        Register::Ptx(declarations.find(|declaration| declaration.name == name).unwrap().first)
+        Register::Ptx(
+            self.text
+                .functions
+                .iter()
+                .find_map(|function| {
+                    function.register_named(name, 0).or_else(|| function.register_named(name, function.end() - 1))
+                })
+                .unwrap(),
+        )
     }
 
     pub fn break_at(&mut self, label: &str, thread: Option<u64>) {

@@ -25,9 +25,9 @@ fn a_watch_that_is_set_in_a_launch_stops_the_thread_that_writes() {
 #[test]
 fn a_watch_on_a_register_ends_with_its_thread() {
     let mut session =
-        Session::start("", ".reg .b32 %own; HERE: mov.u32 %r0, 1; WRITE: mov.u32 %own, 9; mov.u32 %r1, %own;", 1, 8);
+        Session::start("", ".reg .b32 %mine; HERE: mov.u32 %r0, 1; WRITE: mov.u32 %mine, 9; mov.u32 %r1, %mine;", 1, 8);
     session.break_at("HERE", None);
-    let (thread, register) = (lane(&session.wait()[0], 2), session.register("%own"));
+    let (thread, register) = (lane(&session.wait()[0], 2), session.register("%mine"));
     let watched = Watched::Register { lane: thread, depth: 1, register };
     session.observer().set_watches(&[Watch { id: 1, watched, access: Access::Write }]).unwrap();
     session.advance(thread, Motion::Return { depth: 0 });
