@@ -66,7 +66,7 @@ pub struct Loader {
     /// The function that the loader calls around each change of its list.
     pub hook: Option<u64>,
     r_debug: Option<u64>,
-    vdso: Option<u64>,
+    pub vdso: Option<u64>,
 }
 
 impl Loader {

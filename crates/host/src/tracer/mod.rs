@@ -8,6 +8,7 @@ mod call;
 mod lifecycle;
 mod resume;
 mod status;
+mod system_call;
 
 pub use call::{Argument, Returned};
 

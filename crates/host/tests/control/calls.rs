@@ -69,3 +69,18 @@ fn reserved_pages_are_inaccessible() {
     assert_eq!(memory.read_u64(page), Err(target::Error::Inaccessible(page)));
     assert_eq!(memory.write(page, &[1]), Err(target::Error::Inaccessible(page)));
 }
+
+#[test]
+fn memory_is_mapped_and_unmapped_without_a_trace() {
+    let mut subject = Subject::start("signals");
+    let (pid, work) = (subject.pid, subject.break_at("work"));
+    subject.run_to_breakpoint(work);
+    let before = subject.tracer.registers(pid).unwrap();
+    let block = subject.tracer.map_memory(pid, 10_000).unwrap();
+    assert_eq!(subject.tracer.memory(pid).unwrap().read_u64(block.end - 8), Ok(0));
+    subject.tracer.unmap_memory(pid, block.clone()).unwrap();
+    assert!(subject.tracer.memory(pid).unwrap().read_u64(block.start).is_err());
+    assert!(subject.tracer.map_memory(pid, 1 << 60).is_err());
+    assert_eq!(subject.tracer.registers(pid).unwrap(), before);
+    assert_eq!(hits(&subject.finish()), 49);
+}
