@@ -43,12 +43,23 @@ impl Image {
 
     /// A cubin that the driver relocated, or one from a fatbin, whose functions are then laid out from address 0.
     pub fn from_cubin(bytes: Arc<[u8]>) -> Result<Self, Error> {
-        Device::from_cubin(bytes, false).map(Self::of_device)
+        Device::from_cubin(bytes, false, Vec::new()).map(Self::of_device)
     }
 
     /// A cubin from the driver. The functions that it has not loaded yet, which can be all, are left out.
     pub fn from_loaded_cubin(bytes: Arc<[u8]>) -> Result<Self, Error> {
-        Device::from_cubin(bytes, true).map(Self::of_device)
+        Self::from_compiled_cubin(bytes, Vec::new())
+    }
+
+    /// The same, where the driver may have compiled it from some of `originals`, oldest first. Those that it did stand
+    /// in for the cubin's own PTX, which has no name, comments or indentation. One with no name gets the usual one.
+    pub fn from_compiled_cubin(bytes: Arc<[u8]>, originals: Vec<Arc<SourceFile>>) -> Result<Self, Error> {
+        Device::from_cubin(bytes, true, originals).map(Self::of_device)
+    }
+
+    /// How many general registers the SASS function at `address` uses.
+    pub fn registers_used_at(&self, address: u64) -> Option<u16> {
+        if let Body::Device(device) = &self.body { device.registers_used_at(address) } else { None }
     }
 
     /// The same host object, `bias` bytes above its link-time addresses.

@@ -23,6 +23,13 @@ impl Device {
             .unwrap_or(entry)
     }
 
+    /// Where the first PTX instruction starts: ptxas puts a prologue on the line of the opening brace.
+    pub(super) fn first_ptx_instruction(&self, routine: &Routine) -> Option<u64> {
+        let line = self.form.ptx_function(routine)?.function.instructions.first()?.line;
+        let rows = self.form.ptx_lines().rows_in(&routine.symbol.range());
+        Some(rows.iter().find(|row| row.line >= line).filter(|row| row.line == line)?.range.start)
+    }
+
     /// ptxas gives a function of one line a single row, so the end of its prologue is found in the PTX: the first label
     /// after the parameters are loaded and stored in the frame.
     fn after_parameter_loads(&self, routine: &Routine) -> Option<u64> {

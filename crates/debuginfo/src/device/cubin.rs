@@ -27,6 +27,7 @@ const KERNEL_FLAG: u8 = 0x10;
 struct Cubin {
     elf: Elf,
     layout: Layout,
+    originals: Vec<Arc<SourceFile>>,
     read: Lazy,
 }
 
@@ -51,17 +52,18 @@ struct Parsed {
 }
 
 impl Text {
-    fn new(section: &crate::elf::Section) -> Self {
+    fn new(section: &crate::elf::Section, originals: &[Arc<SourceFile>]) -> Self {
         let text = memory::text(&section.data).replace('\0', "\n");
         let after_entry = text.split_once(".entry").map_or("", |(_, rest)| rest.trim_start());
         let first_entry =
             after_entry.split(|c: char| c == '(' || c.is_whitespace()).next().filter(|name| !name.is_empty());
         let name = format!("{}.ptx", first_entry.unwrap_or("module"));
-        Self {
-            section: section.name.clone(),
-            file: declarations::text_file(&name, text.into()),
-            parsed: OnceLock::new(),
-        }
+        let original = originals.iter().rev().find_map(|file| {
+            let whole = file.text.clone().filter(|whole| is_stripped_from(&text, whole))?;
+            Some(declarations::text_file(if file.name.is_empty() { &name } else { &file.name }, whole))
+        });
+        let file = original.unwrap_or_else(|| declarations::text_file(&name, text.into()));
+        Self { section: section.name.clone(), file, parsed: OnceLock::new() }
     }
 
     fn parsed(&self) -> Option<&Parsed> {
@@ -75,12 +77,18 @@ impl Text {
     }
 }
 
-pub fn load(bytes: Arc<[u8]>, is_loaded: bool) -> Result<Device, Error> {
+/// ptxas keeps every line in its place, and drops comments and debug directives.
+fn is_stripped_from(stripped: &str, whole: &str) -> bool {
+    let mut lines = whole.lines().chain(std::iter::repeat(""));
+    stripped.lines().zip(&mut lines).all(|(kept, line)| kept.split_whitespace().all(|word| line.contains(word)))
+}
+
+pub fn load(bytes: Arc<[u8]>, is_loaded: bool, originals: Vec<Arc<SourceFile>>) -> Result<Device, Error> {
     let file = Elf::parse("cubin", memory::shared(bytes))?;
     if file.header.e_machine.get(LE) != elf::EM_CUDA {
         return Err(Error("The device code is an ELF file for another machine than an NVIDIA GPU.".into()));
     }
-    let cubin = Cubin { layout: Layout::new(&file, is_loaded), elf: file, read: Lazy::default() };
+    let cubin = Cubin { layout: Layout::new(&file, is_loaded), elf: file, originals, read: Lazy::default() };
     let (mut routines, mut data_symbols) = (Vec::new(), Vec::new());
     for (raw, section, symbol) in cubin.symbols() {
         if symbol.size == 0 || !cubin.layout.is_placed(symbol.address) {
@@ -140,7 +148,7 @@ impl Cubin {
 
     fn texts(&self) -> &[Text] {
         let sections = self.elf.sections.iter().filter(|section| section.name.starts_with(PTX_TEXT));
-        self.read.texts.get_or_init(|| sections.map(Text::new).collect())
+        self.read.texts.get_or_init(|| sections.map(|section| Text::new(section, &self.originals)).collect())
     }
 
     /// The programs of a line section, each with its files. A device link leaves one for each object.
@@ -162,16 +170,23 @@ impl Cubin {
         function.lines.contains(&line).then_some(index as ptx::InstructionIndex)
     }
 
+    /// The entries of an `.nv.info` section, up to any damage.
+    fn attributes(&self, section: &str) -> impl Iterator<Item = (u8, Data)> + use<> {
+        const SIZED_FORMAT: u8 = 4;
+        let mut input = self.elf.contents(section);
+        std::iter::from_fn(move || {
+            let (format, attribute, size) = (input.read_u8().ok()?, input.read_u8().ok()?, input.read_u16().ok()?);
+            Some((attribute, input.split(if format == SIZED_FORMAT { size.into() } else { 0 }).ok()?))
+        })
+    }
+
     /// The place and size of each of a kernel's parameters, from its `.nv.info` section.
     fn kernel_parameters(&self, kernel: &str) -> gimli::Result<Vec<(Location, u64)>> {
-        const SIZED_FORMAT: u8 = 4;
         const PARAMETER_BANK: u8 = 0x0a;
         const PARAMETER: u8 = 0x17;
         const LARGE_PARAMETER: u8 = 0x45;
-        let (mut input, mut base, mut parameters) = (self.elf.contents(&format!(".nv.info.{kernel}")), 0, Vec::new());
-        while !input.is_empty() {
-            let (format, attribute, size) = (input.read_u8()?, input.read_u8()?, input.read_u16()?);
-            let mut value = input.split(if format == SIZED_FORMAT { size.into() } else { 0 })?;
+        let (mut base, mut parameters) = (0, Vec::new());
+        for (attribute, mut value) in self.attributes(&format!(".nv.info.{kernel}")) {
             if [PARAMETER_BANK, PARAMETER, LARGE_PARAMETER].contains(&attribute) {
                 let _symbol = value.read_u32()?;
                 let (first, offset) = (value.read_u16()?, value.read_u16()?);
@@ -270,7 +285,8 @@ impl Form for Cubin {
         let Some(PtxFunction { function, .. }) = self.ptx_function(position.routine) else { return OPTIMIZED_OUT };
         let entry = position.routine.symbol.address;
         let origin = |offset| self.origin(function, entry.wrapping_add(offset));
-        map.locate(&Stop { function, offset: position.pc - entry, origin: &origin }, register)
+        let code = self.bytes_at(entry).unwrap_or_default();
+        map.locate(&Stop { function, code, offset: position.pc - entry, origin: &origin }, register)
     }
 
     fn variable(&self, position: Option<Position>, module: &ptx::Module, index: ptx::VariableIndex) -> Location {
@@ -303,6 +319,15 @@ impl Form for Cubin {
 
     fn parameters(&self, position: Position) -> Vec<(Location, u64)> {
         self.kernel_parameters(&position.routine.symbol.name).unwrap_or_default()
+    }
+
+    fn registers_used(&self, routine: &Routine) -> Option<u16> {
+        const REGISTER_COUNT: u8 = 0x2f;
+        let symbols = self.elf.sections_of_kind(elf::SHT_SYMTAB).next()?.items::<RawSymbol>();
+        self.attributes(".nv.info").filter(|(attribute, _)| *attribute == REGISTER_COUNT).find_map(|(_, mut value)| {
+            let symbol = symbols.get(value.read_u32().ok()? as usize)?;
+            value.read_u16().ok().filter(|_| self.layout.address_of(symbol) == routine.symbol.address)
+        })
     }
 
     fn unwind(&self, pc: u64) -> Option<DeviceUnwind> {

@@ -153,7 +153,11 @@ impl Interpreter {
                     DW_CFA_restore_extended => self.initial.rules.get(&register).copied(),
                     _ => return Err(gimli::Error::UnknownCallFrameInstruction(opcode)),
                 };
+                // ptxas also describes spills, which hold the function's own values and not its caller's.
+                let is_saved = matches!(state.rules.get(&register), Some(Rule::AtCfaPlus(_)));
+                let is_scratch = matches!(self.initial.rules.get(&register), Some(Rule::Undefined));
                 match rule {
+                    _ if is_saved || is_scratch => None,
                     Some(rule) => state.rules.insert(register, rule),
                     None => state.rules.remove(&register),
                 };

@@ -78,9 +78,10 @@ impl Device {
                 lines.line(row.file, self.form.ptx_function(routine).map_or(row.line, |ptx| ptx.function.lines.start))
             }),
         };
-        if view == View::Source {
-            function.after_prologue = self.after_prologue(routine);
-        }
+        function.after_prologue = match view {
+            View::Source => self.after_prologue(routine),
+            View::Ptx => self.first_ptx_instruction(routine).unwrap_or(function.after_prologue),
+        };
         function
     }
 

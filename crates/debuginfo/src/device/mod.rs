@@ -6,6 +6,7 @@ mod declarations;
 mod flow;
 mod frames;
 mod functions;
+mod guarded;
 mod holders;
 mod inlining;
 mod ptx_form;
@@ -91,6 +92,10 @@ trait Form: Send + Sync {
     /// Where each parameter is, with its size.
     fn parameters(&self, position: Position) -> Vec<(Location, u64)>;
 
+    fn registers_used(&self, _routine: &Routine) -> Option<u16> {
+        None
+    }
+
     fn unwind(&self, _pc: u64) -> Option<DeviceUnwind> {
         None
     }
@@ -116,8 +121,8 @@ impl Device {
         ptx_form::load(module, base, addresses)
     }
 
-    pub fn from_cubin(bytes: Arc<[u8]>, is_loaded: bool) -> Result<Self, Error> {
-        cubin::load(bytes, is_loaded)
+    pub fn from_cubin(bytes: Arc<[u8]>, is_loaded: bool, originals: Vec<Arc<SourceFile>>) -> Result<Self, Error> {
+        cubin::load(bytes, is_loaded, originals)
     }
 
     pub fn ptx(&self) -> Option<Arc<ptx::Module>> {
@@ -128,6 +133,10 @@ impl Device {
         let position = self.position(pc)?;
         let PtxFunction { module, function } = self.form.ptx_function(position.routine)?;
         Some(module.text_of(function.instructions.get(self.form.instruction_at(position)? as usize)?))
+    }
+
+    pub fn registers_used_at(&self, pc: u64) -> Option<u16> {
+        self.form.registers_used(self.position(pc)?.routine)
     }
 
     pub fn unwind(&self, pc: u64) -> Option<DeviceUnwind> {

@@ -2,6 +2,7 @@
 
 use super::declarations;
 use super::flow::{self, Flow};
+use super::guarded::GuardedWrite;
 use crate::Location;
 use crate::expression::OPTIMIZED_OUT;
 use crate::memory::{self, Data};
@@ -44,6 +45,8 @@ pub struct Stop<'a> {
     pub function: &'a ptx::Function,
     /// From the start of the function.
     pub offset: u64,
+    /// The function's SASS.
+    pub code: &'a [u8],
     /// The PTX instruction that the SASS at an offset was compiled from.
     pub origin: &'a dyn Fn(u64) -> Option<ptx::InstructionIndex>,
 }
@@ -56,6 +59,7 @@ impl RegisterMap {
 
     pub fn locate(&self, stop: &Stop, register: &declarations::Register) -> Location {
         let size = register.ty.size();
+        let guarded = GuardedWrite::last_before(stop, register.index);
         let part = |part| {
             let all = self.0.get(&stop.function.name)?;
             let own = all.get(&register.name)?.iter().filter(|it| u64::from(it.part) == part);
@@ -66,7 +70,16 @@ impl RegisterMap {
                     .clone()
                     .find(|it| it.defined == stop.offset && it.last_use != 0 && stop.inherits(register.index)),
             };
-            Some((place(found?.place)?, size.min(PART_SIZE)))
+            let number = match &guarded {
+                Some(write) if found.is_none_or(|found| found.defined < write.end()) => {
+                    let general = |number: u8| class::GENERAL << 24 | u32::from(number);
+                    let result = write.result(stop, part, size)?;
+                    let is_listed = found.is_some_and(|found| found.place == general(result));
+                    (is_listed || write.is_kept(stop, result)).then(|| general(result))?
+                }
+                _ => found?.place,
+            };
+            Some((place(number)?, size.min(PART_SIZE)))
         };
         match (0..size.div_ceil(PART_SIZE)).map(part).collect::<Option<Vec<_>>>() {
             Some(mut parts) if parts.len() == 1 => parts.remove(0).0,

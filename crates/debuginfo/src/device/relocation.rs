@@ -19,13 +19,23 @@ pub struct Layout {
     is_final: bool,
 }
 
+/// The driver gives only some of the loaded sections an address. That of the others is their first function's.
+fn final_starts(file: &Elf) -> Vec<u64> {
+    let mut starts: Vec<_> = file.sections.iter().map(|section| section.range().start).collect();
+    let symbols = file.sections_of_kind(elf::SHT_SYMTAB).flat_map(Section::items::<RawSymbol>);
+    for symbol in symbols.filter(|it| it.st_type() == elf::STT_FUNC && it.st_value.get(LE) >= FIRST_DEVICE_ADDRESS) {
+        let address = symbol.st_value.get(LE);
+        if let Some(start) = starts.get_mut(usize::from(symbol.st_shndx.get(LE).0)) {
+            *start = if *start == 0 { address } else { address.min(*start) };
+        }
+    }
+    starts
+}
+
 impl Layout {
     pub fn new(file: &Elf, is_loaded: bool) -> Self {
         if is_loaded || file.sections.iter().any(|section| section.is_code() && section.range().start != 0) {
-            return Self {
-                starts: file.sections.iter().map(|section| section.range().start).collect(),
-                is_final: true,
-            };
+            return Self { starts: final_starts(file), is_final: true };
         }
         let mut next = 0;
         let place = |section: &Section| {

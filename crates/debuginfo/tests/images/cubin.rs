@@ -56,3 +56,50 @@ fn functions_that_the_driver_has_not_loaded_are_left_out() {
     assert!(image.has_lines() && image.function_names().is_empty() && !image.contains(0));
     assert!(image.line_matches(KERNELS.file, KERNELS.line("me")).is_empty());
 }
+
+fn compiled(file: &str) -> Image {
+    Image::from_cubin(std::fs::read(testkit::built("on_gpu").join(file)).unwrap().into()).unwrap()
+}
+
+#[test]
+fn a_spill_is_not_taken_for_a_saved_register() {
+    let image = compiled("values_spilled.cubin");
+    let mut slots = std::collections::HashMap::new();
+    for address in function(&image, "crowd").ranges[0].clone().step_by(16) {
+        let unwind = image.unwind_device(address).unwrap();
+        for (register, location) in unwind.saved {
+            let Location::Memory { offset, .. } = location else { continue };
+            let slot = offset - unwind.cfa.1;
+            assert_eq!(*slots.entry(register).or_insert(slot), slot, "{register:?} at {address:#x}");
+        }
+    }
+    assert!(slots.contains_key(&Register::General(19)) && !slots.contains_key(&Register::General(5)));
+}
+
+#[test]
+fn a_guarded_write_leaves_its_result_in_the_selection() {
+    let image = compiled("guarded.cubin");
+    let line = |marker| testkit::line_of(&testkit::source("on_gpu").join("guarded.ptx"), marker);
+    let address = |marker| image.line_matches("guarded.ptx", line(marker))[0].address;
+    assert_eq!(function(&image, "guarded").after_prologue, address("first"));
+    let selected = |address| {
+        let code = image.bytes_at(address).unwrap();
+        assert_eq!(code[0], 0x07, "not a SEL");
+        Location::Register(Register::General(code[2].into()))
+    };
+    let place = |marker, name| format!("{:?}", image.ptx_variable(address(marker), name).unwrap().location);
+    assert_eq!(place("wide", "%word"), format!("{:?}", selected(address("wide") - 16)));
+    let halves = [32, 16].map(|back| (selected(address("stores") - back), 4));
+    assert_eq!(place("stores", "%wide"), format!("{:?}", Location::Pieces(halves.into())));
+}
+
+/// The cubin is that of tests/programs/faults/graph.cu, as the driver of an H100 relocated it.
+#[test]
+fn functions_that_were_loaded_together_all_have_lines() {
+    let image = Image::from_loaded_cubin(include_bytes!("../recorded/graph.cubin")[..].into()).unwrap();
+    for (name, line) in [("first", 4), ("second", 6), ("third", 8), ("fourth", 12)] {
+        let entry = function(&image, name).entry;
+        assert_eq!(image.line_at(entry, View::Source).unwrap().line.number, line);
+        assert!(image.bytes_at(entry).is_some());
+    }
+}
