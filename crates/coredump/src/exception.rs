@@ -2,7 +2,7 @@
 
 use crate::Core;
 use gpu::Evidence;
-use gpu::sass::{Flow, INSTRUCTION_SIZE, Instruction};
+use gpu::sass::{Instruction, barrier_before};
 use target::{Address, Device, ExceptionKind, LaneId, Register, Warp};
 
 /// No GPU maps anything outside this.
@@ -45,9 +45,8 @@ impl Core {
     pub(crate) fn diagnosed(&self, warp: &Warp, fault: Option<Fault>) -> Warp {
         let pc = warp.pcs.get(warp.active_lanes.trailing_zeros() as usize).copied();
         let active = pc.map(|pc| (warp.id, warp.active_lanes, pc));
-        // A waiting warp stands after its barrier.
-        let previous = pc.and_then(|pc| self.instruction(pc.wrapping_sub(INSTRUCTION_SIZE)));
-        let is_waiting = warp.hit_lanes == 0 && previous.is_some_and(|previous| previous.flow() == Flow::Barrier);
+        let barrier = pc.and_then(|pc| barrier_before(pc, |address| self.instruction(address)));
+        let is_waiting = warp.hit_lanes == 0 && barrier.is_some();
         let mut exception = fault.map(|fault| gpu::diagnose(fault.code, fault.pc, active, self));
         if let Some(exception) = exception.as_mut().filter(|_| active.is_none() && self.sections.damage().is_some()) {
             exception.detail = Some("in a warp that the file lacks".into());

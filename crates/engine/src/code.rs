@@ -73,7 +73,11 @@ impl Engine {
 
     fn device_instruction(&self, image: &Image, address: u64) -> Result<Instruction> {
         let text = match image.cubin_bytes() {
-            None => image.ptx_instruction_at(address).map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")),
+            None => {
+                // The slot after a function's last instruction stands for its closing brace.
+                let text = image.ptx_instruction_at(address).unwrap_or("}");
+                Some(text.split_whitespace().collect::<Vec<_>>().join(" "))
+            }
             Some(cubin) => {
                 let mut known = self.cuda(self.focus()?.pid())?.disassembly.borrow_mut();
                 if !known.contains_key(&address) {

@@ -150,6 +150,19 @@ impl Engine {
                 HostRegisters::NAMES[8..].iter().copied().chain(["eflags"]).chain(SEGMENTS.map(|(name, _)| name));
             return first.chain(rest).chain(["fs_base", "gs_base"]).map(|name| format!("${name}")).collect();
         }
+        let (image, address) = (frame.activation.image.as_ref(), frame.activation.code_address);
+        let is_sass = image.is_none_or(|image| image.cubin_bytes().is_some());
+        if is_sass {
+            let used = image.and_then(|image| image.registers_used_at(address)).unwrap_or(SASS_REGISTERS);
+            let families = [
+                ("R", used.min(SASS_REGISTERS)),
+                ("P", SASS_PREDICATES.into()),
+                ("UR", SASS_UNIFORM_REGISTERS),
+                ("UP", SASS_PREDICATES.into()),
+            ];
+            let numbered = |(prefix, count): (&'static str, u16)| (0..count).map(move |n| format!("${prefix}{n}"));
+            return std::iter::once("$pc".into()).chain(families.into_iter().flat_map(numbered)).collect();
+        }
         let ptx_frame = Frame { view: debuginfo::View::Ptx, scope: 0, ..frame.clone() };
         let registers = ptx_frame
             .variables()

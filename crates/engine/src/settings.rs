@@ -92,7 +92,7 @@ impl Default for Settings {
             checks: CheckSettings::default(),
             traced_calls: None,
             tracks_gpu_allocations: false,
-            records_gpu_launches: true,
+            records_gpu_launches: false,
             jit_debug: true,
             shows_interpreter_frames: false,
             view: View::default(),

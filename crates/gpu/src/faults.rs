@@ -6,6 +6,9 @@ use target::{Address, Exception, ExceptionKind, LaneId, LaneMask, Space, WarpId,
 /// How many instructions a warp may have run past its fault for the address to be recovered.
 const MAX_OVERRUN: usize = 256;
 
+/// The driver's number for a failed assertion.
+pub const ASSERTION: u32 = 12;
+
 /// What a live device or a core file knows about the moment of an exception.
 pub trait Evidence {
     fn instruction(&self, pc: u64) -> Option<Instruction>;
@@ -27,7 +30,7 @@ fn classify(code: u32) -> (ExceptionKind, Option<&'static str>) {
         8 | 23 | 24 => (InvalidPc, None),
         9 | 33 | 35 => (StackOverflow, None),
         10 | 14 | 30 => (IllegalAddress, None),
-        12 => (Assert, None),
+        ASSERTION => (Assert, None),
         17 => (OutOfRangeAddress, Some("outside the shared memory of a block in the cluster")),
         18 | 34 => (Other, Some("an access to a block of the cluster that is not running")),
         19 => (StackOverflow, Some("a stack canary was overwritten")),

@@ -119,6 +119,17 @@ impl Instruction {
     }
 }
 
+/// The barrier that a still warp at `pc` may be waiting at. A warp does not stop at the barrier itself: it runs on
+/// through arithmetic, at most to the next instruction that touches memory or branches.
+pub fn barrier_before(pc: u64, code: impl Fn(u64) -> Option<Instruction>) -> Option<u64> {
+    const MAX_OVERRUN: u64 = 64;
+    const FIRST_BLOCKING_OPCODE: u64 = 0x140;
+    const LOAD_CONSTANT: u64 = 0x182;
+    let is_blocking = |it: &Instruction| it.opcode() >= FIRST_BLOCKING_OPCODE && it.opcode() != LOAD_CONSTANT;
+    let earlier = (1..=MAX_OVERRUN).map_while(|back| code(pc.wrapping_sub(back * INSTRUCTION_SIZE)));
+    earlier.take_while(|it| !is_blocking(it)).find(|it| it.flow() == Flow::Barrier).map(|it| it.address)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -133,6 +144,14 @@ mod tests {
         assert_eq!(decode(90, 0x360, 0x0000_0004_003c_0947, 0x003f_de00_0380_0000).flow(), branch(0x860, true));
         assert_eq!(decode(90, 0x850, 0xffff_fff8_00b0_7947, 0x003f_de00_0383_ffff).flow(), branch(0x320, false));
         assert_eq!(decode(75, 0x100, 0xffff_fff0_0000_7947, 0x000f_c000_0383_ffff).flow(), branch(0x100, false));
+    }
+
+    #[test]
+    fn a_warp_waits_anywhere_up_to_the_first_access_after_its_barrier() {
+        // BAR, POPC, ISETP, RED, EXIT
+        let opcodes = [0x11d, 0x109, 0x00c, 0x1a6, 0x14d];
+        let code = |address: u64| Some(decode(90, address, *opcodes.get(address as usize / 16)?, 0));
+        assert_eq!([0x10, 0x20, 0x30, 0x40].map(|pc| barrier_before(pc, code)), [Some(0), Some(0), Some(0), None]);
     }
 
     #[test]

@@ -63,6 +63,7 @@ enum Outcome {
 pub fn run(options: Options) -> Result<i32> {
     let mut engine = options.invocation.engine()?;
     engine.settings.tracks_gpu_allocations = true;
+    engine.settings.records_gpu_launches = true;
     // Debug information would cost PTX that the driver compiles its optimisation.
     engine.settings.jit_debug = false;
     let mut supervisor = Supervisor {

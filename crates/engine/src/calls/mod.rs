@@ -47,7 +47,7 @@ pub(crate) fn api_functions(image: &Image, is_shim: bool) -> Rc<[Symbol]> {
     let prefixes: &[&str] = if is_driver { &["cu"] } else { &["cuda", "__cuda"] };
     let symbols = prefixes.iter().flat_map(|prefix| image.symbols_with_prefix(prefix));
     let mut functions: Vec<_> = symbols.filter(|symbol| symbol.is_function).collect();
-    functions.retain(|symbol| api::is_public(&symbol.name) || symbol.name.starts_with("cudbgReport"));
+    functions.retain(|symbol| api::is_public(&symbol.name) || crate::hardware::is_private_hook(&symbol.name));
     functions.sort_by_key(|symbol| symbol.address);
     functions.dedup_by_key(|symbol| symbol.address);
     functions.into()
@@ -113,8 +113,19 @@ impl Engine {
     pub(crate) fn await_return(&mut self, thread: HostThread, is_traced: bool, on_return: OnReturn) -> Result<()> {
         let sp = self.tracer.get_mut().registers(thread.tid)?.sp();
         let return_address = self.tracer.get_mut().memory(thread.pid)?.read_u64(sp)?;
+        self.await_return_to(thread, (return_address, sp + 8), is_traced, on_return)
+    }
+
+    /// For a call that will return to this pc with this stack pointer.
+    pub(crate) fn await_return_to(
+        &mut self,
+        thread: HostThread,
+        (return_address, sp): (u64, u64),
+        is_traced: bool,
+        on_return: OnReturn,
+    ) -> Result<()> {
         let calls = &mut self.process_mut(thread.pid)?.calls;
-        calls.pending.entry(thread.tid).or_default().push(Pending { return_address, sp: sp + 8, is_traced, on_return });
+        calls.pending.entry(thread.tid).or_default().push(Pending { return_address, sp, is_traced, on_return });
         if calls.return_points.insert(return_address) { self.plant_breakpoints(thread.pid) } else { Ok(()) }
     }
 

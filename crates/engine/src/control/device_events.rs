@@ -1,5 +1,6 @@
 //! What devices report: modules that come and go, and suspensions.
 
+use crate::process::Connection;
 use crate::{DeviceThread, Ending, Engine, Focus, Result, StopReason};
 use debuginfo::Image;
 use target::{Code, DeviceEvent, LaneMask, Module, ModuleId, Pid, Warp};
@@ -55,9 +56,10 @@ impl Engine {
     }
 
     fn load_module(&mut self, pid: Pid, module: Module) -> Result<()> {
+        let texts = self.process(pid)?.hardware.jit.texts.iter().cloned().collect();
         let image = match module.code.clone() {
             Code::Ptx { module, base, addresses } => Image::from_ptx(module, base, &addresses),
-            Code::Cubin(bytes) => match Image::from_loaded_cubin(bytes) {
+            Code::Cubin(bytes) => match Image::from_compiled_cubin(bytes, texts) {
                 Ok(image) => image,
                 Err(error) => {
                     self.warn(format!("Cannot read a module's symbols: {error}"));
@@ -74,7 +76,7 @@ impl Engine {
         self.arm_device(pid)
     }
 
-    fn unload_module(&mut self, pid: Pid, id: ModuleId) -> Result<()> {
+    pub(crate) fn unload_module(&mut self, pid: Pid, id: ModuleId) -> Result<()> {
         let cuda = self.cuda_mut(pid)?;
         let images: Vec<_> = cuda.modules.extract_if(.., |(other, _)| other.id == id).map(|(_, image)| image).collect();
         cuda.breakpoints.retain(|&address, _| !images.iter().any(|image| image.contains(address)));
@@ -84,6 +86,9 @@ impl Engine {
     }
 
     pub(super) fn resume_device(&mut self, pid: Pid) -> Result<()> {
+        if let Some(kind) = self.processes.get_mut(&pid).and_then(|process| process.hardware.fault.take()) {
+            return self.lose_context(pid, kind);
+        }
         if let Ok(cuda) = self.cuda_mut(pid)
             && std::mem::take(&mut cuda.is_suspended)
         {
@@ -138,6 +143,9 @@ impl Engine {
             return Ok(false);
         }
         self.selection.unentered = (0, 0);
+        if matches!(*self.cuda(pid)?.device.borrow(), Connection::Gpu(_)) {
+            self.process_mut(pid)?.hardware.fault = Some(exception.kind);
+        }
         let reason = StopReason::Exception(exception.clone());
         match thread {
             Some(thread) => self.stop(Focus::Device(thread), reason)?,

@@ -59,6 +59,7 @@ impl Engine {
 
     /// Lets a thread go on with what it was doing.
     pub(super) fn resume_thread(&mut self, thread: HostThread) -> Result<()> {
+        self.alter_calls(thread.pid)?;
         let run = self.host_motion(thread).map_or(Run::Continue, |motion| motion.run());
         Ok(self.tracer.get_mut().resume(thread.tid, run)?)
     }

@@ -227,7 +227,7 @@ impl Engine {
     fn resume_others(&mut self) -> Result<()> {
         (self.run.is_running, self.run.is_host_running) = (true, true);
         self.selection.unentered = (0, 0);
-        self.pids().into_iter().try_for_each(|pid| self.resume_device(pid))?;
+        self.pids().into_iter().try_for_each(|pid| self.resume_device(pid).and_then(|()| self.alter_calls(pid)))?;
         // A front end that has since given programs another input needs the terminal for itself.
         if let (Some(terminal), None) = (&mut self.terminal, &self.settings.stdio[0]) {
             terminal.lend(self.run.main);

@@ -69,7 +69,10 @@ impl Engine {
     pub(super) fn launch_record(&self, pid: Pid, grid: GridId) -> Option<Rc<Recorded>> {
         let (launches, device) = (&self.processes.get(&pid)?.calls.launches, self.cuda(pid).ok()?.device.borrow());
         let recorded = device.origin(grid).and_then(|origin| launches.get(&origin).cloned());
-        Some(recorded.unwrap_or_else(|| self.stack_from_addresses(pid, &device.launch_stack(grid), false).into()))
+        recorded.or_else(|| match &device.launch_stack(grid)[..] {
+            [] => self.processes.get(&pid)?.hardware.sole_graph_launcher(),
+            addresses => Some(self.stack_from_addresses(pid, addresses, false).into()),
+        })
     }
 
     pub(crate) fn entries(&self, recorded: &Recorded) -> Stack {

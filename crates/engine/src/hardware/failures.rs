@@ -1,11 +1,10 @@
 //! Failed calls, which the real driver announces by calling a function that does nothing.
 
+use super::MAX_NESTING;
+use super::handles::GET_STUB_KERNEL;
 use crate::{Engine, Focus, HostThread, Result};
-use target::Memory;
 
 const MAX_NAME_LENGTH: usize = 256;
-/// How far below the announcement the program's own call can be.
-const MAX_NESTING: usize = 32;
 
 impl Engine {
     /// Says whether it stopped the program.
@@ -21,7 +20,8 @@ impl Engine {
             .activations(Focus::Host(thread))?
             .take(MAX_NESTING)
             .filter_map(|caller| caller.image?.symbol_at(caller.code_address));
-        let outermost = symbols.map(|symbol| symbol.name).filter(|name| api::is_public(name)).last();
+        let names = symbols.map(|symbol| symbol.name);
+        let outermost = names.filter(|name| api::is_public(name) || name == GET_STUB_KERNEL).last();
         let call = api::canonical(&call);
         let is_inner = outermost.is_some_and(|outermost| api::canonical(&outermost) != call);
         if is_inner || !api::is_public(call) || matches!(&*error, "cudaErrorNotReady" | "CUDA_ERROR_NOT_READY") {
@@ -33,10 +33,7 @@ impl Engine {
 
     /// The string that one of the driver's variables points to.
     fn reported_text(&self, thread: HostThread, variable: &str) -> Option<String> {
-        let address =
-            self.processes.get(&thread.pid)?.objects.iter().find_map(|object| object.image.symbol(variable))?.address;
-        let tracer = self.tracer.borrow();
-        let memory = tracer.memory(thread.pid).ok()?;
-        String::from_utf8(memory.read_c_string(memory.read_u64(address).ok()?, MAX_NAME_LENGTH).ok()?).ok()
+        let address = self.read_word(thread.pid, self.driver_symbol(thread.pid, variable)?)?;
+        self.read_text(thread.pid, address, MAX_NAME_LENGTH)
     }
 }

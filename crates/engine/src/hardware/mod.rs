@@ -1,16 +1,23 @@
 //! Connecting a process to its real GPU, through hooks in its copy of the driver.
 
 mod failures;
+mod handles;
+mod jit;
+mod lost_context;
 
 use crate::backend::Choice;
-use crate::process::{Connection, Cuda};
+use crate::frames::{Recorded, State};
+use crate::process::{Connection, Cuda, Object};
 use crate::{ApiFailures, Engine, HostThread, Result, Spec, Trigger, refusal};
 use gpu::{DriverLibrary, Gpu};
 use std::collections::HashMap;
-use target::{Origin, Pid, Tid};
+use std::rc::Rc;
+use target::{ExceptionKind, HostRegisters, Memory, Origin, Pid, Tid};
 
 const INITIALIZE: &str = "cuInit";
 const REPORT_FAILURE: &str = "cudbgReportDriverApiError";
+/// Far above the depth of the driver's own calls.
+const MAX_NESTING: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Hardware {
@@ -18,6 +25,47 @@ pub(crate) struct Hardware {
     has_initialized: bool,
     /// The mangled names of the kernels that the driver has given out handles for.
     pub kernel_names: HashMap<u64, String>,
+    /// The driver does not announce the kernels of a graph. Two different stacks are enough to make theirs unknown.
+    graph_launchers: Vec<Rc<Recorded>>,
+    pub jit: jit::Compilations,
+    /// The exception that the GPU stands at.
+    pub fault: Option<ExceptionKind>,
+    /// What every call fails with, since a kernel has faulted.
+    sticky_error: Option<u32>,
+    /// Changes to calls that wait until their threads go on, so that the user's breakpoints see the program's own.
+    alterations: Vec<Alteration>,
+}
+
+impl Hardware {
+    /// The stack that has launched every graph so far.
+    pub fn sole_graph_launcher(&self) -> Option<Rc<Recorded>> {
+        if let [only] = &self.graph_launchers[..] { Some(only.clone()) } else { None }
+    }
+}
+
+type Alteration = Box<dyn FnOnce(&mut Engine) -> Result<()>>;
+
+/// A call at its first instruction.
+#[derive(Clone, Copy)]
+struct Call {
+    thread: HostThread,
+    registers: HostRegisters,
+}
+
+impl Call {
+    fn argument(&self, index: usize) -> u64 {
+        self.registers.get(HostRegisters::ARGUMENTS[index]).unwrap_or(0)
+    }
+}
+
+/// Whether the call that has just returned with these registers worked.
+fn has_succeeded(registers: &HostRegisters) -> bool {
+    registers.get(HostRegisters::RAX).is_some_and(|result| result as u32 == 0)
+}
+
+/// Whether the engine may need a breakpoint on a function that is no part of CUDA's documented interface.
+pub(crate) fn is_private_hook(symbol: &str) -> bool {
+    [REPORT_FAILURE, handles::GET_STUB_KERNEL].contains(&symbol)
 }
 
 impl Engine {
@@ -29,32 +77,81 @@ impl Engine {
         else {
             return false;
         };
+        let catches = |is_it: fn(&Spec) -> bool| self.breakpoints().iter().any(|it| is_it(&it.request.spec));
         match symbol {
+            _ if process.hardware.sticky_error.is_some() => lost_context::is_affected(symbol),
             INITIALIZE => !process.hardware.has_initialized,
             REPORT_FAILURE => {
-                self.settings.api_failures != ApiFailures::Hide
-                    || self
-                        .breakpoints()
-                        .iter()
-                        .any(|breakpoint| breakpoint.request.spec == Spec::Event(Trigger::Error))
+                self.settings.api_failures != ApiFailures::Hide || catches(|spec| *spec == Spec::Event(Trigger::Error))
             }
-            _ => false,
+            "cuGraphLaunch" | "cuGraphLaunch_ptsz" => {
+                self.settings.records_gpu_launches && process.hardware.graph_launchers.len() < 2
+            }
+            _ if handles::names_kernel(symbol) => {
+                catches(|spec| matches!(spec, Spec::Event(Trigger::Api(_) | Trigger::Launch(_))))
+            }
+            _ if handles::manages_memory(symbol) => self.settings.tracks_gpu_allocations,
+            _ => self.settings.jit_debug && jit::is_concerned(symbol) && process.cuda.is_some(),
         }
     }
 
     /// Says whether it stopped the program.
     pub(crate) fn serve_driver_hook(&mut self, thread: HostThread, symbol: &str) -> Result<bool> {
-        match symbol {
-            INITIALIZE => self.start_gpu(thread).map(|()| false),
-            REPORT_FAILURE => self.driver_reported_failure(thread),
-            _ => Ok(false),
+        let call = Call { thread, registers: self.tracer.get_mut().registers(thread.tid)? };
+        match (symbol, self.process(thread.pid)?.hardware.sticky_error) {
+            (_, Some(error)) => self.refuse_call(call, symbol, error)?,
+            (INITIALIZE, _) => self.start_gpu(thread)?,
+            (REPORT_FAILURE, _) if self.process(thread.pid)?.hardware.jit.is_trying(thread.tid) => {}
+            (REPORT_FAILURE, _) => return self.driver_reported_failure(thread),
+            _ if api::is_launch(symbol) => self.record_graph_launch(call)?,
+            _ if handles::names_kernel(symbol) => self.learn_kernel_name(call, symbol)?,
+            _ if handles::manages_memory(symbol) => self.track_memory(call, symbol)?,
+            _ => self.debug_compilation(call, symbol)?,
         }
+        Ok(false)
+    }
+
+    /// `alter` runs when the thread goes on, unless the user has moved it.
+    fn alter_call(&mut self, call: Call, alter: impl FnOnce(&mut Self) -> Result<()> + 'static) -> Result<()> {
+        self.process_mut(call.thread.pid)?.hardware.alterations.push(Box::new(move |engine| {
+            let is_there = engine.tracer.get_mut().registers(call.thread.tid) == Ok(call.registers);
+            if is_there { alter(engine) } else { Ok(()) }
+        }));
+        Ok(())
+    }
+
+    /// Comes before any thread of the process goes on.
+    pub(crate) fn alter_calls(&mut self, pid: Pid) -> Result<()> {
+        let due = self.processes.get_mut(&pid).map(|process| std::mem::take(&mut process.hardware.alterations));
+        due.into_iter().flatten().try_for_each(|alter| alter(self))
+    }
+
+    fn set_registers(&self, tid: Tid, values: impl IntoIterator<Item = (u16, u64)>) -> Result<()> {
+        let tracer = self.tracer.borrow();
+        Ok(values.into_iter().try_for_each(|(number, value)| tracer.set_register(tid, number, &value.to_le_bytes()))?)
+    }
+
+    fn read_word(&self, pid: Pid, address: u64) -> Option<u64> {
+        self.tracer.borrow().memory(pid).ok()?.read_u64(address).ok()
+    }
+
+    fn read_text(&self, pid: Pid, address: u64, limit: usize) -> Option<String> {
+        let bytes = self.tracer.borrow().memory(pid).ok()?.read_c_string(address, limit).ok()?;
+        (bytes.len() < limit).then(|| String::from_utf8_lossy(&bytes).into())
+    }
+
+    fn driver_symbol(&self, pid: Pid, name: &str) -> Option<u64> {
+        Some(self.driver(pid)?.image.symbol(name)?.address)
+    }
+
+    fn driver(&self, pid: Pid) -> Option<&Object> {
+        let defines_api = |object: &&Object| object.api.iter().any(|symbol| symbol.name == INITIALIZE);
+        self.processes.get(&pid)?.objects.iter().find(defines_api)
     }
 
     fn driver_library(&self, pid: Pid) -> Option<DriverLibrary> {
-        let defines_api = |object: &&crate::process::Object| object.api.iter().any(|symbol| symbol.name == INITIALIZE);
-        let object = self.processes.get(&pid)?.objects.iter().find(defines_api)?;
-        Some(DriverLibrary { path: object.loaded.path.clone()?, bias: object.loaded.bias })
+        let loaded = &self.driver(pid)?.loaded;
+        Some(DriverLibrary { path: loaded.path.clone()?, bias: loaded.bias })
     }
 
     fn start_gpu(&mut self, thread: HostThread) -> Result<()> {
@@ -96,8 +193,35 @@ impl Engine {
     pub(crate) fn record_gpu_launch(&mut self, pid: Pid, tid: Tid, origin: Origin) -> Result<()> {
         let Ok(registers) = self.tracer.get_mut().sample_registers(tid) else { return Ok(()) };
         let thread = self.thread_of(pid, tid);
-        let stack = self.record_stack(thread, registers, true);
+        // What the driver does inside the launch is of no interest.
+        let (registers, is_live) = self.exit_from_driver(thread, registers).map_or((registers, true), |it| (it, false));
+        let stack = self.record_stack(thread, registers, is_live);
         self.remember_launch(pid, origin, stack)
+    }
+
+    fn record_graph_launch(&mut self, call: Call) -> Result<()> {
+        let stack = self.record_stack(call.thread, call.registers, true);
+        let known = &mut self.process_mut(call.thread.pid)?.hardware.graph_launchers;
+        if known.iter().any(|other| Rc::ptr_eq(other, &stack)) {
+            return Ok(());
+        }
+        known.push(stack);
+        self.plant_breakpoints(call.thread.pid)
+    }
+
+    /// The registers with which a thread will come out of the driver, if the program has called it.
+    fn exit_from_driver(&self, thread: HostThread, registers: HostRegisters) -> Option<HostRegisters> {
+        let driver = &self.driver(thread.pid)?.image;
+        let stack = self.host_activations(thread, registers, true).take(MAX_NESTING);
+        let caller = stack
+            .skip_while(|call| !driver.contains(call.code_address))
+            .find(|call| !call.image.as_ref().is_some_and(|image| gpu::is_driver_library(image.name().as_ref())))?;
+        // The driver's own threads are started by the C library.
+        let is_own_thread = caller.image?.name().contains("/libc.so");
+        match caller.state {
+            State::Host(state) if !is_own_thread => Some(state.registers),
+            _ => None,
+        }
     }
 
     /// Leaves the GPU as it would be without a debugger. The host is stopped.

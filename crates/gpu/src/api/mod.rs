@@ -277,7 +277,8 @@ impl Api {
     pub fn launch_stack(&self, device: u32, grid: GridId) -> Result<Vec<u64>> {
         let arguments = [word(device), Word(grid), Out(8 * MAX_CALL_DEPTH), count(MAX_CALL_DEPTH), Out(4)];
         let [addresses, depth] = self.ask(Function::ReadCpuCallStack, &arguments)?;
-        stack(&addresses, &depth)
+        // The driver gives the last byte of each call.
+        Ok(stack(&addresses, &depth)?.into_iter().map(|address| address.wrapping_add(1)).collect())
     }
 
     pub fn registers(&self, owner: Owner, first: u16, number: usize) -> Result<Vec<u32>> {

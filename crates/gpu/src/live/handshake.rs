@@ -97,8 +97,10 @@ impl Gpu {
     }
 
     /// Takes the breakpoints out and lets the device run on. The stopped program runs for a moment.
-    pub fn detach(self, host: &mut dyn HostProcess) -> Result<()> {
+    pub fn detach(mut self, host: &mut dyn HostProcess) -> Result<()> {
         let left = self.leave(host);
+        // The next debugger may come at once.
+        _ = self.link.dismiss().map(|mut worker| worker.wait());
         self.exports.withdraw(host).and(left)
     }
 

@@ -24,7 +24,7 @@ type Inbox = Mutex<VecDeque<(News, Vec<u8>)>>;
 
 /// The worker ends when its socket closes, so it never outlives us.
 pub struct Link {
-    worker: Child,
+    worker: Option<Child>,
     socket: UnixStream,
     answers: Receiver<Result<Vec<u8>>>,
     inbox: Arc<Inbox>,
@@ -46,20 +46,31 @@ impl Link {
             .process_group(0)
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
+            .stderr(Stdio::null())
             .spawn()?;
         let (sender, answers) = channel();
-        let link = Self { worker, socket, answers, inbox: Arc::default(), is_broken: Cell::new(false) };
+        let link = Self { worker: Some(worker), socket, answers, inbox: Arc::default(), is_broken: Cell::new(false) };
         let inbox = link.inbox.clone();
         std::thread::Builder::new().name("gpu".into()).spawn(move || listen(reader, &sender, &inbox, &waker))?;
         Ok(link)
     }
 
     pub fn pid(&self) -> u32 {
-        self.worker.id()
+        self.worker.as_ref().map_or(0, Child::id)
     }
 
     pub fn inbox(&self) -> MutexGuard<'_, VecDeque<(News, Vec<u8>)>> {
         self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Asks the worker to end.
+    pub fn dismiss(&mut self) -> Option<Child> {
+        _ = self.socket.shutdown(Shutdown::Write);
+        let mut worker = self.worker.take()?;
+        if self.is_broken.get() {
+            _ = worker.kill();
+        }
+        Some(worker)
     }
 
     pub fn tell(&self, request: &Request) -> Result<()> {
@@ -92,11 +103,10 @@ fn listen(socket: UnixStream, answers: &Sender<Result<Vec<u8>>>, inbox: &Inbox, 
 }
 
 impl Drop for Link {
+    /// The driver takes a tenth of a second to end the worker, which nobody needs to wait for.
     fn drop(&mut self) {
-        _ = self.socket.shutdown(Shutdown::Write);
-        if self.is_broken.get() {
-            _ = self.worker.kill();
+        if let Some(mut worker) = self.dismiss() {
+            _ = std::thread::Builder::new().spawn(move || worker.wait());
         }
-        _ = self.worker.wait();
     }
 }

@@ -31,6 +31,8 @@ use target::{
 /// hide the failure from the program. And an exception whose warp has exited comes as a warp with no live lane, if the
 /// driver reports it at all: version 580 loses a bad store just before the exit of an optimised kernel.
 ///
+/// While another debugger has the GPU, a move can take many seconds.
+///
 /// A motion waits for other warps only at barriers. One that spins on another warp's progress runs until it is suspended.
 pub struct Gpu {
     link: Link,

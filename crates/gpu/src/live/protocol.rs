@@ -72,7 +72,11 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn send_frame(mut to: impl Write, bytes: &[u8]) -> io::Result<()> {
-    to.write_all(&[&(bytes.len() as u64).to_le_bytes(), bytes].concat())
+    const LARGEST_COPY: usize = 1 << 16;
+    // A short frame goes in one write, so that its reader wakes once.
+    let (first, rest) = bytes.split_at(bytes.len().min(LARGEST_COPY));
+    to.write_all(&[&(bytes.len() as u64).to_le_bytes(), first].concat())?;
+    to.write_all(rest)
 }
 
 pub fn receive_frame(mut from: impl Read) -> io::Result<Vec<u8>> {

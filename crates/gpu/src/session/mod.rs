@@ -164,7 +164,9 @@ impl Session {
     /// The driver would skip the faulting instruction and report success, so the program would go on with wrong data.
     fn require_healthy(&self) -> Result<()> {
         match self.has_faulted.get() {
-            true => Err(failed("A kernel cannot go on after an exception on the GPU. Use `run` or `kill`.")),
+            true => Err(failed(
+                "A kernel cannot go on after an exception on the GPU. Use `continue` to let the program see its error.",
+            )),
             false => Ok(()),
         }
     }

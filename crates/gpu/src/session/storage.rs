@@ -3,6 +3,7 @@
 use super::Session;
 use crate::api::{Owner, Segment, Status};
 use crate::failed;
+use crate::faults::ASSERTION;
 use crate::sass::{Flow, INSTRUCTION_SIZE};
 use target::{Address, Bytes, Dim3, Error, LaneId, Missing, Register, Result, Space, Special};
 
@@ -70,7 +71,9 @@ impl Session {
 
     pub(super) fn register_bytes(&self, lane: LaneId, depth: usize, register: Register) -> Result<Bytes> {
         let size = if matches!(register, Register::Predicate(_) | Register::UniformPredicate(_)) { 1 } else { 4 };
-        let exists = depth == 0 || matches!(register, Register::Special(_));
+        // A failed assertion stops inside the driver's own code, which has used the registers.
+        let has_asserted = || self.live_state(lane).is_ok_and(|warp| warp.fault.is_some_and(|it| it.code == ASSERTION));
+        let exists = matches!(register, Register::Special(_)) || depth == 0 && !has_asserted();
         let word = if exists { self.register_word(lane, register)? } else { None };
         Ok(word.map_or_else(
             || Bytes::missing(size, Missing::OptimizedOut),

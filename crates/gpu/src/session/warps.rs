@@ -4,7 +4,7 @@ use super::Session;
 use crate::api::{Fault, GridInfo, WarpState};
 use crate::failed;
 use crate::faults::{Evidence, diagnose};
-use crate::sass::{Flow, INSTRUCTION_SIZE, Instruction};
+use crate::sass::{Flow, INSTRUCTION_SIZE, Instruction, barrier_before};
 use std::collections::{BTreeSet, HashMap};
 use target::{
     Address, Error, Exception, Grid, GridId, LaneId, LaneMask, LaneWords, Register, Result, Space, WARP_SIZE, Warp,
@@ -85,7 +85,8 @@ impl Session {
         let is_at_brkpt =
             state.is_broken && !self.has_stepped && [0, INSTRUCTION_SIZE].map(flow).contains(&Some(Flow::Trap));
         // The hardware shows a waiting warp after its barrier, where a step also leaves those that have passed it.
-        let is_waiting = !state.is_broken && !self.has_stepped && flow(INSTRUCTION_SIZE) == Some(Flow::Barrier);
+        let barrier = || barrier_before(state.active_pc()?, |address| self.modules.instruction(address));
+        let is_waiting = !state.is_broken && !self.has_stepped && barrier().is_some();
         Ok(Warp {
             id: state.id,
             grid: state.grid,

@@ -44,7 +44,8 @@ impl<'a> Code<'a> {
     /// A GPU shows a waiting thread after the instruction that it waits at.
     pub fn waiting_place(&self, pc: u64) -> u64 {
         let previous = self.sass(pc.wrapping_sub(sass::INSTRUCTION_SIZE));
-        previous.filter(|it| matches!(it.flow(), Flow::Barrier | Flow::Converge)).map_or(pc, |it| it.address)
+        let convergence = previous.filter(|it| it.flow() == Flow::Converge).map(|it| it.address);
+        convergence.or_else(|| sass::barrier_before(pc, |address| self.sass(address))).unwrap_or(pc)
     }
 
     fn sass_exits(&self, function: &Function) -> HashMap<u64, Exits> {
