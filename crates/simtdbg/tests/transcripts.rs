@@ -41,11 +41,13 @@ fn trials(stem: &str, text: &str) -> Vec<Trial> {
         for variant in transcript.variants.iter().cloned() {
             let name = [Some(backend), Some(stem), variant.name.as_deref()].into_iter().flatten();
             let name = name.collect::<Vec<_>>().join("::");
-            let is_skipped = transcript.reason_to_skip(backend).is_some();
+            let is_skipped = transcript.reason_to_skip(backend, &variant).is_some();
             let transcript = transcript.clone();
             let trial = Trial::test(name, move || {
+                // A driver can lose track of a step while another debugger uses the GPU.
+                let _turn = (backend == "gpu").then(testkit::gpu_turn);
                 // Reached under `--ignored`.
-                if let Some(reason) = transcript.reason_to_skip(backend) {
+                if let Some(reason) = transcript.reason_to_skip(backend, &variant) {
                     return Err(format!("cannot run: {reason}").into());
                 }
                 let simtdbg = env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into());

@@ -10,6 +10,7 @@ pub mod transcript;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
@@ -55,6 +56,12 @@ pub fn find_program(name: impl AsRef<Path>) -> Option<PathBuf> {
 /// Whether this machine has an NVIDIA GPU and its driver.
 pub fn has_gpu() -> bool {
     Path::new("/dev/nvidiactl").exists()
+}
+
+/// Waits until no other test of this process uses the GPU.
+pub fn gpu_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The back ends of simtdbg, each with whether it can run here.

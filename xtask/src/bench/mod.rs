@@ -6,6 +6,7 @@ mod dap;
 mod emulator;
 mod explain;
 mod first_stop;
+mod gpu;
 mod opencl;
 mod race;
 mod tracing;
@@ -32,6 +33,12 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("emulator_workloads", emulator::measure_workloads),
     ("explain", explain::measure),
     ("first_stop", first_stop::measure),
+    ("gpu_attach", gpu::attaching),
+    ("gpu_condition", gpu::condition),
+    ("gpu_hits", gpu::ignored_hits),
+    ("gpu_next", gpu::stepping),
+    ("gpu_start", gpu::first_stop),
+    ("gpu_torch", gpu::pytorch),
     ("tracing", tracing::measure),
 ];
 

@@ -1,5 +1,6 @@
 //! Reads a transcript's header and steps.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,6 +20,8 @@ pub struct Transcript {
     pub(super) timeout: Duration,
     /// A back end, and why the other cannot run this.
     only: Option<(String, String)>,
+    /// The same for single variants, by name.
+    only_for: HashMap<String, (String, String)>,
     tools: Vec<String>,
     /// With line numbers.
     body: Vec<(usize, String)>,
@@ -64,10 +67,14 @@ impl Transcript {
                 let (name, value) = value.split_once('=').context("expected `environment: NAME=VALUE`")?;
                 self.environment.push((name.into(), value.into()));
             }
-            ("only", None) => {
+            ("only", variant) => {
                 let (backend, reason) = value.split_once(',').context("expected `only: BACKEND, REASON`")?;
                 ensure!(is_backend(backend), "`{backend}` is not a back end");
-                self.only = Some((backend.into(), reason.trim().into()));
+                let only = (backend.into(), reason.trim().into());
+                match variant {
+                    Some(variant) => drop(self.only_for.insert(variant, only)),
+                    None => self.only = Some(only),
+                }
             }
             _ => bail!("`{key}` is not a key of the header"),
         }
@@ -75,8 +82,9 @@ impl Transcript {
     }
 
     /// Why this cannot run on `backend` here, if it cannot.
-    pub fn reason_to_skip(&self, backend: &str) -> Option<String> {
-        if let Some((_, reason)) = self.only.as_ref().filter(|(only, _)| only != backend) {
+    pub fn reason_to_skip(&self, backend: &str, variant: &Variant) -> Option<String> {
+        let own = variant.name.as_ref().and_then(|name| self.only_for.get(name));
+        if let Some((_, reason)) = own.or(self.only.as_ref()).filter(|(only, _)| only != backend) {
             return Some(reason.clone());
         }
         if backends().contains(&(backend, false)) {
@@ -128,8 +136,12 @@ mod tests {
 
     #[test]
     fn a_skip_has_a_reason() {
-        let skip =
-            |header: &str| Transcript::parse(&format!("arguments:\n{header}")).unwrap().reason_to_skip("emulator");
+        let skip = |header: &str| {
+            let transcript = Transcript::parse(&format!("arguments new:\n{header}")).unwrap();
+            transcript.reason_to_skip("emulator", &transcript.variants[0])
+        };
+        assert_eq!(skip("only old: gpu, too old"), None);
+        assert_eq!(skip("only new: gpu, too new").unwrap(), "too new");
         assert_eq!(skip("requires: sh"), None);
         assert_eq!(skip("only: gpu, it reads SASS").unwrap(), "it reads SASS");
         assert_eq!(skip("requires: sh no-such-tool").unwrap(), "no-such-tool is not installed");

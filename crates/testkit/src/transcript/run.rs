@@ -65,7 +65,7 @@ impl Transcript {
                 break;
             };
             let expected = setting.shorten_paths(&setting.expand(&step.expected.join("\n"))?);
-            if let Some(difference) = difference(&expected, output) {
+            if let Some(difference) = difference(&setting.relevant(&expected), &setting.relevant(output)) {
                 report += &format!("{heading}\n{difference}");
             }
         }
@@ -124,6 +124,12 @@ impl Setting<'_> {
             (_, Some(marker)) => line_in_folder(&source(program()?), marker)?.to_string(),
             _ => return Ok(None),
         }))
+    }
+
+    /// A real driver starts and ends threads of its own.
+    fn relevant(&self, text: &str) -> String {
+        let is_about_thread = |line: &str| line.starts_with("[New Thread ") || line.starts_with("[Thread ");
+        text.lines().filter(|line| self.backend != "gpu" || !is_about_thread(line)).collect::<Vec<_>>().join("\n")
     }
 
     /// Leaves a source file its bare name, and a built file `./` and its name.
