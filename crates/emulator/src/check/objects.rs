@@ -177,6 +177,12 @@ impl Objects {
         Some(Object { space: Space::Local, bytes, name: Name::Variable("local", local.name.as_str().into()) })
     }
 
+    /// Whether it is the local variables of a function of CUDA's or of the C++ library.
+    pub fn is_library_depot(&self, context: &Context, tag: Tag) -> bool {
+        let Some(Object { name: Name::Depot(function, _), .. }) = self.get(tag) else { return false };
+        is_library_function(context.launch.program(), *function)
+    }
+
     /// What an address is in, or else the memory that it belongs to.
     pub fn around(&self, context: &Context, Address { space, offset }: Address) -> Object {
         let known = (1..).map_while(|tag| Some((tag, self.get(tag)?)));

@@ -84,6 +84,12 @@ impl Checking<'_> {
     #[cold]
     pub(super) fn report_undefined(&mut self, context: &Context, origin: Origin, lane: usize, why: Consequence) {
         let Some(&(place, cause)) = self.checker.sources.get(origin.source()) else { return };
+        // CUB's scans apply their operator to a prefix that the first warp does not have, and discard the result.
+        if let (Consequence::Branch, Cause::Memory(_, tag)) = (why, cause)
+            && self.checker.objects.is_library_depot(context, tag)
+        {
+            return;
+        }
         let kind = if cause == Cause::AbsentLane { FindingKind::Barrier } else { FindingKind::Uninitialized };
         self.report(context, (kind, place, None), 1 << lane, |checking, _| {
             let consequence = match why {
