@@ -13,17 +13,22 @@ impl Engine {
         let catches_nan = |breakpoint: &crate::Breakpoint| {
             breakpoint.is_enabled && breakpoint.request.spec == Spec::Event(Trigger::Nan)
         };
-        let kernels = self.process(pid)?.device_images().filter(|_| !wanted.only.is_empty()).flat_map(kernels_of);
+        let kernels: Vec<_> =
+            self.process(pid)?.device_images().filter(|_| !wanted.only.is_empty()).flat_map(kernels_of).collect();
+        let fits = |glob: &&String| kernels.iter().any(|(name, _)| names_kernel(glob, name));
+        let matched: Vec<_> = wanted.only.iter().filter(fits).cloned().collect();
         let checks = Checks {
             bugs: wanted.is_on,
             nan: self.breakpoints().iter().any(catches_nan),
             suspends: !self.settings.is_unattended,
             seed: wanted.seed,
             exempt: kernels
+                .into_iter()
                 .filter(|(name, _)| !wanted.only.iter().any(|glob| names_kernel(glob, name)))
                 .map(|(_, entry)| entry)
                 .collect(),
         };
+        self.settings.checks.matched.extend(matched);
         let Ok(cuda) = self.cuda_mut(pid) else { return Ok(()) };
         if let (true, Some(observer)) = (cuda.checks != checks, cuda.device.get_mut().observer()) {
             observer.set_checks(checks.clone())?;

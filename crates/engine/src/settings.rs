@@ -32,6 +32,8 @@ pub struct CheckSettings {
     pub leaks: bool,
     /// Globs for the kernels to check. With none, all are.
     pub only: Vec<String>,
+    /// Those of them that have fitted a loaded kernel.
+    pub matched: std::collections::HashSet<String>,
     /// Varies the schedule repeatably.
     pub seed: Option<u64>,
 }

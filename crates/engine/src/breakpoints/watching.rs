@@ -263,7 +263,8 @@ impl Engine {
             if counts { self.count_hits_of(thread, |breakpoint| breakpoint.number == number) } else { Vec::new() };
         let Some(hit) = hits.into_iter().next() else { return Ok(false) };
         let line = pc.and_then(|pc| self.line_in(thread.pid(), pc));
-        self.stop(thread, StopReason::Watched { hit, access, old: has_changed.then_some(old), new, line })?;
+        let old = (has_changed && access != Access::Read).then_some(old);
+        self.stop(thread, StopReason::Watched { hit, access, old, new, line })?;
         Ok(true)
     }
 }

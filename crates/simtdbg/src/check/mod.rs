@@ -55,7 +55,7 @@ pub fn run(Options { only, leaks, seed, output, invocation }: Options) -> Result
         ));
     }
     engine.settings.backend = Backend::Emulator;
-    engine.settings.checks = CheckSettings { is_on: true, leaks, only, seed };
+    engine.settings.checks = CheckSettings { is_on: true, leaks, only, seed, ..CheckSettings::default() };
     let mut checker = Checker {
         session: Session::new(engine, Box::new(Report)),
         report: output.open(std::io::stderr())?,
@@ -66,6 +66,10 @@ pub fn run(Options { only, leaks, seed, output, invocation }: Options) -> Result
     match checker.follow() {
         Ok(status) => checker.tally.program_status = Some(status),
         Err(error) => checker.tally.incomplete = Some(format!("{error:#}")),
+    }
+    let CheckSettings { only, matched, .. } = &checker.session.engine.settings.checks;
+    for glob in only.iter().filter(|glob| !matched.contains(*glob)) {
+        crate::fail(&anyhow::anyhow!("--only {glob} fits no kernel that the program loaded"), 0);
     }
     let Checker { output, mut report, tally, .. } = checker;
     output.write(&mut report, &tally)?;
