@@ -148,10 +148,7 @@ impl Names for CodeScope<'_> {
         let Place { image, address, scope, view } = self.place.as_ref()?;
         let variables = self.variables.get_or_init(|| {
             let function = self.device_place().and_then(|_| image.scopes_at(*address, *view).into_iter().nth(*scope));
-            let signature = self
-                .pid
-                .zip(function)
-                .and_then(|(pid, scope)| self.engine.signature(pid, image, &scope.function, *view));
+            let signature = function.and_then(|scope| self.engine.signature(self.pid, image, &scope.function, *view));
             crate::frames::with_signature(image.variables_at(*address, *scope, *view), signature.as_ref())
         });
         // A local hides a parameter.

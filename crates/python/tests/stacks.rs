@@ -114,5 +114,5 @@ fn stacks_are_those_that_python_sees() {
 
 #[test]
 fn other_programs_have_no_interpreter() {
-    assert!(Interpreter::find(&images(std::process::id()).iter().collect::<Vec<_>>()).is_none());
+    assert!(Interpreter::find(&[&Image::open("/bin/sh".as_ref()).unwrap()]).is_none());
 }

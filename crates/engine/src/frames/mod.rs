@@ -266,7 +266,7 @@ impl Engine {
         for (index, scope) in scopes.into_iter().enumerate() {
             if index >= unentered {
                 let signature =
-                    image.and_then(|image| self.signature(activation.thread.pid(), image, &scope.function, view));
+                    image.and_then(|image| self.signature(Some(activation.thread.pid()), image, &scope.function, view));
                 frames.push(Frame { function: Some(scope.function), scope: index, signature, ..frame.clone() });
             }
             frame.line = scope.called_at;

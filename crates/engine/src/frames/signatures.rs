@@ -16,26 +16,29 @@ pub(crate) type Signatures = RefCell<HashMap<String, Signature>>;
 impl Engine {
     /// The names come from the source. The types come from the kernel's stand-in in host code if that was built with
     /// `-g`, and otherwise from its mangled name.
-    pub(crate) fn signature(&self, pid: Pid, image: &Image, function: &Function, view: View) -> Option<Signature> {
+    pub(crate) fn signature(
+        &self,
+        pid: Option<Pid>,
+        image: &Image,
+        function: &Function,
+        view: View,
+    ) -> Option<Signature> {
         let is_cpp = || image.line_at(function.entry, view).is_none_or(|row| row.line.file.text.is_none());
         if !function.is_kernel || function.is_inlined || !image.is_device() || image.has_variables() || !is_cpp() {
             return None;
         }
-        let (process, mangled) = (self.processes.get(&pid)?, function.linkage_name.as_ref().unwrap_or(&function.name));
-        if let Some(known) = process.signatures.borrow().get(mangled) {
-            return Some(known.clone());
+        let mangled = function.linkage_name.as_ref().unwrap_or(&function.name);
+        let cache = pid.and_then(|pid| self.processes.get(&pid)).map(|process| &process.signatures);
+        if let Some(known) = cache.and_then(|cache| cache.borrow().get(mangled).cloned()) {
+            return Some(known);
         }
-        let mut hosts = process
-            .objects
-            .iter()
-            .map(|object| &object.image)
-            .filter(|host| host.section_range(".nv_fatbin").is_some());
-        let types = hosts.find_map(|host| of_twin(host, mangled)).unwrap_or_else(|| self.of_mangled_name(pid, mangled));
+        let mut hosts = self.images_of(pid).into_iter().filter(|host| host.section_range(".nv_fatbin").is_some());
+        let types = hosts.find_map(|host| of_twin(host, mangled)).unwrap_or_else(|| self.of_mangled_name(mangled));
         let names = self.names_in_source(image, function).unwrap_or_default();
         let count = if types.is_empty() { names.len() } else { types.len() };
         let name = |index: usize| names.get(index).filter(|_| names.len() == count).cloned().flatten();
         let signature: Signature = (0..count).map(|index| (name(index), types.get(index).cloned().flatten())).collect();
-        process.signatures.borrow_mut().insert(mangled.clone(), signature.clone());
+        cache.map(|cache| cache.borrow_mut().insert(mangled.clone(), signature.clone()));
         Some(signature)
     }
 
@@ -50,8 +53,8 @@ impl Engine {
         Some(names.into_iter().map(|name| name.map(String::from)).collect())
     }
 
-    fn of_mangled_name(&self, pid: Pid, mangled: &str) -> Vec<Option<Type>> {
-        let (demangled, context) = (debuginfo::demangle(mangled), self.context_of_process(pid));
+    fn of_mangled_name(&self, mangled: &str) -> Vec<Option<Type>> {
+        let (demangled, context) = (debuginfo::demangle(mangled), self.context_of_process(crate::process::NO_HOST));
         let name = crate::calls::without_signature(&demangled);
         let list = demangled
             .split_once(name)
