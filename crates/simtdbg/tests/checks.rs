@@ -30,9 +30,6 @@ const OTHER_PROGRAMS: &[(&str, &str, &[&str])] = &[
     ("textures", "textures", &[]),
 ];
 
-/// Thrust and CUB built with `-G`. They run under `--ignored`.
-const SLOW_WORKLOADS: [&str; 2] = ["work_postings", "work_sales"];
-
 /// A line at which a planted bug may be reported, and the threads that have it there.
 #[derive(Debug, Clone)]
 struct Marker {
@@ -143,9 +140,7 @@ fn workload_trials() -> Vec<Trial> {
     let names = folders.filter_map(|name| name.into_string().ok()).filter(|name| name.starts_with("work_"));
     let builds = names.flat_map(|name| ["", "_optimised"].map(|build| (format!("{name}{build}"), name.clone())));
     let trial = |(program, folder): (String, String)| {
-        let is_slow = SLOW_WORKLOADS.contains(&program.as_str());
         Trial::test(format!("workloads::{program}"), move || check(&folder, &program, &[], &[], &[]))
-            .with_ignored_flag(is_slow)
     };
     builds.map(trial).collect()
 }
