@@ -48,7 +48,7 @@ def complaint(sanitizer: str, tool: str, case: Case, deadline: float) -> str | N
         raise TimeoutError(f"no time for {tool}")
     options = {"memcheck": ["--track-stream-ordered-races", "all"]}.get(tool, [])
     options += ["--leak-check", "full"] if case.kind == "leak" else []
-    command = [
+    command: list[str | Path] = [
         "timeout",
         "-s",
         "KILL",

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def gather(values: tl.tensor, indices: tl.tensor, out: tl.tensor, size: tl.constexpr) -> None:
     offsets = tl.arange(0, size)
     chosen = tl.load(indices + offsets)

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def twice(values: tl.tensor, size: tl.constexpr) -> None:
     offsets = tl.arange(0, size)
     found = tl.load(values + offsets)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def start(seconds: int) -> subprocess.Popen[str]:
-    command = [sys.executable, Path(__file__).with_name("worker.py"), str(seconds)]
+    command = [sys.executable, str(Path(__file__).with_name("worker.py")), str(seconds)]
     worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     assert worker.stdout and worker.stdout.readline() == "ready\n"
     return worker

@@ -17,6 +17,7 @@ const MAX_CHILDREN: u64 = 10_000;
 
 /// What a `variablesReference` stands for. The numbers are frame ids.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "there are few of them, and they last for one stop")]
 pub enum Parent {
     Locals(i64),
     Coordinates(i64),
