@@ -74,6 +74,16 @@ fn a_long_emulated_kernel_shows_its_progress() {
 }
 
 #[test]
+fn lines_typed_ahead_are_not_lost() {
+    let mut terminal = Terminal::open("textures");
+    terminal.press("print 6 * 7\rprint 7 * 8\r");
+    terminal.expect("$1 = 42");
+    terminal.expect("$2 = 56");
+    terminal.expect(PROMPT);
+    terminal.leave_with("quit\r");
+}
+
+#[test]
 fn control_c_stops_inside_an_endless_kernel() {
     let mut terminal = Terminal::open("endless");
     terminal.press("run\r");
