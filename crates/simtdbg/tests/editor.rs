@@ -13,11 +13,12 @@ use libtest_mimic::{Arguments, Failed, Trial};
 const TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Each file, with the programs that it needs.
-const SUITES: [(&str, &[&str]); 5] = [
+const SUITES: [(&str, &[&str]); 6] = [
     ("textures", &["textures"]),
     ("ptx_jit", &["ptx_jit"]),
     ("host", &["host_tour"]),
     ("frames", &["api_stack", "language"]),
+    ("hang", &["hang"]),
     ("robustness", &["endless"]),
 ];
 
@@ -58,5 +59,6 @@ fn run_suite(backend: &str, suite: &str, programs: &[&str]) -> Result<(), Failed
         // The tests name sources as the debug information does.
         node.env(format!("BUILT_{name}"), testkit::original_folder(&testkit::try_built(name)?));
     }
+    let _turn = (backend == "gpu").then(testkit::gpu_turn);
     run(node)
 }

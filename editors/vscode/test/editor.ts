@@ -50,6 +50,17 @@ export function stateOf(pid: number): string {
   }
 }
 
+function readScope(): string {
+  try {
+    return readFileSync("/proc/sys/kernel/yama/ptrace_scope", "utf8").trim();
+  } catch {
+    return "0";
+  }
+}
+
+/** Yama lets only root attach to a process that is not a descendant. */
+export const mayAttach = process.getuid?.() === 0 || readScope() === "0";
+
 export type Stop = P.StoppedEvent["body"] & { threadId: number; frames: P.StackFrame[] };
 
 export class Editor extends DebugClient {

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
-import { built, Editor, lineOf, session, source, stateOf, until } from "./editor";
+import { built, Editor, lineOf, mayAttach, session, source, stateOf, until } from "./editor";
 
 const program = built("endless");
 const endless = source("endless", "endless.cu");
@@ -86,8 +85,6 @@ for (const [name, part] of Object.entries(partings)) {
     await until(() => [editor.pid, parseInt(editor.printed.stdout)].every((pid) => "XZ".includes(stateOf(pid))));
   });
 
-  // Yama lets only root attach to a process that is not a descendant.
-  const mayAttach = process.getuid?.() === 0 || readScope() === "0";
   session(`${name} releases an attached process`, async (editor) => {
     const sleeper = spawn("sleep", ["100"]);
     const pid = sleeper.pid ?? 0;
@@ -103,12 +100,4 @@ for (const [name, part] of Object.entries(partings)) {
       sleeper.kill("SIGKILL");
     }
   }, mayAttach);
-}
-
-function readScope(): string {
-  try {
-    return readFileSync("/proc/sys/kernel/yama/ptrace_scope", "utf8").trim();
-  } catch {
-    return "0";
-  }
 }
