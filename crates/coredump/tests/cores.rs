@@ -104,16 +104,15 @@ fn skipped_memory_is_not_in_the_core() {
     }
 }
 
-#[test]
-fn the_shorter_entries_of_cuda_12_read_alike() {
-    // The section types of devices, SMs, grids, blocks, warps and lanes, with their entry sizes in driver 535.
-    let old_sizes = [(9, 80), (11, 8), (12, 120), (13, 40), (14, 40), (15, 48)];
+/// [`LIGHT`] with entries of these sizes for devices, SMs, grids, blocks, warps and lanes.
+fn with_entry_sizes(sizes: [usize; 6]) -> Vec<u8> {
+    const KINDS: [u64; 6] = [9, 11, 12, 13, 14, 15];
     let mut bytes = LIGHT.clone();
     for header in (word(&bytes, 40) as usize..bytes.len()).step_by(64) {
-        let Some(&(_, size)) = old_sizes.iter().find(|(kind, _)| word(&bytes, header) >> 32 == 0x8000_0000 + kind)
-        else {
+        let Some(index) = KINDS.iter().position(|kind| word(&bytes, header) >> 32 == 0x8000_0000 + kind) else {
             continue;
         };
+        let size = sizes[index];
         let [offset, length, new_size] = [24, 32, 56].map(|field| word(&bytes, header + field) as usize);
         let table: Vec<u8> =
             bytes[offset..][..length].chunks(new_size).flat_map(|entry| &entry[..size]).copied().collect();
@@ -121,8 +120,16 @@ fn the_shorter_entries_of_cuda_12_read_alike() {
         bytes[header + 32..][..8].copy_from_slice(&table.len().to_le_bytes());
         bytes[header + 56..][..8].copy_from_slice(&size.to_le_bytes());
     }
-    let (old, new) = (open_bytes(&bytes).unwrap(), open_bytes(&LIGHT).unwrap());
-    assert_eq!((old.chips(), old.grids(), old.warps()), (new.chips(), new.grids(), new.warps()));
+    bytes
+}
+
+#[test]
+fn the_shorter_entries_of_cuda_12_read_alike() {
+    // By cudacoredump.h of CUDA 12.1 and 12.4, and of 12.9.
+    for sizes in [[80, 8, 120, 40, 40, 48], [88, 40, 136, 56, 64, 56]] {
+        let (old, new) = (open_bytes(&with_entry_sizes(sizes)).unwrap(), open_bytes(&LIGHT).unwrap());
+        assert_eq!((old.chips(), old.grids(), old.warps()), (new.chips(), new.grids(), new.warps()));
+    }
 }
 
 #[test]
