@@ -157,6 +157,10 @@ impl Server {
         match self.session.engine.focus() {
             Ok(_) if has_moved || self.motion != Motion::Stopped => {}
             Ok(now) if entry.has_waited || Some(now) != focus => {
+                // nvim-dap resumes a thread that stops while it holds another as stopped.
+                if !entry.has_waited {
+                    self.defer("continued", events::continued());
+                }
                 self.announce_stop(json!({"reason": "goto", "description": "Paused, with a new focus"}))
             }
             _ => self.invalidate_variables(),

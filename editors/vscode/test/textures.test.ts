@@ -108,3 +108,15 @@ session("stops at entry, at calls and at launches", async (editor) => {
   assert.equal((await editor.go("continue")).description, "Paused on cudaCreateTextureObject");
   assert.match((await editor.go("continue")).frames[0].name, /^add_kernel</);
 });
+
+session("no stop follows another without word that the program has run", async (editor) => {
+  await editor.open({ program });
+  await editor.breakIn(add, { at: LOAD });
+  await editor.go("configurationDone");
+  const events: string[] = [];
+  for (const name of ["continued", "stopped"]) editor.on(name, () => events.push(name));
+  assert.equal((await editor.command("thread 1")).threadId, 1);
+  await editor.command("cuda block 0 thread 5");
+  await editor.command("next");
+  assert.equal(events.join(" "), "continued stopped continued stopped continued stopped");
+});
