@@ -147,6 +147,8 @@ fn the_panes_follow_a_divergent_warp_in_80x24() {
     terminal.expect(&format!("> #0 diverge at across.cu:{line}"));
     terminal.expect("●2 break");
     terminal.expect("kernel 0, block (0,0,0), thread (8,0,0)");
+    // The first local is `doubled`, which has no value yet.
+    terminal.expect("lane i group");
     terminal.ask("lanes doubled, group", "lane doubled group");
     terminal.expect("0-7~ <scope> 0");
     terminal.expect("> 8-15 <unset> 1");

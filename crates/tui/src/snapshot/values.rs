@@ -45,10 +45,13 @@ impl Tracker {
             };
             return Values::Locals(frame.variables().into_iter().map(text).collect());
         }
-        let table = match session.lane_table(&session.options.lane_expressions, false) {
+        let mut table = match session.lane_table(&session.options.lane_expressions, false) {
             Ok(table) => table,
             Err(error) => return Values::Problem(error.to_string()),
         };
+        if session.options.lane_expressions.is_empty() {
+            put_valueless_last(&mut table);
+        }
         let mut lanes = Lanes { table, changed: HashSet::new() };
         if let Some((last, pc)) = last.filter(|(last, _)| is_same_block(&last.table, &lanes.table)) {
             lanes.changed = differences(&last.table, &lanes.table);
@@ -59,6 +62,17 @@ impl Tracker {
         }
         self.last = Some((lanes.clone(), frame.pc()));
         Values::Lanes(lanes)
+    }
+}
+
+/// Few columns fit, and variables that have no value yet would take them from those that have.
+fn put_valueless_last(table: &mut LaneTable) {
+    let has_value =
+        |column| table.rows.iter().filter_map(|row| row.cells.get(column)).any(|cell: &String| !cell.starts_with('<'));
+    let mut order: Vec<usize> = (0..table.titles.len()).collect();
+    order.sort_by_cached_key(|&column| !has_value(column));
+    for texts in table.rows.iter_mut().map(|row| &mut row.cells).chain([&mut table.titles]) {
+        *texts = order.iter().filter_map(|&column| texts.get(column).cloned()).collect();
     }
 }
 
