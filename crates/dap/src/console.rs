@@ -161,7 +161,7 @@ impl Server {
                 if !entry.has_waited {
                     self.defer("continued", events::continued());
                 }
-                self.announce_stop(json!({"reason": "goto", "description": "Paused, with a new focus"}))
+                self.announce_stop(json!({"reason": "goto", "description": "Paused"}))
             }
             _ => self.invalidate_variables(),
         }

@@ -41,6 +41,14 @@ fn read<T: DeserializeOwned>(arguments: Json) -> engine::Result<T> {
     serde_json::from_value(arguments).map_err(|error| refusal!("The request's arguments are wrong: {error}."))
 }
 
+/// Lua has one empty table for lists and maps, so Neovim sends `env = {}` as a list.
+fn without_empty_values(mut configuration: Json) -> Json {
+    if let Some(keys) = configuration.as_object_mut() {
+        keys.retain(|_, value| ![json!([]), json!({}), Json::Null].contains(value));
+    }
+    configuration
+}
+
 impl Server {
     pub(crate) fn answer(&mut self, Request { seq, command, arguments }: Request) {
         let reply = arguments.map_err(engine::Error::Refused).and_then(|arguments| self.dispatch(&command, arguments));
@@ -50,8 +58,8 @@ impl Server {
     fn dispatch(&mut self, command: &str, arguments: Json) -> Reply {
         match command {
             "initialize" => self.initialize(read(arguments)?),
-            "launch" => self.launch(read(arguments)?),
-            "attach" => self.attach(read(arguments)?),
+            "launch" => self.launch(read(without_empty_values(arguments))?),
+            "attach" => self.attach(read(without_empty_values(arguments))?),
             "configurationDone" => self.finish_configuration(),
             "terminate" => self.terminate(),
             "disconnect" => self.disconnect(read(arguments)?),

@@ -22,6 +22,7 @@ session("base classes, bit fields and divergent lanes", async (editor) => {
   const { me } = await editor.children(await editor.scope("Warp"));
   assert.deepEqual(Object.keys(await editor.children(me)).slice(0, 3), ["lane 0 (focus)", "lane 1 (divergent)", "lane 2"]);
   assert.equal((await editor.go("stepIn")).frames[0].name, "geometry::twice<int>");
+  assert.match((await editor.children(await editor.scope("Warp"))).value.value, /^0, -, 2, -, /);
 });
 
 session("a core file", async (editor) => {

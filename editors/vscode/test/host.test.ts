@@ -20,6 +20,11 @@ session("a configuration for Nsight carries over", async (editor) => {
   assert.deepEqual([editor.printed.stdout, editor.printed.stderr], ["file list\n\\033[2J", `${scratch}\n`]);
 });
 
+session("an empty table from Lua stands for a list or a map", async (editor) => {
+  await editor.open({ program: "true", env: [], sourceFileMap: [], args: {}, initCommands: {}, environment: null });
+  assert.equal(await editor.finish("configurationDone"), 0);
+});
+
 session("sources that have moved", async (editor) => {
   const moved = join(scratch, "host_tour.cpp");
   copyFileSync(tour, moved);

@@ -14,12 +14,16 @@ fn cell(row: &LaneRow, column: usize) -> &str {
     row.cells.get(column).map_or("<exited>", String::as_str)
 }
 
-/// `0, 1, 7 ×30`.
+/// `0, 1, 7 ×30`. A lane that has no such variable gets a dash, since editors show only the start.
 fn summary(rows: &[LaneRow], column: usize) -> String {
-    let runs = rows.chunk_by(|left, right| cell(left, column) == cell(right, column));
-    let folded = runs.map(|run| match run.len() {
-        1 => cell(&run[0], column).into(),
-        count => format!("{} ×{count}", cell(&run[0], column)),
+    let brief = |row| match cell(row, column) {
+        "<exited>" | "<not in scope>" => "-",
+        text => text,
+    };
+    let cells: Vec<_> = rows.iter().map(brief).collect();
+    let folded = cells.chunk_by(|left, right| left == right).map(|run| match run.len() {
+        1 => run[0].into(),
+        count => format!("{} ×{count}", run[0]),
     });
     folded.collect::<Vec<_>>().join(", ")
 }
