@@ -29,6 +29,18 @@ fn every_function_is_found_at_its_address_however_it_was_linked() {
 }
 
 #[test]
+fn padding_lies_between_functions() {
+    let image = open("pie");
+    let gaps = std::iter::successors(api::padding_from(&image, 0, 6), |gap| api::padding_from(&image, gap.end, 6));
+    let gaps: Vec<_> = gaps.collect();
+    assert!(gaps.len() > 100);
+    for gap in gaps {
+        assert!(gap.end - gap.start >= 6 && image.bytes_at(gap.start - 1).unwrap()[0] == 0xc3, "{gap:x?}");
+        assert!(image.symbol_at(gap.start - 1).is_none_or(|symbol| symbol.address + symbol.size <= gap.start));
+    }
+}
+
+#[test]
 fn nothing_is_recovered_where_nothing_is_lost() {
     assert_eq!(api::recover_runtime(&open("pie")), Ok(Vec::new()));
     assert_eq!(api::recover_runtime(&open("only_decoys")), Ok(Vec::new()));

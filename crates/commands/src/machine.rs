@@ -17,7 +17,7 @@ pub fn commands() -> Vec<Command> {
         command(
             "disassemble  [/s] [FUNCTION | ADDRESS | START,END | START,+LENGTH]",
             disassemble,
-            "Show a function's instructions: x86 on the host, and PTX on the emulator. /s adds the source lines.",
+            "Show a function's instructions: x86 on the host, SASS on a GPU and PTX on the emulator. /s adds the source lines.",
         )
         .completes(Complete::Location),
         command("info registers  [NAME...]", info_registers, "Show the registers of the selected frame.")

@@ -215,6 +215,16 @@ impl Image {
         self.device()?.ptx_variable(self.linked(address), name)
     }
 
+    /// Where a PTX register of the function at `address` is there, and its size.
+    pub fn ptx_register(&self, address: u64, register: ptx::RegisterIndex) -> Option<(Location, u64)> {
+        self.device()?.ptx_register(address, register)
+    }
+
+    /// The PTX registers that the function at `address` may write while it runs only in `ranges`.
+    pub fn registers_written(&self, address: u64, ranges: &[Range<u64>]) -> Option<Vec<ptx::RegisterIndex>> {
+        self.device()?.registers_written(address, ranges)
+    }
+
     /// A global or static variable, static member or enumerator by its qualified name. Where several translation
     /// units have one, that which holds the code at `near` wins.
     pub fn global(&self, name: &str, near: Option<u64>) -> Option<Variable> {

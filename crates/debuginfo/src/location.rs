@@ -7,6 +7,8 @@ use target::{Address, Bytes, Missing, Register, Result, Space};
 #[derive(Debug, Clone)]
 pub enum Location {
     Missing(Missing),
+    /// In a PTX register to which SASS gives no place here. It may have been seen while it had one.
+    Dead(ptx::RegisterIndex),
     Constant(Vec<u8>),
     /// The low bytes of a register.
     Register(Register),
@@ -39,6 +41,11 @@ pub trait FrameState {
 
     fn read(&self, address: Address, size: usize) -> Result<Bytes>;
 
+    /// The value of a dead PTX register, if it was read earlier and has certainly not been written since.
+    fn recall(&self, _register: ptx::RegisterIndex) -> Option<Bytes> {
+        None
+    }
+
     /// The canonical frame address.
     fn cfa(&self) -> Option<u64> {
         None
@@ -54,6 +61,7 @@ impl Location {
     pub fn resolve(&self, frame: &dyn FrameState) -> Result<Place> {
         Ok(match self {
             Self::Missing(why) => Place::Missing(*why),
+            Self::Dead(register) => frame.recall(*register).map_or(Place::Missing(Missing::OptimizedOut), Place::Value),
             Self::Constant(data) => Place::Value(Bytes::known(data.clone())),
             Self::Register(register) => Place::Register(*register),
             Self::Memory { space, base, offset } => {

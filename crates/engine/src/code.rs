@@ -1,7 +1,7 @@
 //! What is at a code address: its function, its line and its instruction.
 
 use crate::names::with_embedded;
-use crate::process::is_system;
+use crate::process::{Object, is_system};
 use crate::{Engine, Focus, Result, refusal};
 use debuginfo::{Function, Image, LineRow, SourceFile};
 use std::ops::Range;
@@ -58,7 +58,9 @@ impl Engine {
     }
 
     pub(crate) fn symbol_in(&self, pid: Option<Pid>, address: u64) -> Option<(String, u64)> {
-        let symbol = self.images_of(pid).into_iter().find(|image| image.contains(address))?.symbol_at(address)?;
+        // A device's variables lie apart from its code.
+        let mut images = self.images_of(pid).into_iter().filter(|image| image.is_device() || image.contains(address));
+        let symbol = images.find_map(|image| image.symbol_at(address))?;
         Some((debuginfo::demangle(&symbol.name), address - symbol.address))
     }
 
@@ -104,7 +106,7 @@ impl Engine {
     pub fn libraries(&self) -> Vec<Library> {
         let process = self.selection.focus.and_then(|focus| self.processes.get(&focus.pid()));
         let objects = process.into_iter().flat_map(|process| process.objects.iter().skip(1));
-        let library = |object: &crate::process::Object| Library {
+        let library = |object: &Object| Library {
             name: if object.is_shim {
                 "libcuda.so.1 (emulator)".into()
             } else {
@@ -113,7 +115,10 @@ impl Engine {
             text: object.image.section_range(".text"),
             has_lines: object.image.has_lines(),
         };
-        objects.filter(|object| object.loaded.path.is_some()).map(library).collect()
+        // The shim comes with an empty library, which only takes the driver's other name.
+        let own_files = format!("/proc/{}/fd", std::process::id());
+        let is_alias = |object: &Object| !object.is_shim && object.loaded.name.starts_with(&own_files);
+        objects.filter(|object| object.loaded.path.is_some() && !is_alias(object)).map(library).collect()
     }
 
     /// The source files whose path ends with `name`, those of the user's own code first.

@@ -1,13 +1,13 @@
 //! Reading, writing and evaluating in one frame.
 
-use crate::frames::State;
+use crate::frames::{Activation, State, Trail};
 use crate::names::CodeScope;
 use crate::process::Connection;
 use crate::{Engine, Error, Focus, Frame, Result, declarations, refusal};
 use debuginfo::{FrameState, Place, Type, Variable};
 use expr::{Expression, Names, Value};
 use std::cell::RefCell;
-use target::{Address, Bytes, Memory, Missing, Pid, Register, Space};
+use target::{Address, Bytes, LaneMask, Memory, Missing, Pid, Register, Space, Warp, lanes_of};
 
 /// What expressions see of the program.
 pub struct FrameContext<'a> {
@@ -80,7 +80,12 @@ impl Engine {
         }
         let device = self.device_of(thread.pid()).map_err(|_| target::Error::Inaccessible(address.offset))?;
         let (lane, address) = seen_by(thread, address);
+        self.forget_trail(thread.pid());
         device.borrow_mut().write_memory(lane, address, data)
+    }
+
+    pub(crate) fn forget_trail(&self, pid: Pid) {
+        _ = self.cuda(pid).map(|cuda| cuda.trail.take());
     }
 
     /// The program's initial data, while it is not running.
@@ -119,10 +124,30 @@ impl FrameContext<'_> {
         self.frame.as_ref().map(|frame| &frame.activation.state).ok_or_else(|| failed("No registers."))
     }
 
+    /// Only the thread in focus has one, and only on a GPU.
+    fn trail(&self) -> Option<(&RefCell<Trail>, &Activation)> {
+        let activation = &*self.frame.as_ref()?.activation;
+        let cuda = self.engine.cuda(activation.thread.pid()).ok()?;
+        (cuda.is_gpu() && self.engine.selection.focus == Some(activation.thread)).then_some((&cuda.trail, activation))
+    }
+
     pub fn evaluate(&self, text: &str) -> Result<Value> {
         Expression::parse(text, self)
             .and_then(|expression| expression.evaluate(self))
             .map_err(|error| self.explain(error))
+    }
+
+    /// The lanes of this frame's warp that stand at its pc, and in which `condition` is certainly false there.
+    pub fn ruled_out(&self, condition: &Expression, warp: &Warp) -> LaneMask {
+        let rule_out = || {
+            let frame = self.frame.as_ref().filter(|frame| frame.level == 0)?;
+            let here = lanes_of(warp.live_lanes).filter(|&lane| warp.pcs[usize::from(lane)] == frame.pc());
+            let lanes = here.fold(0, |lanes, lane| lanes | 1 << lane);
+            let predicate = condition.compile(&CodeScope::of_frame(self.engine, frame).with_convenience_values())?;
+            let device = self.engine.device_of(frame.thread().pid()).ok()?.borrow();
+            Some(lanes & !device.candidates(warp.id, lanes, &predicate).ok()?)
+        };
+        rule_out().unwrap_or(0)
     }
 
     /// Says why a name is unknown, where there is more to it than a typing mistake.
@@ -174,7 +199,9 @@ impl Names for FrameContext<'_> {
 impl FrameState for FrameContext<'_> {
     fn register(&self, register: Register) -> target::Result<Bytes> {
         match (self.state()?, register, self.thread()) {
-            (State::Device(state), ..) => self.engine.read_device_register(state, register),
+            (State::Device(state), ..) => self.engine.read_device_register(state, register).inspect(|value| {
+                self.trail().inspect(|(trail, frame)| trail.borrow_mut().note(frame, register, value));
+            }),
             (State::Host(state), Register::Host(number), Some(Focus::Host(thread))) => {
                 Ok(match state.registers.get(number) {
                     Some(word) => Bytes::known(word.to_le_bytes()),
@@ -191,6 +218,11 @@ impl FrameState for FrameContext<'_> {
 
     fn read(&self, address: Address, size: usize) -> target::Result<Bytes> {
         self.engine.read_memory(self.thread(), address, size)
+    }
+
+    fn recall(&self, register: ptx::RegisterIndex) -> Option<Bytes> {
+        let (trail, frame) = self.trail()?;
+        trail.borrow_mut().recall(frame, register)
     }
 
     fn cfa(&self) -> Option<u64> {
@@ -216,6 +248,7 @@ impl expr::Context for FrameContext<'_> {
             (State::Device(state), ..) => match state.place_of(register) {
                 (Place::Register(register), depth) => {
                     let device = self.engine.device_of(state.thread.pid)?;
+                    self.engine.forget_trail(state.thread.pid);
                     device.borrow_mut().write_register(state.thread.lane, depth, register, data)
                 }
                 (Place::Memory(address), _) => self.write_memory(address, data),

@@ -1,12 +1,13 @@
 //! One debugged process: its host objects, its device and the device's modules.
 
+use crate::backend::Choice;
 use crate::calls::{Calls, api_functions};
-use crate::frames::{Recordings, Signatures};
+use crate::frames::{Recordings, Signatures, Trail};
 use crate::hardware::Hardware;
-use crate::{Coordinates, Engine, Report, Result, refusal};
+use crate::{Breakpoint, Coordinates, Engine, Report, Result, Spec, Trigger, refusal};
 use debuginfo::{Image, Symbol};
 use host::LoadedObject;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -42,11 +43,21 @@ pub struct Process {
 pub struct Object {
     pub loaded: LoadedObject,
     pub image: Image,
-    /// Its CUDA functions, by address.
-    pub api: Rc<[Symbol]>,
+    api: OnceCell<Rc<[Symbol]>>,
     pub is_shim: bool,
     /// Its copy of the CUDA runtime, if it has one, jumps to the shim.
     pub is_interposed: bool,
+}
+
+impl Object {
+    pub fn is_driver(&self) -> bool {
+        self.is_shim || gpu::is_driver_library(self.image.name().as_ref())
+    }
+
+    /// Its CUDA functions, by address. Finding them reads all its symbols.
+    pub fn api(&self) -> &[Symbol] {
+        self.api.get_or_init(|| api_functions(&self.image, self.is_driver()))
+    }
 }
 
 /// A live GPU is kept as such, since it has to be detached from.
@@ -81,6 +92,7 @@ pub struct Cuda {
     /// SASS that nvdisasm has been asked for, by address.
     pub disassembly: RefCell<HashMap<u64, String>>,
     pub announces_launches: bool,
+    pub defers_modules: bool,
     pub checks: Checks,
     pub watches: Vec<Watch>,
     pub known_findings: HashSet<u32>,
@@ -96,6 +108,7 @@ pub struct Cuda {
     pub removed_breakpoints: HashSet<u64>,
     /// The warps whose reason to stand at that pc has been dealt with during this suspension.
     pub handled: HashSet<(WarpId, u64)>,
+    pub trail: RefCell<Trail>,
 }
 
 impl Cuda {
@@ -105,6 +118,7 @@ impl Cuda {
             modules: Vec::new(),
             disassembly: RefCell::default(),
             announces_launches: false,
+            defers_modules: false,
             checks: Checks::default(),
             watches: Vec::new(),
             known_findings: HashSet::new(),
@@ -116,11 +130,17 @@ impl Cuda {
             breakpoints: HashMap::new(),
             removed_breakpoints: HashSet::new(),
             handled: HashSet::new(),
+            trail: RefCell::default(),
         }
+    }
+
+    pub fn is_gpu(&self) -> bool {
+        matches!(*self.device.borrow(), Connection::Gpu(_))
     }
 
     /// The device is about to move, or has been taken back.
     pub fn forget_suspension(&mut self) {
+        self.trail.take();
         self.handled.clear();
         self.removed_breakpoints.clear();
         self.forget_motion();
@@ -165,8 +185,8 @@ pub fn is_system(image: &Image) -> bool {
 #[derive(Default)]
 pub struct ImageCache {
     images: HashMap<std::path::PathBuf, (FileVersion, Image)>,
-    /// About stripped runtimes that could not be recovered, for the user to be told.
-    doubts: Vec<String>,
+    /// About stripped runtimes that could not be recovered, for the user to be told when that matters.
+    pub doubts: Vec<String>,
 }
 
 type FileVersion = (u64, u64, i64, i64, u64);
@@ -226,7 +246,10 @@ impl Engine {
                 gone.iter()
                     .any(|object| object.image.section_range(".text").is_some_and(|text| python.contains(text.start)))
             });
-            gone.iter().for_each(|object| process.calls.forget_code(&object.image));
+            for object in &gone {
+                process.calls.forget_code(&object.image);
+                process.hardware.launch_marks.forget_code(&object.image);
+            }
         }
         for object in gone {
             self.breakpoints.forget_image(pid, &object.image);
@@ -238,7 +261,22 @@ impl Engine {
         for object in new {
             self.resolve_breakpoints_in(pid, &object.image);
         }
+        self.tell_doubts();
         self.plant_breakpoints(pid)
+    }
+
+    /// On a GPU, a runtime that cannot be made out matters only to those who ask for its calls.
+    pub(crate) fn tell_doubts(&mut self) {
+        let asks_for_calls = |breakpoint: &Breakpoint| match &breakpoint.request.spec {
+            Spec::Function { name, .. } => api::is_public(name),
+            spec => matches!(spec, Spec::Event(Trigger::Api(_))),
+        };
+        if matches!(self.run.backend, Choice::Emulator { .. })
+            || self.settings.traced_calls.is_some()
+            || self.breakpoints().iter().any(asks_for_calls)
+        {
+            std::mem::take(&mut self.images.doubts).into_iter().for_each(|doubt| self.warn(doubt));
+        }
     }
 
     fn open_object(&mut self, pid: Pid, loaded: LoadedObject) -> Option<Object> {
@@ -247,9 +285,8 @@ impl Engine {
             None => Image::from_elf("linux-vdso.so.1", self.tracer.get_mut().vdso(pid)?.into()).map_err(Into::into),
         };
         let image = opened.inspect_err(|error| self.warn(format!("Cannot read symbols: {error}"))).ok()?;
-        std::mem::take(&mut self.images.doubts).into_iter().for_each(|doubt| self.warn(doubt));
         let is_shim = self.server.as_ref().is_some_and(|server| server.is_shim(&loaded.name));
         let image = image.loaded_at(loaded.bias);
-        Some(Object { api: api_functions(&image, is_shim), image, loaded, is_shim, is_interposed: is_shim })
+        Some(Object { api: OnceCell::new(), image, loaded, is_shim, is_interposed: is_shim })
     }
 }

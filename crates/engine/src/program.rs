@@ -1,5 +1,6 @@
 //! What is debugged, and the beginning and end of its runs.
 
+use crate::backend::Choice;
 use crate::control::Run;
 use crate::process::{Connection, Cuda, NO_HOST, Process};
 use crate::{Ending, Engine, Event, Focus, KernelSpec, Notice, Result, StopReason, refusal, refuse};
@@ -146,6 +147,9 @@ impl Engine {
     fn spawn(&mut self, program: PathBuf) -> Result<()> {
         let mut environment = self.settings.environment.clone();
         self.run.backend = self.choose_backend(&mut environment)?;
+        if matches!(self.run.backend, Choice::Gpu) && self.settings.traced_calls.is_none() {
+            self.run.standby = gpu::Standby::new(self.waker()).ok();
+        }
         let shares_terminal = self.settings.is_unattended || self.settings.stdio[0].is_some();
         self.terminal = if shares_terminal { None } else { host::Terminal::open() };
         let launch = host::Launch {
@@ -181,7 +185,7 @@ impl Engine {
             self.program = Some(Program::Executable { image: self.images.open(&path).ok(), path });
         }
         self.begin_run();
-        self.run.backend = crate::backend::Choice::Gpu;
+        self.run.backend = Choice::Gpu;
         let joined =
             self.adopt(pid, true).and_then(|()| self.attach_gpu(pid)).and_then(|()| self.pause(StopReason::Attached));
         joined.inspect_err(|_| self.release())

@@ -15,7 +15,7 @@ mod session;
 
 pub use disassembly::{SassInstruction, disassemble};
 pub use faults::{Evidence, diagnose};
-pub use live::{DriverLibrary, Gpu, RECORDING_VARIABLE, is_driver_library, run_worker_if_asked};
+pub use live::{DriverLibrary, Gpu, RECORDING_VARIABLE, Standby, is_driver_library, run_worker_if_asked};
 pub use probe::{Unavailable, probe};
 
 use target::{Device, Error, Result};

@@ -3,6 +3,9 @@
 use crate::api::{Library, OLDEST_VERSION};
 use std::path::Path;
 
+/// The driver, as programs ask the loader for it.
+pub const DRIVER: &str = "libcuda.so.1";
+
 /// Why no GPU can be debugged. It displays as a clause; [`Unavailable::remedy`] is a sentence.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Unavailable {
@@ -49,7 +52,7 @@ impl From<Unavailable> for target::Error {
 
 /// Loads the driver without initialising it. A watchdog shows only later, as an error of [`Gpu::start`](crate::Gpu::start).
 pub fn probe() -> Result<(), Unavailable> {
-    let library = Library::open(Path::new("libcuda.so.1"))?;
+    let library = Library::open(Path::new(DRIVER))?;
     let is_gpu =
         |name: &str| name == "dxg" || name.strip_prefix("nvidia").is_some_and(|rest| rest.parse::<u32>().is_ok());
     let mut nodes = std::fs::read_dir("/dev").into_iter().flatten().flatten();

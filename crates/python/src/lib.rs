@@ -3,13 +3,11 @@
 mod code;
 mod layout;
 mod lines;
-mod pages;
 mod record;
 
 use code::Codes;
 use debuginfo::Image;
 use layout::{Boundary, Layout, Position};
-use pages::Pages;
 use record::Record;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -83,7 +81,8 @@ impl Interpreter {
     /// What a stopped thread is running, innermost first, up to the first frame that cannot be read.
     /// `pthread` is the thread's `fs_base`, or 0 if that is not known.
     pub fn activations(&self, memory: &dyn Memory, tid: Tid, pthread: u64) -> Vec<Activation> {
-        let (layout, memory) = (&self.layout, &Pages::new(memory));
+        let pages = target::Pages::default();
+        let (layout, memory) = (&self.layout, &pages.of(memory));
         let first = memory.read_u64(self.runtime.wrapping_add(layout.first_interpreter)).unwrap_or(0);
         let interpreters = linked(first, |interpreter| {
             let field = |offset| memory.read_u64(interpreter.wrapping_add(offset)).ok();

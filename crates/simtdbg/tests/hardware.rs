@@ -13,11 +13,13 @@ use regex::Regex;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 fn main() -> ExitCode {
-    let tests: [(&str, fn()); 4] = [
+    let tests: [(&str, fn()); 6] = [
         ("twenty_attachments_leave_the_result_right", twenty_attachments_leave_the_result_right),
         ("termination_releases_the_program", termination_releases_the_program),
-        ("values_agree_with_the_emulator", || compare_values("values")),
-        ("spilled_values_agree_with_the_emulator", || compare_values("values_spilled")),
+        ("values_agree_with_the_emulator", || compare_values("values", &at_breakpoints())),
+        ("spilled_values_agree_with_the_emulator", || compare_values("values_spilled", &at_breakpoints())),
+        ("kept_values_agree_with_the_emulator", || compare_values("values", &by_steps())),
+        ("kept_spilled_values_agree_with_the_emulator", || compare_values("values_spilled", &by_steps())),
     ];
     let trial = |(name, test): (&str, fn())| {
         let run = move || {
@@ -82,50 +84,64 @@ fn termination_releases_the_program() {
     assert_ends_well(child);
 }
 
-/// By the line of the stop, the number of the visit, the frame and the variable's name.
-type Values = BTreeMap<(u32, u32, u32, String), String>;
+/// The line of a stop, and its values by frame and name.
+type Stop = (u32, BTreeMap<(u32, String), String>);
 
-/// Every variable of every device frame, at every line that the kernel comes to.
-fn values_on(backend: &str, program: &str) -> Values {
+/// The commands that show every frame at every line that the kernel comes to.
+fn at_breakpoints() -> Vec<String> {
     let source = std::fs::read_to_string(testkit::source("on_gpu").join("values.cu")).unwrap();
     let device_lines = (1..).zip(source.lines()).take_while(|(_, line)| !line.starts_with("int main"));
-    let statements = device_lines.skip(9).filter(|(_, line)| line.starts_with("    ") && line.ends_with(';'));
-    let breaks: Vec<_> = statements.map(|(number, _)| format!("break values.cu:{number}")).collect();
+    let statements = device_lines.skip(9).filter(|(_, line)| line.starts_with("    ") && line.contains(';'));
+    let breaks = statements.filter(|(_, line)| !line.ends_with('{')).map(|(line, _)| format!("break values.cu:{line}"));
     let stops = std::iter::repeat_n(["backtrace full", "continue"], 100).flatten();
-    let debugger = simtdbg(breaks.iter().map(String::as_str).chain(["run"]).chain(stops));
+    breaks.chain(std::iter::once("run").chain(stops).map(String::from)).collect()
+}
+
+/// The same, with which a GPU keeps the values whose registers die.
+fn by_steps() -> Vec<String> {
+    let stops = std::iter::repeat_n(["backtrace full", "step"], 120).flatten();
+    ["tbreak mingle", "run"].into_iter().chain(stops).chain(["continue"]).map(String::from).collect()
+}
+
+fn stops_on(backend: &str, program: &str, commands: &[String]) -> Vec<Stop> {
+    let debugger = simtdbg(commands.iter().map(String::as_str));
     let output = batch(debugger, &["--backend", backend, testkit::built("on_gpu").join(program).to_str().unwrap()]);
     assert!(output.contains("exited normally"), "{output}");
 
     let frame = Regex::new(r"^#(\d+) .*? \((.*)\) at \S+:(\d+)$").unwrap();
-    let (mut values, mut visits) = (Values::new(), BTreeMap::new());
-    let mut place = None;
+    let (mut stops, mut level) = (Vec::<Stop>::new(), None);
     for line in output.lines() {
         let mut variables: Vec<_> =
             line.strip_prefix("  ").and_then(|rest| rest.trim().split_once(" = ")).into_iter().collect();
-        if let Some((_, [level, arguments, number])) = frame.captures(line).map(|found| found.extract()) {
-            if level == "0" {
-                let number = number.parse().unwrap();
-                place = Some((number, *visits.entry(number).and_modify(|count| *count += 1).or_insert(1), 0));
-            }
-            place = place.map(|(line, visit, _)| (line, visit, level.parse().unwrap()));
+        if let Some((_, [frame, arguments, number])) = frame.captures(line).map(|found| found.extract()) {
+            level = frame.parse().ok();
+            stops.extend((frame == "0").then(|| (number.parse().unwrap(), BTreeMap::new())));
             variables.extend(arguments.split(", ").filter_map(|argument| argument.split_once('=')));
         } else if !line.starts_with("  ") && !line.starts_with("No locals") {
-            place = None;
+            level = None;
         }
-        let Some((line, visit, level)) = place else { continue };
-        values.extend(variables.into_iter().map(|(name, value)| ((line, visit, level, name.into()), value.into())));
+        let (Some(level), Some((_, values))) = (level, stops.last_mut()) else { continue };
+        values.extend(variables.into_iter().map(|(name, value)| ((level, name.into()), value.into())));
     }
-    values
+    stops
 }
 
-fn compare_values(program: &str) {
-    let (truth, seen) = (values_on("emulator", program), values_on("gpu", program));
+fn compare_values(program: &str, commands: &[String]) {
+    let (truths, mut on_gpu) =
+        (stops_on("emulator", program, commands), stops_on("gpu", program, commands).into_iter());
     let is_known = |value: &str| !value.contains('<') && !value.starts_with("0x");
-    let pairs = truth.iter().map(|(key, truth)| (key, truth, seen.get(key).map_or("missing", String::as_str)));
-    let compared: Vec<_> = pairs.filter(|(_, truth, seen)| is_known(truth) && is_known(seen)).collect();
-    let wrong: Vec<_> = compared.iter().filter(|(_, truth, seen)| truth != seen).collect();
-    let known = truth.values().filter(|value| is_known(value)).count();
-    println!("{program}: the GPU shows {} of the emulator's {known} values", compared.len());
-    assert!(wrong.is_empty(), "((line, visit, frame, name), emulator, GPU): {wrong:?}");
-    assert!(compared.len() > 200);
+    let (mut known, mut compared) = (0, 0);
+    for (line, truth) in truths {
+        // A GPU also steps to lines that have only the instruction which joins two branches.
+        let (_, seen) = on_gpu.find(|(other, _)| *other == line).expect("the GPU comes to every line");
+        for (key, truth) in truth.iter().filter(|(_, truth)| is_known(truth)) {
+            known += 1;
+            if is_known(&seen[key]) {
+                assert_eq!(&seen[key], truth, "{key:?} at line {line}");
+                compared += 1;
+            }
+        }
+    }
+    println!("{program}: the GPU shows {compared} of the emulator's {known} values");
+    assert!(compared > 200);
 }

@@ -68,6 +68,11 @@ pub trait Device {
     /// The first `size` bytes of the result of the call that a [`Motion::Return`] has just ended.
     fn return_value(&self, lane: LaneId, size: usize) -> Result<Bytes>;
 
+    /// Those of `lanes` in which a condition may hold, where the device can tell faster than thread by thread.
+    fn candidates(&self, _warp: WarpId, lanes: LaneMask, _condition: &Predicate) -> Result<LaneMask> {
+        Ok(lanes)
+    }
+
     /// The return addresses of the host stack that made a launch, innermost first, where the device keeps them.
     fn launch_stack(&self, _grid: GridId) -> Vec<u64> {
         Vec::new()

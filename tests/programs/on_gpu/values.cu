@@ -23,13 +23,13 @@ __device__ __forceinline__ float halve(float whole) {
 }
 
 __device__ Pair weigh(Pair pair, char letter, bool is_heavy) {
-    unsigned char next = letter + 1;
+    unsigned char next = letter + 1;  // @assign_next
     if (is_heavy)
         pair.weight *= next;
     else
         pair.weight /= next;
     pair.tag -= letter;
-    return pair;
+    return pair;  // @return_pair
 }
 
 __device__ double crowd(double x, int n) {

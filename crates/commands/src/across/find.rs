@@ -62,17 +62,23 @@ pub fn find(session: &mut Session, text: &str) -> Result<()> {
         refuse!("No CUDA kernel is running.");
     }
     let (counterparts, mut search) = (Counterparts::new(&session.engine), Search::default());
-    for &thread in warps.iter().flat_map(|(_, threads)| threads) {
+    for (warp, threads) in &warps {
         session.check_interrupt()?;
-        search.searched += 1;
-        let answer = counterparts.frames_of(thread).map_err(Failure::from).and_then(|(innermost, frame)| {
-            let context = session.engine.context_of(&frame);
-            Ok(query.evaluate(&context)?.is_true(&context)?.then_some(innermost.line))
-        });
-        match answer {
-            Ok(Some(line)) => search.add_match(thread, line, focus == Focus::Device(thread)),
-            Ok(None) => {}
-            Err(failure) => search.add_unknown(failure),
+        search.searched += threads.len() as u64;
+        let shared = threads.first().and_then(|&first| counterparts.shared_frame(first));
+        let ruled_out = shared
+            .map(|frame| session.engine.context_of(&frame))
+            .map_or(0, |context| query.parsed_for(&context).map_or(0, |condition| context.ruled_out(condition, warp)));
+        for &thread in threads.iter().filter(|thread| ruled_out >> thread.lane.lane & 1 == 0) {
+            let answer = counterparts.frames_of(thread).map_err(Failure::from).and_then(|(innermost, frame)| {
+                let context = session.engine.context_of(&frame);
+                Ok(query.evaluate(&context)?.is_true(&context)?.then_some(innermost.line))
+            });
+            match answer {
+                Ok(Some(line)) => search.add_match(thread, line, focus == Focus::Device(thread)),
+                Ok(None) => {}
+                Err(failure) => search.add_unknown(failure),
+            }
         }
     }
     if let Some(mistake) = query.mistake() {

@@ -23,6 +23,12 @@ impl<'a> Counterparts<'a> {
         Self { engine, selected }
     }
 
+    /// The innermost frame of a thread, if that is the one to evaluate in for every thread at its pc.
+    pub fn shared_frame(&self, thread: DeviceThread) -> Option<Frame> {
+        let is_it = |it: &Frame| self.selected.as_ref().is_none_or(|own| own.level == 0 && own.name() == it.name());
+        self.engine.frames(Focus::Device(thread), 1).ok()?.pop().filter(is_it)
+    }
+
     /// The thread's innermost frame, and the one to evaluate in: that of the same function, if it is in it.
     pub fn frames_of(&self, thread: DeviceThread) -> Result<(Frame, Frame)> {
         let is_alike = |frame: &&Frame| self.selected.as_ref().is_none_or(|selected| selected.name() == frame.name());
@@ -78,9 +84,13 @@ impl<'a> Query<'a> {
     }
 
     pub fn evaluate(&mut self, context: &FrameContext) -> Result<Value, Failure> {
+        Ok(self.parsed_for(context)?.evaluate(context)?)
+    }
+
+    pub fn parsed_for(&mut self, context: &FrameContext) -> Result<&Expression, Failure> {
         let place = context.frame().map_or((0, None), |frame| (frame.pc(), frame.name().map(String::from)));
         match self.parsed.entry(place).or_insert_with(|| parse(self.text, context)) {
-            Ok(expression) => Ok(expression.evaluate(context)?),
+            Ok(expression) => Ok(expression),
             Err(error) => {
                 self.first_misfit.get_or_insert_with(|| error.clone());
                 Err(Failure::NotInScope)

@@ -71,15 +71,22 @@ impl<'a> Flow<'a> {
 }
 
 pub fn writes(instruction: &ptx::Instruction, register: RegisterIndex) -> bool {
-    let is_it = |operand: &Operand| *operand == Operand::Register(register);
+    written_by(instruction).any(|written| written == register)
+}
+
+pub fn written_by(instruction: &ptx::Instruction) -> impl Iterator<Item = RegisterIndex> {
     let only_reads = || {
         matches!(instruction.opcode(), "bar" | "barrier" | "brx" | "nanosleep")
             && !instruction.mnemonic.contains(".red")
     };
-    match instruction.operands.first() {
-        Some(Operand::Vector(all) | Operand::List(all)) => all.iter().any(is_it),
-        Some(Operand::Pair(first, second)) => is_it(first) || is_it(second),
-        Some(operand) => is_it(operand) && !only_reads(),
-        None => false,
-    }
+    let (operands, second): (&[Operand], Option<&Operand>) = match instruction.operands.first() {
+        Some(Operand::Vector(all) | Operand::List(all)) => (all, None),
+        Some(Operand::Pair(first, second)) => (std::slice::from_ref(first), Some(second)),
+        Some(operand @ Operand::Register(_)) if !only_reads() => (std::slice::from_ref(operand), None),
+        _ => (&[], None),
+    };
+    operands.iter().chain(second).filter_map(|operand| match operand {
+        Operand::Register(register) => Some(*register),
+        _ => None,
+    })
 }

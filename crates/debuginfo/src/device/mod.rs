@@ -13,6 +13,7 @@ mod ptx_form;
 mod register_map;
 mod relocation;
 mod variables;
+mod writes;
 
 use crate::code::Code;
 use crate::dwarf::Dwarf;

@@ -4,7 +4,6 @@ use super::declarations;
 use super::flow::{self, Flow};
 use super::guarded::GuardedWrite;
 use crate::Location;
-use crate::expression::OPTIMIZED_OUT;
 use crate::memory::{self, Data};
 use gimli::Reader as _;
 use rustc_hash::FxHashMap;
@@ -84,7 +83,7 @@ impl RegisterMap {
         match (0..size.div_ceil(PART_SIZE)).map(part).collect::<Option<Vec<_>>>() {
             Some(mut parts) if parts.len() == 1 => parts.remove(0).0,
             Some(parts) => Location::Pieces(parts),
-            None => OPTIMIZED_OUT,
+            None => Location::Dead(register.index),
         }
     }
 }

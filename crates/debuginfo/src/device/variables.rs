@@ -173,13 +173,21 @@ impl Device {
         // The variable's own newest copy comes first, so that an assignment by the user goes where the program reads it.
         holders.reverse();
         holders.sort_by_key(|holder| !entries.iter().any(|(_, listed)| listed == holder));
-        let mut locations = holders.into_iter().filter_map(|holder| match holder {
+        let locations = holders.into_iter().filter_map(|holder| match holder {
             Holder::Register(index) => {
                 Some(self.register_location(position, ptx, Register::whole(ptx.function, index)?))
             }
             Holder::Entry(index) => Some(decode(&list[index].expression)),
         });
-        Some(locations.find(|location| !matches!(location, Location::Missing(_))).unwrap_or(OPTIMIZED_OUT))
+        let mut dead = None;
+        for location in locations {
+            match location {
+                Location::Missing(_) => {}
+                Location::Dead(_) => _ = dead.get_or_insert(location),
+                _ => return Some(location),
+            }
+        }
+        Some(dead.unwrap_or(OPTIMIZED_OUT))
     }
 
     fn ptx_at(&self, position: Position) -> Option<(PtxFunction<'_>, ptx::InstructionIndex)> {

@@ -117,7 +117,7 @@ fn operate(opcode: gimli::DwOp, stack: &mut Vec<u64>) -> Option<()> {
 
 impl Location {
     /// At most `size` bytes of what is stored here: fewer if the location is narrower.
-    pub(crate) fn read(&self, frame: &dyn FrameState, size: usize) -> Result<Bytes> {
+    pub fn read(&self, frame: &dyn FrameState, size: usize) -> Result<Bytes> {
         read_place(self.resolve(frame)?, frame, size)
     }
 }

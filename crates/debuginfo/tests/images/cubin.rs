@@ -17,7 +17,7 @@ fn ptx_registers_map_to_sass_registers() {
             Location::Register(Register::General(_))
         ));
         let before_any = image.ptx_variable(function(&image, "weigh").entry, "%rd1").unwrap();
-        assert!(matches!(before_any.location, Location::Missing(_)));
+        assert!(matches!(before_any.location, Location::Dead(_)));
         let tile = image.ptx_variable(KERNELS.address(&image, "pick"), "tile").unwrap().location;
         assert_eq!(format!("{tile:?}"), format!("{:?}", KERNELS.variable(&image, "pick", "tile").location));
     }
@@ -29,7 +29,7 @@ fn a_pair_with_a_dead_half_is_missing_as_a_whole() {
     for address in function(&image, "weigh").ranges[0].clone().step_by(16) {
         for variable in image.variables_at(address, 0, View::Ptx) {
             let Location::Pieces(pieces) = variable.location else { continue };
-            assert!(pieces.iter().all(|(piece, _)| !matches!(piece, Location::Missing(_))));
+            assert!(pieces.iter().all(|(piece, _)| !matches!(piece, Location::Missing(_) | Location::Dead(_))));
         }
     }
 }
@@ -74,6 +74,22 @@ fn a_spill_is_not_taken_for_a_saved_register() {
         }
     }
     assert!(slots.contains_key(&Register::General(19)) && !slots.contains_key(&Register::General(5)));
+}
+
+#[test]
+fn a_line_writes_the_variables_that_it_assigns() {
+    let image = compiled("values_spilled.cubin");
+    let source = testkit::source("on_gpu").join("values.cu");
+    let address = |marker| image.line_matches("values.cu", testkit::line_of(&source, marker))[0].address;
+    let (assignment, last) = (address("assign_next"), address("return_pair"));
+    let variables = image.variables_at(last, 0, View::Source);
+    let Location::Dead(next) = variables.iter().find(|variable| variable.name == "next").unwrap().location else {
+        panic!("it outlives its last use")
+    };
+    let after = image.line_at(assignment, View::Source).unwrap().range.end;
+    let writes = |range| image.registers_written(assignment, &[range]).unwrap().contains(&next);
+    assert!(writes(assignment..after) && !writes(after..last));
+    assert!(!matches!(image.ptx_register(after, next).unwrap(), (Location::Dead(_), _)));
 }
 
 #[test]

@@ -1,13 +1,14 @@
 //! Keeping what is planted in each process and device equal to what is wanted there.
 
-use super::SiteKind;
-use crate::process::NO_HOST;
+use super::{SiteKind, Spec};
+use crate::process::{Connection, NO_HOST};
 use crate::{Engine, Result};
 use std::collections::{HashMap, HashSet};
 use target::{Op, Pid, Predicate};
 
 impl Engine {
     pub(crate) fn plant_all_breakpoints(&mut self) -> Result<()> {
+        self.tell_doubts();
         self.pids().into_iter().try_for_each(|pid| {
             self.plant_breakpoints(pid)?;
             self.arm_watches(pid)?;
@@ -42,10 +43,17 @@ impl Engine {
             return Ok(());
         }
         self.arm_checks(pid)?;
-        let (wanted, announces) = (self.device_breakpoints(pid), self.settings.records_gpu_launches);
-        let break_on_launch = self.settings.break_on_launch;
+        let (wanted, break_on_launch) = (self.device_breakpoints(pid), self.settings.break_on_launch);
+        let announces = self.settings.records_gpu_launches && !self.process(pid)?.hardware.launch_marks.are_usable;
+        let defers =
+            !break_on_launch && self.breakpoints.all.iter().all(|it| matches!(it.request.spec, Spec::Event(_)));
         let Ok(cuda) = self.cuda_mut(pid) else { return Ok(()) };
         let device = cuda.device.get_mut();
+        if let Connection::Gpu(gpu) = device
+            && std::mem::replace(&mut cuda.defers_modules, defers) != defers
+        {
+            gpu.set_defers_modules(defers)?;
+        }
         if std::mem::replace(&mut cuda.breaks_on_launch, break_on_launch) != break_on_launch {
             device.set_break_on_launch(break_on_launch)?;
         }

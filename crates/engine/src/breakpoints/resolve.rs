@@ -60,7 +60,7 @@ impl Engine {
             self.processes[&pid]
                 .objects
                 .iter()
-                .any(|object| object.image.name() == image.name() && !object.api.is_empty())
+                .any(|object| object.image.name() == image.name() && !object.api().is_empty())
         };
         if is_system(image) && pid.is_some_and(|pid| pid != self.run.main && !has_api(pid)) {
             return;

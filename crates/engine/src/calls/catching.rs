@@ -22,8 +22,7 @@ impl Engine {
     /// The entries of the functions in a host image that a catchpoint has to see.
     pub(crate) fn catch_addresses(&self, trigger: &Trigger, pid: Option<Pid>, image: &Image) -> Vec<u64> {
         let objects = pid.and_then(|pid| self.processes.get(&pid)).into_iter().flat_map(|process| &process.objects);
-        let functions =
-            objects.filter(|object| object.image.bias() == image.bias()).flat_map(|object| object.api.iter());
+        let functions = objects.filter(|object| object.image.bias() == image.bias()).flat_map(|object| object.api());
         // The real __cudaLaunchKernel only jumps to cudaLaunchKernel.
         let is_passed_through =
             |name: &str| api::is_forwarder(name) && !matches!(self.run.backend, Choice::Emulator { .. });

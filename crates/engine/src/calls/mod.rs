@@ -9,6 +9,7 @@ pub(crate) use allocations::Allocations;
 pub(crate) use catching::{names_kernel, without_signature};
 
 use crate::frames::Recorded;
+use crate::process::Object;
 use crate::{Engine, HostThread, Notice, Result, TracedCall};
 use debuginfo::{Image, Symbol};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -42,8 +43,7 @@ struct Pending {
 }
 
 /// The functions of CUDA's runtime and driver that an object defines, and the driver's hooks for debuggers.
-pub(crate) fn api_functions(image: &Image, is_shim: bool) -> Rc<[Symbol]> {
-    let is_driver = is_shim || gpu::is_driver_library(image.name().as_ref());
+pub(crate) fn api_functions(image: &Image, is_driver: bool) -> Rc<[Symbol]> {
     let prefixes: &[&str] = if is_driver { &["cu"] } else { &["cuda", "__cuda"] };
     let symbols = prefixes.iter().flat_map(|prefix| image.symbols_with_prefix(prefix));
     let mut functions: Vec<_> = symbols.filter(|symbol| symbol.is_function).collect();
@@ -61,14 +61,16 @@ impl Engine {
     /// The breakpoints that the engine needs in a process for its own ends.
     pub(crate) fn hooks(&self, pid: Pid) -> Vec<u64> {
         let Some(process) = self.processes.get(&pid) else { return Vec::new() };
-        let functions = process.objects.iter().flat_map(|object| object.api.iter());
+        let hooks_runtimes = self.settings.traced_calls.is_some() || self.needs_kernel_names();
+        let objects = process.objects.iter().filter(|object| hooks_runtimes || object.is_driver());
+        let functions = objects.flat_map(Object::api);
         let hooked = functions.filter(|symbol| self.is_traced(&symbol.name) || self.is_driver_hook(pid, &symbol.name));
         hooked.map(|symbol| symbol.address).chain(process.calls.return_points.iter().copied()).collect()
     }
 
     /// The CUDA function that starts at `address`.
     pub(crate) fn api_function_at(&self, pid: Pid, address: u64) -> Option<&Symbol> {
-        let functions = &self.processes.get(&pid)?.object_at(address)?.api;
+        let functions = self.processes.get(&pid)?.object_at(address)?.api();
         functions.get(functions.binary_search_by_key(&address, |symbol| symbol.address).ok()?)
     }
 

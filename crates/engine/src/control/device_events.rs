@@ -1,6 +1,5 @@
 //! What devices report: modules that come and go, and suspensions.
 
-use crate::process::Connection;
 use crate::{DeviceThread, Ending, Engine, Focus, Result, StopReason};
 use debuginfo::Image;
 use target::{Code, DeviceEvent, LaneMask, Module, ModuleId, Pid, Warp};
@@ -45,11 +44,14 @@ impl Engine {
         Ok(true)
     }
 
-    /// Takes the events of a device that comes to us suspended.
+    /// Takes the events that a suspended GPU or a core has waiting.
     pub(crate) fn take_in_modules(&mut self, pid: Pid) -> Result<()> {
         while let Some(event) = self.cuda_mut(pid)?.device.get_mut().next_event()? {
-            if let DeviceEvent::ModuleLoaded(module) = event {
-                self.load_module(pid, module)?;
+            match event {
+                DeviceEvent::ModuleLoaded(module) => self.load_module(pid, module)?,
+                DeviceEvent::ModuleUnloaded(id) => self.unload_module(pid, id)?,
+                DeviceEvent::Launching { origin, tid } => self.record_gpu_launch(pid, tid, origin)?,
+                DeviceEvent::Found(_) | DeviceEvent::Suspended => {}
             }
         }
         Ok(())
@@ -143,7 +145,7 @@ impl Engine {
             return Ok(false);
         }
         self.selection.unentered = (0, 0);
-        if matches!(*self.cuda(pid)?.device.borrow(), Connection::Gpu(_)) {
+        if self.cuda(pid)?.is_gpu() {
             self.process_mut(pid)?.hardware.fault = Some(exception.kind);
         }
         let reason = StopReason::Exception(exception.clone());

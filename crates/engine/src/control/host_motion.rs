@@ -5,12 +5,18 @@ use crate::{Engine, Focus, HostThread, Result, refusal};
 use host::Run;
 use target::{Memory, Motion};
 
-#[derive(Default)]
+/// `_longjmp` and `siglongjmp` are other names for the first.
+const LONG_JUMPS: [&str; 2] = ["longjmp", "__longjmp_chk"];
+
+#[derive(Clone, Default)]
 pub(super) struct HostMotion {
     /// The thread runs freely until it meets one of these. With none, it is single-stepped.
     waypoints: Vec<Waypoint>,
-    /// The C++ runtime's entry to a catch block, and the stack pointer above which that ends what we wait for.
-    catch: Option<(u64, u64)>,
+    /// The C++ runtime's entry to a catch block.
+    catch: Option<u64>,
+    long_jumps: Vec<u64>,
+    /// The stack pointer with which the thread entered a `longjmp`, through which it is single-stepped.
+    jumping_from: Option<u64>,
     /// The pc before the single step in progress.
     previous_pc: u64,
 }
@@ -24,11 +30,16 @@ struct Waypoint {
 
 impl HostMotion {
     pub fn breakpoints(&self) -> impl Iterator<Item = u64> + '_ {
-        self.waypoints.iter().map(|waypoint| waypoint.address).chain(self.catch.map(|(address, _)| address))
+        self.waypoints.iter().map(|waypoint| waypoint.address).chain(self.catch).chain(self.long_jumps.iter().copied())
     }
 
     pub fn run(&self) -> Run {
-        if self.waypoints.is_empty() { Run::Step } else { Run::Continue }
+        if self.waypoints.is_empty() || self.jumping_from.is_some() { Run::Step } else { Run::Continue }
+    }
+
+    /// Whether a thread with this stack pointer has left the calls whose end we wait for.
+    fn has_escaped(&self, sp: u64) -> bool {
+        self.waypoints.iter().all(|waypoint| sp >= waypoint.lowest_sp)
     }
 }
 
@@ -61,12 +72,13 @@ impl Engine {
                 goals.chain(self.return_point(thread, depth - 1)?).collect()
             }
         };
-        let lowest_sp = waypoints.iter().map(|waypoint| waypoint.lowest_sp).max();
-        let catch = lowest_sp.and_then(|sp| {
-            let mut objects = self.processes.get(&thread.pid)?.objects.iter();
-            Some((objects.find_map(|object| object.image.symbol("__cxa_begin_catch"))?.address, sp))
-        });
-        self.set_off(thread, HostMotion { waypoints, catch, previous_pc: registers.pc() })
+        let objects = if waypoints.is_empty() { &[] } else { &self.process(thread.pid)?.objects[..] };
+        let entry = |name| Some(objects.iter().find_map(|object| object.image.symbol(name))?.address);
+        let (catch, long_jumps) = (entry("__cxa_begin_catch"), LONG_JUMPS.into_iter().filter_map(entry).collect());
+        self.set_off(
+            thread,
+            HostMotion { waypoints, catch, long_jumps, jumping_from: None, previous_pc: registers.pc() },
+        )
     }
 
     fn set_off(&mut self, thread: HostThread, host: HostMotion) -> Result<()> {
@@ -103,9 +115,12 @@ impl Engine {
         else {
             return self.resume_thread(thread);
         };
-        if host.catch.is_some_and(|(address, lowest_sp)| address == pc && sp + 8 >= lowest_sp) {
+        if host.jumping_from.is_some() || host.long_jumps.contains(&pc) {
+            return self.follow_long_jump(thread, host.clone(), pc, sp);
+        }
+        if host.catch == Some(pc) && host.has_escaped(sp + 8) {
             let address = self.tracer.get_mut().memory(thread.pid)?.read_u64(sp)?;
-            self.unwound_by_exception();
+            self.forgo_result();
             return self.set_off(
                 thread,
                 HostMotion { waypoints: vec![Waypoint { address, lowest_sp: sp }], ..HostMotion::default() },
@@ -125,5 +140,17 @@ impl Engine {
             _ => false,
         };
         if goes_on { self.move_host(thread, &motion) } else { self.continue_step() }
+    }
+
+    /// A `longjmp` raises the stack pointer and then jumps. Where it goes is encrypted until then.
+    fn follow_long_jump(&mut self, thread: HostThread, host: HostMotion, pc: u64, sp: u64) -> Result<()> {
+        let from = host.jumping_from.unwrap_or(sp);
+        let has_landed =
+            sp > from && pc != host.previous_pc + self.host_instruction(thread, host.previous_pc)?.length as u64;
+        if has_landed && host.has_escaped(sp) {
+            self.forgo_result();
+            return self.continue_step();
+        }
+        self.set_off(thread, HostMotion { jumping_from: (!has_landed).then_some(from), previous_pc: pc, ..host })
     }
 }

@@ -47,6 +47,8 @@ pub enum Action {
 pub(crate) struct Run {
     pub main: Pid,
     pub backend: Choice,
+    /// For the first process that uses the GPU.
+    pub standby: Option<gpu::Standby>,
     pub began: Option<std::time::Instant>,
     pub threads: Vec<HostThread>,
     pub last_thread_number: u32,
@@ -181,6 +183,8 @@ impl Engine {
         self.stop_everything()?;
         let focus = self.selection.focus;
         let mut pids = self.pids();
+        // A GPU ends a motion that is under way by letting everything run for a moment.
+        pids.iter().for_each(|&pid| self.forget_trail(pid));
         pids.sort_by_key(|&pid| Some(pid) != focus.map(|focus| focus.pid()));
         for pid in pids {
             if let Some(thread) = self.nearest_thread(pid, &Coordinates::default())? {
@@ -251,6 +255,13 @@ impl Engine {
         if std::mem::take(&mut self.run.is_host_running) {
             self.tracer.get_mut().stop_all()?;
             self.update_threads();
+        }
+        for pid in self.pids() {
+            if self.cuda(pid).is_ok_and(|cuda| cuda.is_gpu())
+                && let Err(error) = self.take_in_modules(pid)
+            {
+                self.warn(error);
+            }
         }
         Ok(())
     }

@@ -177,8 +177,8 @@ impl Engine {
         self.advance_step(false)
     }
 
-    /// The frame being finished has been thrown out of, so it returns nothing.
-    pub(super) fn unwound_by_exception(&mut self) {
+    /// The frame being finished has been thrown or jumped out of, so it returns nothing.
+    pub(super) fn forgo_result(&mut self) {
         if let Some(Step { goal: Goal::Return { result, .. }, .. }) = &mut self.run.step {
             *result = None;
         }
@@ -210,6 +210,7 @@ impl Engine {
             Focus::Device(thread) => {
                 let cuda = self.cuda_mut(thread.pid)?;
                 cuda.forget_motion();
+                cuda.trail.get_mut().follow(thread, here.image.as_ref(), here.pc, here.depth, &motion);
                 Ok(cuda.device.get_mut().advance(thread.lane, motion)?)
             }
             Focus::Host(thread) => {

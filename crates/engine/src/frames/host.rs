@@ -1,10 +1,9 @@
 //! Unwinding a host thread.
 
-use super::stack_memory::{StackMemory, StackPage};
 use super::{Activation, State};
 use crate::{Engine, Focus, HostThread};
 use debuginfo::Unwound;
-use target::{HostRegisters, Memory};
+use target::{HostRegisters, Memory, Pages};
 
 pub(crate) struct HostState {
     pub registers: HostRegisters,
@@ -37,14 +36,14 @@ impl Engine {
         let mut cursor = Some(Cursor { registers, saved_at: Vec::new(), is_innermost: is_live, has_called: !is_live });
         let shim = self.processes.get(&thread.pid).and_then(|process| process.shim());
         let in_shim = move |address| shim.is_some_and(|shim| shim.image.contains(address));
-        let page = StackPage::default();
+        let pages = Pages::default();
         std::iter::from_fn(move || {
-            let (mut activation, mut caller) = self.unwind(thread, cursor.take()?, &page);
+            let (mut activation, mut caller) = self.unwind(thread, cursor.take()?, &pages);
             if let (Some(shim), true) = (shim, in_shim(activation.code_address)) {
                 // The shim is one frame, named after the stub that the program entered it by.
                 let mut stub = activation.code_address;
                 while let Some(inner) = caller.take_if(|caller| in_shim(caller.registers.pc())) {
-                    let (outer, next) = self.unwind(thread, inner, &page);
+                    let (outer, next) = self.unwind(thread, inner, &pages);
                     (stub, activation.depth, caller) = (outer.code_address, outer.depth, next);
                 }
                 let name = self.server.as_ref().and_then(|server| server.stub_name(stub - shim.image.bias()));
@@ -56,13 +55,17 @@ impl Engine {
         })
     }
 
-    fn unwind(&self, thread: HostThread, cursor: Cursor, page: &StackPage) -> (Activation, Option<Cursor>) {
-        let Cursor { registers, saved_at, is_innermost, has_called } = cursor;
+    fn unwind(&self, thread: HostThread, cursor: Cursor, pages: &Pages) -> (Activation, Option<Cursor>) {
+        let Cursor { mut registers, saved_at, is_innermost, mut has_called } = cursor;
+        let process = self.processes.get(&thread.pid);
+        if let Some(destination) = process.and_then(|it| it.hardware.launch_marks.destination(registers.pc())) {
+            (registers.0[usize::from(HostRegisters::RIP)], has_called) = (Some(destination), true);
+        }
         let code_address = registers.pc().wrapping_sub(has_called.into());
-        let object = self.processes.get(&thread.pid).and_then(|process| process.object_at(code_address));
+        let object = process.and_then(|process| process.object_at(code_address));
         let tracer = self.tracer.borrow();
         let unwound = tracer.memory(thread.pid).ok().and_then(|memory| {
-            let memory = StackMemory(memory, page);
+            let memory = pages.of(&memory);
             let by_cfi = object.and_then(|object| object.image.unwind(code_address, &registers, &memory));
             by_cfi.or_else(|| guess_caller(&registers, !has_called && object.is_none(), &memory))
         });

@@ -5,12 +5,13 @@ mod host;
 mod python;
 mod recorded;
 mod signatures;
-mod stack_memory;
+mod trail;
 
 pub(crate) use device::DeviceState;
 pub(crate) use host::HostState;
 pub(crate) use recorded::{Recorded, Recordings};
 pub(crate) use signatures::{Signatures, with_signature};
+pub(crate) use trail::Trail;
 
 use crate::{DeviceThread, Engine, Focus, Result};
 use debuginfo::{Function, Image, Line, Variable, View};
@@ -137,7 +138,9 @@ impl Frame {
         let is_twin = self.function.as_ref().is_some_and(|function| function.is_device_twin);
         let in_toolkit = self.line.as_ref().is_some_and(|line| is_toolkit_header(&line.file.name));
         let is_wrapper = self.line.is_none() && is_api_name(name.rsplit(' ').next().unwrap_or(name));
-        let is_cuda = |library: &String| gpu::is_driver_library(library.as_ref()) || library.contains("/libcudart");
+        let is_cuda = |library: &String| {
+            gpu::is_driver_library(library.as_ref()) || crate::hardware::is_runtime_library(library.as_ref())
+        };
         let is_static_runtime = name.starts_with("libcudart_static_") || name.starts_with("__cudart");
         let in_cuda =
             self.activation.label.is_some() || is_static_runtime || self.library.as_ref().is_some_and(is_cuda);
@@ -156,11 +159,9 @@ pub(crate) fn is_compiler_helper(image: &Image, line: &Line, view: View) -> bool
     view == View::Source && line.file.text.is_some() && image.has_lines()
 }
 
-/// Whether a function is named like those of CUDA's runtime and driver.
+/// Whether a function is one of CUDA's, or one that nvcc's own code calls.
 pub(crate) fn is_api_name(name: &str) -> bool {
-    ["cuda", "__cuda", "cu"]
-        .iter()
-        .any(|prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase)))
+    api::is_public(name.split(['<', '(']).next().unwrap_or(name)) || name.starts_with("__cuda")
 }
 
 pub fn is_toolkit_header(path: &str) -> bool {

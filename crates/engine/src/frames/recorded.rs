@@ -67,11 +67,12 @@ impl Engine {
     }
 
     pub(super) fn launch_record(&self, pid: Pid, grid: GridId) -> Option<Rc<Recorded>> {
-        let (launches, device) = (&self.processes.get(&pid)?.calls.launches, self.cuda(pid).ok()?.device.borrow());
-        let recorded = device.origin(grid).and_then(|origin| launches.get(&origin).cloned());
+        let (process, device) = (self.processes.get(&pid)?, self.cuda(pid).ok()?.device.borrow());
+        let recorded = device.origin(grid).and_then(|origin| process.calls.launches.get(&origin).cloned());
         recorded.or_else(|| match &device.launch_stack(grid)[..] {
-            [] => self.processes.get(&pid)?.hardware.sole_graph_launcher(),
-            addresses => Some(self.stack_from_addresses(pid, addresses, false).into()),
+            [] => process.hardware.sole_graph_launcher(),
+            addresses => (process.hardware.launch_marks.stack_in(addresses))
+                .or_else(|| Some(self.stack_from_addresses(pid, addresses, false).into())),
         })
     }
 

@@ -3,6 +3,7 @@
 mod failures;
 mod handles;
 mod jit;
+mod launch_marks;
 mod lost_context;
 
 use crate::backend::Choice;
@@ -11,6 +12,7 @@ use crate::process::{Connection, Cuda, Object};
 use crate::{ApiFailures, Engine, HostThread, Result, Spec, Trigger, refusal};
 use gpu::{DriverLibrary, Gpu};
 use std::collections::HashMap;
+use std::path::Path;
 use std::rc::Rc;
 use target::{ExceptionKind, HostRegisters, Memory, Origin, Pid, Tid};
 
@@ -27,6 +29,7 @@ pub(crate) struct Hardware {
     pub kernel_names: HashMap<u64, String>,
     /// The driver does not announce the kernels of a graph. Two different stacks are enough to make theirs unknown.
     graph_launchers: Vec<Rc<Recorded>>,
+    pub launch_marks: launch_marks::LaunchMarks,
     pub jit: jit::Compilations,
     /// The exception that the GPU stands at.
     pub fault: Option<ExceptionKind>,
@@ -63,12 +66,21 @@ fn has_succeeded(registers: &HostRegisters) -> bool {
     registers.get(HostRegisters::RAX).is_some_and(|result| result as u32 == 0)
 }
 
+pub(crate) fn is_runtime_library(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libcudart"))
+}
+
 /// Whether the engine may need a breakpoint on a function that is no part of CUDA's documented interface.
 pub(crate) fn is_private_hook(symbol: &str) -> bool {
     [REPORT_FAILURE, handles::GET_STUB_KERNEL].contains(&symbol)
 }
 
 impl Engine {
+    /// Whether a catchpoint may have to name a kernel by its handle.
+    pub(crate) fn needs_kernel_names(&self) -> bool {
+        self.breakpoints().iter().any(|it| matches!(it.request.spec, Spec::Event(Trigger::Api(_) | Trigger::Launch(_))))
+    }
+
     /// Whether the engine needs a breakpoint on this function of the real driver.
     pub(crate) fn is_driver_hook(&self, pid: Pid, symbol: &str) -> bool {
         // The Debugger API slows every launch, and tracing needs nothing from it.
@@ -77,19 +89,20 @@ impl Engine {
         else {
             return false;
         };
-        let catches = |is_it: fn(&Spec) -> bool| self.breakpoints().iter().any(|it| is_it(&it.request.spec));
         match symbol {
             _ if process.hardware.sticky_error.is_some() => lost_context::is_affected(symbol),
             INITIALIZE => !process.hardware.has_initialized,
             REPORT_FAILURE => {
-                self.settings.api_failures != ApiFailures::Hide || catches(|spec| *spec == Spec::Event(Trigger::Error))
+                self.settings.api_failures != ApiFailures::Hide
+                    || self.breakpoints().iter().any(|it| it.request.spec == Spec::Event(Trigger::Error))
             }
             "cuGraphLaunch" | "cuGraphLaunch_ptsz" => {
                 self.settings.records_gpu_launches && process.hardware.graph_launchers.len() < 2
             }
-            _ if handles::names_kernel(symbol) => {
-                catches(|spec| matches!(spec, Spec::Event(Trigger::Api(_) | Trigger::Launch(_))))
+            _ if symbol.starts_with("cuLaunch") && api::is_launch(symbol) => {
+                self.settings.records_gpu_launches && process.hardware.launch_marks.are_usable
             }
+            _ if handles::names_kernel(symbol) => self.needs_kernel_names(),
             _ if handles::manages_memory(symbol) => self.settings.tracks_gpu_allocations,
             _ => self.settings.jit_debug && jit::is_concerned(symbol) && process.cuda.is_some(),
         }
@@ -103,7 +116,8 @@ impl Engine {
             (INITIALIZE, _) => self.start_gpu(thread)?,
             (REPORT_FAILURE, _) if self.process(thread.pid)?.hardware.jit.is_trying(thread.tid) => {}
             (REPORT_FAILURE, _) => return self.driver_reported_failure(thread),
-            _ if api::is_launch(symbol) => self.record_graph_launch(call)?,
+            _ if symbol.starts_with("cuGraphLaunch") => self.record_graph_launch(call)?,
+            _ if api::is_launch(symbol) => self.mark_launch(call)?,
             _ if handles::names_kernel(symbol) => self.learn_kernel_name(call, symbol)?,
             _ if handles::manages_memory(symbol) => self.track_memory(call, symbol)?,
             _ => self.debug_compilation(call, symbol)?,
@@ -145,7 +159,7 @@ impl Engine {
     }
 
     fn driver(&self, pid: Pid) -> Option<&Object> {
-        let defines_api = |object: &&Object| object.api.iter().any(|symbol| symbol.name == INITIALIZE);
+        let defines_api = |object: &&Object| object.is_driver() && object.api().iter().any(|it| it.name == INITIALIZE);
         self.processes.get(&pid)?.objects.iter().find(defines_api)
     }
 
@@ -158,9 +172,10 @@ impl Engine {
         self.process_mut(thread.pid)?.hardware.has_initialized = true;
         let (driver, waker) =
             (self.driver_library(thread.pid).ok_or_else(|| refusal!("The CUDA driver is gone."))?, self.waker());
-        let started = Gpu::start(&mut self.tracer.get_mut().host_process(thread.tid)?, &driver, waker);
+        let standby = self.run.standby.take();
+        let started = Gpu::start(&mut self.tracer.get_mut().host_process(thread.tid)?, &driver, standby, waker);
         match started {
-            Ok(gpu) => self.process_mut(thread.pid)?.cuda = Some(Cuda::new(Connection::Gpu(Box::new(gpu)))),
+            Ok(gpu) => self.connect_gpu(thread, gpu)?,
             Err(error) => {
                 self.warn(format!("{error} Only host code can be debugged; --backend emulator needs no GPU."))
             }
@@ -183,10 +198,16 @@ impl Engine {
         else {
             return Ok(());
         };
-        let process = self.process_mut(pid)?;
-        process.hardware.has_initialized = true;
-        process.cuda = Some(Cuda::new(Connection::Gpu(Box::new(gpu))));
+        self.connect_gpu(thread, gpu)?;
         self.take_in_modules(pid)
+    }
+
+    fn connect_gpu(&mut self, thread: HostThread, gpu: Gpu) -> Result<()> {
+        let can_mark = gpu.has_launch_stacks() && !self.tracer.get_mut().has_shadow_stack(thread.tid);
+        let process = self.process_mut(thread.pid)?;
+        (process.hardware.has_initialized, process.hardware.launch_marks.are_usable) = (true, can_mark);
+        process.cuda = Some(Cuda::new(Connection::Gpu(Box::new(gpu))));
+        Ok(())
     }
 
     /// Remembers the stack of a thread that waits in the driver for its launch to be acknowledged.

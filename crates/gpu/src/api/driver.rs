@@ -3,7 +3,8 @@
 use crate::Unavailable;
 use serde::{Deserialize, Serialize};
 use std::mem::ManuallyDrop;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 /// The first version whose table has every [`Function`] up to [`Function::ReadSmException`].
@@ -121,6 +122,18 @@ impl Library {
     unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T, Unavailable> {
         // SAFETY: up to the caller. A library without these symbols is a stub for linking.
         unsafe { self.0.get::<T>(name).map(|symbol| *symbol).map_err(|_| Unavailable::NoDriver) }
+    }
+
+    /// The file that the loader found, with its links resolved.
+    pub fn file(&self) -> Option<PathBuf> {
+        // SAFETY: the symbol is only used as an address. `dladdr` fills `info`, for which zero is valid, and the name
+        // lives as long as the library.
+        let name = unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(self.symbol("cudbgGetAPI").ok()?, &mut info) != 0)
+                .then(|| std::ffi::CStr::from_ptr(info.dli_fname))?
+        };
+        Path::new(std::ffi::OsStr::from_bytes(name.to_bytes())).canonicalize().ok()
     }
 
     /// The version that both sides speak.

@@ -1,7 +1,8 @@
 //! Telling the program's copy of the driver that it is being debugged, or no longer is.
 
-use super::Gpu;
+use super::link::Link;
 use super::protocol::Request;
+use super::{Gpu, decode};
 use crate::api::Version;
 use crate::failed;
 use object::{Object, ObjectSymbol, ReadCache};
@@ -75,24 +76,60 @@ impl Exports {
     }
 }
 
+/// A worker that opens the Debugger API while a program starts, since that takes 0.1 to 0.2 s.
+pub struct Standby(Link);
+
+impl Standby {
+    pub fn new(waker: Waker) -> Result<Self> {
+        Self::with_driver(Path::new(crate::probe::DRIVER), waker)
+    }
+
+    fn with_driver(path: &Path, waker: Waker) -> Result<Self> {
+        let link = Link::spawn(waker)?;
+        link.tell(&Request::Load(path.into()))?;
+        // A worker that cannot load the driver ends, and its first answer says why.
+        _ = link.tell(&Request::Open { is_attaching: false });
+        Ok(Self(link))
+    }
+
+    /// Waits until it is ready. Also gives the file of its driver.
+    fn open(self, driver: &DriverLibrary) -> Result<(Gpu, Option<PathBuf>)> {
+        let (version, file) = decode(&self.0.answer()?)?;
+        self.0.answer()?;
+        Ok((Gpu::new(self.0, Exports::read(driver)?, version), file))
+    }
+}
+
 impl Gpu {
     /// Starts to debug a program that is stopped at the entry of its first `cuInit`. If this fails, the program can go
     /// on without its GPU being debugged.
-    pub fn start(host: &mut dyn HostProcess, driver: &DriverLibrary, waker: Waker) -> Result<Self> {
-        let gpu = Self::introduce(host, driver, waker)?;
-        gpu.exports.set(host, IS_DEBUGGED, 1)?;
-        gpu.link.ask(&Request::Open { is_attaching: false }).inspect_err(|_| _ = gpu.exports.withdraw(host))?;
-        Ok(gpu)
+    pub fn start(
+        host: &mut dyn HostProcess,
+        driver: &DriverLibrary,
+        standby: Option<Standby>,
+        waker: Waker,
+    ) -> Result<Self> {
+        let ready = standby.and_then(|standby| standby.open(driver).ok());
+        // The program may have brought a driver of its own.
+        let (gpu, _) = match ready.filter(|(_, file)| *file == driver.path.canonicalize().ok()) {
+            Some(ready) => ready,
+            None => Standby::with_driver(&driver.path, waker)?.open(driver)?,
+        };
+        let told = gpu.introduce(host).and_then(|()| gpu.exports.set(host, IS_DEBUGGED, 1));
+        told.inspect_err(|_| _ = gpu.exports.withdraw(host)).map(|()| gpu)
     }
 
     /// Joins a stopped program, which runs for a moment, and leaves the device suspended with an event queued for
     /// each module. `None` if the program has not initialised CUDA: wait for its `cuInit` and use [`Gpu::start`].
     pub fn attach(host: &mut dyn HostProcess, driver: &DriverLibrary, waker: Waker) -> Result<Option<Self>> {
-        if Exports::read(driver)?.get(host, CAN_ATTACH)? == 0 {
+        let exports = Exports::read(driver)?;
+        if exports.get(host, CAN_ATTACH)? == 0 {
             return Ok(None);
         }
-        let mut gpu = Self::introduce(host, driver, waker)?;
-        gpu.join(host).inspect_err(|_| _ = gpu.exports.withdraw(host))?;
+        let link = Link::spawn(waker)?;
+        let (version, _): (Version, Option<PathBuf>) = decode(&link.ask(&Request::Load(driver.path.clone()))?)?;
+        let mut gpu = Self::new(link, exports, version);
+        gpu.introduce(host).and_then(|()| gpu.join(host)).inspect_err(|_| _ = gpu.exports.withdraw(host))?;
         Ok(Some(gpu))
     }
 
@@ -104,18 +141,15 @@ impl Gpu {
         self.exports.withdraw(host).and(left)
     }
 
-    fn introduce(host: &dyn HostProcess, driver: &DriverLibrary, waker: Waker) -> Result<Self> {
-        let mut gpu = Self::spawn(Exports::read(driver)?, waker)?;
-        let version: Version = gpu.change(&Request::Load(driver.path.clone()))?;
-        let capabilities = CAPABILITIES | if version.has_launch_stacks() { LAUNCH_STACKS } else { 0 };
+    fn introduce(&self, host: &dyn HostProcess) -> Result<()> {
+        let capabilities = CAPABILITIES | if self.has_launch_stacks() { LAUNCH_STACKS } else { 0 };
         let values = [
-            (CLIENT_PID, gpu.link.pid()),
-            (CLIENT_REVISION, version.revision),
+            (CLIENT_PID, self.link.pid()),
+            (CLIENT_REVISION, self.version.revision),
             (SESSION_ID, 0),
             (WANTED_CAPABILITIES, capabilities),
         ];
-        values.into_iter().try_for_each(|(name, value)| gpu.exports.set(host, name, value))?;
-        Ok(gpu)
+        values.into_iter().try_for_each(|(name, value)| self.exports.set(host, name, value))
     }
 
     fn join(&mut self, host: &mut dyn HostProcess) -> Result<()> {

@@ -36,7 +36,11 @@ fn lost() -> Error {
 }
 
 impl Link {
-    pub fn spawn(waker: Waker) -> io::Result<Self> {
+    pub fn spawn(waker: Waker) -> Result<Self> {
+        Self::connect(waker).map_err(|error| failed(format!("Cannot start the GPU's worker: {error}.")))
+    }
+
+    fn connect(waker: Waker) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let reader = socket.try_clone()?;
         // In a group of its own, it does not get the terminal's Ctrl-C.
@@ -79,6 +83,11 @@ impl Link {
 
     pub fn ask(&self, request: &Request) -> Result<Vec<u8>> {
         self.tell(request)?;
+        self.answer()
+    }
+
+    /// The answer to the oldest request that has been told and not answered.
+    pub fn answer(&self) -> Result<Vec<u8>> {
         self.answers.recv_timeout(PATIENCE).unwrap_or_else(|_| {
             // A late answer would be taken for that of the next request.
             self.is_broken.set(true);

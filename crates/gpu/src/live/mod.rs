@@ -5,10 +5,11 @@ mod link;
 mod protocol;
 mod worker;
 
-pub use handshake::{DriverLibrary, is_driver_library};
+pub use handshake::{DriverLibrary, Standby, is_driver_library};
 pub use protocol::{receive, send};
 pub use worker::{RECORDING_VARIABLE, run_worker_if_asked};
 
+use crate::api::Version;
 use crate::failed;
 use handshake::Exports;
 use link::Link;
@@ -16,10 +17,9 @@ use protocol::{News, Request};
 use serde::de::DeserializeOwned;
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::task::Waker;
 use target::{
-    Address, Bytes, Chip, Code, Device, DeviceEvent, Dim3, Grid, GridId, LaneId, Module, Motion, Predicate, Register,
-    Result, Warp, WarpId,
+    Address, Bytes, Chip, Code, Device, DeviceEvent, Dim3, Grid, GridId, LaneId, LaneMask, Module, Motion, Predicate,
+    Register, Result, Warp, WarpId,
 };
 
 /// All the GPUs of one process.
@@ -37,6 +37,7 @@ use target::{
 pub struct Gpu {
     link: Link,
     exports: Exports,
+    version: Version,
     owes_acknowledgement: bool,
     /// It is suspended and no motion is under way, so answers stay true.
     is_still: bool,
@@ -49,9 +50,19 @@ fn decode<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {
 }
 
 impl Gpu {
-    fn spawn(exports: Exports, waker: Waker) -> Result<Self> {
-        let link = Link::spawn(waker).map_err(|error| failed(format!("Cannot start the GPU's worker: {error}.")))?;
-        Ok(Self { link, exports, owes_acknowledgement: false, is_still: false, answers: RefCell::default() })
+    fn new(link: Link, exports: Exports, version: Version) -> Self {
+        Self { link, exports, version, owes_acknowledgement: false, is_still: false, answers: RefCell::default() }
+    }
+
+    /// Whether [`Device::launch_stack`] can have an answer.
+    pub fn has_launch_stacks(&self) -> bool {
+        self.version.has_launch_stacks()
+    }
+
+    /// Whether modules are reported only when the device is suspended. The program then does not wait while they are
+    /// copied, so no breakpoint can be set before their code runs.
+    pub fn set_defers_modules(&mut self, defers: bool) -> Result<()> {
+        self.change(&Request::SetDefersModules(defers))
     }
 
     fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
@@ -145,6 +156,10 @@ impl Device for Gpu {
 
     fn launch_stack(&self, grid: GridId) -> Vec<u64> {
         self.read(&Request::LaunchStack(grid)).unwrap_or_default()
+    }
+
+    fn candidates(&self, warp: WarpId, lanes: LaneMask, condition: &Predicate) -> Result<LaneMask> {
+        self.ask(&Request::Candidates(warp, lanes, condition.clone()))
     }
 
     fn grids(&self) -> Result<Vec<Grid>> {

@@ -4,12 +4,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
-use target::{Address, Dim3, Error, GridId, LaneId, ModuleId, Motion, Origin, Predicate, Register, Tid, WarpId};
+use target::{
+    Address, Dim3, Error, GridId, LaneId, LaneMask, ModuleId, Motion, Origin, Predicate, Register, Tid, WarpId,
+};
 
 /// Each gets one [`Message::Answer`], except for `Acknowledge`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Loads the driver. The answer is the version of the API.
+    /// Loads the driver. The answer is the version of the API, and the file that it came from.
     Load(PathBuf),
     Open {
         is_attaching: bool,
@@ -29,6 +31,7 @@ pub enum Request {
     RemoveBreakpoint(u64),
     SetBreakOnLaunch(bool),
     SetAnnouncesLaunches(bool),
+    SetDefersModules(bool),
     StartBlock(GridId, Dim3),
     WriteRegister(LaneId, usize, Register, Vec<u8>),
     WriteMemory(Option<LaneId>, Address, Vec<u8>),
@@ -37,6 +40,7 @@ pub enum Request {
     LaunchStack(GridId),
     Warps,
     Warp(WarpId),
+    Candidates(WarpId, LaneMask, Predicate),
     CallStack(LaneId),
     ReadRegister(LaneId, usize, Register),
     ReadMemory(Option<LaneId>, Address, usize),

@@ -49,14 +49,16 @@ enum Input {
 struct Worker<'a> {
     socket: &'a UnixStream,
     session: Session,
-    awaits_acknowledgement: bool,
+    /// How much news that holds the program the engine is not done with.
+    unacknowledged: usize,
 }
 
 impl<'a> Worker<'a> {
     fn run(socket: &'a UnixStream) -> Option<()> {
         let Request::Load(path) = receive(socket).ok()? else { return None };
-        let loaded = Library::open(&path).and_then(|library| Ok((library.negotiate()?, library.connect()?)));
-        answer(socket, loaded.clone().map(|(version, _)| encode(&version)).map_err(Into::into))?;
+        let loaded =
+            Library::open(&path).and_then(|library| Ok(((library.negotiate()?, library.file()), library.connect()?)));
+        answer(socket, loaded.clone().map(|(identity, _)| encode(&identity)).map_err(Into::into))?;
         let (_, table) = loaded.ok()?;
 
         let Request::Open { is_attaching } = receive(socket).ok()? else { return None };
@@ -67,7 +69,7 @@ impl<'a> Worker<'a> {
 
         let (requests, awaited) = (socket.try_clone().ok()?, session.awaited());
         std::thread::spawn(move || listen(requests, &sender, table, &awaited));
-        let mut worker = Self { socket, session, awaits_acknowledgement: false };
+        let mut worker = Self { socket, session, unacknowledged: 0 };
         worker.serve(&inputs);
         worker.session.close();
         Some(())
@@ -76,40 +78,54 @@ impl<'a> Worker<'a> {
     fn serve(&mut self, inputs: &Receiver<Input>) -> Option<()> {
         let mut has_work = true;
         loop {
-            let is_busy = !self.awaits_acknowledgement && (has_work || self.session.is_moving());
+            let is_busy = self.unacknowledged == 0 && (has_work || self.session.is_moving());
             match if is_busy { inputs.try_recv().ok() } else { Some(inputs.recv().ok()?) } {
-                None => has_work = self.tell_news()?,
+                None => {
+                    let event = self.session.next_event().transpose();
+                    has_work = event.map_or(Some(false), |event| self.tell(event))?;
+                }
                 Some(Input::End) => return None,
                 Some(Input::Notice) => has_work = true,
-                Some(Input::Request(Request::Acknowledge)) => (self.awaits_acknowledgement, has_work) = (false, true),
+                Some(Input::Request(Request::Acknowledge)) => {
+                    (self.unacknowledged, has_work) = (self.unacknowledged.saturating_sub(1), true);
+                }
                 Some(Input::Request(request)) => {
                     // These take in the driver's events, and may leave some for the engine.
                     has_work |= matches!(
                         request,
-                        Request::Suspend | Request::Resume | Request::HasArrived | Request::FinishAttach
+                        Request::Suspend
+                            | Request::Resume
+                            | Request::HasArrived
+                            | Request::FinishAttach
+                            | Request::SetDefersModules(_)
                     );
-                    answer(self.socket, self.execute(request))?;
+                    let suspends = matches!(request, Request::Suspend | Request::FinishAttach);
+                    let outcome = self.execute(request);
+                    // The engine looks at a device as soon as it is suspended, so all its modules come first.
+                    while let Some(event) = suspends.then(|| self.session.queued_event()).flatten() {
+                        self.tell(Ok(event))?;
+                    }
+                    answer(self.socket, outcome)?;
                 }
             }
         }
     }
 
-    /// Returns whether there was any.
-    fn tell_news(&mut self) -> Option<bool> {
+    /// Returns whether there may be more.
+    fn tell(&mut self, event: Result<DeviceEvent>) -> Option<bool> {
         let mut cubin = None;
-        let news = match self.session.next_event() {
-            Ok(None) => return Some(false),
-            Ok(Some(DeviceEvent::ModuleLoaded(Module { id, code }))) => {
+        let news = match event {
+            Ok(DeviceEvent::ModuleLoaded(Module { id, code })) => {
                 cubin = if let Code::Cubin(bytes) = code { Some(bytes) } else { None };
                 News::Loaded(id)
             }
-            Ok(Some(DeviceEvent::ModuleUnloaded(id))) => News::Unloaded(id),
-            Ok(Some(DeviceEvent::Launching { origin, tid })) => News::Launching(origin, tid),
-            Ok(Some(DeviceEvent::Found(_))) => return Some(true),
-            Ok(Some(DeviceEvent::Suspended)) => News::Suspended,
+            Ok(DeviceEvent::ModuleUnloaded(id)) => News::Unloaded(id),
+            Ok(DeviceEvent::Launching { origin, tid }) => News::Launching(origin, tid),
+            Ok(DeviceEvent::Found(_)) => return Some(true),
+            Ok(DeviceEvent::Suspended) => News::Suspended,
             Err(error) => News::Failure(error),
         };
-        self.awaits_acknowledgement = news.holds_program();
+        self.unacknowledged += usize::from(news.holds_program());
         // A driver that has lost its program fails every time that it is asked.
         let may_be_more = !matches!(news, News::Failure(_)) || self.session.has_events();
         send(self.socket, &Message::News(news)).ok()?;
@@ -133,6 +149,7 @@ impl<'a> Worker<'a> {
             Request::RemoveBreakpoint(address) => reply(device.remove_breakpoint(address)),
             Request::SetBreakOnLaunch(enabled) => reply(device.set_break_on_launch(enabled)),
             Request::SetAnnouncesLaunches(enabled) => reply(device.set_announces_launches(enabled)),
+            Request::SetDefersModules(defers) => reply(device.set_defers_modules(defers)),
             Request::StartBlock(grid, block) => reply(device.start_block(grid, block)),
             Request::WriteRegister(lane, depth, register, data) => {
                 reply(device.write_register(lane, depth, register, &data))
@@ -143,6 +160,7 @@ impl<'a> Worker<'a> {
             Request::LaunchStack(grid) => reply(Ok(device.launch_stack(grid))),
             Request::Warps => reply(device.warps()),
             Request::Warp(id) => reply(device.warp(id)),
+            Request::Candidates(warp, lanes, condition) => reply(device.candidates(warp, lanes, &condition)),
             Request::CallStack(lane) => reply(device.call_stack(lane)),
             Request::ReadRegister(lane, depth, register) => reply(device.read_register(lane, depth, register)),
             Request::ReadMemory(lane, address, size) => reply(device.read_memory(lane, address, size)),

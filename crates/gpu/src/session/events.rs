@@ -40,16 +40,11 @@ impl Session {
             Event::ImageLoaded { image, is_system } => {
                 self.devices.insert(image.device);
                 if !is_system {
-                    self.events.extend(self.modules.load(&self.api, image)?);
+                    self.modules.add(image);
                 }
             }
             Event::FunctionsLoaded { device, module } => {
-                if let Some(old) = self.modules.take(|image| (image.device, image.module) == (device, module)) {
-                    // Its traps stay until the engine has set them again: the older functions may be running.
-                    self.breakpoints.drop_within(&old);
-                    self.events.extend(old.farewell());
-                    self.events.extend(self.modules.load(&self.api, old.image)?);
-                }
+                self.modules.outdate(|image| (image.device, image.module) == (device, module));
             }
             Event::ImageUnloaded(gone) => {
                 if let Some(old) = self.modules.take(|image| (image.device, image.handle) == (gone.device, gone.handle))
@@ -73,12 +68,24 @@ impl Session {
             Event::InternalError(status) => return Err(status.into()),
             Event::Launch { .. } | Event::Other => {}
         }
+        if self.defers_modules { Ok(()) } else { self.fetch_modules() }
+    }
+
+    /// Queues an event for each module that is new or has more functions.
+    pub(super) fn fetch_modules(&mut self) -> Result<()> {
+        while let Some(old) = self.modules.take_stale() {
+            // Its traps stay until the engine has set them again: the older functions may be running.
+            self.breakpoints.drop_within(&old);
+            self.events.extend(old.farewell());
+            self.events.extend(self.modules.load(&self.api, old.image)?);
+        }
         Ok(())
     }
 
     /// The device has suspended itself. The engine hears of it only if some thread may be of interest.
     fn on_stop(&mut self) -> Result<()> {
         self.suspend_devices()?;
+        self.fetch_modules()?;
         let is_of_interest = self.all_warps().map_or(true, |warps| warps.iter().any(|warp| warp.hit_lanes != 0));
         if is_of_interest || self.has_faulted.get() || self.resident_grids()?.iter().any(|grid| grid.stopped_at_launch)
         {

@@ -17,8 +17,8 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use target::{
-    Address, Bytes, Chip, Device, DeviceEvent, Dim3, Grid, GridId, LaneId, Motion, Predicate, Register, Result, Warp,
-    WarpId,
+    Address, Bytes, Chip, Device, DeviceEvent, Dim3, Grid, GridId, LaneId, LaneMask, Motion, Predicate, Register,
+    Result, Warp, WarpId,
 };
 
 /// The warp that a call into the driver is waiting for, which may be for ever.
@@ -37,6 +37,8 @@ pub struct Session {
     is_in_transit: bool,
     breaks_on_launch: bool,
     announces_launches: bool,
+    /// Modules are fetched and reported only at a suspension.
+    defers_modules: bool,
     is_suspended: bool,
     has_faulted: Cell<bool>,
     /// A motion has ended since the device last ran freely.
@@ -76,6 +78,7 @@ impl Session {
             is_in_transit: is_attaching,
             breaks_on_launch: false,
             announces_launches: false,
+            defers_modules: false,
             is_suspended: false,
             has_faulted: Cell::new(false),
             has_stepped: false,
@@ -98,6 +101,16 @@ impl Session {
 
     pub fn has_events(&self) -> bool {
         !self.events.is_empty()
+    }
+
+    /// Like [`Device::next_event`], but it acknowledges nothing and asks the driver for nothing.
+    pub fn queued_event(&mut self) -> Option<DeviceEvent> {
+        self.events.pop_front()
+    }
+
+    pub fn set_defers_modules(&mut self, defers: bool) -> Result<()> {
+        self.defers_modules = defers;
+        if defers { Ok(()) } else { self.fetch_modules() }
     }
 
     pub fn begin_attach(&mut self) -> Result<()> {
@@ -200,7 +213,7 @@ impl Device for Session {
         }
         self.drain()?;
         self.events.retain(|event| !matches!(event, DeviceEvent::Suspended));
-        Ok(())
+        self.fetch_modules()
     }
 
     fn resume(&mut self) -> Result<()> {
@@ -248,6 +261,11 @@ impl Device for Session {
     fn launch_stack(&self, grid: GridId) -> Vec<u64> {
         let found = self.resident_grids().unwrap_or_default().into_iter().find(|other| other.id == grid);
         found.and_then(|found| self.api.launch_stack(found.device, grid).ok()).unwrap_or_default()
+    }
+
+    fn candidates(&self, warp: WarpId, lanes: LaneMask, condition: &Predicate) -> Result<LaneMask> {
+        // After a fault, the registers may be the driver's.
+        Ok(if self.has_faulted.get() { lanes } else { self.evaluate(warp, lanes, condition) })
     }
 
     fn grids(&self) -> Result<Vec<Grid>> {

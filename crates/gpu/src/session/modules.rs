@@ -10,6 +10,8 @@ pub struct Loaded {
     pub image: Image,
     /// `None` until it has a function on the device, when the engine first hears of it.
     code: Option<(ModuleId, Cubin<Arc<[u8]>>)>,
+    /// The driver has a newer image than that in `code`.
+    is_stale: bool,
 }
 
 impl Loaded {
@@ -33,11 +35,23 @@ pub struct Modules {
 }
 
 impl Modules {
+    pub fn add(&mut self, image: Image) {
+        self.loaded.push(Loaded { image, code: None, is_stale: true });
+    }
+
+    pub fn outdate(&mut self, is_wanted: impl Fn(&Image) -> bool) {
+        self.loaded.iter_mut().filter(|module| is_wanted(&module.image)).for_each(|module| module.is_stale = true);
+    }
+
+    pub fn take_stale(&mut self) -> Option<Loaded> {
+        self.loaded.extract_if(.., |module| module.is_stale).next()
+    }
+
     pub fn load(&mut self, api: &Api, image: Image) -> Result<Option<DeviceEvent>> {
         let cubin = Cubin::parse(Arc::from(api.relocated_image(image)?)).filter(Cubin::has_code);
         self.last_id += 1;
         let module = cubin.as_ref().map(|cubin| Module { id: self.last_id, code: Code::Cubin(cubin.bytes.clone()) });
-        self.loaded.push(Loaded { image, code: cubin.map(|cubin| (self.last_id, cubin)) });
+        self.loaded.push(Loaded { image, code: cubin.map(|cubin| (self.last_id, cubin)), is_stale: false });
         Ok(module.map(DeviceEvent::ModuleLoaded))
     }
 

@@ -7,8 +7,8 @@ use crate::faults::{Evidence, diagnose};
 use crate::sass::{Flow, INSTRUCTION_SIZE, Instruction, barrier_before};
 use std::collections::{BTreeSet, HashMap};
 use target::{
-    Address, Error, Exception, Grid, GridId, LaneId, LaneMask, LaneWords, Register, Result, Space, WARP_SIZE, Warp,
-    WarpId, WarpReader,
+    Address, Error, Exception, Grid, GridId, LaneId, LaneMask, LaneWords, Predicate, Register, Result, Space,
+    WARP_SIZE, Warp, WarpId, WarpReader,
 };
 
 impl Session {
@@ -108,8 +108,11 @@ impl Session {
 
     /// `None` unless it stands on a breakpoint.
     pub(super) fn hit_lanes(&self, state: &WarpState) -> Option<LaneMask> {
-        let mut reader = Reader { session: self, warp: state.id, loads: HashMap::new() };
-        self.breakpoints.hit_lanes(state, |condition, lanes| condition.candidates(&mut reader, lanes))
+        self.breakpoints.hit_lanes(state, |condition, lanes| self.evaluate(state.id, lanes, condition))
+    }
+
+    pub(super) fn evaluate(&self, warp: WarpId, lanes: LaneMask, condition: &Predicate) -> LaneMask {
+        condition.candidates(&mut Reader { session: self, warp, loads: HashMap::new() }, lanes)
     }
 
     pub(super) fn resident_grids(&self) -> Result<Vec<Grid>> {

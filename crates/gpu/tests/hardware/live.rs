@@ -70,7 +70,7 @@ impl Program {
         while serve(&mut tracer, pid) != Some(EventKind::Breakpoint(init)) {}
         tracer.remove_breakpoint(pid, init).unwrap();
         let waker = tracer.waker();
-        let gpu = Gpu::start(&mut tracer.host_process(pid).unwrap(), &driver, waker).unwrap();
+        let gpu = Gpu::start(&mut tracer.host_process(pid).unwrap(), &driver, None, waker).unwrap();
         Self { gpu: Some(gpu), tracer, pid, output }
     }
 

@@ -172,6 +172,11 @@ impl Tracer {
         procfs::thread_name(tid)
     }
 
+    /// Whether the processor checks the thread's return addresses, so that they must not be changed.
+    pub fn has_shadow_stack(&self, tid: Tid) -> bool {
+        procfs::status_field(tid, "x86_Thread_features").is_some_and(|features| features.contains("shstk"))
+    }
+
     pub fn registers(&self, tid: Tid) -> Result<HostRegisters> {
         registers::all(tid).map(registers::general)
     }

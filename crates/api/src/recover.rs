@@ -4,11 +4,9 @@
 //! its own name to profilers. Those that generated code calls lie side by side too, in a fixed order. Other code may
 //! mention the names, so neither group counts unless the second jumps into the first.
 
-mod object;
-
+use crate::object::{MAX_FUNCTION_SIZE, Object};
 use debuginfo::{Image, Symbol};
 use memchr::memmem;
-use object::{MAX_FUNCTION_SIZE, Object};
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 

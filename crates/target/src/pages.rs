@@ -1,31 +1,37 @@
 //! Memory fetched a page at a time.
 
+use crate::{Memory, Result};
 use std::cell::RefCell;
 use std::collections::hash_map::{Entry, HashMap};
-use target::{Memory, Result};
 
 const PAGE_SIZE: usize = 4096;
 
-/// For one walk of one stack. Frames lie side by side, as do a module's code objects, and a system call costs about
-/// the same for a page as for a word.
-pub struct Pages<'a> {
-    memory: &'a dyn Memory,
-    fetched: RefCell<HashMap<u64, Vec<u8>>>,
+/// What one walk of one stack has read. Frames lie side by side, and a system call costs about the same for a page as
+/// for a word.
+#[derive(Default)]
+pub struct Pages(RefCell<HashMap<u64, Vec<u8>>>);
+
+impl Pages {
+    pub fn of<'a>(&'a self, memory: &'a dyn Memory) -> impl Memory + 'a {
+        Paged { memory, pages: self }
+    }
 }
 
-impl<'a> Pages<'a> {
-    pub fn new(memory: &'a dyn Memory) -> Self {
-        Self { memory, fetched: RefCell::default() }
-    }
+struct Paged<'a> {
+    memory: &'a dyn Memory,
+    pages: &'a Pages,
+}
 
+impl Paged<'_> {
     fn read_in_page(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
         let offset = address as usize % PAGE_SIZE;
         let range = Some(offset..offset + buffer.len()).filter(|range| range.end <= PAGE_SIZE)?;
-        let mut fetched = self.fetched.borrow_mut();
+        let mut fetched = self.pages.0.borrow_mut();
         let page = match fetched.entry(address - offset as u64) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let page = crate::record::read_exactly(self.memory, *new.key(), PAGE_SIZE as u64)?;
+                let mut page = vec![0; PAGE_SIZE];
+                self.memory.read(*new.key(), &mut page).ok()?;
                 new.insert(page)
             }
         };
@@ -34,13 +40,13 @@ impl<'a> Pages<'a> {
     }
 }
 
-impl Memory for Pages<'_> {
+impl Memory for Paged<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
         self.read_in_page(address, buffer).map_or_else(|| self.memory.read(address, buffer), Ok)
     }
 
     fn write(&self, address: u64, data: &[u8]) -> Result<()> {
-        self.fetched.borrow_mut().clear();
+        self.pages.0.borrow_mut().clear();
         self.memory.write(address, data)
     }
 }

@@ -2,6 +2,7 @@
 
 use debuginfo::Image;
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
+use std::ops::Range;
 
 /// The start of `.eh_frame_hdr` as every linker writes it: version 1, then fields of four bytes.
 const TABLE_FORMAT: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
@@ -46,6 +47,15 @@ impl<'a> Object<'a> {
         // That the start is where it should be shows that the entry has the usual encoding.
         let start = entry.wrapping_add(8).wrapping_add_signed(i32_at(bytes, 8)?.into());
         u64::try_from(i32_at(bytes, 12)?).ok().filter(|_| Some(start) == self.start(function))
+    }
+
+    /// The filler after a function that ends in a return, which therefore never runs.
+    fn padding_after(&self, function: usize) -> Option<Range<u64>> {
+        let gap = self.start(function)?.checked_add(self.size(function)?)?..self.start(function + 1)?;
+        let filler = self.image.bytes_at(gap.start)?.get(..usize::try_from(gap.end.checked_sub(gap.start)?).ok()?)?;
+        let is_filler = |instruction: Instruction| matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3);
+        let returns = self.instructions(function)?.last()?.mnemonic() == Mnemonic::Ret;
+        (returns && Decoder::new(64, filler, DecoderOptions::NONE).into_iter().all(is_filler)).then_some(gap)
     }
 
     /// Where the function's last instruction jumps to.
@@ -94,6 +104,15 @@ impl<'a> Object<'a> {
         let index = relocations[..relative].binary_search_by_key(&Some(place), |entry| u64_at(entry, 0)).ok()?;
         u64_at(&relocations[index], 16)
     }
+}
+
+/// The first stretch of at least `size` unused bytes between an object's functions, from `address` on.
+pub fn padding_from(image: &Image, address: u64, size: u64) -> Option<Range<u64>> {
+    let object = Object::new(image)?;
+    let start_of = |entry: &[u8; 8]| object.base.wrapping_add_signed(i32_at(entry, 0).unwrap_or(0).into());
+    let first = object.table.partition_point(|entry| start_of(entry) < address);
+    let mut gaps = (first..object.function_count()).filter_map(|function| object.padding_after(function));
+    gaps.find(|gap| gap.end - gap.start >= size)
 }
 
 fn i32_at(bytes: &[u8], offset: usize) -> Option<i32> {
