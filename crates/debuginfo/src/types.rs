@@ -182,6 +182,8 @@ pub enum BaseOffset {
     Fixed(u64),
     /// The offset is stored this many bytes before where the object's vtable pointer points.
     Virtual(u64),
+    /// A virtual base in device code, of which nvcc gives only the offset in a complete object.
+    VirtualInComplete(u64),
 }
 
 #[derive(Debug, Clone)]

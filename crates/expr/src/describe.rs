@@ -52,7 +52,7 @@ fn record_definition(record: &Record, depth: usize) -> String {
     let mut text = keyword(record.kind).to_owned();
     text.extend(record.name.iter().map(|name| format!(" {}", printable(name))));
     for (index, base) in record.bases.iter().enumerate() {
-        let sharing = if matches!(base.offset, BaseOffset::Virtual(_)) { "virtual " } else { "" };
+        let sharing = if matches!(base.offset, BaseOffset::Fixed(_)) { "" } else { "virtual " };
         text += &format!("{} public {sharing}{}", if index == 0 { " :" } else { "," }, type_name(&base.ty));
     }
     let core = |ty: &Type| match ty.kind() {

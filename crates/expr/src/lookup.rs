@@ -1,10 +1,13 @@
 //! What names mean, which depends on types alone: variables, members and base classes.
 
-use crate::types::{class_behind, record_of};
+use crate::types::{Scalar, class_behind, record_of};
 use crate::{Context, Error, MAX_TYPE_PARTS, Names, Result, Value};
 use debuginfo::{BaseClass, BaseOffset, Location, Member, Record, Type, TypeKind, Variable};
 use std::collections::VecDeque;
-use target::Missing;
+use target::{Address, Missing};
+
+/// How far before a vtable's address point the distance to the complete object is.
+const OFFSET_TO_TOP: u64 = 16;
 
 /// One step from a record to a part of it.
 #[derive(Clone, Copy)]
@@ -127,17 +130,42 @@ pub fn register(name: &str, names: &dyn Names) -> Result<Variable> {
     names.register(name).ok_or_else(|| Error::UnknownSymbol(format!("%{name}")))
 }
 
+fn word_before(table: Address, distance: u64, context: &dyn Context) -> Result<u64> {
+    Ok(Value::at(Scalar::LONG.ty(), table.plus((distance as i64).wrapping_neg())).to_i64(context)? as u64)
+}
+
+/// Where `base` is in the class that a vtable is named after. Those used during construction name no class.
+fn offset_in_complete_object(table: Address, base: &Type, context: &dyn Context) -> Option<u64> {
+    // In a class with no virtual function, the address point is the end of the table.
+    let (symbol, _) = context.symbol_at(table.plus(-1))?;
+    let class = context.type_named(symbol.strip_prefix("vtable for ")?)?;
+    find_base(&class, base)?.into_iter().try_fold(0u64, |sum, step| match step {
+        Step::Base(BaseClass { offset: BaseOffset::Fixed(at) | BaseOffset::VirtualInComplete(at), .. }) => {
+            sum.checked_add(*at)
+        }
+        _ => None,
+    })
+}
+
 impl Value {
     pub(crate) fn base(&self, base: &BaseClass, context: &dyn Context) -> Result<Self> {
         let offset = match base.offset {
             BaseOffset::Fixed(offset) => offset,
-            BaseOffset::Virtual(before) => {
-                let word = crate::types::Scalar::LONG.ty();
-                let table = self.part(&word.pointer(), 0).held_address(&word, context)?;
-                Self::at(word, table.plus((before as i64).wrapping_neg())).to_i64(context)? as u64
+            BaseOffset::Virtual(before) => word_before(self.vtable(context)?, before, context)?,
+            BaseOffset::VirtualInComplete(_) => {
+                let table = self.vtable(context)?;
+                let Some(offset) = offset_in_complete_object(table, &base.ty, context) else {
+                    return Ok(Self::missing(base.ty.clone(), Missing::OptimizedOut));
+                };
+                offset.wrapping_add(word_before(table, OFFSET_TO_TOP, context)?)
             }
         };
         Ok(self.part(&base.ty, offset))
+    }
+
+    fn vtable(&self, context: &dyn Context) -> Result<Address> {
+        let word = Scalar::LONG.ty();
+        self.part(&word.pointer(), 0).held_address(&word, context)
     }
 
     pub(crate) fn follow(&self, path: &[Step], context: &dyn Context) -> Result<Self> {

@@ -189,21 +189,13 @@ impl Die<'_> {
 
 /// Makes base classes of the members that nvcc turned them into.
 fn restore_bases(record: &mut Record) {
-    /// A vtable has the offset of the first virtual base before its offset to the top and its type.
-    const FIRST_VIRTUAL_BASE: u64 = 24;
     let is_base = |member: &Member, prefix| member.name.as_ref().is_some_and(|name| lowered::is_base(name, prefix));
-    let virtual_count = record.members.iter().filter(|member| is_base(member, lowered::VIRTUAL_BASE)).count();
     let bases = record
         .members
         .extract_if(.., |member| is_base(member, lowered::BASE) || is_base(member, lowered::VIRTUAL_BASE));
     record.bases.extend(bases.map(|member| {
-        // The member's offset holds only in a complete object, but the order of several in the vtable is not known.
-        let is_only_virtual = virtual_count == 1 && is_base(&member, lowered::VIRTUAL_BASE);
-        let offset = if is_only_virtual {
-            BaseOffset::Virtual(FIRST_VIRTUAL_BASE)
-        } else {
-            BaseOffset::Fixed(member.bit_offset / 8)
-        };
+        let kind = if is_base(&member, lowered::BASE) { BaseOffset::Fixed } else { BaseOffset::VirtualInComplete };
+        let offset = kind(member.bit_offset / 8);
         BaseClass { ty: member.ty, offset }
     }));
 }

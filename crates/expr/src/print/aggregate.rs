@@ -165,7 +165,7 @@ impl Printer<'_> {
             }
             self.new_line();
             self.out += &format!("<{name}> = ");
-            if matches!(base.offset, BaseOffset::Virtual(_)) {
+            if !matches!(base.offset, BaseOffset::Fixed(_)) {
                 shared.push(name);
             }
             let result = self.deeper(|printer| {
