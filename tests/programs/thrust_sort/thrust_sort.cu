@@ -9,5 +9,5 @@ int main() {
     thrust::device_vector<int> keys(10000);
     thrust::sequence(keys.begin(), keys.end(), 0, -1);
     thrust::sort(keys.begin(), keys.end());
-    printf("%d\n", int(keys[0]));
+    printf("%d\n", int(keys[0]));  // @sorted
 }
