@@ -1,4 +1,4 @@
-// The third of a graph's four kernels reads through a null pointer.
+// After a harmless graph, the third of another's four kernels reads through a null pointer.
 #include <cstdio>
 
 __global__ void first(int *data) { data[threadIdx.x] = threadIdx.x; }
@@ -18,6 +18,13 @@ int main() {
     cudaGraphExec_t ready;
     cudaMalloc(&data, 32 * sizeof(int));
     cudaStreamCreate(&stream);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    first<<<1, 32, 0, stream>>>(data);
+    cudaStreamEndCapture(stream, &graph);
+    cudaGraphInstantiate(&ready, graph, 0);
+    cudaGraphLaunch(ready, stream);
+    cudaStreamSynchronize(stream);
+
     cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
     first<<<1, 32, 0, stream>>>(data);
     second<<<1, 32, 0, stream>>>(data);

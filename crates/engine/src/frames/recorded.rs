@@ -70,7 +70,7 @@ impl Engine {
         let (process, device) = (self.processes.get(&pid)?, self.cuda(pid).ok()?.device.borrow());
         let recorded = device.origin(grid).and_then(|origin| process.calls.launches.get(&origin).cloned());
         recorded.or_else(|| match &device.launch_stack(grid)[..] {
-            [] => process.hardware.sole_graph_launcher(),
+            [] => process.hardware.graphs.sole_launcher(),
             addresses => (process.hardware.launch_marks.stack_in(addresses))
                 .or_else(|| Some(self.stack_from_addresses(pid, addresses, false).into())),
         })

@@ -1,8 +1,7 @@
 //! What the driver's handles and device pointers stand for, learnt from the calls that give them out.
 
-use super::{Call, has_succeeded};
+use super::Call;
 use crate::{Engine, Result};
-use target::HostRegisters;
 
 /// What `<<<>>>` calls since CUDA 13, to turn a host stub into a handle.
 pub(super) const GET_STUB_KERNEL: &str = "__cudaGetKernel";
@@ -70,11 +69,5 @@ impl Engine {
             let Some((start, size @ 1..)) = start.zip(size) else { return Ok(()) };
             engine.note_allocation(pid, start..start.saturating_add(size), stack)
         })
-    }
-
-    fn on_success(&mut self, call: Call, then: impl FnOnce(&mut Self) -> Result<()> + 'static) -> Result<()> {
-        let on_return =
-            |engine: &mut Self, registers: &HostRegisters| if has_succeeded(registers) { then(engine) } else { Ok(()) };
-        self.await_return(call.thread, false, Box::new(on_return))
     }
 }

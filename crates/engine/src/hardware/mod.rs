@@ -1,19 +1,19 @@
 //! Connecting a process to its real GPU, through hooks in its copy of the driver.
 
 mod failures;
+mod graphs;
 mod handles;
 mod jit;
 mod launch_marks;
 mod lost_context;
 
 use crate::backend::Choice;
-use crate::frames::{Recorded, State};
+use crate::frames::State;
 use crate::process::{Connection, Cuda, Object};
 use crate::{ApiFailures, Engine, HostThread, Result, Spec, Trigger, refusal};
 use gpu::{DriverLibrary, Gpu};
 use std::collections::HashMap;
 use std::path::Path;
-use std::rc::Rc;
 use target::{ExceptionKind, HostRegisters, Memory, Origin, Pid, Tid};
 
 const INITIALIZE: &str = "cuInit";
@@ -27,8 +27,7 @@ pub(crate) struct Hardware {
     has_initialized: bool,
     /// The mangled names of the kernels that the driver has given out handles for.
     pub kernel_names: HashMap<u64, String>,
-    /// The driver does not announce the kernels of a graph. Two different stacks are enough to make theirs unknown.
-    graph_launchers: Vec<Rc<Recorded>>,
+    pub graphs: graphs::GraphLaunches,
     pub launch_marks: launch_marks::LaunchMarks,
     pub jit: jit::Compilations,
     /// The exception that the GPU stands at.
@@ -37,13 +36,6 @@ pub(crate) struct Hardware {
     sticky_error: Option<u32>,
     /// Changes to calls that wait until their threads go on, so that the user's breakpoints see the program's own.
     alterations: Vec<Alteration>,
-}
-
-impl Hardware {
-    /// The stack that has launched every graph so far.
-    pub fn sole_graph_launcher(&self) -> Option<Rc<Recorded>> {
-        if let [only] = &self.graph_launchers[..] { Some(only.clone()) } else { None }
-    }
 }
 
 type Alteration = Box<dyn FnOnce(&mut Engine) -> Result<()>>;
@@ -96,10 +88,10 @@ impl Engine {
                 self.settings.api_failures != ApiFailures::Hide
                     || self.breakpoints().iter().any(|it| it.request.spec == Spec::Event(Trigger::Error))
             }
-            "cuGraphLaunch" | "cuGraphLaunch_ptsz" => {
-                self.settings.records_gpu_launches && process.hardware.graph_launchers.len() < 2
+            _ if graphs::is_concerned(symbol) => {
+                self.settings.records_gpu_launches && process.hardware.graphs.needs_hook(symbol)
             }
-            _ if symbol.starts_with("cuLaunch") && api::is_launch(symbol) => {
+            _ if api::is_driver(symbol) && api::is_launch(symbol) => {
                 self.settings.records_gpu_launches && process.hardware.launch_marks.are_usable
             }
             _ if handles::names_kernel(symbol) => self.needs_kernel_names(),
@@ -116,7 +108,7 @@ impl Engine {
             (INITIALIZE, _) => self.start_gpu(thread)?,
             (REPORT_FAILURE, _) if self.process(thread.pid)?.hardware.jit.is_trying(thread.tid) => {}
             (REPORT_FAILURE, _) => return self.driver_reported_failure(thread),
-            _ if symbol.starts_with("cuGraphLaunch") => self.record_graph_launch(call)?,
+            _ if graphs::is_concerned(symbol) => self.follow_graphs(call, symbol)?,
             _ if api::is_launch(symbol) => self.mark_launch(call)?,
             _ if handles::names_kernel(symbol) => self.learn_kernel_name(call, symbol)?,
             _ if handles::manages_memory(symbol) => self.track_memory(call, symbol)?,
@@ -138,6 +130,12 @@ impl Engine {
     pub(crate) fn alter_calls(&mut self, pid: Pid) -> Result<()> {
         let due = self.processes.get_mut(&pid).map(|process| std::mem::take(&mut process.hardware.alterations));
         due.into_iter().flatten().try_for_each(|alter| alter(self))
+    }
+
+    fn on_success(&mut self, call: Call, then: impl FnOnce(&mut Self) -> Result<()> + 'static) -> Result<()> {
+        let on_return =
+            |engine: &mut Self, registers: &HostRegisters| if has_succeeded(registers) { then(engine) } else { Ok(()) };
+        self.await_return(call.thread, false, Box::new(on_return))
     }
 
     fn set_registers(&self, tid: Tid, values: impl IntoIterator<Item = (u16, u64)>) -> Result<()> {
@@ -218,16 +216,6 @@ impl Engine {
         let (registers, is_live) = self.exit_from_driver(thread, registers).map_or((registers, true), |it| (it, false));
         let stack = self.record_stack(thread, registers, is_live);
         self.remember_launch(pid, origin, stack)
-    }
-
-    fn record_graph_launch(&mut self, call: Call) -> Result<()> {
-        let stack = self.record_stack(call.thread, call.registers, true);
-        let known = &mut self.process_mut(call.thread.pid)?.hardware.graph_launchers;
-        if known.iter().any(|other| Rc::ptr_eq(other, &stack)) {
-            return Ok(());
-        }
-        known.push(stack);
-        self.plant_breakpoints(call.thread.pid)
     }
 
     /// The registers with which a thread will come out of the driver, if the program has called it.
