@@ -2,9 +2,11 @@
 
 mod bench;
 
+use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Mutex;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -45,7 +47,25 @@ fn demo() -> Result<()> {
 
 fn test(arguments: &[String]) -> Result<()> {
     eprintln!("Using the CUDA toolkit in {}", testkit::try_toolkit()?.display());
-    cargo(["test", "--workspace", "--no-fail-fast"].into_iter().chain(arguments.iter().map(String::as_str)))
+    let test = ["test", "--workspace", "--no-fail-fast"];
+    // Tests that need the same program would wait for each other, and the compiler too leaves cores idle.
+    std::thread::scope(|scope| {
+        scope.spawn(build_programs);
+        cargo(test.into_iter().chain(["--no-run"]).chain(arguments.iter().map(String::as_str)))
+    })?;
+    cargo(test.into_iter().chain(arguments.iter().map(String::as_str)))
+}
+
+/// A program that cannot be built is left for its tests to report.
+fn build_programs() {
+    let folders = fs::read_dir(testkit::source("")).into_iter().flatten().flatten();
+    let names = Mutex::new(folders.filter_map(|folder| folder.file_name().into_string().ok()));
+    let next = || names.lock().ok()?.next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, NonZeroUsize::get) {
+            scope.spawn(|| std::iter::from_fn(next).for_each(|name| _ = testkit::try_built(&name)));
+        }
+    });
 }
 
 /// Makes a release build, and returns the executable.
