@@ -12,9 +12,9 @@ use super::{Bench, Row};
 
 /// The goal for the pauses, and the time for which the process runs between the samples.
 const LONGEST_SAMPLING: Duration = Duration::from_millis(1000 + 200);
-/// Arguments of train.py. On an H100 the first takes about 20 s, in kernels that average over 0.5 ms.
-const LARGE_KERNELS: [&str; 2] = ["3072", "1400"];
-const TINY_KERNELS: [&str; 2] = ["64", "500"];
+/// Arguments of train.py. On an H100 the first trains for about 20 s, in kernels that average just over 0.5 ms.
+const LARGE_KERNELS: [&str; 2] = ["2816", "1800"];
+const TINY_KERNELS: [&str; 2] = ["64", "200"];
 
 pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     let mut rows = core(bench)?;

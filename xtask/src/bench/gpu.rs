@@ -14,6 +14,8 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 const MARK: &str = "shell date +mark=%s%N";
 /// Long enough for a program to reach its kernel.
 const START_UP: Duration = Duration::from_secs(2);
+/// The driver goes on tidying up after a debugger has ended, which would slow the next.
+const SETTLING: Duration = Duration::from_millis(400);
 
 pub fn first_stop(bench: &Bench) -> Result<Vec<Row>> {
     compare(bench, "`steps`: to the first kernel stop", 1.0, |debugger| {
@@ -95,19 +97,21 @@ fn compare(bench: &Bench, name: &str, factor: f64, work: impl Fn(Command) -> Res
     Ok(rows)
 }
 
-/// simtdbg's row comes first. There are none on the emulator.
+/// The debuggers take turns, and simtdbg's row comes first. There are none on the emulator.
 fn each_debugger(bench: &Bench, name: &str, work: impl Fn(Command) -> Result<Duration>) -> Result<Vec<Row>> {
     let peer = testkit::find_program("cuda-gdb");
     let ours: (_, &Path, &[&str]) = ("simtdbg", &bench.simtdbg, &["--backend", "gpu"]);
     let debuggers = [Some(ours), peer.as_deref().map(|path| ("cuda-gdb", path, &[][..]))].into_iter().flatten();
-    let measure = |(label, path, options): (_, &Path, &[&str])| {
-        repeat(bench, format!("{name}, {label}"), || {
+    let mut entrants: Vec<_> = debuggers.filter(|_| bench.backend == "gpu").map(|it| (it, Vec::new())).collect();
+    for _ in 0..bench.runs.get() {
+        for ((label, path, options), times) in &mut entrants {
             let mut debugger = Command::new(path);
-            debugger.args(options).args(["-q", "-nx", "-batch", "-ex", "set breakpoint pending on"]);
-            work(debugger)
-        })
-    };
-    debuggers.filter(|_| bench.backend == "gpu").map(measure).collect()
+            debugger.args(*options).args(["-q", "-nx", "-batch", "-ex", "set breakpoint pending on"]);
+            std::thread::sleep(SETTLING);
+            times.push(work(debugger).with_context(|| format!("{name}, {label}"))?);
+        }
+    }
+    Ok(entrants.into_iter().map(|((label, ..), times)| Row::new(format!("{name}, {label}"), times)).collect())
 }
 
 fn repeat(bench: &Bench, name: String, work: impl Fn() -> Result<Duration>) -> Result<Row> {
