@@ -179,6 +179,8 @@ impl<'a> Die<'a> {
                 DW_TAG_enumeration_type if !scope.flag(DW_AT_enum_class) => {}
                 // In C, a struct is no scope.
                 _ if scope.is_c() => break,
+                // Older versions of nvcc put a type inside the first struct that has a member of it.
+                DW_TAG_structure_type | DW_TAG_class_type | DW_TAG_union_type if scope.is_lowered() => break,
                 DW_TAG_namespace
                 | DW_TAG_structure_type
                 | DW_TAG_class_type
@@ -200,6 +202,12 @@ impl<'a> Die<'a> {
 
     pub(super) fn language(self) -> Option<DwLang> {
         self.at(0).number(DW_AT_language).map(|language| DwLang(language as u16))
+    }
+
+    /// Whether nvcc has described it, after lowering it to C.
+    fn is_lowered(self) -> bool {
+        let producer = || self.at(0).inherited_string(&[DW_AT_producer]);
+        self.dwarf.is_device && producer().is_some_and(|producer| producer.starts_with(b"lgenfe"))
     }
 
     fn is_c(self) -> bool {

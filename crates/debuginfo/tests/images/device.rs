@@ -167,3 +167,13 @@ fn classes_are_as_in_the_source() {
         assert!(image.ptx_instruction_at(function(&image, "both").entry).unwrap().starts_with("ld.param"));
     }
 }
+
+/// CUDA 12.0 has compiled `struct Outer { Inner inner; space::Named named; }`, and put both types inside that one.
+#[test]
+fn a_type_is_not_named_after_the_struct_that_first_uses_it() {
+    let module = ptx::parse(include_bytes!("../recorded/cuda12_types.ptx"), None).unwrap();
+    let image = Image::from_ptx(module.into(), BASE, &[]);
+    for name in ["Inner", "space::Named"] {
+        assert_eq!(record(&image.type_named(name, None).expect(name)).name.as_deref(), Some(name));
+    }
+}
