@@ -4,16 +4,27 @@ use crate::execute::{Action, Context, Flow};
 use target::{LaneMask, WARP_SIZE};
 
 pub const ALL_LANES: LaneMask = !0;
+/// Patterns are looked for in each half of a warp, because many blocks are 16 threads wide.
+pub const HALF_WARP: usize = WARP_SIZE / 2;
 
 /// A 64-bit register is two rows, the low words and the high ones, so narrowing and address checks need no shuffle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-#[repr(align(32))]
+#[repr(align(64))]
 pub struct Row(pub [u32; WARP_SIZE]);
 
 const LANE_BITS: Row = {
     let (mut row, mut lane) = (Row([0; WARP_SIZE]), 0);
     while lane < WARP_SIZE {
         row.0[lane] = 1 << lane;
+        lane += 1;
+    }
+    row
+};
+
+static PLACES_IN_HALF: Row = {
+    let (mut row, mut lane) = (Row([0; WARP_SIZE]), 0);
+    while lane < WARP_SIZE {
+        row.0[lane] = (lane % HALF_WARP) as u32;
         lane += 1;
     }
     row
@@ -50,20 +61,72 @@ impl Row {
 
     #[inline(always)]
     pub fn assign(&mut self, lanes: LaneMask, value: &Self) {
-        *self = if lanes == ALL_LANES { *value } else { Self::select(lanes, value, self) };
+        if lanes == ALL_LANES {
+            *self = *value;
+        } else {
+            self.blend(lanes, value);
+        }
+    }
+
+    /// Written so that it does not become a masked store, which takes AMD's processors several times as long.
+    #[inline(always)]
+    pub fn blend(&mut self, lanes: LaneMask, value: &Self) {
+        *self = Self::select(lanes, value, self.opaque());
+    }
+
+    /// One word in each half of the warp.
+    #[inline(always)]
+    pub fn halves([low, high]: [u32; 2]) -> Self {
+        Self(bytemuck::cast([[low; HALF_WARP], [high; HALF_WARP]]))
+    }
+
+    /// The first word of each half.
+    #[inline(always)]
+    pub fn heads(&self) -> [u32; 2] {
+        [self.0[0], self.0[HALF_WARP]]
+    }
+
+    /// By how much each word exceeds the one before it in its half, if that is the same small number throughout.
+    #[inline(always)]
+    pub fn stride(&self) -> Option<u8> {
+        let (heads, stride) = (self.heads(), u8::try_from(self.0[1].wrapping_sub(self.0[0])).ok()?);
+        heads[0].max(heads[1]).checked_add(u32::from(stride) * (HALF_WARP as u32 - 1))?;
+        let (row, expected) = (self.opaque(), Self::progression(heads, stride));
+        (union(|lane| row.0[lane] ^ expected.0[lane]) == 0).then_some(stride)
+    }
+
+    /// The row with these [`Row::heads`] and this [`Row::stride`].
+    #[inline(always)]
+    pub fn progression(heads: [u32; 2], stride: u8) -> Self {
+        let (places, heads) = (PLACES_IN_HALF.opaque(), Self::halves(heads));
+        Self::from_fn(
+            #[inline(always)]
+            |lane| places.0[lane % HALF_WARP].wrapping_mul(stride.into()).wrapping_add(heads.0[lane]),
+        )
     }
 
     /// The same row, for reading single words. If the optimiser sees that vector code and scalar code share a row, it
     /// takes the vectors apart word by word, which made loads three times slower.
     #[inline(always)]
     pub fn opaque(&self) -> &Self {
-        std::hint::black_box(self)
+        let mut address = std::ptr::from_ref(self).expose_provenance();
+        // SAFETY: the assembly is empty, so the address is still that of `self`. `black_box` would go through memory.
+        unsafe {
+            std::arch::asm!("/* {0} */", inout(reg) address, options(nomem, nostack, preserves_flags));
+            &*std::ptr::with_exposed_provenance(address)
+        }
     }
 
     /// The word of the lowest of `lanes`.
     #[inline(always)]
     pub fn first(&self, lanes: LaneMask) -> u32 {
         self.opaque().0[lanes.trailing_zeros() as usize % WARP_SIZE]
+    }
+
+    /// The address whose low word is the first lane's.
+    #[inline(always)]
+    pub fn first_address(&self, page: u32) -> u64 {
+        u64::from(page) << 32 | u64::from(self.first(ALL_LANES))
     }
 
     /// The word that all of `lanes` have, if they agree.
@@ -98,20 +161,57 @@ pub fn lanes_where(holds: impl Fn(usize) -> bool) -> LaneMask {
     )
 }
 
+/// `value as i32`, in a form that becomes vector code.
+#[inline(always)]
+pub fn truncate(value: f32) -> i32 {
+    const LIMIT: f32 = -(i32::MIN as f32);
+    let small = if value.abs() < LIMIT { value } else { 0.0 };
+    // SAFETY: `small` is a number within the range of the type.
+    let whole: i32 = unsafe { small.to_int_unchecked() };
+    whole | if value >= LIMIT { i32::MAX } else { 0 } | if value <= -LIMIT { i32::MIN } else { 0 }
+}
+
 /// The lanes in `mask` as indices, lowest first.
 #[inline(always)]
 pub fn each_lane(mask: LaneMask) -> impl Iterator<Item = usize> {
-    target::lanes_of(mask).map(|lane| usize::from(lane) % WARP_SIZE)
+    EachLane(mask)
+}
+
+/// Unlike [`target::lanes_of`] it is always inlined, so that it takes on the vector instructions of its user.
+struct EachLane(LaneMask);
+
+impl Iterator for EachLane {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let lane = std::num::NonZero::new(self.0)?.trailing_zeros();
+        self.0 &= self.0 - 1;
+        Some(lane as usize)
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
+#[inline(always)]
 fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("bmi1")
 }
 
-/// Like [`vectorized`], for code that runs at once.
+#[cfg(target_arch = "x86_64")]
+fn has_avx512() -> bool {
+    has_avx2()
+        && is_x86_feature_detected!("avx512vl")
+        && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
+}
+
+/// Like [`vectorized`], for code that runs at once. It stops at AVX2, since such code is large and mostly scalar.
 #[inline(always)]
 pub fn widely<T>(run: impl FnOnce() -> T) -> T {
+    #[inline(never)]
+    fn portably<T>(run: impl FnOnce() -> T) -> T {
+        run()
+    }
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,fma,bmi1")]
@@ -123,19 +223,28 @@ pub fn widely<T>(run: impl FnOnce() -> T) -> T {
             return unsafe { with_avx2(run) };
         }
     }
-    run()
+    portably(run)
 }
 
-/// Compiles `action` twice and picks the copy that suits this processor. Mark the closure `#[inline(always)]`.
+/// Compiles `action` for each instruction set, and picks the copy that suits this processor. Mark the closure
+/// `#[inline(always)]`.
 pub fn vectorized(action: impl Fn(&mut Context, LaneMask) -> Flow + Send + Sync + 'static) -> Action {
     #[cfg(target_arch = "x86_64")]
     {
+        #[target_feature(enable = "avx2,fma,bmi1,avx512vl,avx512bw,avx512dq")]
+        fn with_avx512(action: impl Fn(&mut Context, LaneMask) -> Flow + Send + Sync + 'static) -> Action {
+            Box::new(move |context, lanes| action(context, lanes))
+        }
         #[target_feature(enable = "avx2,fma,bmi1")]
         fn with_avx2(action: impl Fn(&mut Context, LaneMask) -> Flow + Send + Sync + 'static) -> Action {
             Box::new(move |context, lanes| action(context, lanes))
         }
+        if has_avx512() {
+            // SAFETY: the processor has the features that `with_avx512` and its closure are compiled for.
+            return unsafe { with_avx512(action) };
+        }
         if has_avx2() {
-            // SAFETY: the processor has the features that `with_avx2` and its closure are compiled for.
+            // SAFETY: the same for `with_avx2`.
             return unsafe { with_avx2(action) };
         }
     }

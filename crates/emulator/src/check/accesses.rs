@@ -9,7 +9,7 @@ use crate::instructions::{Operation, Scope};
 use crate::observe::Span;
 use crate::vector::each_lane;
 use rustc_hash::FxHashMap;
-use target::LaneMask;
+use target::{LaneMask, WARP_SIZE};
 
 const PAGE_SIZE: u64 = 128;
 const LANE_BITS: u32 = 5;
@@ -60,13 +60,71 @@ impl Entry {
     fn lane(self) -> usize {
         (self.0 % (1 << LANE_BITS)) as usize
     }
+
+    /// The same access by a lane that is `distance` further on, counting round.
+    #[inline(always)]
+    fn shifted(self, distance: u32) -> Self {
+        const LANE: u32 = (1 << LANE_BITS) - 1;
+        Self(if self.0 == 0 { 0 } else { self.0 & !LANE | self.0.wrapping_add(distance) & LANE })
+    }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Cell {
     write: Entry,
     read: Entry,
     distant: Entry,
+}
+
+impl Cell {
+    /// What shifting by one lane adds to each entry.
+    #[inline(always)]
+    fn step(self) -> [u32; 3] {
+        [(self.write.0 != 0).into(), (self.read.0 != 0).into(), (self.distant.0 != 0).into()]
+    }
+
+    #[inline(always)]
+    fn plus(self, step: [u32; 3]) -> Self {
+        let add = |entry: Entry, step| Entry(entry.0.wrapping_add(step));
+        Self { write: add(self.write, step[0]), read: add(self.read, step[1]), distant: add(self.distant, step[2]) }
+    }
+
+    #[inline(always)]
+    fn shifted(self, distance: u32) -> Self {
+        Self {
+            write: self.write.shifted(distance),
+            read: self.read.shifted(distance),
+            distant: self.distant.shifted(distance),
+        }
+    }
+}
+
+/// What a lane's access, which did not race, made of a cell.
+#[derive(Clone, Copy)]
+struct Precedent {
+    lane: usize,
+    before: Cell,
+    after: Cell,
+}
+
+impl Precedent {
+    /// Applies it to the `cells` of the lanes from `lane` on, for as long as it fits them. Returns how many it did.
+    #[inline(always)]
+    fn follow(&self, lane: usize, cells: &mut [Cell]) -> usize {
+        let distance = lane.wrapping_sub(self.lane) as u32;
+        let (mut before, mut after) = (self.before.shifted(distance), self.after.shifted(distance));
+        // Until a lane counts round, the next entry is one more than this one.
+        let entries = [before.write, before.read, before.distant, after.write, after.read, after.distant];
+        let room = WARP_SIZE - entries.into_iter().fold(0, |most, entry| entry.lane().max(most));
+        let (count, before_step, after_step) = (room.min(cells.len()), before.step(), after.step());
+        for (index, cell) in cells[..count].iter_mut().enumerate() {
+            if *cell != before {
+                return index;
+            }
+            (*cell, before, after) = (after, before.plus(before_step), after.plus(after_step));
+        }
+        count
+    }
 }
 
 pub struct Race {
@@ -126,6 +184,12 @@ impl Visitor<'_> {
     fn races_with_write(&self, cell: &Cell, lane: usize) -> bool {
         let is_strong = |entry: Entry| entry.0 != 0 && self.stamps[entry.stamp()].scope.is_some();
         self.races(cell.write, lane) && !(is_strong(cell.write) && is_strong(cell.read))
+    }
+
+    /// Returns the access that it races with.
+    #[inline(never)]
+    fn visit(&self, cell: &mut Cell, lane: usize, is_unchanged: &dyn Fn(usize) -> bool) -> Option<Entry> {
+        if self.stamp.writes() { self.write(cell, lane, is_unchanged) } else { self.read(cell, lane) }
     }
 
     #[inline(always)]
@@ -221,8 +285,13 @@ impl Accesses {
         let visitor = Visitor { stamps: &self.stamps, order, stamp: self.stamps[number as usize], number };
         let mut race: Option<Race> = None;
         let mut current: Option<(u64, &mut Box<[Cell]>)> = None;
-        for lane in each_lane(span.lanes) {
+        // Neighbouring lanes mostly find what neighbouring lanes have left, and then one judgement serves them all.
+        let mut precedent: Option<Precedent> = None;
+        let are_lanes_alike = order.are_lanes_alike(visitor.stamp.epoch.warp.into());
+        let (mut rest, followers) = (span.lanes, span.followers());
+        while let Some(lane) = each_lane(rest).next() {
             let (mut at, end) = (span.offset(lane), span.offset(lane) + u64::from(span.size));
+            let mut done = 1;
             let grain = (at | end | 4).trailing_zeros();
             while at < end {
                 let page = match current {
@@ -233,19 +302,28 @@ impl Accesses {
                     self.cell_count += refine(page, (PAGE_SIZE >> grain) as usize);
                 }
                 let shift = PAGE_SIZE.ilog2() - page.len().trailing_zeros();
-                let cell = &mut page[((at % PAGE_SIZE) >> shift) as usize];
-                let rival = if visitor.stamp.writes() {
-                    visitor.write(cell, lane, is_unchanged)
-                } else {
-                    visitor.read(cell, lane)
-                };
-                if let Some(rival) = rival {
-                    let first = Race { lanes: 0, earlier: self.stamps[rival.stamp()], earlier_lane: rival.lane() };
-                    race.get_or_insert(first).lanes |= 1 << lane;
+                let index = ((at % PAGE_SIZE) >> shift) as usize;
+                // Where a lane takes one cell, those that follow it take the next ones.
+                let run =
+                    if span.size == 1 << shift { 1 + (followers >> lane >> 1).trailing_ones() as usize } else { 1 };
+                let cells = index..page.len().min(index + run);
+                match precedent.as_ref().map_or(0, |precedent| precedent.follow(lane, &mut page[cells])) {
+                    0 => {
+                        let (before, cell) = (page[index], &mut page[index]);
+                        if let Some(rival) = visitor.visit(cell, lane, is_unchanged) {
+                            let first =
+                                Race { lanes: 0, earlier: self.stamps[rival.stamp()], earlier_lane: rival.lane() };
+                            race.get_or_insert(first).lanes |= 1 << lane;
+                        } else if are_lanes_alike && (before.write.0 | cell.write.0) & AGREED == 0 {
+                            precedent = Some(Precedent { lane, before, after: *cell });
+                        }
+                    }
+                    count => done = count,
                 }
                 current = Some((at / PAGE_SIZE, page));
                 at += 1 << shift;
             }
+            rest &= LaneMask::MAX.unbounded_shl((lane + done) as u32);
         }
         race
     }
@@ -255,6 +333,43 @@ impl Accesses {
 #[cold]
 fn refine(page: &mut Box<[Cell]>, count: usize) -> usize {
     let old = std::mem::take(page);
-    *page = (0..count).map(|index| old.get(index * old.len() / count).copied().unwrap_or_default()).collect();
+    *page = match old.len() {
+        0 => vec![Cell::default(); count].into(),
+        coarse => (0..count).map(|index| old[index * coarse / count]).collect(),
+    };
     count - old.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    /// The warp, whether it writes or follows a barrier, the size's logarithm, the first place, the stride, the lanes.
+    fn access() -> impl Strategy<Value = (usize, [bool; 2], u32, u32, u32, LaneMask)> {
+        (0..2usize, any::<[bool; 2]>(), 0..4u32, 0..20u32, 0..3u32, prop_oneof![Just(!0), any::<LaneMask>()])
+    }
+
+    proptest! {
+        #[test]
+        fn a_warp_is_recorded_as_its_lanes_would_be(accesses in prop::collection::vec(access(), 1..8)) {
+            let (mut order, mut together, mut apart) = (BlockOrder::new(0, 2), Accesses::default(), Accesses::default());
+            for (pc, (warp, [writes, meets], power, first, stride, lanes)) in (0..).zip(accesses) {
+                if meets {
+                    order.meet_in_block();
+                }
+                let operation = if writes { Operation::Store } else { Operation::Load };
+                let stamp = Stamp { epoch: order.now(warp), place: Place { pc, caller: 0 }, operation, scope: None };
+                let mut span = Span::of_lane(0, target::Address::new(target::Space::Global, 0), 1 << power);
+                (span.lanes, span.low.0) = (lanes, std::array::from_fn(|lane| (first + lane as u32 * stride) << power));
+                let numbers = [together.number(stamp), apart.number(stamp)];
+                let racing = |own: &mut Accesses, number, lanes| {
+                    own.record(&order, number, &span.only(lanes), &|_| false).map_or(0, |race| race.lanes)
+                };
+                let expected = each_lane(lanes).fold(0, |all, lane| all | racing(&mut apart, numbers[1], 1 << lane));
+                prop_assert_eq!(racing(&mut together, numbers[0], lanes), expected);
+                prop_assert!(together.pages == apart.pages);
+            }
+        }
+    }
 }

@@ -3,10 +3,9 @@
 use super::Checking;
 use super::findings::{Draft, sized};
 use super::objects::Object;
-use super::provenance::Tags;
+use super::shade::Tags;
 use crate::execute::Context;
 use crate::observe::Span;
-use crate::vector::lanes_where;
 use target::{FindingKind, LaneMask, Space};
 
 /// A global address that is this far from its tag's object did not really come from it.
@@ -22,11 +21,10 @@ impl Checking<'_> {
         tags: &Option<Tags>,
         action: &'static str,
     ) -> LaneMask {
-        let Some((tagged, tags)) = tags else { return span.lanes };
-        let (mut rest, mut good) = (tagged & span.lanes, span.lanes);
+        let Some(tags) = tags else { return span.lanes };
+        let (mut rest, mut good) = (tags.lanes & span.lanes, span.lanes);
         while rest != 0 {
-            let tag = tags.first(rest);
-            let group = rest & lanes_where(|lane| tags.0[lane] == tag);
+            let (tag, group) = tags.first_group(rest);
             rest &= !group;
             let Some(object) = self.checker.objects.get(tag).filter(|object| object.space == span.space) else {
                 continue;
@@ -34,7 +32,7 @@ impl Checking<'_> {
             let outside = group & !span.within(&object.bytes);
             if outside != 0 && span.offset(outside.trailing_zeros() as usize).abs_diff(object.bytes.start) < MAX_STRAY {
                 good &= !outside;
-                self.report_miss(context, &Span { lanes: outside, ..*span }, Some(object.clone()), action);
+                self.report_miss(context, &span.only(outside), Some(object.clone()), action);
             }
         }
         good
@@ -52,7 +50,7 @@ impl Checking<'_> {
         };
         let inside = span.within(&bytes);
         if inside >> first & 1 == 0 {
-            self.report_miss(context, &Span { lanes: 1 << first, ..*span }, None, action);
+            self.report_miss(context, &span.only(1 << first), None, action);
         }
         inside
     }
@@ -60,7 +58,7 @@ impl Checking<'_> {
     /// The lanes that are aligned. The others are reported.
     #[inline(always)]
     pub(super) fn aligned(&mut self, context: &Context, span: &Span, action: &'static str) -> LaneMask {
-        let misaligned = span.lanes & lanes_where(|lane| span.low.0[lane] & (span.size - 1) != 0);
+        let misaligned = span.misaligned();
         if misaligned != 0 {
             self.report(context, (FindingKind::Misaligned, self.place(), None), misaligned, |checking, lane| {
                 let object = checking.checker.objects.around(context, span.address(lane));

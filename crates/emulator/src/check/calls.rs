@@ -35,7 +35,7 @@ impl Checking<'_> {
         {
             for word in 0..source.size().min(target.size()).div_ceil(4) {
                 let shade = self.shade_of(from.0, source, word);
-                match ((shade.tainted | shade.tagged) & lanes != 0).then_some(*shade) {
+                match ((shade.tainted | shade.tagged) & lanes != 0).then(|| shade.clone()) {
                     Some(shade) => self.shade_of(to.0, target, word).assign(lanes, &shade),
                     None => self.shade_of(to.0, target, word).clear(lanes),
                 }

@@ -9,6 +9,7 @@ mod barriers;
 mod bounds;
 mod calls;
 mod collectives;
+mod deferred;
 mod findings;
 mod knowledge;
 mod nan;
@@ -30,8 +31,8 @@ use crate::execute::{Context, Flow, Frame, Running, Slot, ThreadKey};
 use crate::instructions::{Class, Effect, Part};
 use crate::observe::Span;
 use crate::program::Op;
-use crate::vector::each_lane;
-use accesses::{Accesses, Stamp};
+use crate::vector::{each_lane, widely};
+use accesses::Accesses;
 use findings::{Draft, Sighting};
 use objects::{Objects, Tag};
 use order::BlockOrder;
@@ -115,7 +116,7 @@ pub struct BlockShadow {
     written_shared: u64,
     /// Shared memory has been written since the last barrier.
     is_written: bool,
-    deferred_reads: Vec<(Stamp, Span)>,
+    deferred: deferred::DeferredReads,
     copies: Vec<races::PendingCopy>,
     /// Its threads have disagreed about a barrier, after which they will about others too.
     is_out_of_step: bool,
@@ -125,8 +126,7 @@ pub struct BlockShadow {
 impl BlockShadow {
     /// Keeps the shades, which count only for what is assigned.
     pub fn restart(&mut self, index: u64, warp_count: usize) {
-        let (mut warps, mut deferred_reads) =
-            (std::mem::take(&mut self.warps), std::mem::take(&mut self.deferred_reads));
+        let (mut warps, mut deferred) = (std::mem::take(&mut self.warps), std::mem::take(&mut self.deferred));
         warps.resize_with(warp_count, WarpShadow::default);
         for warp in &mut warps {
             *warp = WarpShadow {
@@ -135,13 +135,13 @@ impl BlockShadow {
                 ..WarpShadow::default()
             };
         }
-        deferred_reads.clear();
-        *self = Self { warps, deferred_reads, order: BlockOrder::new(index, warp_count), ..Self::default() };
+        deferred.clear();
+        *self = Self { warps, deferred, order: BlockOrder::new(index, warp_count), ..Self::default() };
     }
 
     pub fn size_in_bytes(&self) -> usize {
-        let shades: usize = self.warps.iter().map(|warp| warp.rows.len() + warp.local.len()).sum();
-        shades * size_of::<Shade>() + self.shared.size_in_bytes()
+        let shades = self.warps.iter().flat_map(|warp| warp.rows.iter().chain(&warp.local));
+        shades.map(Shade::size_in_bytes).sum::<usize>() + self.shared.size_in_bytes()
     }
 
     /// The debugger has given a register a value.
@@ -318,10 +318,18 @@ impl<'a> Checking<'a> {
                 self.compute_in_doubt(context, (op, effect), lanes, doubtful)
             }
             class => {
-                self.require_defined(context, effect.guard.as_slice(), doubtful, Consequence::Branch);
+                if doubtful != 0 {
+                    self.require_defined(context, effect.guard.as_slice(), doubtful, Consequence::Branch);
+                }
                 match class {
                     _ if lanes == 0 => Flow::Next,
-                    Class::Access(access) => self.access(context, (op, effect), access, lanes),
+                    Class::Access(access) => match self.defer_plain_read(context, effect, access, lanes) {
+                        Some(()) => (op.action)(context, lanes),
+                        None => widely(
+                            #[inline(always)]
+                            || self.access(context, (op, effect), access, lanes),
+                        ),
+                    },
                     _ if class.only_computes() => self.compute(context, (op, effect), lanes),
                     _ => self.control(context, (op, effect), lanes),
                 }
@@ -354,8 +362,8 @@ impl<'a> Checking<'a> {
         } else {
             self.compute_with_undefined(context, (op, effect), lanes, suspects)
         };
-        if let Some((tagged, tags)) = &tags {
-            self.shade_mut(effect.targets[0].slot).set_tags(*tagged, tags);
+        if let Some(tags) = &tags {
+            self.shade_mut(effect.targets[0].slot).set_tags(tags);
         }
         flow
     }

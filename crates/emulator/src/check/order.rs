@@ -129,6 +129,11 @@ impl BlockOrder {
             || own.views.get(lane).is_some_and(|view| then.is_known_to(by, &view.known))
     }
 
+    /// Whether [`BlockOrder::precedes`] asks no more of the two lanes than if they are the same.
+    pub fn are_lanes_alike(&self, warp: usize) -> bool {
+        self.view.known.is_empty() && self.warps[warp].pairs.is_empty() && self.warps[warp].views.is_empty()
+    }
+
     pub fn meet_in_block(&mut self) {
         self.met = self.tick();
         for warp in &mut self.warps {

@@ -2,35 +2,26 @@
 
 use super::Checking;
 use super::objects::{MIXED, Tag};
+use super::shade::Tags;
 use crate::execute::Context;
 use crate::instructions::{Derivation, Effect, Term};
-use crate::vector::{Row, lanes_where};
+use crate::vector::{Row, each_lane};
 use target::LaneMask;
 
-/// The lanes that have a tag, and their tags.
-pub type Tags = (LaneMask, Row);
-
+#[inline(always)]
 fn combine(a: Option<Tags>, b: Option<Tags>, rule: impl Fn(usize, Tag, Tag) -> Tag) -> Option<Tags> {
-    let of =
-        |tags: &Option<Tags>, lane: usize| tags.as_ref().map_or(0, |(lanes, row)| row.0[lane] * (lanes >> lane & 1));
-    a.as_ref().or(b.as_ref())?;
-    let tags = Row::from_fn(|lane| rule(lane, of(&a, lane), of(&b, lane)));
-    Some((lanes_where(|lane| tags.0[lane] != 0), tags))
+    let of = |tags: &Option<Tags>, lane: usize| tags.as_ref().map_or(0, |tags| tags.of_lane(lane));
+    let (lanes, mut row) = (a.iter().chain(&b).map(|tags| tags.lanes).reduce(|a, b| a | b)?, Row::default());
+    each_lane(lanes).for_each(|lane| row.0[lane] = rule(lane, of(&a, lane), of(&b, lane)));
+    Tags::of_row(lanes, &row)
 }
 
 impl Checking<'_> {
     #[inline(always)]
     pub(super) fn tags_of(&mut self, context: &Context, term: Term, lanes: LaneMask) -> Option<Tags> {
         match term {
-            Term::Register(slot) => {
-                let shade = self.shade(slot);
-                let tagged = shade.tagged & lanes & context.registers.marks[slot.index()].assigned;
-                if tagged == 0 { None } else { Some((tagged, shade.tags)) }
-            }
-            Term::Variable(variable) => {
-                let tag = self.checker.objects.of_variable(context, variable);
-                (tag != 0).then(|| (lanes, Row::splat(tag)))
-            }
+            Term::Register(slot) => self.shade(slot).tags(lanes & context.registers.marks[slot.index()].assigned),
+            Term::Variable(variable) => Tags::same(lanes, self.checker.objects.of_variable(context, variable)),
             Term::Number(_) | Term::Other => None,
         }
     }
@@ -43,10 +34,13 @@ impl Checking<'_> {
             Derivation::Copy(term) => self.tags_of(context, term, lanes),
             Derivation::Sum(term @ Term::Register(slot), Term::Number(offset)) if self.is_debug_build => {
                 // Unoptimised code takes a variable's address by adding its offset to that of the depot.
-                let (tagged, tags) = self.tags_of(context, term, lanes)?;
-                let both = tags.uniform(tagged).zip(context.registers.row(slot).uniform(tagged));
-                let narrowed = both.map(|(tag, base)| self.checker.objects.narrow(context, tag, (base, offset)));
-                Some((tagged, narrowed.map_or(tags, Row::splat)))
+                let tags = self.tags_of(context, term, lanes)?;
+                match tags.common().zip(context.registers.row(slot).uniform(tags.lanes)) {
+                    Some((tag, base)) => {
+                        Tags::same(tags.lanes, self.checker.objects.narrow(context, tag, (base, offset)))
+                    }
+                    None => Some(tags),
+                }
             }
             Derivation::Sum(a, b) => match (self.tags_of(context, a, lanes), self.tags_of(context, b, lanes)) {
                 (only, None) | (None, only) => only,

@@ -10,8 +10,6 @@ use crate::observe::Span;
 use crate::vector::each_lane;
 use target::{FindingKind, LaneMask, Space};
 
-const MAX_DEFERRED_READS: usize = 512;
-
 /// A `cp.async` that has not been waited for.
 #[derive(Clone)]
 pub struct PendingCopy {
@@ -34,15 +32,8 @@ fn action_of(stamp: &Stamp) -> &'static str {
 impl BlockShadow {
     pub(super) fn meet(&mut self) {
         self.order.meet_in_block();
-        self.deferred_reads.clear();
+        self.deferred.clear();
         self.is_written = !self.copies.is_empty();
-    }
-
-    fn record_deferred_reads(&mut self) {
-        for (stamp, span) in self.deferred_reads.drain(..) {
-            let number = self.shared.accesses.number(stamp);
-            self.shared.accesses.record(&self.order, number, &span, &|_| false);
-        }
     }
 }
 
@@ -55,17 +46,13 @@ impl Checking<'_> {
         (operation, order): (Operation, Order),
         is_unchanged: &dyn Fn(&Context, usize) -> bool,
     ) {
-        let stamp =
-            Stamp { epoch: self.block.order.now(self.warp), place: self.place(), operation, scope: order.scope };
+        let (epoch, place) = (self.block.order.now(self.warp), self.place());
+        let stamp = || Stamp { epoch, place, operation, scope: order.scope };
         match span.space {
-            // Until something is written, reads since the last barrier cannot race, and most never need their cells.
             Space::Shared if !self.block.is_written && operation == Operation::Load && order.scope.is_none() => {
-                if self.block.deferred_reads.len() == MAX_DEFERRED_READS {
-                    self.block.record_deferred_reads();
-                }
-                self.block.deferred_reads.push((stamp, *span));
+                self.block.defer_read(stamp(), span);
             }
-            Space::Shared | Space::Global => drop(self.record(context, span, stamp, order.releases, is_unchanged)),
+            Space::Shared | Space::Global => drop(self.record(context, span, stamp(), order.releases, is_unchanged)),
             _ => {}
         }
     }

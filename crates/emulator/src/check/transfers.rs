@@ -1,12 +1,12 @@
 //! Checks loads, stores and atomic operations, and carries notes between registers and memory.
 
-use super::shade::{Note, low_bytes};
+use super::shade::{Note, Tags, low_bytes};
 use super::undefined::{Cause, Consequence};
 use super::{Checking, MemoryShadow};
 use crate::execute::{Context, Flow};
 use crate::instructions::{Access, Effect, Operation, Part};
 use crate::memory::{Purpose, Region};
-use crate::observe::{Span, spans};
+use crate::observe::{Span, Spans};
 use crate::program::Op;
 use crate::vector::{Row, each_lane};
 use smallvec::SmallVec;
@@ -125,10 +125,10 @@ impl Checking<'_> {
         let Some(region) = region_of(context, span.address(span.first_lane())) else { return true };
         if span.space == Space::Shared {
             let written = &mut self.block.written_shared;
-            *written = region.assigned_until(*written);
             if span.within(&(0..*written)) == span.lanes {
                 return true;
             }
+            *written = region.assigned_until(*written);
         }
         region.is_all_assigned()
             || each_lane(span.lanes).all(|lane| region.is_assigned(span.offset(lane), span.size as usize))
@@ -190,7 +190,7 @@ impl Checking<'_> {
             let region = pointer.ok().and_then(|pointer| context.memory.global.region_at(pointer, self.pc as u8));
             if let Some(region) = region.filter(|region| region.purpose != Purpose::HostMemory) {
                 let tag = self.checker.objects.of_region(region);
-                self.shade_mut(slot).set_tags(span.lanes, &Row::splat(tag));
+                Tags::same(span.lanes, tag).iter().for_each(|tags| self.shade_mut(slot).set_tags(tags));
             }
         }
     }
@@ -285,29 +285,31 @@ impl Checking<'_> {
         let unknown = self.require_defined(context, &effect.addresses, lanes, Consequence::Address);
         let tags = self.tags_of(context, access.base, lanes);
         let (mut good, mut unwritten, mut polled) = (0, Vec::new(), Vec::new());
-        for mut span in spans(context, effect, &access.transfer, lanes & !unknown) {
-            let mut rest = self.within_objects(context, &span, &tags, action);
+        let mut spans = Spans::default();
+        spans.fill(context, effect, &access.transfer, lanes & !unknown);
+        while let Some(span) = spans.advance() {
+            let mut rest = self.within_objects(context, span, &tags, action);
             while rest != 0 {
                 span.lanes = rest;
-                span.lanes = self.within_memory(context, &span, action);
+                span.lanes = self.within_memory(context, span, action);
                 rest &= (rest - 1) & !span.lanes;
-                span.lanes = self.aligned(context, &span, action);
+                span.lanes = self.aligned(context, span, action);
                 if span.lanes == 0 {
                     continue;
                 }
                 good |= span.lanes;
-                let is_unchanged = |context: &Context, lane| stores_same_value(context, access, &span, lane);
-                self.check_for_races(context, &span, (access.operation, access.order), &is_unchanged);
+                let is_unchanged = |context: &Context, lane| stores_same_value(context, access, span, lane);
+                self.check_for_races(context, span, (access.operation, access.order), &is_unchanged);
                 match access.operation {
-                    Operation::Load => self.shade_load(context, effect, access, &span),
-                    Operation::Store => self.shade_store(context, effect, access, &span, &mut unwritten),
-                    _ => self.shade_atomic(context, effect, access, &span),
+                    Operation::Load => self.shade_load(context, effect, access, span),
+                    Operation::Store => self.shade_store(context, effect, access, span, &mut unwritten),
+                    _ => self.shade_atomic(context, effect, access, span),
                 }
                 if access.operation != Operation::Load && span.space != Space::Local {
                     self.note_write(span.lanes);
                 }
                 if span.space == Space::Global {
-                    self.note_progress(context, access.operation, &span, &mut polled);
+                    self.note_progress(context, access.operation, span, &mut polled);
                 }
             }
         }
@@ -318,9 +320,11 @@ impl Checking<'_> {
         }
         // A copy of unwritten bytes is unwritten for later launches too.
         for byte in unwritten {
-            context.memory.global.region_at(byte, 0).into_iter().for_each(|region| region.unassign(byte));
+            context.memory.global.region_at(byte, 0).into_iter().for_each(|region| region.unassign(byte, 1));
         }
-        self.checker.changes += u64::from(polled.into_iter().any(|(address, old)| peek(context, address) != old));
+        if !polled.is_empty() {
+            self.checker.changes += u64::from(polled.iter().any(|&(address, old)| peek(context, address) != old));
+        }
         flow
     }
 

@@ -10,7 +10,7 @@ use target::{Address, Bytes, LaneMask, LaneWords, Missing, Register, Result, Spa
 
 impl Context<'_> {
     /// `None` for an axis that does not exist.
-    #[inline]
+    #[inline(always)]
     pub fn special(&self, special: Special) -> Option<Row> {
         let along = |size: target::Dim3, axis: u8| [size.x, size.y, size.z].get(usize::from(axis)).copied();
         let word = match special {

@@ -1,34 +1,17 @@
 //! A block: its warps take turns, and meet at its barriers.
 
-use super::paths::{Path, Wait};
+use super::barriers::{Barriers, MAX_WARPS};
+use super::paths::Wait;
 use super::warp::{Step, Surroundings};
-use super::{BlockPosition, Fault, Running, Warp, fault};
+use super::{BlockPosition, Running, Warp, fault};
 use crate::check::BlockShadow;
 use crate::memory::{Backing, Buffer, GlobalView, Purpose, RESERVED_SHARED, Region};
 use crate::vector::ALL_LANES;
 use target::{ExceptionKind, LaneMask, WARP_SIZE};
 
-const BARRIERS: usize = 16;
-const MAX_WARPS: usize = 32;
 /// A warp's turn ends after this many instructions or polls.
 pub(super) const TURN: u64 = 4096;
 const POLLS_PER_TURN: u32 = 16;
-
-#[derive(Debug, Clone, Copy, Hash, Default)]
-struct Barrier {
-    arrived: [LaneMask; MAX_WARPS],
-    /// How many warps it waits for, if not all.
-    expected: Option<u32>,
-    votes_for: u32,
-    votes_against: u32,
-}
-
-#[derive(Debug, Clone, Hash, Default)]
-pub struct Barriers {
-    all: [Barrier; BARRIERS],
-    /// A bit for each barrier at which a thread has arrived.
-    in_use: u32,
-}
 
 /// Why a block, or one of its warps, stopped running.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,7 +38,7 @@ pub struct Block {
     /// The warp whose turn is next.
     pub(super) cursor: usize,
     /// A barrier was kept shut for the debugger to see.
-    owes_opening: bool,
+    pub(super) owes_opening: bool,
 }
 
 impl Block {
@@ -67,7 +50,7 @@ impl Block {
         let mut block = Self {
             position: BlockPosition::default(),
             warps: vec![Warp::default(); launch.thread_indices.len().min(MAX_WARPS)],
-            shared: Region::new(start.into(), Buffer::new(size, launch.is_debugged)?, Purpose::SharedMemory),
+            shared: Region::new(start.into(), Buffer::private(size, launch.is_debugged)?, Purpose::SharedMemory),
             barriers: Box::default(),
             cursor: 0,
             owes_opening: false,
@@ -84,9 +67,7 @@ impl Block {
             launch.vary(u32::MAX.into(), (index, 0)).map_or(0, |first| first as usize % self.warps.len().max(1));
         launch.history.iter().for_each(|history| history.note_start(index));
         self.shadow.iter_mut().for_each(|shadow| shadow.restart(index, self.warps.len()));
-        if self.barriers.in_use != 0 {
-            *self.barriers = Barriers::default();
-        }
+        self.barriers.reset();
         if let Backing::Buffer(buffer) = &mut self.shared.backing {
             buffer.forget_assignments();
         }
@@ -131,6 +112,7 @@ impl Block {
     }
 
     /// A warp, with what it needs to run or to be inspected.
+    #[inline(always)]
     pub fn open<'a>(
         &'a mut self,
         launch: &'a Running,
@@ -159,7 +141,7 @@ impl Block {
             self.note_fault(launch, number);
             return Outcome::Faulted;
         }
-        self.open_owed_barrier(launch, global);
+        self.open_owed_barrier(launch);
         let (mut spent, mut idle_turns, mut is_spinning) = (0, 0, false);
         while idle_turns < self.warps.len() {
             let number = self.cursor;
@@ -246,100 +228,8 @@ impl Block {
             history.note_run(around.block.index, number, warp.executed - before);
         }
         if step == Step::Arrived {
-            self.open_barriers(launch, global);
+            self.open_barriers(launch);
         }
         if launch.is_observed() { self.note_step(launch, number, step) } else { step }
-    }
-
-    pub fn open_owed_barrier(&mut self, launch: &Running, global: &mut GlobalView) {
-        if std::mem::take(&mut self.owes_opening) {
-            self.open_barriers(launch, global);
-        }
-    }
-
-    fn open_barriers(&mut self, launch: &Running, global: &mut GlobalView) {
-        for number in target::lanes_of(self.barriers.in_use) {
-            let barrier = &self.barriers.all[usize::from(number)];
-            let arrivals = self.warps.iter().zip(&barrier.arrived);
-            let is_complete = |(warp, arrived): &(&Warp, &LaneMask)| warp.paths.live() & !**arrived == 0;
-            let is_open = match barrier.expected {
-                // Warps run in order, so the last one is the likeliest to be missing.
-                None => arrivals.rev().all(|arrival| is_complete(&arrival)),
-                Some(expected) => {
-                    let everyone = expected as usize == self.warps.len();
-                    arrivals.filter(is_complete).filter(|(_, arrived)| everyone || **arrived != 0).count()
-                        >= expected as usize
-                }
-            };
-            let is_for_all = barrier.expected.is_none();
-            if is_open && launch.is_checked && self.note_opening(launch, number, is_for_all) {
-                self.owes_opening = true;
-            } else if is_open {
-                self.barriers.in_use &= !(1 << number);
-                let barrier = std::mem::take(&mut self.barriers.all[usize::from(number)]);
-                for warp in 0..self.warps.len() {
-                    let (warp, mut around) = self.open(launch, global, warp, 0);
-                    warp.leave_barrier(&mut around, number, &barrier);
-                }
-            }
-        }
-    }
-}
-
-impl Warp {
-    pub(super) fn arrive(
-        &mut self,
-        around: &mut Surroundings,
-        index: usize,
-        site: u32,
-        lanes: u32,
-    ) -> Result<(), Fault> {
-        let frame = self.paths.list[index].frame;
-        let operands = &self.code(around.launch, frame).sites.barriers[site as usize];
-        let registers = self.context(around, frame).registers;
-        let number = registers.row(operands.number).first(lanes);
-        let threads = operands.threads.map(|threads| registers.row(threads).first(lanes));
-        let votes = operands.reduction.map_or(0, |(vote, ..)| registers.flag(vote));
-        let Some(barrier) = around.barriers.all.get_mut(number as usize) else {
-            return Err(fault(ExceptionKind::IllegalInstruction, format!("barrier {number}, of a block's {BARRIERS}")));
-        };
-        around.barriers.in_use |= 1 << number;
-        barrier.arrived[self.number as usize] |= lanes;
-        barrier.expected = threads.filter(|&threads| threads != 0).map(|threads| threads.div_ceil(WARP_SIZE as u32));
-        barrier.votes_for += (lanes & votes).count_ones();
-        barrier.votes_against += (lanes & !votes).count_ones();
-        if barrier.expected.is_some() {
-            self.note_arrival(around, frame, number as u8, lanes);
-        }
-        let path = self.paths.split(index, lanes);
-        match operands.waits {
-            true => path.wait = Some(Wait::Barrier { number: number as u8, site }),
-            false => path.pc += 1,
-        }
-        Ok(())
-    }
-
-    fn leave_barrier(&mut self, around: &mut Surroundings, opened: u8, barrier: &Barrier) {
-        let arrived = barrier.arrived[self.number as usize];
-        if self.paths.live() & !arrived != 0 {
-            // A warp counts only once it is complete, so these lanes belong to the barrier's next use.
-            around.barriers.all[usize::from(opened)].arrived[self.number as usize] = arrived;
-            around.barriers.all[usize::from(opened)].expected = barrier.expected;
-            around.barriers.in_use |= u32::from(arrived != 0) << opened;
-            return;
-        }
-        for index in 0..self.paths.list.len() {
-            let Path { lanes, frame, pc, wait, .. } = self.paths.list[index];
-            let Some(Wait::Barrier { number, site }) = wait else { continue };
-            if number != opened {
-                continue;
-            }
-            if let Some((_, result, reduce)) = self.code(around.launch, frame).sites.barriers[site as usize].reduction {
-                let value = reduce(barrier.votes_for, barrier.votes_against);
-                self.context(around, frame).registers.set_all(result, lanes, &[value; WARP_SIZE]);
-            }
-            self.paths.list[index] = Path::at(lanes, frame, pc + 1);
-        }
-        self.paths.arrange(around.launch.program());
     }
 }

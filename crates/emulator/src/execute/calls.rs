@@ -73,6 +73,7 @@ impl Warp {
         repeated.map(|frame| u64::from(launch.program().layout(frame.function).variables_size)).sum()
     }
 
+    #[inline(always)]
     pub(super) fn call(&mut self, around: &mut Surroundings, index: usize, site: u32, lanes: u32) -> Result<(), Fault> {
         let (launch, Path { frame: caller, pc, .. }) = (around.launch, self.paths.list[index]);
         let (code, outer) = (self.code(launch, caller), self.paths.frames[caller as usize]);
@@ -150,6 +151,7 @@ impl Warp {
         index as u32
     }
 
+    #[inline(always)]
     pub(super) fn return_from(&mut self, launch: &Running, index: usize, lanes: LaneMask) {
         let inner = &mut self.paths.frames[self.paths.list[index].frame as usize];
         inner.lanes &= !lanes;
@@ -161,16 +163,21 @@ impl Warp {
         (path.frame, path.pc) = (inner.caller, inner.call_pc + 1);
     }
 
+    #[inline(always)]
     fn pass(&mut self, lanes: LaneMask, from: (&Frame, &[Cell]), to: (&Frame, &[Cell])) {
         for (&source, &target) in from.1.iter().zip(to.1) {
-            for word in 0..source.size().min(target.size()).div_ceil(4) {
+            let words = source.size().min(target.size()).div_ceil(4);
+            if let (Cell::Local { offset: own, .. }, Cell::Local { offset: other, .. }) = (source, target) {
+                self.local.copy(lanes, from.0.local_base + own, to.0.local_base + other, words);
+                continue;
+            }
+            for word in 0..words {
                 let value = self.word_of(from.0, source, word);
                 self.set_word_of(to.0, target, word, lanes, &value);
             }
         }
     }
 
-    #[inline]
     fn word_of(&self, frame: &Frame, cell: Cell, word: u32) -> Word {
         let base = (frame.row_base + word) as usize;
         match cell {
@@ -185,7 +192,6 @@ impl Warp {
         }
     }
 
-    #[inline]
     fn set_word_of(&mut self, frame: &Frame, cell: Cell, word: u32, lanes: LaneMask, value: &Word) {
         let base = (frame.row_base + word) as usize;
         match cell {
@@ -194,7 +200,7 @@ impl Warp {
             }
             Cell::Register { slot, .. } => {
                 self.rows[base + slot.index()].assign(lanes, &value.row);
-                self.marks[base + slot.index()].assigned |= lanes & value.assigned[0];
+                self.marks[base + slot.index()].note_write(lanes & value.assigned[0]);
             }
             Cell::Flag(flag) => {
                 self.marks[base + flag.slot.index()].set_truth(lanes, lanes_where(|lane| value.row.0[lane] != 0));

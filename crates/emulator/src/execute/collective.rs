@@ -4,7 +4,7 @@ use super::Warp;
 use super::paths::{Path, Wait};
 use super::warp::Surroundings;
 use crate::program::{Collective, Exchange};
-use crate::vector::{each_lane, lanes_where, union};
+use crate::vector::{Row, each_lane, lanes_where, union};
 use target::LaneMask;
 
 impl Warp {
@@ -14,18 +14,15 @@ impl Warp {
     }
 
     /// Carries out each collective instruction whose members have all arrived or exited.
+    #[inline(always)]
     pub(super) fn finish_collectives(&mut self, around: &mut Surroundings) {
-        let is_waiting = |path: &Path| matches!(path.wait, Some(Wait::Collective { .. }));
-        if !self.paths.list.iter().any(is_waiting) {
-            return;
-        }
         let (count, live) = (self.paths.list.len(), self.paths.live());
         let mut exchange = Exchange::default();
         let mut ready = 0;
         for index in 0..count {
             let path = self.paths.list[index];
             let Some(collective) = self.collective_of(around, &path) else { continue };
-            let registers = self.context(around, path.frame).registers;
+            let registers = self.registers(path.frame, self.code(around.launch, path.frame));
             let members = registers.row(collective.members);
             exchange.members.assign(path.lanes, members);
             exchange.lanes |= path.lanes;
@@ -34,8 +31,8 @@ impl Warp {
                 Some(inputs) => each_lane(path.lanes).for_each(|lane| exchange.inputs[lane] = inputs[lane]),
                 None => {}
             }
-            let named = union(|lane| members.0[lane] & (path.lanes >> lane & 1).wrapping_neg());
-            if named & live & !path.lanes == 0 {
+            let named = Row::select(path.lanes, members, &Row::default());
+            if union(|lane| named.0[lane]) & live & !path.lanes == 0 {
                 ready |= path.lanes;
             }
         }

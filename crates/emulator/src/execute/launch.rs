@@ -68,8 +68,13 @@ pub struct Running {
     /// Only a launch that somebody may take back has one.
     pub history: Option<Arc<History>>,
     seed: Option<u64>,
-    next_block: AtomicU64,
+    next_block: Counter,
 }
+
+/// In cache lines of its own, since every host thread keeps changing it.
+#[derive(Default)]
+#[repr(align(128))]
+struct Counter(AtomicU64);
 
 impl Running {
     /// `None` when there is no memory for it.
@@ -108,7 +113,7 @@ impl Running {
             history,
             seed: checks.and_then(|checks| checks.seed),
             interrupt: false.into(),
-            next_block: 0.into(),
+            next_block: Counter::default(),
         })
     }
 
@@ -146,15 +151,15 @@ impl Running {
 
     /// The number of the next block in order, which the caller must start.
     pub fn claim_block(&self) -> Option<u64> {
-        self.next_block.fetch_update(Relaxed, Relaxed, |next| (next < self.grid.count()).then(|| next + 1)).ok()
+        self.next_block.0.fetch_update(Relaxed, Relaxed, |next| (next < self.grid.count()).then(|| next + 1)).ok()
     }
 
     pub fn first_pending_block(&self) -> u64 {
-        self.next_block.load(Relaxed)
+        self.next_block.0.load(Relaxed)
     }
 
     pub fn set_first_pending_block(&self, index: u64) {
-        self.next_block.store(index, Relaxed);
+        self.next_block.0.store(index, Relaxed);
     }
 
     pub fn has_pending_blocks(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Runs warps and blocks. It knows nothing of host threads or of the debugger's requests.
 
+mod barriers;
 mod block;
 mod calls;
 mod collective;
@@ -9,6 +10,7 @@ mod motion;
 mod observed;
 mod paths;
 mod registers;
+mod stretch;
 mod warp;
 
 pub use block::{Block, Outcome};
@@ -17,4 +19,5 @@ pub use launch::{BlockPosition, Launch, Running, ThreadKey};
 pub use motion::make_motion;
 pub use paths::{Frame, Path, Wait};
 pub use registers::{Flag, Lane, Registers, Slot, Value};
-pub use warp::{Executor, Step, Warp};
+pub use stretch::Executor;
+pub use warp::{Step, Warp};

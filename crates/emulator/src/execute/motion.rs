@@ -28,7 +28,7 @@ pub fn make_motion(
     (block, warp, lane): (usize, usize, usize),
     motion: &Motion,
 ) {
-    blocks[block].open_owed_barrier(launch, global);
+    blocks[block].open_owed_barrier(launch);
     let moved = &mut blocks[block].warps[warp];
     let Some(path) = moved.paths.of_lane(lane) else { return };
     let start_depth = moved.paths.frames[path.frame as usize].depth as usize;

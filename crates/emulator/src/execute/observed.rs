@@ -1,7 +1,8 @@
 //! Where the scheduling of warps tells the checks and the watches what it does.
 
 use super::paths::{Frame, Path};
-use super::warp::{Step, Stretch, Surroundings, run_stretch};
+use super::stretch::{Stretch, run_stretch};
+use super::warp::{Step, Surroundings};
 use super::{Block, Flow, Running, Warp, fault};
 use crate::check::{BlockShadow, Checking};
 use crate::observe::{Observation, Probe};

@@ -1,8 +1,7 @@
 //! Where the lanes of a warp are: the frames that they are in, the groups that they form, and which group runs next.
 
-use crate::program::{BREAKPOINT, FunctionId, Program};
+use crate::program::{FunctionId, Program, UNLIMITED};
 use ptx::InstructionIndex;
-use smallvec::SmallVec;
 use target::LaneMask;
 
 /// How often diverged lanes may poll, and how long they may run, before lanes that are ahead get a turn. Without
@@ -55,7 +54,7 @@ impl Path {
 pub struct Paths {
     pub frames: Vec<Frame>,
     /// After [`Paths::arrange`], those that are furthest behind come first.
-    pub list: SmallVec<[Path; 4]>,
+    pub list: Vec<Path>,
     polls_apart: u32,
     instructions_apart: u64,
 }
@@ -71,8 +70,15 @@ impl Paths {
         self.list.iter().filter(|path| include(path)).fold(0, |lanes, path| lanes | path.lanes)
     }
 
+    #[inline]
     pub fn live(&self) -> LaneMask {
         self.lanes(|_| true)
+    }
+
+    /// Whether some lanes wait for others of the warp.
+    #[inline]
+    pub fn has_collective(&self) -> bool {
+        self.list.iter().any(|path| matches!(path.wait, Some(Wait::Collective { .. })))
     }
 
     pub fn of_lane(&self, lane: usize) -> Option<Path> {
@@ -94,6 +100,7 @@ impl Paths {
     }
 
     /// Takes `lanes` out of a path, as a new path at the end of the list, unless they are all of it.
+    #[inline]
     pub fn split(&mut self, index: usize, lanes: LaneMask) -> &mut Path {
         if self.list[index].lanes == lanes {
             return &mut self.list[index];
@@ -112,10 +119,10 @@ impl Paths {
     /// The rank at which the path at `index` must stop, having caught up with the next one.
     #[inline]
     pub fn limit(&self, program: &Program, index: usize) -> u32 {
-        let Some(next) = self.list[index + 1..].iter().find(|path| path.wait.is_none()) else { return BREAKPOINT };
+        let Some(next) = self.list[index + 1..].iter().find(|path| path.wait.is_none()) else { return UNLIMITED };
         let frame = self.list[index].frame;
         let meeting = self.stack(*next).find(|place| place.0 == frame);
-        meeting.map_or(BREAKPOINT, |place| self.rank(program, place) + u32::from(next.frame != frame))
+        meeting.map_or(UNLIMITED, |place| self.rank(program, place) + u32::from(next.frame != frame))
     }
 
     /// Compares the two in the innermost frame that they share.
@@ -135,9 +142,16 @@ impl Paths {
     /// Sorts the paths and joins those that have met.
     #[inline]
     pub fn arrange(&mut self, program: &Program) {
-        if self.list.len() > 1 {
-            self.sort_and_join(program);
+        if let [only] = &mut self.list[..] {
+            (only.is_deferred, self.polls_apart, self.instructions_apart) = (false, 0, 0);
+        } else {
+            self.arrange_several(program);
         }
+    }
+
+    #[inline(never)]
+    fn arrange_several(&mut self, program: &Program) {
+        self.sort_and_join(program);
         if self.list.len() <= 1 {
             (self.polls_apart, self.instructions_apart) = (0, 0);
         }

@@ -1,6 +1,6 @@
 //! The registers of one frame, for all lanes at once.
 
-use crate::vector::{Row, lanes_where};
+use crate::vector::{ALL_LANES, Row, lanes_where};
 use target::{LaneMask, WARP_SIZE};
 
 /// A row of the frame, or of the function's constants. Wider values take the rows after it too.
@@ -30,9 +30,16 @@ impl Slot {
         self.plus(1)
     }
 
+    /// A constant's is beyond every frame.
     #[inline(always)]
     pub const fn index(self) -> usize {
-        (self.0 & !Self::CONSTANT) as usize
+        self.0 as usize
+    }
+
+    /// That of a row of the frame is beyond all the constants.
+    #[inline(always)]
+    pub const fn constant_index(self) -> usize {
+        (self.0 ^ Self::CONSTANT) as usize
     }
 }
 
@@ -75,9 +82,18 @@ pub struct Marks {
     pub assigned: LaneMask,
     /// The value, if the register is a predicate.
     pub truth: LaneMask,
+    /// [`Row::stride`], once it has been asked for. An address mostly serves several accesses.
+    stride: Option<Option<u8>>,
 }
 
 impl Marks {
+    /// Notes that the row has changed, and which lanes now count as assigned.
+    #[inline(always)]
+    pub fn note_write(&mut self, lanes: LaneMask) {
+        self.assigned |= lanes;
+        self.stride = None;
+    }
+
     #[inline(always)]
     pub fn set_truth(&mut self, lanes: LaneMask, truth: LaneMask) {
         self.truth = self.truth & !lanes | truth & lanes;
@@ -123,14 +139,39 @@ pub struct Registers<'a> {
 impl Registers<'_> {
     #[inline(always)]
     pub fn row(&self, slot: Slot) -> &Row {
-        let bank = if slot.0 & Slot::CONSTANT == 0 { &*self.rows } else { self.constants };
-        &bank[slot.index()]
+        match self.rows.get(slot.index()) {
+            Some(row) => row,
+            None => &self.constants[slot.constant_index()],
+        }
+    }
+
+    /// The two rows of a 64-bit value.
+    #[inline(always)]
+    pub fn pair(&self, slot: Slot) -> [&Row; 2] {
+        let (bank, index) = match slot.index() + 1 < self.rows.len() {
+            true => (&*self.rows, slot.index()),
+            false => (self.constants, slot.constant_index()),
+        };
+        let high = &bank[index + 1];
+        [&bank[index], high]
     }
 
     #[inline(always)]
     pub fn set_row(&mut self, slot: Slot, lanes: LaneMask, row: &Row) {
         self.rows[slot.index()].assign(lanes, row);
-        self.marks[slot.index()].assigned |= lanes;
+        self.marks[slot.index()].note_write(lanes);
+    }
+
+    /// [`Row::heads`] and [`Row::stride`], if there is one.
+    #[inline(always)]
+    pub fn progression(&mut self, slot: Slot) -> Option<([u32; 2], u8)> {
+        let Some(row) = self.rows.get(slot.index()) else { return Some((self.row(slot).heads(), 0)) };
+        let known = &mut self.marks[slot.index()].stride;
+        let stride = match *known {
+            Some(stride) => stride,
+            None => *known.insert(row.stride()),
+        };
+        Some((row.heads(), stride?))
     }
 
     #[inline(always)]
@@ -146,17 +187,25 @@ impl Registers<'_> {
     /// Gives each lane's value.
     #[inline(always)]
     pub fn reader<T: Lane>(&self, slot: Slot) -> impl Fn(usize) -> T {
-        let low = self.row(slot);
-        let high = if T::IS_WIDE { self.row(slot.high()) } else { low };
+        let [low, high] = if T::IS_WIDE { self.pair(slot) } else { [self.row(slot); 2] };
         move |lane| T::from_words(low.0[lane], high.0[lane])
     }
 
     #[inline(always)]
     pub fn set_rows<T: Lane>(&mut self, slot: Slot, lanes: LaneMask, [low, high]: &[Row; 2]) {
-        self.set_row(slot, lanes, low);
-        if T::IS_WIDE {
-            self.set_row(slot.high(), lanes, high);
+        if !T::IS_WIDE {
+            return self.set_row(slot, lanes, low);
         }
+        let (rows, marks) =
+            (&mut self.rows[slot.index()..slot.index() + 2], &mut self.marks[slot.index()..slot.index() + 2]);
+        if lanes == ALL_LANES {
+            (rows[0], rows[1]) = (*low, *high);
+        } else {
+            rows[0].blend(lanes, low);
+            rows[1].blend(lanes, high);
+        }
+        marks[0].note_write(lanes);
+        marks[1].note_write(lanes);
     }
 
     pub fn get(&self, value: Value, lane: usize) -> u64 {
@@ -170,7 +219,7 @@ impl Registers<'_> {
     pub fn set(&mut self, value: Value, lane: usize, bits: u64) {
         let mut set_word = |slot: Slot, word: u64| {
             self.rows[slot.index()].0[lane] = word as u32;
-            self.marks[slot.index()].assigned |= 1 << lane;
+            self.marks[slot.index()].note_write(1 << lane);
         };
         match value {
             Value::Narrow(slot) => set_word(slot, bits),
@@ -182,12 +231,18 @@ impl Registers<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_all(&self, value: Value) -> [u64; WARP_SIZE] {
         match value {
-            Value::Narrow(slot) => self.row(slot).0.map(u64::from),
+            Value::Narrow(slot) => {
+                let row = self.row(slot);
+                std::array::from_fn(|lane| row.0[lane].into())
+            }
             Value::Wide(slot) => std::array::from_fn(self.reader(slot)),
-            Value::Flag(_) => std::array::from_fn(|lane| self.get(value, lane)),
+            Value::Flag(flag) => {
+                let truth = self.flag(flag);
+                std::array::from_fn(|lane| (truth >> lane & 1).into())
+            }
         }
     }
 

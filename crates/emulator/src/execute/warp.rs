@@ -1,13 +1,14 @@
-//! One warp, and the loop that runs its instructions.
+//! One warp, and what it does between stretches of instructions.
 
-use super::block::Barriers;
+use super::barriers::Barriers;
 use super::paths::{Frame, Path, Paths, Wait};
 use super::registers::{Marks, Registers};
+use super::stretch::{Stretch, hits, run_unobserved};
 use super::{BlockPosition, Context, Fault, Flow, Running, fault};
 use crate::check::BlockShadow;
 use crate::memory::{GlobalView, LocalMemory, Region, Spaces};
-use crate::program::{BREAKPOINT, Code, Op};
-use crate::vector::{Row, each_lane, lanes_where};
+use crate::program::Code;
+use crate::vector::{Row, each_lane, lanes_where, widely};
 use ptx::InstructionIndex;
 use target::{Exception, ExceptionKind, LaneMask, WarpId};
 
@@ -57,38 +58,6 @@ pub struct Warp {
     pub(super) returned: Option<(usize, Frame)>,
 }
 
-/// Where a run of instructions in one frame ended.
-pub(super) struct Stretch {
-    pc: InstructionIndex,
-    executed: u64,
-    /// What the instruction at `pc` asks for, and for which lanes. `Next` if it has not run.
-    flow: Flow,
-    lanes: LaneMask,
-    hit: LaneMask,
-    fault: Option<Fault>,
-    local_top: u32,
-}
-
-/// Carries out instructions for the hot loop, which is compiled once for each.
-pub trait Executor {
-    /// `lanes` are those of `all` that the instruction's guard lets through, which may be none.
-    fn execute(&mut self, context: &mut Context, op: &Op, pc: InstructionIndex, all: LaneMask, lanes: LaneMask)
-    -> Flow;
-
-    fn must_stop(&self) -> bool {
-        false
-    }
-}
-
-struct Unobserved;
-
-impl Executor for Unobserved {
-    #[inline(always)]
-    fn execute(&mut self, context: &mut Context, op: &Op, _: InstructionIndex, _: LaneMask, lanes: LaneMask) -> Flow {
-        if lanes == 0 { Flow::Next } else { (op.action)(context, lanes) }
-    }
-}
-
 impl Warp {
     /// Starts over at the kernel's first instruction, keeping the memory that it has.
     pub fn restart(&mut self, launch: &Running, number: u32, lanes: LaneMask) {
@@ -109,11 +78,23 @@ impl Warp {
         !self.paths.list.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(super) fn registers<'a>(&'a mut self, frame: u32, code: &'a Code) -> Registers<'a> {
+        let rows = self.paths.frames[frame as usize].row_base as usize..;
+        Registers { rows: &mut self.rows[rows.clone()], marks: &mut self.marks[rows], constants: &code.constants }
+    }
+
     pub fn context<'a>(&'a mut self, around: &'a mut Surroundings, frame: u32) -> Context<'a> {
+        let code = self.code(around.launch, frame);
+        self.context_in(around, frame, code)
+    }
+
+    /// `code` is that of the frame.
+    #[inline(always)]
+    fn context_in<'a>(&'a mut self, around: &'a mut Surroundings, frame: u32, code: &'a Code) -> Context<'a> {
         let Frame { function, row_base, local_base, local_top, .. } = self.paths.frames[frame as usize];
         let (launch, rows) = (around.launch, row_base as usize..);
-        let constants = &launch.program().code(function).constants;
+        let constants = &code.constants;
         Context {
             registers: Registers { rows: &mut self.rows[rows.clone()], marks: &mut self.marks[rows], constants },
             memory: Spaces {
@@ -172,13 +153,9 @@ impl Warp {
             (budget.min(self.paths.patience()), around.stoppable, launch.is_observed());
         let Stretch { pc, mut executed, flow, lanes, mut hit, fault, local_top } = match is_observed {
             true => self.run_observed(around, &path, limit, budget),
-            false => run_stretch(
-                &mut self.context(around, path.frame),
-                &mut Unobserved,
-                code,
-                &path,
-                (limit, stoppable, budget),
-            ),
+            false => {
+                run_unobserved(&mut self.context_in(around, path.frame, code), code, &path, (limit, stoppable, budget))
+            }
         };
         self.paths.frames[path.frame as usize].local_top = local_top;
 
@@ -189,12 +166,13 @@ impl Warp {
         let has_stayed = flow == Flow::Stay || flow == Flow::Break && hit != 0;
         executed -= u64::from(has_stayed);
         self.executed += executed;
-        self.paths.list[index] = Path { pc, passing: if flow == Flow::Stay { !0 } else { passing }, ..path };
+        let moved = &mut self.paths.list[index];
+        (moved.pc, moved.passing) = (pc, if flow == Flow::Stay { !0 } else { passing });
         let is_deferred = self.paths.charge(index, executed, flow == Flow::Poll);
         let frame = self.paths.frames[path.frame as usize];
         let step = match fault {
             Some(fault) => Err(fault),
-            None if flow != Flow::Next && !has_stayed => self.follow(around, index, flow, lanes),
+            None if flow != Flow::Next && !has_stayed => self.follow(around, (index, code), flow, lanes),
             None => {
                 if is_deferred || executed != 0 && code.ops[pc as usize].rank >= limit {
                     self.paths.arrange(launch.program());
@@ -224,7 +202,13 @@ impl Warp {
 
     /// Moves the path at `index` on from an instruction that `lanes` have carried out. A fault moves nothing.
     #[inline]
-    fn follow(&mut self, around: &mut Surroundings, index: usize, flow: Flow, lanes: LaneMask) -> Result<Step, Fault> {
+    fn follow(
+        &mut self,
+        around: &mut Surroundings,
+        (index, code): (usize, &Code),
+        flow: Flow,
+        lanes: LaneMask,
+    ) -> Result<Step, Fault> {
         let Path { frame, pc, lanes: all, .. } = self.paths.list[index];
         let mut step = Step::Moved;
         match flow {
@@ -236,10 +220,14 @@ impl Warp {
             }
             Flow::Jump(target) => self.paths.split(index, lanes).pc = target,
             Flow::Switch(site) => self.switch(around, index, site, lanes)?,
-            Flow::Call(site) => self.call(around, index, site, lanes)?,
-            Flow::Return if self.paths.frames[frame as usize].depth > 1 => {
-                self.return_from(around.launch, index, lanes)
-            }
+            Flow::Call(site) => widely(
+                #[inline(always)]
+                || self.call(around, index, site, lanes),
+            )?,
+            Flow::Return if self.paths.frames[frame as usize].depth > 1 => widely(
+                #[inline(always)]
+                || self.return_from(around.launch, index, lanes),
+            ),
             Flow::Return | Flow::Exit => {
                 self.paths.frames.iter_mut().for_each(|frame| frame.lanes &= !lanes);
                 self.paths.list[index].lanes &= !lanes;
@@ -249,7 +237,7 @@ impl Warp {
                 step = Step::Arrived;
             }
             Flow::Barrier(site) => {
-                self.arrive(around, index, site, lanes)?;
+                self.arrive(around, (index, code), site, lanes)?;
                 step = Step::Arrived;
             }
             Flow::Collective(site) => self.paths.split(index, lanes).wait = Some(Wait::Collective { site }),
@@ -257,12 +245,16 @@ impl Warp {
         if lanes != all {
             self.paths.list[index].pc = pc + 1;
         }
-        if matches!(flow, Flow::Collective(_) | Flow::Return | Flow::Exit) {
-            self.finish_collectives(around);
+        if matches!(flow, Flow::Collective(_) | Flow::Return | Flow::Exit) && self.paths.has_collective() {
+            widely(
+                #[inline(always)]
+                || self.finish_collectives(around),
+            );
         }
         Ok(step)
     }
 
+    #[inline(never)]
     fn switch(&mut self, around: &mut Surroundings, index: usize, site: u32, lanes: LaneMask) -> Result<(), Fault> {
         let frame = self.paths.list[index].frame;
         let (selector, targets) = &self.code(around.launch, frame).sites.switches[site as usize];
@@ -287,64 +279,5 @@ impl Warp {
             let stoppable = around.stoppable;
             self.hit = hits(&mut self.context(around, path.frame), path.pc, path.lanes, stoppable);
         }
-    }
-}
-
-/// Those of `lanes` that the breakpoint at `pc` stops.
-#[inline(never)]
-fn hits(context: &mut Context, pc: InstructionIndex, lanes: LaneMask, stoppable: LaneMask) -> LaneMask {
-    if lanes & stoppable == 0 {
-        return 0;
-    }
-    let hit = context.launch.program().with_breakpoint(context.function, pc, |condition| {
-        condition.map_or(lanes, |condition| condition.candidates(context, lanes))
-    });
-    hit.filter(|hit| hit & stoppable != 0).unwrap_or(0)
-}
-
-/// The hot loop.
-#[inline(always)]
-pub(super) fn run_stretch(
-    context: &mut Context,
-    executor: &mut impl Executor,
-    code: &Code,
-    path: &Path,
-    (limit, stoppable, budget): (u32, LaneMask, u64),
-) -> Stretch {
-    let (mut pc, mut left, all) = (path.pc as usize, budget, path.lanes);
-    let ops = &code.ops[..];
-    let (flow, lanes, hit) = loop {
-        let op = &ops[pc];
-        if left == 0 || executor.must_stop() {
-            break (Flow::Next, all, 0);
-        }
-        if op.gate() >= limit {
-            let is_first = left == budget;
-            if op.rank >= limit && !is_first {
-                break (Flow::Next, all, 0);
-            }
-            if op.gate() == BREAKPOINT {
-                let hit = hits(context, pc as u32, if is_first { all & !path.passing } else { all }, stoppable);
-                if hit != 0 {
-                    break (Flow::Next, all, hit);
-                }
-            }
-        }
-        left = left.wrapping_sub(1);
-        let lanes = all & context.registers.flag(op.guard);
-        match executor.execute(context, op, pc as u32, all, lanes) {
-            Flow::Next => pc = pc.wrapping_add(1),
-            Flow::Jump(target) if lanes == all => pc = target as usize,
-            flow => break (flow, lanes, 0),
-        }
-    };
-    Stretch {
-        pc: pc as u32,
-        executed: budget - left,
-        flow,
-        lanes,
-        hit,
-        fault: context.fault.take(),
-        local_top: context.memory.local_top,
     }
 }

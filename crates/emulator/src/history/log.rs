@@ -9,7 +9,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use target::Moment;
 
-/// Besides the launch's starting memory. Checkpoints get sparser to stay within it, and then the oldest history goes.
+/// For the global memory that a launch has overwritten, counting each page once. Beyond it the oldest history goes.
+pub const MAX_OVERWRITTEN: usize = 128 << 20;
+/// For all the rest. Checkpoints get sparser to stay within it, and then the oldest history goes.
 const MAX_SIZE: usize = 512 << 20;
 /// Replaying this many instructions takes some milliseconds.
 const SHORTEST_INTERVAL: u64 = 256 << 10;
@@ -63,6 +65,13 @@ impl Checkpoint {
     }
 }
 
+/// Why the log does not reach back to the start of the launch.
+#[derive(Clone, Copy)]
+pub enum Loss {
+    Length,
+    Overwrites,
+}
+
 pub struct Log {
     pub events: Vec<Event>,
     /// There is always one.
@@ -71,15 +80,28 @@ pub struct Log {
     pub claims: Claims,
     /// The debugger's writes since the launch left its order.
     pub late_edits: Vec<Edit>,
+    pub loss: Option<Loss>,
     interval: u64,
     /// The least time to the next checkpoint that makes up for the cost of the last.
     respite: u64,
+    /// At least this many bytes of overwritten memory are pages that an earlier checkpoint has too.
+    repeated: usize,
 }
 
 impl Log {
     pub fn new(start: Checkpoint) -> Self {
-        let (events, late_edits, claims) = Default::default();
-        Self { events, checkpoints: vec![start], now: 0, claims, late_edits, interval: SHORTEST_INTERVAL, respite: 0 }
+        let ((events, late_edits), now, claims) = (Default::default(), start.moment, start.claims.clone());
+        Self {
+            events,
+            checkpoints: vec![start],
+            now,
+            claims,
+            late_edits,
+            loss: None,
+            interval: SHORTEST_INTERVAL,
+            respite: 0,
+            repeated: 0,
+        }
     }
 
     /// Says whether it is time for a checkpoint.
@@ -109,13 +131,34 @@ impl Log {
         if later.map(|one| one.size_in_bytes() + one.undo.size_in_bytes()).sum::<usize>() > MAX_SIZE / 2 {
             self.thin_out();
         }
-        while size_of_val(&self.events[..]) + tape.size_in_bytes() > MAX_SIZE / 2 && self.checkpoints.len() > 1 {
-            self.checkpoints.drain(..self.checkpoints.len().div_ceil(4));
-            let Checkpoint { event: first, input, .. } = self.checkpoints[0];
-            self.events.drain(..first);
-            self.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.event -= first);
-            tape.forget_before(input);
+        while self.checkpoints.len() > 1 {
+            if self.has_overwritten_too_much() {
+                self.drop_oldest(Loss::Overwrites, tape);
+            } else if size_of_val(&self.events[..]) + tape.size_in_bytes() > MAX_SIZE / 2 {
+                self.drop_oldest(Loss::Length, tape);
+            } else {
+                break;
+            }
         }
+    }
+
+    fn has_overwritten_too_much(&mut self) -> bool {
+        let undos = || self.checkpoints.iter().map(|checkpoint| &*checkpoint.undo);
+        let sum: usize = undos().map(Undo::size_in_bytes).sum();
+        // Finding the pages that repeat takes a while, so it waits until the last count no longer settles it.
+        if sum.saturating_sub(self.repeated) > MAX_OVERWRITTEN {
+            self.repeated = sum - Undo::joint_size(undos());
+        }
+        sum.saturating_sub(self.repeated) > MAX_OVERWRITTEN
+    }
+
+    fn drop_oldest(&mut self, loss: Loss, tape: &mut Tape) {
+        self.checkpoints.drain(..self.checkpoints.len().div_ceil(4));
+        let Checkpoint { event: first, input, .. } = self.checkpoints[0];
+        self.events.drain(..first);
+        self.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.event -= first);
+        tape.forget_before(input);
+        (self.loss, self.repeated) = (Some(loss), 0);
     }
 
     /// Drops every other checkpoint, but neither the first nor the last.
@@ -127,7 +170,8 @@ impl Log {
                 _ => self.checkpoints.push(checkpoint),
             }
         }
-        self.interval = self.interval.max(self.now / self.checkpoints.len() as u64);
+        self.repeated = 0;
+        self.interval = self.interval.max((self.now - self.checkpoints[0].moment) / self.checkpoints.len() as u64);
     }
 
     /// The index of the last checkpoint that is not after `moment`.
@@ -158,6 +202,7 @@ impl Log {
     /// Forgets all that a replay from `checkpoint` has not come to: it took `events` more, the last without its `rest`.
     pub fn truncate(&mut self, checkpoint: usize, (events, rest): (usize, u32)) {
         self.checkpoints.truncate(checkpoint + 1);
+        self.repeated = 0;
         self.events.truncate(self.checkpoints[checkpoint].event + events);
         if let Some(Event::Run { count, .. }) = self.events.last_mut() {
             *count -= rest;

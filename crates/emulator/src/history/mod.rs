@@ -14,10 +14,11 @@ pub use travel::Traveller;
 
 use crate::check::Checker;
 use crate::execute::{Block, Running, ThreadKey};
-use crate::memory::{GlobalView, Heap, Keeper, Undo};
-use log::{Checkpoint, Event, Log};
+use crate::memory::{GlobalView, Heap, Keeper, Region, Undo};
+use log::{Checkpoint, Claims, Event, Log, Loss, MAX_OVERWRITTEN};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -28,8 +29,8 @@ type PrintCounts = FxHashMap<ThreadKey, u32>;
 pub struct History {
     log: Mutex<Log>,
     tape: Mutex<Tape>,
-    /// What keeps the memory that is overwritten now, and a count of those that have.
-    undo: Mutex<Arc<Undo>>,
+    /// What keeps the memory that is overwritten now, and a count of those that have. `None` while history is dropped.
+    undo: Mutex<Option<Arc<Undo>>>,
     undo_number: AtomicU64,
     /// False during a replay, and from when a second host thread joins the launch.
     is_recording: AtomicBool,
@@ -43,7 +44,7 @@ impl History {
     pub fn new(heap: Option<Heap>, checker: Option<Checker>) -> Self {
         let start = Checkpoint { checker, heap, ..Checkpoint::default() };
         Self {
-            undo: Mutex::new(start.undo.clone()),
+            undo: Mutex::new(Some(start.undo.clone())),
             log: Mutex::new(Log::new(start)),
             tape: Mutex::default(),
             undo_number: 1.into(),
@@ -64,7 +65,20 @@ impl History {
         self.is_checkpoint_due.store(false, Relaxed);
     }
 
-    fn set_undo(&self, undo: Arc<Undo>) {
+    /// Frees all that it has kept, and keeps nothing until [`Running::restart_dropped_history`].
+    #[cold]
+    fn drop_all(&self) {
+        self.leave_order();
+        self.set_undo(None);
+        let mut log = self.log.lock();
+        *log = Log::new(Checkpoint { moment: log.now, ..Checkpoint::default() });
+    }
+
+    fn is_dropped(&self) -> bool {
+        self.undo.lock().is_none()
+    }
+
+    fn set_undo(&self, undo: Option<Arc<Undo>>) {
         *self.undo.lock() = undo;
         self.undo_number.fetch_add(1, Relaxed);
     }
@@ -74,7 +88,8 @@ impl History {
     pub fn equip(self: &Arc<Self>, global: &mut GlobalView) {
         let number = self.undo_number.load(Relaxed);
         if global.past.as_ref().is_none_or(|past| past.number != number) {
-            global.past = Some(Past { history: self.clone(), keeper: Keeper::new(self.undo.lock().clone()), number });
+            global.past =
+                Some(Past { history: self.clone(), keeper: self.undo.lock().clone().map(Keeper::new), number });
         }
     }
 
@@ -116,8 +131,21 @@ impl History {
 /// What a [`GlobalView`] has of its launch's history.
 pub struct Past {
     pub history: Arc<History>,
-    pub keeper: Keeper,
+    keeper: Option<Keeper>,
     number: u64,
+}
+
+impl Past {
+    /// Called before `bytes`, which start in `region`, are written.
+    pub fn keep(&mut self, region: &Arc<Region>, bytes: Range<u64>) {
+        let Some(keeper) = &mut self.keeper else { return };
+        keeper.keep(region, bytes);
+        // A replay overwrites no more than the log has kept.
+        if keeper.undo.size_in_bytes() > MAX_OVERWRITTEN && !self.history.is_replaying() {
+            self.keeper = None;
+            self.history.drop_all();
+        }
+    }
 }
 
 impl Running {
@@ -149,22 +177,41 @@ impl Running {
     pub fn checkpoint_if_due<'a>(&self, blocks: impl IntoIterator<Item = &'a Block>) {
         let Some(history) = self.history.as_ref().filter(|_| self.is_checkpoint_due()) else { return };
         history.is_checkpoint_due.store(false, Relaxed);
-        let Some(blocks) = blocks.into_iter().filter(|block| block.is_alive()).map(Block::duplicate).collect() else {
-            return;
-        };
         let mut log = history.log.lock();
+        let Some(checkpoint) = self.begin_checkpoint(history, blocks) else { return };
+        let checkpoint =
+            Checkpoint { moment: log.now, event: log.events.len(), claims: log.claims.clone(), ..checkpoint };
+        log.add(checkpoint, &mut history.tape.lock());
+    }
+
+    /// Has a history that was dropped begin again now. No host thread may be running the launch.
+    pub fn restart_dropped_history<'a>(&self, blocks: impl IntoIterator<Item = &'a Block>, started_early: &[u64]) {
+        let Some(history) = self.history.as_ref().filter(|history| history.is_dropped()) else { return };
+        let Some(checkpoint) = self.begin_checkpoint(history, blocks) else { return };
+        let mut claims = Claims { next: self.first_pending_block(), early: Vec::new() };
+        started_early.iter().filter(|&&block| block >= self.first_pending_block()).for_each(|&block| claims.add(block));
+        history.tape.lock().forget_before(checkpoint.input);
+        let mut log = history.log.lock();
+        *log = Log::new(Checkpoint { moment: log.now, claims, ..checkpoint });
+        log.loss = Some(Loss::Overwrites);
+        history.is_recording.store(true, Relaxed);
+    }
+
+    /// A checkpoint without its place in the log, which keeps what is overwritten from now on.
+    fn begin_checkpoint<'a>(
+        &self,
+        history: &History,
+        blocks: impl IntoIterator<Item = &'a Block>,
+    ) -> Option<Checkpoint> {
         let checkpoint = Checkpoint {
-            moment: log.now,
-            event: log.events.len(),
+            blocks: blocks.into_iter().filter(|block| block.is_alive()).map(Block::duplicate).collect::<Option<_>>()?,
             input: history.tape.lock().position,
-            blocks,
-            claims: log.claims.clone(),
             checker: self.observation.lock().checker.clone(),
             heap: self.heap(),
             prints: history.prints.lock().0.clone(),
-            undo: Arc::default(),
+            ..Checkpoint::default()
         };
-        history.set_undo(checkpoint.undo.clone());
-        log.add(checkpoint, &mut history.tape.lock());
+        history.set_undo(Some(checkpoint.undo.clone()));
+        Some(checkpoint)
     }
 }

@@ -39,7 +39,7 @@ pub struct Replay<'a> {
     pub stops: Vec<Stop>,
 }
 
-fn out_of_memory() -> Error {
+pub fn out_of_memory() -> Error {
     Error::Failed("There is not enough memory to go back.".into())
 }
 
@@ -92,7 +92,7 @@ impl<'a> Replay<'a> {
     /// Says whether the warp can go on.
     fn step(&mut self, index: usize, number: usize, budget: u64) -> bool {
         let (launch, block) = (self.launch, &mut self.blocks[index]);
-        block.open_owed_barrier(launch, &mut self.global);
+        block.open_owed_barrier(launch);
         let (key, warp) = ((block.position.index, number), &block.warps[number]);
         let Some(path) = warp.paths.active().map(|active| warp.paths.list[active]) else { return false };
         let is_on_path = |thread: ThreadKey| (thread.block, thread.warp) == key && path.lanes >> thread.lane & 1 != 0;

@@ -1,7 +1,8 @@
 //! Takes a suspended launch back in time, or looks into its past and leaves it as it is.
 
 use super::History;
-use super::replay::{Cause, Quest, Replay, Stop};
+use super::log::{Loss, MAX_OVERWRITTEN};
+use super::replay::{Cause, Quest, Replay, Stop, out_of_memory};
 use crate::execute::{Block, Outcome, Running, ThreadKey};
 use crate::memory::{GlobalView, Keeper};
 use crate::schedule::Grid;
@@ -39,10 +40,11 @@ impl<'a> Traveller<'a> {
             .map(|block| (block.position.index, block.warps.iter().map(|warp| warp.id).collect()))
             .collect();
         let mut traveller = Self { grid, launch, history, seats, remark };
-        if !traveller.history.is_recording.load(Relaxed) {
+        if !traveller.history.is_recording.load(Relaxed) && !traveller.history.is_dropped() {
             traveller.run_again_in_order()?;
         }
-        Ok(traveller)
+        traveller.grid.restart_dropped_history();
+        if traveller.history.is_dropped() { Err(out_of_memory()) } else { Ok(traveller) }
     }
 
     /// Puts memory back to a checkpoint, and replays from there. `keeper` keeps the present, if that is to come back.
@@ -64,7 +66,7 @@ impl<'a> Traveller<'a> {
         history.prints.lock().0.clone_from(&checkpoint.prints);
         history.tape.lock().position = checkpoint.input;
         let undo = keeper.as_ref().map_or_else(Arc::default, |keeper| keeper.undo.clone());
-        history.set_undo(undo.clone());
+        history.set_undo(Some(undo.clone()));
         history.is_recording.store(false, Relaxed);
         history.is_replaying.store(true, Relaxed);
         let taken = replay.run(&log.events[checkpoint.event..], until);
@@ -206,9 +208,16 @@ impl<'a> Traveller<'a> {
     }
 
     fn remark_on_lost_history(&mut self, before: Moment) {
-        if (1..=before).contains(&self.history.log.lock().checkpoints[0].moment) {
-            *self.remark = Some("The launch has run so long that its earliest history was dropped.".into());
-        }
+        let log = self.history.log.lock();
+        let Some(loss) = log.loss.filter(|_| log.checkpoints[0].moment <= before) else { return };
+        *self.remark = Some(match loss {
+            Loss::Length => "The launch has run so long that its earliest history was dropped.".into(),
+            Loss::Overwrites => format!(
+                "The launch has overwritten more than the {} MiB that are kept, so its earlier history was dropped. \
+                 To go back further, stop earlier in the launch or run it on less data.",
+                MAX_OVERWRITTEN >> 20
+            ),
+        });
     }
 
     pub fn go_back(&mut self, thread: ThreadKey, moment: Moment) -> Result<()> {

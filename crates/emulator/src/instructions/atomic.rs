@@ -1,13 +1,14 @@
 //! `atom` and `red`.
 
-use super::float::{Rules, extreme};
-use super::lowering::{Lowering, elements, sized};
+use super::float::{Rules, canonical, extreme, flush};
+use super::lowering::{Lowering, Pointer, elements, sized};
 use super::modifiers::Ty;
 use super::{Decoded, Lowered, unsupported};
-use crate::execute::{Flow, Registers, Slot, Value};
-use crate::memory::{Direction, space_of_page};
+use crate::execute::{Context, Flow, Registers, Slot, Value};
+use crate::memory::{Direction, Located, Purpose, Scattered, specific};
+use crate::vector::{Row, each_lane, lanes_where, vectorized};
 use ptx::Operand;
-use target::{Address, Space};
+use target::{Address, LaneMask, Space};
 
 /// How the value in memory is joined with the instruction's own.
 #[derive(Clone, Copy)]
@@ -113,8 +114,101 @@ fn read(registers: &Registers, slot: Slot, ty: Ty, lane: usize) -> u128 {
 }
 
 fn is_global(address: Address) -> bool {
-    address.space == Space::Global
-        || address.space == Space::Generic && space_of_page((address.offset >> 32) as u32) == Space::Global
+    specific(address).space == Space::Global
+}
+
+struct Atomic {
+    reduction: Reduction,
+    pointer: Pointer,
+    /// What a compare-and-swap compares with.
+    expected: Option<Slot>,
+    /// The operand and the result of each element.
+    parts: Vec<(Slot, Option<Slot>)>,
+    site: u8,
+}
+
+impl Atomic {
+    /// What a lane makes of `old` with the operand `source`.
+    #[inline]
+    fn change(&self, registers: &Registers, lane: usize, source: Slot, old: u128, is_global: bool) -> u128 {
+        let read = |slot| read(registers, slot, self.reduction.ty, lane);
+        match self.expected {
+            Some(expected) if read(expected) != old => old,
+            _ => self.reduction.apply(old, read(source), is_global),
+        }
+    }
+
+    /// A loop that waits for another thread leaves the value as it was.
+    #[inline]
+    fn is_poll(&self, registers: &Registers, lane: usize, source: Slot, old: u128) -> bool {
+        match self.reduction.operation {
+            Operation::Exchange | Operation::CompareAndSwap => self.change(registers, lane, source, old, false) == old,
+            _ => read(registers, source, self.reduction.ty, lane) == 0,
+        }
+    }
+
+    /// `None`, with nothing done, unless it has one element of 4 or 8 bytes and all the lanes stay in one buffer.
+    #[inline(always)]
+    fn in_warp(&self, context: &mut Context, lanes: LaneMask) -> Option<Flow> {
+        let Context { registers, memory, .. } = context;
+        let (&[(source, result)], size @ (4 | 8)) = (&self.parts[..], self.reduction.size() as u32) else {
+            return None;
+        };
+        let (space, mut low) = (self.pointer.space, Row::default());
+        let page = self.pointer.of_warp(registers, lanes, &mut low)?;
+        let first = low.first_address(page);
+        let is_global = is_global(Address::new(space, first));
+        if is_global && memory.global.past.is_some() {
+            // A replay has to see what the host wrote, which is noted lane by lane.
+            memory.global.region_at(first, self.site).filter(|region| region.purpose != Purpose::HostMemory)?;
+            memory.keep(space, page, low.opaque(), lanes, size);
+        }
+        let Located::Buffer(buffer) = memory.locate(space, first, Direction::Write, self.site) else { return None };
+        let (access, operands) = (Scattered::new(buffer, page, &low, size)?, registers.row(source).opaque());
+        let Reduction { ty, operation } = self.reduction;
+        let found = match (operation, ty) {
+            (Operation::Add, Ty::U32 | Ty::S32) => {
+                access.update(lanes, |lane, old| operands.0[lane].wrapping_add(old as u32).into())
+            }
+            (Operation::Add, Ty::F32) => {
+                let least = if is_global { f32::MIN_POSITIVE.to_bits() } else { 0 };
+                let read = |bits: u32| flush(f32::from_bits(bits), least);
+                access.update(lanes, |lane, old| {
+                    canonical(flush(read(old as u32) + read(operands.0[lane]), least)).to_bits().into()
+                })
+            }
+            _ => access.update(lanes, |lane, old| {
+                self.change(registers, lane, source, old.into(), is_global) as u64 & u64::MAX >> (64 - 8 * size)
+            }),
+        };
+        let Some(result) = result else { return Some(Flow::Next) };
+        let is_polling = match (operation, size) {
+            (Operation::Add, 4) => lanes & lanes_where(|lane| operands.0[lane] == 0) != 0,
+            _ => each_lane(lanes).any(|lane| self.is_poll(registers, lane, source, found[lane].into())),
+        };
+        registers.set_all(sized(result, ty), lanes, &found);
+        Some(if is_polling { Flow::Poll } else { Flow::Next })
+    }
+
+    fn by_lane(&self, context: &mut Context, lanes: LaneMask) -> Flow {
+        let (ty, size, mut is_polling) = (self.reduction.ty, self.reduction.size(), false);
+        let access = (size * self.parts.len(), Direction::Write);
+        let flow =
+            self.pointer.each(context, lanes, access, &mut |Context { registers, memory, .. }, lane, address| {
+                for (index, &(source, result)) in self.parts.iter().enumerate() {
+                    let change = |old| self.change(registers, lane, source, old, is_global(address));
+                    let old = memory.update(lane, address.plus((index * size) as i64), size, &change)?;
+                    let Some(result) = result else { continue };
+                    is_polling |= self.is_poll(registers, lane, source, old);
+                    registers.set(sized(result, ty), lane, old as u64);
+                    if ty.bits > 64 {
+                        registers.set(Value::Wide(result.plus(2)), lane, (old >> 64) as u64);
+                    }
+                }
+                Ok(())
+            });
+        if is_polling && flow == Flow::Next { Flow::Poll } else { flow }
+    }
 }
 
 pub fn atomic(l: &mut Lowering) -> Lowered {
@@ -132,28 +226,9 @@ pub fn atomic(l: &mut Lowering) -> Lowered {
         };
         parts.push((l.source(operand, ty)?, result));
     }
-    let size = reduction.size();
-    Ok(Box::new(move |context, lanes| {
-        let mut is_polling = false;
-        let flow = pointer.each(context, lanes, (size * count, Direction::Write), &mut |context, lane, address| {
-            let expected = expected.map(|slot| read(&context.registers, slot, ty, lane));
-            for (index, &(source, result)) in parts.iter().enumerate() {
-                let operand = read(&context.registers, source, ty, lane);
-                let change = |old| match expected {
-                    Some(expected) if expected != old => old,
-                    _ => reduction.apply(old, operand, is_global(address)),
-                };
-                let old = context.memory.update(lane, address.plus((index * size) as i64), size, &change)?;
-                let Some(result) = result else { continue };
-                // A loop that waits for another thread leaves the value as it was.
-                is_polling |= if swaps || operation == Operation::Exchange { change(old) == old } else { operand == 0 };
-                context.registers.set(sized(result, ty), lane, old as u64);
-                if ty.bits > 64 {
-                    context.registers.set(Value::Wide(result.plus(2)), lane, (old >> 64) as u64);
-                }
-            }
-            Ok(())
-        });
-        if is_polling && flow == Flow::Next { Flow::Poll } else { flow }
-    }))
+    let atomic = Atomic { reduction, pointer, expected, parts, site: l.next_site() };
+    Ok(vectorized(
+        #[inline(always)]
+        move |context, lanes| atomic.in_warp(context, lanes).unwrap_or_else(|| atomic.by_lane(context, lanes)),
+    ))
 }

@@ -1,10 +1,10 @@
 //! Logic, shifts and bit fields.
 
 use super::lowering::{Lowering, pair, wrong_operand};
-use super::maps::{binary, on_halves, per_lane, ternary, unary};
+use super::maps::{binary, costly, on_halves, per_lane, ternary, unary};
 use super::modifiers::{Kind, Ty};
 use super::{Lowered, unsupported};
-use crate::execute::{Flag, Flow, Value};
+use crate::execute::{Action, Flag, Flow, Value};
 use ptx::Operand;
 use smallvec::smallvec;
 
@@ -22,7 +22,7 @@ pub fn logic(l: &mut Lowering) -> Lowered {
         ("and", true) => on_halves(l.slots(ty, two)?, |a, b| (a.0 & b.0, a.1 & b.1)),
         ("or", true) => on_halves(l.slots(ty, two)?, |a, b| (a.0 | b.0, a.1 | b.1)),
         ("xor", true) => on_halves(l.slots(ty, two)?, |a, b| (a.0 ^ b.0, a.1 ^ b.1)),
-        ("not", true) => l.scalar(ty, &[ty], |[a, ..]| !a)?,
+        ("not", true) => unary(l.slots(ty, [ty])?, |a: u64| !a),
         _ => l.scalar(ty, &[ty], move |[a, ..]| (a & ty.mask() == 0).into())?,
     })
 }
@@ -44,12 +44,19 @@ pub fn predicate_logic(l: &mut Lowering) -> Lowered {
         "mov" => Flag::FALSE,
         _ => l.flag(l.operand(2)?)?,
     };
-    let join = connective(l.opcode);
-    Ok(Box::new(move |context, lanes| {
+    Ok(match l.opcode {
+        "and" => join_flags(target, [a, b], |a, b| a & b),
+        "or" => join_flags(target, [a, b], |a, b| a | b),
+        _ => join_flags(target, [a, b], |a, b| a ^ b),
+    })
+}
+
+fn join_flags(target: Flag, [a, b]: [Flag; 2], join: impl Fn(u32, u32) -> u32 + Send + Sync + 'static) -> Action {
+    Box::new(move |context, lanes| {
         let truth = join(context.registers.flag(a), context.registers.flag(b));
         context.registers.set_flag(target, lanes, truth);
         Flow::Next
-    }))
+    })
 }
 
 /// `lop3`.
@@ -93,6 +100,7 @@ pub fn shift(l: &mut Lowering) -> Lowered {
         (_, 64, false, _) => binary(slots, u64::unbounded_shr),
         (_, 32, true, _) => binary(slots, |a: i32, count: u32| a.wrapping_shr(count.min(31))),
         (_, 32, false, _) => binary(slots, u32::unbounded_shr),
+        (_, 16, false, _) => binary(slots, |a: u32, count: u32| (a & 0xffff).unbounded_shr(count)),
         _ => l.scalar(ty, &[ty, Ty::U32], move |[a, count, ..]| (ty.number(a) >> count.min(64)) as u64)?,
     })
 }
@@ -116,6 +124,8 @@ pub fn scan(l: &mut Lowering) -> Lowered {
     let ty = l.modifiers.ty()?;
     let spare = 64 - ty.bits;
     match l.opcode {
+        "popc" if ty.bits == 32 => Ok(unary(l.slots(ty, [ty])?, u32::count_ones)),
+        "clz" if ty.bits == 32 => Ok(unary(l.slots(ty, [ty])?, u32::leading_zeros)),
         "popc" => l.scalar(Ty::U32, &[ty], |[a, ..]| a.count_ones().into()),
         "clz" => l.scalar(Ty::U32, &[ty], move |[a, ..]| ((a & ty.mask()).leading_zeros() - spare).into()),
         "brev" => l.scalar(ty, &[ty], move |[a, ..]| a.reverse_bits() >> spare),
@@ -172,7 +182,7 @@ pub fn permute(l: &mut Lowering) -> Lowered {
         return unsupported("it has only a 32-bit form");
     }
     // Each mode is four fixed selectors, of which the operand picks one.
-    let selectors: Option<[u64; 4]> = l.modifiers.take_with(|mode| match mode {
+    let selectors: Option<[u32; 4]> = l.modifiers.take_with(|mode| match mode {
         "f4e" => Some([0x3210, 0x4321, 0x5432, 0x6543]),
         "b4e" => Some([0x5670, 0x6701, 0x7012, 0x0123]),
         "rc8" => Some([0x0000, 0x1111, 0x2222, 0x3333]),
@@ -181,14 +191,21 @@ pub fn permute(l: &mut Lowering) -> Lowered {
         "rc16" => Some([0x1010, 0x3232, 0x1010, 0x3232]),
         _ => None,
     });
-    l.scalar(ty, &[ty; 3], move |[a, b, c, _]| {
-        let (bytes, selector) =
-            ((b << 32 | a).to_le_bytes(), selectors.map_or(c, |selectors| selectors[c as usize % 4]));
-        let byte = |index: usize| {
-            let nibble = selector >> (4 * index);
-            let byte = bytes[nibble as usize % 8];
-            if nibble & 8 == 0 { byte } else { (byte as i8 >> 7) as u8 }
-        };
-        u32::from_le_bytes(std::array::from_fn(byte)).into()
-    })
+    let (target, [a, b, mut selector]) = l.slots(ty, [ty; 3])?;
+    if let Some(selectors) = selectors {
+        let choice = std::mem::replace(&mut selector, l.temporary(1));
+        l.before.push(costly((selector, [choice]), move |choice| selectors[choice as usize % 4]));
+    }
+    Ok(ternary(
+        (target, [a, b, selector]),
+        #[inline(always)]
+        |a: u32, b: u32, selector: u32| {
+            let byte = |index: u32| {
+                let nibble = selector >> (4 * index);
+                let top = (if nibble & 4 == 0 { a } else { b }) << (8 * (!nibble & 3));
+                (if nibble & 8 == 0 { top } else { (top as i32 >> 31) as u32 }) >> 24 << (8 * index)
+            };
+            byte(0) | byte(1) | byte(2) | byte(3)
+        },
+    ))
 }

@@ -70,6 +70,10 @@ fn vectorized_test<T: Lane + PartialOrd>(target: Flag, [a, b]: [Slot; 2], relati
 
 /// Compares element `index` of two operands into `target`.
 fn test(target: Flag, [a, b]: [Slot; 2], relation: Relation, ty: Ty, flushes: bool, index: u32) -> Action {
+    // Integers are never unordered, so `ne`, `le` and `ge` can be negations, which take one comparison.
+    let Relation { less, equal, greater, .. } = relation;
+    let is_negation = u8::from(less) + u8::from(equal) + u8::from(greater) > 1;
+    let relation = if ty.format().is_none() { Relation { unordered: is_negation, ..relation } } else { relation };
     match (ty.kind, ty.bits) {
         _ if flushes || ty.count > 1 => {}
         (Kind::Signed, 16) => return vectorized_test::<i16>(target, [a, b], relation),

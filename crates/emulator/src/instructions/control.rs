@@ -11,7 +11,7 @@ use target::ExceptionKind;
 pub fn branch(l: &mut Lowering) -> Lowered {
     l.modifiers.take("uni");
     match l.operands {
-        [Operand::Label(target)] => Ok(maps::flow(Flow::Jump(*target))),
+        [Operand::Label(target)] => Ok(maps::flow(Flow::Jump(*l.jump.insert(*target)))),
         [index, Operand::Labels(targets)] if l.modifiers.take("idx") => {
             let selector = l.source(index, Ty::U32)?;
             l.sites.switches.push((selector, targets.clone()));

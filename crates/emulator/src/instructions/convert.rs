@@ -7,6 +7,7 @@ use super::maps::{self, per_lane, unary};
 use super::modifiers::{Kind, Ty};
 use crate::execute::{Action, Slot};
 use crate::numbers::{Format, Rounding};
+use crate::vector::truncate;
 
 /// How many zeros follow a tf32 value in its register.
 pub const TF32_PADDING: u32 = 13;
@@ -54,6 +55,9 @@ pub fn convert(l: &mut Lowering) -> Lowered {
 impl Conversion {
     fn vectorized_form(self, target: Slot, source: Slot) -> Option<Action> {
         let Self { to, from, rules, integral, stays_finite } = self;
+        if (to, from, integral, rules.saturates, rules.flushes) == (Ty::F32, Ty::F32, None, true, false) {
+            return Some(unary((target, [source]), |a: f32| if a > 0.0 { a.min(1.0) } else { 0.0 }));
+        }
         if rules.saturates
             || rules.rectifies
             || rules.flushes
@@ -71,7 +75,11 @@ impl Conversion {
             (Ty::F64, Ty::S32, _) => unary(slots, |a: i32| f64::from(a)),
             (Ty::F64, Ty::F32, None) => unary(slots, |a: f32| f64::from(a)),
             (Ty::F32, Ty::F64, None) => unary(slots, |a: f64| a as f32),
-            (Ty::S32, Ty::F32, Some(Rounding::TowardZero)) => unary(slots, |a: f32| a as i32),
+            (Ty::S32, Ty::F32, Some(Rounding::TowardZero)) => unary(slots, truncate),
+            (Ty::S32, Ty::F32, Some(Rounding::NearestEven)) => unary(slots, |a: f32| truncate(a.round_ties_even())),
+            (Ty::S32, Ty::F32, Some(Rounding::Down)) => unary(slots, |a: f32| truncate(a.floor())),
+            (Ty::U32, Ty::F32, Some(Rounding::TowardZero)) => unary(slots, |a: f32| a as u32),
+            (Ty::F32, Ty::F32, Some(Rounding::TowardZero)) => unary(slots, |a: f32| canonical(a.trunc())),
             (Ty::F32, Ty::F32, Some(Rounding::NearestEven)) => unary(slots, |a: f32| canonical(a.round_ties_even())),
             (Ty::F32, Ty::F32, Some(Rounding::Down)) => unary(slots, |a: f32| canonical(a.floor())),
             _ => return None,

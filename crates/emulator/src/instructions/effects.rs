@@ -33,7 +33,10 @@ impl Part {
     pub fn put(self, registers: &mut Registers, row: &Row) {
         match self.bits {
             1 => registers.marks[self.slot.index()].truth = lanes_where(|lane| row.0[lane] & 1 != 0),
-            _ => registers.rows[self.slot.index()] = *row,
+            _ => {
+                registers.rows[self.slot.index()] = *row;
+                registers.marks[self.slot.index()].note_write(0);
+            }
         }
     }
 

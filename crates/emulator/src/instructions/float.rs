@@ -1,7 +1,7 @@
 //! Floating-point arithmetic in every format.
 
 use super::lowering::Lowering;
-use super::maps::{binary, ternary, unary};
+use super::maps::{binary, costly, ternary, unary};
 use super::modifiers::{Modifiers, Ty};
 use super::{Decoded, Lowered, unsupported};
 use crate::execute::Action;
@@ -89,45 +89,58 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
     if matches!(l.opcode, "min" | "max") && (!l.modifiers.0.is_empty() || l.operands.len() > 3) {
         return min_max(l, ty, rules);
     }
-    let is_plain = rules.rounding == Rounding::NearestEven && !rules.saturates && !rules.rectifies;
-    if is_plain
-        && !(is_approximate && l.opcode == "div")
-        && let Some(action) = vectorized_form(l, ty, rules.flushes)?
-    {
+    if let Some(action) = vectorized_form(l, ty, rules, is_approximate)? {
         return Ok(action);
+    }
+    if let (Some(compute), Ty::F32, false) = (transcendental(l.opcode), ty, rules.saturates || rules.rectifies) {
+        let rules = move || Rules { flushes: rules.flushes, rounding: rules.rounding, ..Rules::plain(Format::F32) };
+        return Ok(costly(l.slots(ty, [ty])?, move |a| rules().write(compute(rules().read(a.into()))) as u32));
     }
     let (inputs, compute): (usize, Formula) = match l.opcode {
         "add" => (2, |rules, [a, b, _]| rules.add(a, b)),
         "sub" => (2, |rules, [a, b, _]| rules.add(a, if b.is_nan() { b } else { -b })),
         "mul" => (2, |rules, [a, b, _]| rules.format.multiply(a, b, rules.rounding)),
         "fma" | "mad" => (3, |rules, [a, b, c]| rules.format.multiply_add(a, b, c, rules.rounding)),
-        // The hardware multiplies by a reciprocal, which is zero when it would be subnormal.
-        "div" if is_approximate => {
-            (2, |_, [a, b, _]| if b.abs() > 2f64.powi(126) { a * 0f64.copysign(b) } else { a / b })
-        }
         "div" => (2, |rules, [a, b, _]| rules.format.divide(a, b, rules.rounding)),
         "rcp" if is_approximate && ty == Ty::F64 => (1, |_, [a, ..]| on_high_word(a, f64::recip)),
         "rcp" => (1, |rules, [a, ..]| rules.format.divide(1.0, a, rules.rounding)),
         "sqrt" => (1, |rules, [a, ..]| rules.format.square_root(a, rules.rounding)),
         "rsqrt" if rules.flushes && ty == Ty::F64 => (1, |_, [a, ..]| on_high_word(a, |a| a.sqrt().recip())),
         "rsqrt" => (1, |_, [a, ..]| a.sqrt().recip()),
-        "sin" => (1, |_, [a, ..]| a.sin()),
-        "cos" => (1, |_, [a, ..]| a.cos()),
-        "lg2" => (1, |_, [a, ..]| a.log2()),
         "ex2" => (1, |_, [a, ..]| a.exp2()),
         "tanh" => (1, |_, [a, ..]| a.tanh()),
+        "sin" | "cos" | "lg2" => return unsupported("it has only a plain 32-bit form"),
         "abs" => (1, |_, [a, ..]| if a.is_nan() { a } else { a.abs() }),
         "neg" => (1, |_, [a, ..]| if a.is_nan() { a } else { -a }),
         "min" => (2, |_, [a, b, _]| extreme(a, b, false)),
         "max" => (2, |_, [a, b, _]| extreme(a, b, true)),
-        _ => {
-            let sign = rules.format.sign();
-            return l.scalar(ty, &[ty; 2], move |[a, b, ..]| a & sign | b & !sign);
-        }
+        _ => return unsupported("it has only 32-bit and 64-bit forms"),
     };
     l.scalar(ty, &[ty; 3][..inputs], move |[a, b, c, _]| {
         ty.pack(|index| rules.write(compute(rules, [a, b, c].map(|packed| rules.read(ty.element(packed, index))))))
     })
+}
+
+fn transcendental(opcode: &str) -> Option<fn(f64) -> f64> {
+    Some(match opcode {
+        "sin" => f64::sin,
+        "cos" => f64::cos,
+        "lg2" => f64::log2,
+        "ex2" => f64::exp2,
+        "tanh" => f64::tanh,
+        _ => return None,
+    })
+}
+
+/// The hardware multiplies by a reciprocal, which is zero when it would be subnormal.
+#[inline(always)]
+fn approximate_quotient(a: f64, b: f64) -> f64 {
+    if b.abs() > (1u128 << 126) as f64 { a * 0f64.copysign(b) } else { a / b }
+}
+
+#[inline(always)]
+fn round_down(value: f64) -> f32 {
+    if f64::from(value as f32) > value { (value as f32).next_down() } else { value as f32 }
 }
 
 /// The fast 64-bit approximations read and write only the high word.
@@ -137,8 +150,9 @@ fn on_high_word(value: f64, compute: fn(f64) -> f64) -> f64 {
     high_word(if result.is_nan() { f64::from_bits(u64::MAX >> 1) } else { result })
 }
 
+/// Zero for a value whose magnitude, as bits, is below `threshold`.
 #[inline(always)]
-fn flush(value: f32, threshold: u32) -> f32 {
+pub fn flush(value: f32, threshold: u32) -> f32 {
     let bits = value.to_bits();
     f32::from_bits(if bits & 0x7fff_ffff < threshold { bits & 0x8000_0000 } else { bits })
 }
@@ -155,7 +169,8 @@ fn single_extreme(a: f32, b: f32, is_maximum: bool) -> f32 {
     if a.is_nan() | !b.is_nan() & ((key(a) < key(b)) == is_maximum) { b } else { a }
 }
 
-fn vectorized_form(l: &mut Lowering, ty: Ty, flushes: bool) -> Decoded<Option<Action>> {
+fn vectorized_form(l: &mut Lowering, ty: Ty, rules: Rules, is_approximate: bool) -> Decoded<Option<Action>> {
+    let flushes = rules.flushes;
     let least = if flushes { f32::MIN_POSITIVE.to_bits() } else { 0 };
     // The commonest forms come twice, so that they pay nothing for `.ftz` without it.
     macro_rules! single {
@@ -174,7 +189,18 @@ fn vectorized_form(l: &mut Lowering, ty: Ty, flushes: bool) -> Decoded<Option<Ac
         (@ty $input:ident) => { ty };
     }
     let is_maximum = l.opcode == "max";
+    let narrow =
+        move |value: f64| if flushes { unless_tiny(value as f32, (value + value) as f32) } else { value as f32 };
     Ok(Some(match (l.opcode, ty) {
+        _ if rules.saturates || rules.rectifies => return Ok(None),
+        // `expf` starts with this.
+        ("fma", Ty::F32) if rules.rounding == Rounding::Down && !flushes => single!(ternary, |a, b, c| {
+            round_down(Format::F32.multiply_add(a.into(), b.into(), c.into(), Rounding::Down))
+        }),
+        _ if rules.rounding != Rounding::NearestEven => return Ok(None),
+        ("div", Ty::F32) if is_approximate => single!(binary, |a, b| narrow(approximate_quotient(a.into(), b.into()))),
+        ("rsqrt", Ty::F32) => single!(unary, |a| f64::from(a).sqrt().recip() as f32),
+        ("copysign", Ty::F32) => binary(l.slots(ty, [ty; 2])?, |a: f32, b: f32| b.copysign(a)),
         ("add", Ty::F32) => single!(binary, |a, b| a + b, flushed: a + b),
         ("sub", Ty::F32) => single!(binary, |a, b| a - b),
         ("mul", Ty::F32) => single!(binary, |a, b| a * b, flushed: unless_tiny(a * b, (a + a) * b)),
@@ -192,7 +218,11 @@ fn vectorized_form(l: &mut Lowering, ty: Ty, flushes: bool) -> Decoded<Option<Ac
         ("add", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| or_nan(b, a + b)),
         ("sub", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| or_nan(b, a - b)),
         ("mul", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| or_nan(b, a * b)),
-        ("div", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a / b),
+        ("div", Ty::F64) if !is_approximate => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a / b),
+        ("copysign", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| b.copysign(a)),
+        ("neg", Ty::F64) if !flushes => unary(l.slots(ty, [ty])?, |a: f64| or_nan(a, -a)),
+        ("abs", Ty::F64) if !flushes => unary(l.slots(ty, [ty])?, |a: f64| or_nan(a, a.abs())),
+        ("sqrt", Ty::F64) if !flushes => unary(l.slots(ty, [ty])?, |a: f64| a.sqrt()),
         ("fma" | "mad", Ty::F64) => {
             ternary(l.slots(ty, [ty; 3])?, |a: f64, b, c| or_nan(b, or_nan(c, a.mul_add(b, c))))
         }

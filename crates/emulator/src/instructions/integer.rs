@@ -92,10 +92,13 @@ fn vectorized_form(l: &mut Lowering, part: Part, ty: Ty) -> Decoded<Option<Actio
         ("min", _, 32, false) => binary(l.slots(ty, two)?, u32::min),
         ("max", _, 32, true) => binary(l.slots(ty, two)?, i32::max),
         ("max", _, 32, false) => binary(l.slots(ty, two)?, u32::max),
-        ("div", _, 32, true) => binary(l.slots(ty, two)?, |a: i32, b| if b == 0 { -1 } else { a.wrapping_div(b) }),
-        ("rem", _, 32, true) => binary(l.slots(ty, two)?, |a: i32, b| if b == 0 { -1 } else { a.wrapping_rem(b) }),
-        ("div", _, 32, false) => binary(l.slots(ty, two)?, |a: u32, b| a.checked_div(b).unwrap_or(!0)),
-        ("rem", _, 32, false) => binary(l.slots(ty, two)?, |a: u32, b| a.checked_rem(b).unwrap_or(!0)),
+        ("div", _, 32, true) => binary(l.slots(ty, two)?, |a: i32, b: i32| divide(a.into(), b.into()).0),
+        ("rem", _, 32, true) => binary(l.slots(ty, two)?, |a: i32, b: i32| divide(a.into(), b.into()).1),
+        ("div", _, 32, false) => binary(l.slots(ty, two)?, |a: u32, b: u32| divide(a.into(), b.into()).0),
+        ("rem", _, 32, false) => binary(l.slots(ty, two)?, |a: u32, b: u32| divide(a.into(), b.into()).1),
+        ("min", _, 64, false) => binary(l.slots(ty, two)?, u64::min),
+        ("max", _, 64, false) => binary(l.slots(ty, two)?, u64::max),
+        ("neg", _, 64, _) => unary(l.slots(ty, [ty])?, u64::wrapping_neg),
         ("add", _, 64, _) => on_halves(l.slots(ty, two)?, add_halves),
         ("sub", _, 64, _) => on_halves(l.slots(ty, two)?, |a, b| {
             (a.0.wrapping_sub(b.0), a.1.wrapping_sub(b.1).wrapping_sub((a.0 < b.0).into()))
@@ -110,6 +113,17 @@ fn vectorized_form(l: &mut Lowering, part: Part, ty: Ty) -> Decoded<Option<Actio
 pub fn add_halves(a: (u32, u32), b: (u32, u32)) -> (u32, u32) {
     let low = a.0.wrapping_add(b.0);
     (low, a.1.wrapping_add(b.1).wrapping_add((low < a.0).into()))
+}
+
+/// The quotient and the remainder of 32-bit integers, which are exact in `f64`. Unlike integer division, that becomes
+/// vector code.
+#[inline(always)]
+fn divide(a: f64, b: f64) -> (u32, u32) {
+    // Adding this leaves a whole number's low bits in those of the sum.
+    const SHIFTER: f64 = (3u64 << 51) as f64;
+    let word = |whole: f64| if b == 0.0 { !0 } else { (whole + SHIFTER).to_bits() as u32 };
+    let quotient = (a / b).trunc();
+    (word(quotient), word(a - quotient * b))
 }
 
 #[inline(always)]

@@ -1,16 +1,16 @@
 //! `ld` and `st`.
 //!
-//! When all lanes stay within one region, one check covers the warp. Anything else goes lane by lane, which is also
-//! where faults are found.
+//! There are three ways, each slower than the one before: for regular addresses (in `shortcuts`), for any addresses
+//! in one region, and lane by lane, which is also where faults are found.
 
 use super::integer::add_halves;
 use super::lowering::{Lowering, Pointer, elements};
 use super::maps::{self, unary};
 use super::modifiers::Ty;
 use super::{Decoded, Lowered, unsupported};
-use crate::execute::{Action, Context, Fault, Flow, Registers, Slot, Value};
-use crate::memory::{Direction, Located, specific};
-use crate::vector::{ALL_LANES, Row, each_lane, union, vectorized};
+use crate::execute::{Context, Fault, Flow, Lane, Registers, Slot, Value};
+use crate::memory::{Direction, Located, Scattered, specific};
+use crate::vector::{ALL_LANES, Row, each_lane, union, widely};
 use ptx::Operand;
 use smallvec::SmallVec;
 use target::{Address, LaneMask, Space, WARP_SIZE};
@@ -27,7 +27,7 @@ pub struct Transfer {
     pub unit: usize,
     pub size: u32,
     /// Tells this instruction from its neighbours in the cache of regions.
-    site: u8,
+    pub(super) site: u8,
     /// Where in the frame it is, if that is fixed and it moves whole words, as most uses of `.param` do.
     pub frame_offset: Option<u32>,
 }
@@ -35,7 +35,7 @@ pub struct Transfer {
 impl Pointer {
     /// The high word that `lanes` share. In `low`, the other lanes repeat the first, so that they pass checks.
     #[inline(always)]
-    fn of_warp(&self, registers: &Registers, lanes: LaneMask, low: &mut Row) -> Option<u32> {
+    pub fn of_warp(&self, registers: &Registers, lanes: LaneMask, low: &mut Row) -> Option<u32> {
         let (base, offset) = (registers.row(self.base), (self.offset as u32, (self.offset >> 32) as u32));
         *low = Row::from_fn(|lane| base.0[lane].wrapping_add(offset.0));
         if lanes != ALL_LANES {
@@ -49,6 +49,19 @@ impl Pointer {
             return high.uniform(lanes);
         }
         Row::from_fn(|lane| add_halves((base.0[lane], high.0[lane]), offset).1).uniform(lanes)
+    }
+
+    /// The address of the first lane of each half of the warp, and the distance from lane to lane, if there is one.
+    /// Lanes that take no part count too.
+    #[inline(always)]
+    pub fn progression(&self, registers: &mut Registers) -> Option<([u64; 2], u8)> {
+        let (lows, stride) = registers.progression(self.base)?;
+        let highs = match self.page {
+            Some(_) => [0; 2],
+            None => registers.progression(self.base.high()).filter(|&(_, stride)| stride == 0)?.0,
+        };
+        let (first, second) = (u64::from_words(lows[0], highs[0]), u64::from_words(lows[1], highs[1]));
+        Some(([self.with_base(first).offset, self.with_base(second).offset], stride))
     }
 
     /// Finds all the lanes that may not make the access, before any has made it.
@@ -133,9 +146,9 @@ impl Transfer {
         let Context { registers, memory, .. } = context;
         let mut low = Row::default();
         let page = self.pointer.of_warp(registers, lanes, &mut low)?;
-        match memory.locate(self.pointer.space, page, low.first(ALL_LANES), Direction::Read, self.site) {
-            Located::Window(window) => {
-                let access = window.access(&low, self.size)?;
+        match memory.locate(self.pointer.space, low.first_address(page), Direction::Read, self.site) {
+            Located::Buffer(buffer) => {
+                let access = Scattered::new(buffer, page, &low, self.size)?;
                 for (index, &part) in self.parts.iter().enumerate() {
                     registers.set_row(part, lanes, &access.load(index, self.unit));
                 }
@@ -163,9 +176,9 @@ impl Transfer {
         if memory.global.past.is_some() {
             memory.keep(self.pointer.space, page, low.opaque(), lanes, self.size);
         }
-        match memory.locate(self.pointer.space, page, low.first(ALL_LANES), Direction::Write, self.site) {
-            Located::Window(window) => {
-                let access = window.access(&low, self.size)?;
+        match memory.locate(self.pointer.space, low.first_address(page), Direction::Write, self.site) {
+            Located::Buffer(buffer) => {
+                let access = Scattered::new(buffer, page, &low, self.size)?;
                 for (index, &part) in self.parts.iter().enumerate() {
                     access.store(index, self.unit, lanes, registers.row(part));
                 }
@@ -189,22 +202,17 @@ impl Transfer {
         Some(())
     }
 
-    /// The action of a transfer at a fixed place in the frame, which needs no check.
-    fn in_frame(&self, direction: Direction) -> Option<Action> {
-        let (offset, parts) = (self.frame_offset?, self.parts.clone());
-        Some(vectorized(
+    /// Kept out of line, so that the regular path stays small.
+    #[inline(never)]
+    pub(super) fn irregular(&self, context: &mut Context, lanes: LaneMask, direction: Direction) -> Flow {
+        let done = widely(
             #[inline(always)]
-            move |context, lanes| {
-                let first = context.local_base.wrapping_add(offset) as usize / 4;
-                for (word, &part) in context.memory.local.words[first..].iter_mut().zip(&parts) {
-                    match direction {
-                        Direction::Read => context.registers.set_row(part, lanes, &word.row),
-                        Direction::Write => word.store(0, 4, lanes, context.registers.row(part)),
-                    }
-                }
-                Flow::Next
+            || match direction {
+                Direction::Read => self.load_warp(context, lanes),
+                Direction::Write => self.store_warp(context, lanes),
             },
-        ))
+        );
+        if done.is_some() { Flow::Next } else { self.by_lane(context, lanes, direction) }
     }
 
     /// A load that may see what the host has just written, and must see the same in a replay.
@@ -212,7 +220,7 @@ impl Transfer {
     fn poll_with_history(&self, context: &mut Context, lanes: LaneMask) -> Flow {
         let addresses: SmallVec<[_; WARP_SIZE]> =
             each_lane(lanes).map(|lane| (lane, specific(self.pointer.of_lane(context, lane)))).collect();
-        if self.load_warp(context, lanes).is_none() && self.by_lane(context, lanes, Direction::Read) == Flow::Fault {
+        if self.irregular(context, lanes, Direction::Read) == Flow::Fault {
             return Flow::Fault;
         }
         for (lane, address) in addresses.into_iter().filter(|(_, address)| address.space == Space::Global) {
@@ -246,7 +254,7 @@ impl Transfer {
 }
 
 pub fn load(l: &mut Lowering) -> Lowered {
-    let done = if l.modifiers.memory_order() { Flow::Poll } else { Flow::Next };
+    let polls = l.modifiers.memory_order();
     let transfer = Transfer::new(l, 1, |l, element, ty| {
         let slot = l.extending_target(element, ty)?;
         if ty.is_signed() && ty.bits < 32 {
@@ -255,36 +263,21 @@ pub fn load(l: &mut Lowering) -> Lowered {
         }
         Ok(slot)
     })?;
-    if let Some(action) = transfer.in_frame(Direction::Read) {
+    let action = transfer.clone().into_action(l, Direction::Read);
+    if !polls || transfer.frame_offset.is_some() {
         return Ok(action);
     }
-    Ok(vectorized(
-        #[inline(always)]
-        move |context, lanes| {
-            if done == Flow::Poll && context.memory.global.past.is_some() {
-                return transfer.poll_with_history(context, lanes);
-            }
-            match transfer.load_warp(context, lanes) {
-                None if transfer.by_lane(context, lanes, Direction::Read) == Flow::Fault => Flow::Fault,
-                _ => done,
-            }
-        },
-    ))
+    Ok(Box::new(move |context, lanes| {
+        if context.memory.global.past.is_some() && transfer.pointer.space != Space::Shared {
+            return transfer.poll_with_history(context, lanes);
+        }
+        if action(context, lanes) == Flow::Fault { Flow::Fault } else { Flow::Poll }
+    }))
 }
 
 pub fn store(l: &mut Lowering) -> Lowered {
     l.modifiers.memory_order();
-    let transfer = Transfer::new(l, 0, |l, element, ty| l.source(element, ty))?;
-    if let Some(action) = transfer.in_frame(Direction::Write) {
-        return Ok(action);
-    }
-    Ok(vectorized(
-        #[inline(always)]
-        move |context, lanes| match transfer.store_warp(context, lanes) {
-            Some(()) => Flow::Next,
-            None => transfer.by_lane(context, lanes, Direction::Write),
-        },
-    ))
+    Ok(Transfer::new(l, 0, |l, element, ty| l.source(element, ty))?.into_action(l, Direction::Write))
 }
 
 /// Instructions that only advise the hardware.

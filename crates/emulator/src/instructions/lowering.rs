@@ -27,9 +27,12 @@ pub struct Pointer {
 
 impl Pointer {
     pub fn of_lane(&self, context: &Context, lane: usize) -> Address {
-        let base = context
-            .registers
-            .get(if self.page.is_some() { Value::Narrow(self.base) } else { Value::Wide(self.base) }, lane);
+        let base = if self.page.is_some() { Value::Narrow(self.base) } else { Value::Wide(self.base) };
+        self.with_base(context.registers.get(base, lane))
+    }
+
+    #[inline(always)]
+    pub fn with_base(&self, base: u64) -> Address {
         let sum = base.wrapping_add_signed(self.offset);
         Address::new(self.space, self.page.map_or(sum, |page| u64::from(page) << 32 | sum & 0xffff_ffff))
     }
@@ -56,6 +59,7 @@ pub struct Lowering<'a> {
     /// Its memory operands and its transfer, for whoever describes it.
     pub pointers: Vec<Pointer>,
     pub transfer: Option<Transfer>,
+    pub jump: Option<ptx::InstructionIndex>,
     next_temporary: u32,
 }
 
@@ -103,6 +107,7 @@ impl<'a> Lowering<'a> {
             after: Vec::new(),
             pointers: Vec::new(),
             transfer: None,
+            jump: None,
             next_temporary: 0,
         }
     }
@@ -114,7 +119,7 @@ impl<'a> Lowering<'a> {
         self.before.clear();
         self.after.clear();
         self.pointers.clear();
-        self.transfer = None;
+        (self.transfer, self.jump) = (None, None);
         self.next_temporary = self.layout.register_rows;
         instruction.guard.map_or(Ok(Flag::TRUE), |guard| self.flag_register(guard.register, guard.is_negated))
     }
@@ -166,6 +171,11 @@ impl<'a> Lowering<'a> {
             self.constants.extend([Row::splat(bits as u32), Row::splat((bits >> 32) as u32)]);
             Slot::constant(self.constants.len() as u32 - 2)
         })
+    }
+
+    pub fn constant_value(&self, slot: Slot) -> Option<u64> {
+        let [low, high] = self.constants.get(slot.constant_index()..)?.first_chunk()?;
+        Some(u64::from(high.0[0]) << 32 | u64::from(low.0[0]))
     }
 
     fn flag_register(&self, register: RegisterIndex, is_negated: bool) -> Decoded<Flag> {

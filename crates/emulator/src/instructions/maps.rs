@@ -41,10 +41,9 @@ pub fn on_halves(
     vectorized(
         #[inline(always)]
         move |context, lanes| {
-            let [a_low, a_high, b_low, b_high] = [a, a.high(), b, b.high()];
             let registers = &mut context.registers;
-            let rows = (registers.row(a_low), registers.row(a_high), registers.row(b_low), registers.row(b_high));
-            let result = |lane: usize| compute((rows.0.0[lane], rows.1.0[lane]), (rows.2.0[lane], rows.3.0[lane]));
+            let (a, b) = (registers.pair(a), registers.pair(b));
+            let result = |lane: usize| compute((a[0].0[lane], a[1].0[lane]), (b[0].0[lane], b[1].0[lane]));
             let result = [Row::from_fn(|lane| result(lane).0), Row::from_fn(|lane| result(lane).1)];
             registers.set_rows::<u64>(target, lanes, &result);
             Flow::Next
@@ -81,6 +80,16 @@ pub fn extend(target: Slot, source: Slot, is_signed: bool) -> Action {
             Flow::Next
         },
     )
+}
+
+/// For a function of one word that cannot become vector code, and takes too long to run in idle lanes.
+pub fn costly((target, [source]): (Slot, [Slot; 1]), compute: impl Fn(u32) -> u32 + Send + Sync + 'static) -> Action {
+    Box::new(move |context, lanes| {
+        let mut row = *context.registers.row(source);
+        each_lane(lanes).for_each(|lane| row.0[lane] = compute(row.0[lane]));
+        context.registers.set_row(target, lanes, &row);
+        Flow::Next
+    })
 }
 
 pub fn per_lane(

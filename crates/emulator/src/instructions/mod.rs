@@ -17,6 +17,7 @@ mod modifiers;
 mod moves;
 mod opcodes;
 mod printf;
+mod shortcuts;
 mod special;
 mod synchronize;
 mod system_calls;
@@ -57,13 +58,14 @@ pub fn lower(program: &Program, function: FunctionId) -> Code {
     for (instruction, &rank) in syntax.instructions.iter().zip(&ranks) {
         let guard = lowering.begin(instruction);
         let action = guard.clone().and_then(|_| opcodes::lower(&mut lowering)).and_then(|main| lowering.end(main));
+        let jump = lowering.jump.filter(|_| action.is_ok());
         let action = action.unwrap_or_else(|reason| {
             let detail = format!("'{}' at {}:{}: {reason}", instruction.mnemonic, module.name, instruction.line);
             lowering.unsupported.push(detail.clone());
             Box::new(move |context, _| context.fail(fault(ExceptionKind::UnsupportedInstruction, detail.clone())))
         });
-        ops.push(Op::new(action, guard.unwrap_or(Flag::TRUE), rank));
+        ops.push(Op::new(action, guard.ok().filter(|&guard| guard != Flag::TRUE), jump, rank));
     }
-    ops.push(Op::new(Box::new(|_, _| Flow::Return), Flag::TRUE, ranks[ops.len()]));
+    ops.push(Op::new(Box::new(|_, _| Flow::Return), None, None, ranks[ops.len()]));
     lowering.into_code(ops)
 }

@@ -4,7 +4,7 @@ use super::bits::predicate_logic;
 use super::lowering::{Lowering, elements, sized};
 use super::maps::{self, copy, join, per_lane, unary};
 use super::modifiers::{Kind, Ty};
-use super::{Lowered, unsupported};
+use super::{Lowered, special, unsupported};
 use crate::execute::{Flow, Slot};
 use crate::memory::{VARIABLE_PAGE, VARIABLES, space_of_page, window_page};
 use crate::vector::each_lane;
@@ -17,6 +17,12 @@ pub fn mov(l: &mut Lowering) -> Lowered {
     let (to, from) = (l.operand(0)?, l.operand(1)?);
     if ty.kind == Kind::Predicate {
         return predicate_logic(l);
+    }
+    if let (Operand::Special(name), 1, ..=32) = (from, count, ty.width())
+        && let Ok(target) = l.target(to, ty)
+        && let Some(action) = special::copy_position(target, name)
+    {
+        return Ok(action);
     }
     let parts = |operand: &Operand| if let Operand::Vector(parts) = operand { parts.len().max(1) } else { 1 };
     let (targets, sources) = (elements(to, parts(to))?, elements(from, parts(from))?);

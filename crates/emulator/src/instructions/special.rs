@@ -1,11 +1,11 @@
 //! Special registers.
 
 use super::lowering::Lowering;
-use super::{Decoded, unsupported};
+use super::{Decoded, maps, unsupported};
 use crate::chip;
-use crate::execute::{Context, Flow, Slot};
+use crate::execute::{Action, Context, Flow, Slot};
 use crate::memory::RESERVED_SHARED;
-use crate::vector::Row;
+use crate::vector::{Row, vectorized};
 use target::{Special, WARP_SIZE};
 
 /// Every block is a cluster of its own.
@@ -42,16 +42,30 @@ fn nanoseconds(context: &Context) -> u64 {
     context.launch.history.as_ref().map_or(now, |history| history.input(now))
 }
 
+/// Copies a special register that says where a thread is. `None` for any other.
+pub fn copy_position(target: Slot, name: &str) -> Option<Action> {
+    let (special, mask) = (position(name), lane_mask(name));
+    (special.is_some() || mask.is_some()).then(|| {
+        vectorized(
+            #[inline(always)]
+            move |context, lanes| {
+                let row = special.map_or(
+                    mask,
+                    #[inline(always)]
+                    |special| context.special(special),
+                );
+                context.registers.set_row(target, lanes, &row.unwrap_or_default());
+                Flow::Next
+            },
+        )
+    })
+}
+
 /// Reads a special register into a 64-bit temporary.
 pub fn read(l: &mut Lowering, name: &str) -> Decoded<Slot> {
-    let (special, mask) = (position(name), lane_mask(name));
-    if special.is_some() || mask.is_some() {
-        let slot = l.temporary(2);
-        l.before.push(Box::new(move |context, lanes| {
-            let row = special.and_then(|special| context.special(special)).or(mask).unwrap_or_default();
-            context.registers.set_rows::<u64>(slot, lanes, &[row, Row::default()]);
-            Flow::Next
-        }));
+    let slot = l.temporary(2);
+    if let Some(copy) = copy_position(slot, name) {
+        l.before.extend([copy, maps::extend(slot, slot, false)]);
         return Ok(slot);
     }
     let compute: fn(&Context) -> u64 = match name.split('.').next().unwrap_or_default() {

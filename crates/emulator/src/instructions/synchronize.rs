@@ -6,7 +6,7 @@ use super::modifiers::Ty;
 use super::{Decoded, Lowered, maps, unsupported};
 use crate::execute::{Context, Flow, Slot, Value};
 use crate::program::{Barrier, Collective, Exchange};
-use crate::vector::{Row, each_lane, lanes_where};
+use crate::vector::{Row, each_lane, lanes_where, widely};
 use std::sync::atomic::Ordering;
 use target::{LaneMask, WARP_SIZE};
 
@@ -101,31 +101,40 @@ pub fn active_mask(l: &mut Lowering) -> Lowered {
 }
 
 pub fn shuffle(l: &mut Lowering) -> Lowered {
-    // The lane to read, given this one, the operand, and the bits that select a segment.
     let mode = l.modifiers.require(&["up", "down", "bfly", "idx"])?;
-    let choose: fn(i32, i32, i32) -> i32 = match mode {
-        "up" => |lane, distance, _| lane - distance,
-        "down" => |lane, distance, _| lane + distance,
-        "bfly" => |lane, bits, _| lane ^ bits,
-        _ => |lane, index, segment| lane & segment | index & !segment,
-    };
-    let (ty, members, goes_up) = (l.modifiers.ty()?, l.members(4)?, mode == "up");
+    let [goes_up, goes_down, is_butterfly] = ["up", "down", "bfly"].map(|name| mode == name);
+    let (ty, members) = (l.modifiers.ty()?, l.members(4)?);
     let (input, operand, control) = (l.source_at(1, ty)?, l.source_at(2, Ty::U32)?, l.source_at(3, Ty::U32)?);
     let (result, truth) = pair(l.operand(0)?);
     let (result, truth) = (l.target(result, ty)?, l.flag_target(truth)?);
     l.collective(members, Some(Value::Narrow(input)), move |context, lanes, exchange| {
-        let (operand, control) = (context.registers.row(operand), context.registers.row(control));
-        let mut in_range = 0;
-        let values = Row::from_fn(|lane| {
-            let (segment, clamp) = ((control.0[lane] >> 8 & 31) as i32, (control.0[lane] & 31) as i32);
-            let bound = lane as i32 & segment | clamp & !segment;
-            let source = choose(lane as i32, (operand.0[lane] & 31) as i32, segment);
-            let is_valid = if goes_up { source >= bound } else { source <= bound };
-            in_range |= u32::from(is_valid) << lane;
-            exchange.inputs[if is_valid { source as usize % WARP_SIZE } else { lane }] as u32
-        });
-        context.registers.set_row(result, lanes, &values);
-        context.registers.set_flag(truth, lanes, in_range);
+        widely(
+            #[inline(always)]
+            || {
+                let (operand, control) = (context.registers.row(operand), context.registers.row(control));
+                // Each lane's source, which is past the warp if it is out of range.
+                let sources = Row::from_fn(
+                    #[inline(always)]
+                    |lane| {
+                        let (own, operand) = (lane as i32, (operand.0[lane] & 31) as i32);
+                        let (segment, clamp) = ((control.0[lane] >> 8 & 31) as i32, (control.0[lane] & 31) as i32);
+                        let bound = own & segment | clamp & !segment;
+                        let source = match () {
+                            _ if goes_up => own - operand,
+                            _ if goes_down => own + operand,
+                            _ if is_butterfly => own ^ operand,
+                            _ => own & segment | operand & !segment,
+                        };
+                        let is_valid = if goes_up { source >= bound } else { source <= bound };
+                        if is_valid { source as u32 } else { (lane + WARP_SIZE) as u32 }
+                    },
+                );
+                let (in_range, sources) = (lanes_where(|lane| sources.0[lane] < WARP_SIZE as u32), sources.opaque());
+                let values = Row::from_fn(|lane| exchange.inputs[sources.0[lane] as usize % WARP_SIZE] as u32);
+                context.registers.set_row(result, lanes, &values);
+                context.registers.set_flag(truth, lanes, in_range);
+            },
+        )
     })
 }
 
@@ -140,7 +149,11 @@ pub fn vote(l: &mut Lowering) -> Lowered {
     let result = l.result(l.operand(0)?, ty)?;
     l.collective(members, Some(input), move |context, lanes, exchange| {
         let yes = lanes_where(|lane| exchange.inputs[lane] != 0);
-        let counts = exchange.members.0.map(|members| count(yes & members & exchange.lanes, members & exchange.lanes));
+        let count = |members: LaneMask| count(yes & members & exchange.lanes, members & exchange.lanes);
+        let counts = match exchange.members.uniform(lanes) {
+            Some(members) => [count(members); WARP_SIZE],
+            None => exchange.members.0.map(count),
+        };
         context.registers.set_all(result, lanes, &counts);
     })
 }

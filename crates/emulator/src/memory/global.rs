@@ -1,7 +1,7 @@
 //! Global memory: which addresses exist, and what is behind them.
 
 use super::buffer::update_bytes;
-use super::{ALLOCATIONS, Buffer, HEAP, Touch, VARIABLES, with_gaps};
+use super::{ALLOCATIONS, Buffer, HEAP, Touch, VARIABLES};
 use crate::chip;
 use crate::history::Past;
 use parking_lot::{Mutex, RwLock};
@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use target::{Bytes, Error, Memory, Result};
+use target::{Bytes, Error, Memory, Missing, Result};
 
 const ALIGNMENT: u64 = 512;
 /// How many unmapped bytes follow each region, at least.
@@ -93,6 +93,7 @@ impl Region {
     pub fn update(&self, address: u64, size: usize, change: &dyn Fn(u128) -> u128) -> Result<u128> {
         static REMOTE: Mutex<()> = Mutex::new(());
         if let Some(buffer) = self.buffer() {
+            buffer.mark(self.offset(address), size);
             return Ok(buffer.update(self.offset(address), size, change));
         }
         let (_exclusive, bytes) = (REMOTE.lock(), &mut [0; 16][..size]);
@@ -104,10 +105,12 @@ impl Region {
     pub fn inspect(&self, address: u64, size: usize) -> Result<Bytes> {
         let mut data = vec![0; size];
         self.read(address, &mut data)?;
-        if self.is_all_assigned() {
-            return Ok(Bytes::known(data));
-        }
-        Ok(with_gaps(data, |index| self.is_assigned(address + index as u64, 1)))
+        let start = self.offset(address);
+        let gaps = self.buffer().into_iter().flat_map(|buffer| buffer.unassigned(start..start + size));
+        Ok(Bytes {
+            data,
+            gaps: gaps.map(|gap| (gap.start - start..gap.end - start, Missing::NotYetAssigned)).collect(),
+        })
     }
 
     pub fn is_all_assigned(&self) -> bool {
@@ -119,24 +122,21 @@ impl Region {
         self.buffer().is_none_or(|buffer| buffer.is_assigned(self.offset(address), size))
     }
 
-    /// The address of the first word from `address` on that is not wholly assigned.
+    /// The address of the first byte from `address` on that is not assigned.
     #[inline]
     pub fn assigned_until(&self, address: u64) -> u64 {
-        let mut address = address.max(self.start);
-        while self.holds(address, 4) && self.is_assigned(address, 4) {
-            address += 4;
-        }
-        address
+        let offset = self.offset(address.max(self.start));
+        self.start + self.buffer().map_or(self.size, |buffer| buffer.assigned_until(offset) as u64)
     }
 
-    pub fn unassign(&self, address: u64) {
-        self.buffer().into_iter().for_each(|buffer| buffer.unassign(self.offset(address)));
+    pub fn unassign(&self, address: u64, size: usize) {
+        self.buffer().into_iter().for_each(|buffer| buffer.unassign(self.offset(address), size));
     }
 
     /// Puts back what [`Region::inspect`] gave, unless the program has unmapped the memory.
     pub fn restore(&self, address: u64, old: &Bytes) {
         if self.write(address, &old.data).is_ok() {
-            old.gaps.iter().flat_map(|(gap, _)| gap.clone()).for_each(|index| self.unassign(address + index as u64));
+            old.gaps.iter().for_each(|(gap, _)| self.unassign(address + gap.start as u64, gap.len()));
         }
     }
 
@@ -355,6 +355,7 @@ impl GlobalMemory {
                 region.write(at + offset, chunk)
             });
         };
+        buffer.expect_writes(region.offset(at), size as usize);
         buffer.lend_mut(region.offset(at), size as usize, |bytes| write(0, bytes))?;
         buffer.mark(region.offset(at), size as usize);
         Ok(())
@@ -364,6 +365,7 @@ impl GlobalMemory {
         self.note_outside_write();
         let (destination, source) = (self.region_holding(to, size)?, self.region_holding(from, size)?);
         if let (Some(target), Some(origin)) = (destination.buffer(), source.buffer()) {
+            target.expect_writes(destination.offset(to), size as usize);
             target.copy_from(destination.offset(to), origin, source.offset(from), size as usize);
             return Ok(());
         }
@@ -420,21 +422,25 @@ impl GlobalView {
         }
     }
 
+    /// The region that `site` used last.
+    #[inline(always)]
+    pub fn last_region(&self, site: u8) -> Option<&Region> {
+        self.recent.get(usize::from(self.hints[usize::from(site)])).map(|region| &**region)
+    }
+
     #[inline(always)]
     pub fn region_at(&mut self, address: u64, site: u8) -> Option<&Region> {
-        let mut index = usize::from(self.hints[usize::from(site)]);
-        if !self.recent.get(index).is_some_and(|region| region.holds(address, 1)) {
-            index = self.look_up(address)?;
-            self.hints[usize::from(site)] = index as u8;
+        if !self.last_region(site).is_some_and(|region| region.holds(address, 1)) {
+            self.hints[usize::from(site)] = self.look_up(address)? as u8;
         }
-        Some(&self.recent[index])
+        self.last_region(site)
     }
 
     /// Keeps what is about to be overwritten, if the launch can go back.
     #[inline]
     pub fn keep(&mut self, bytes: Range<u64>) {
         let Some(index) = self.past.is_some().then(|| self.look_up(bytes.start)).flatten() else { return };
-        self.past.iter_mut().for_each(|past| past.keeper.keep(&self.recent[index], bytes.clone()));
+        self.past.iter_mut().for_each(|past| past.keep(&self.recent[index], bytes.clone()));
     }
 
     /// What was read at `address`, or what was read there the first time if the host may have changed it since.

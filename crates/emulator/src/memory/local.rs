@@ -14,6 +14,7 @@ pub struct Word {
 }
 
 impl Word {
+    #[inline(always)]
     pub fn assign(&mut self, lanes: LaneMask, other: &Self) {
         self.row.assign(lanes, &other.row);
         for (own, other) in self.assigned.iter_mut().zip(other.assigned) {
@@ -60,6 +61,18 @@ impl LocalMemory {
         }
         for word in &mut self.words[words] {
             word.assigned = word.assigned.map(|assigned| assigned & !lanes);
+        }
+    }
+
+    /// Copies whole words between two frames, with what is assigned in them.
+    #[inline(always)]
+    pub fn copy(&mut self, lanes: LaneMask, from: u32, to: u32, words: u32) {
+        for word in 0..words as usize {
+            if let Ok([source, target]) =
+                self.words.get_disjoint_mut([from as usize / 4 + word, to as usize / 4 + word])
+            {
+                target.assign(lanes, source);
+            }
         }
     }
 

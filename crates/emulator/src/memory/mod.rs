@@ -1,14 +1,19 @@
 //! The state spaces, and where they lie among generic addresses.
 
+mod bitmap;
 mod buffer;
 mod global;
 mod local;
+mod regular;
+mod scattered;
 mod spaces;
 mod undo;
 
-pub use buffer::{Buffer, Window};
+pub use buffer::Buffer;
 pub use global::{Backing, GlobalMemory, GlobalView, Heap, Purpose, Region};
 pub use local::{LocalMemory, Word};
+pub use regular::{Regular, Unit};
+pub use scattered::Scattered;
 pub use spaces::{Direction, Located, Spaces, Touch, Use, specific};
 pub use undo::{Keeper, Undo};
 

@@ -1,7 +1,7 @@
 //! All the memory that a warp can reach. Every access by a kernel comes through here.
 
 use super::buffer::update_bytes;
-use super::{GlobalView, LocalMemory, Purpose, Region, Window, space_of_page};
+use super::{Buffer, GlobalView, LocalMemory, Purpose, Region, space_of_page};
 use crate::execute::{Fault, fault};
 use crate::vector::{Row, each_lane};
 use target::{Address, Bytes, Error, ExceptionKind, LaneMask, Space};
@@ -42,33 +42,48 @@ pub struct Spaces<'a> {
 
 /// Where a whole warp's access may take its fast path.
 pub enum Located<'a> {
-    Window(Window<'a>),
+    /// With the address of its first byte.
+    Buffer((&'a Buffer, u64)),
     Local,
     Elsewhere,
 }
 
+/// The space that an address is in, if `space` is the generic one.
+#[inline(always)]
+fn resolve(space: Space, address: u64) -> Space {
+    if space == Space::Generic { space_of_page((address >> 32) as u32) } else { space }
+}
+
 /// An address in a space of its own, never a generic one.
+#[inline(always)]
 pub fn specific(Address { space, offset }: Address) -> Address {
-    let space = if space == Space::Generic { space_of_page((offset >> 32) as u32) } else { space };
-    match space {
-        Space::Shared | Space::Local | Space::Parameter => Address::new(space, offset & 0xffff_ffff),
+    match resolve(space, offset) {
+        space @ (Space::Shared | Space::Local | Space::Parameter) => Address::new(space, offset & 0xffff_ffff),
         _ => Address::new(Space::Global, offset),
     }
 }
 
 impl Spaces<'_> {
     #[inline(always)]
-    pub fn locate(&mut self, space: Space, page: u32, low: u32, direction: Direction, site: u8) -> Located<'_> {
-        let (region, page) = match if space == Space::Generic { space_of_page(page) } else { space } {
-            Space::Shared => (Some(self.shared), 0),
-            Space::Local => return Located::Local,
-            Space::Parameter => (Some(self.parameters).filter(|_| direction == Direction::Read), 0),
-            _ => (self.global.region_at(u64::from(page) << 32 | u64::from(low), site), page),
-        };
-        match region.and_then(|region| Some(region.buffer()?.window(region.start, page))) {
-            Some(window) => Located::Window(window),
-            None => Located::Elsewhere,
+    pub fn locate(&mut self, space: Space, address: u64, direction: Direction, site: u8) -> Located<'_> {
+        if specific(Address::new(space, address)).space == Space::Global {
+            self.global.region_at(address, site);
         }
+        self.guess(space, address, direction, site)
+    }
+
+    /// Like [`Spaces::locate`], but in global memory it gives what that found last for `site`, without a search.
+    #[inline(always)]
+    pub fn guess(&self, space: Space, address: u64, direction: Direction, site: u8) -> Located<'_> {
+        let page = address >> 32 << 32;
+        let (region, window) = match resolve(space, address) {
+            Space::Shared => (Some(self.shared), page),
+            Space::Local => return Located::Local,
+            Space::Parameter => (Some(self.parameters).filter(|_| direction == Direction::Read), page),
+            _ => (self.global.last_region(site), 0),
+        };
+        let buffer = region.and_then(|region| Some((region.buffer()?, window | region.start)));
+        buffer.map_or(Located::Elsewhere, Located::Buffer)
     }
 
     /// The region that holds the bytes at a specific address, which is `None` for local memory.
@@ -226,6 +241,14 @@ impl Spaces<'_> {
             run.end = at.saturating_add(size.into());
         }
         self.global.keep(run);
+    }
+
+    /// The same for `size` bytes from each of two addresses.
+    #[inline(never)]
+    pub fn keep_runs(&mut self, space: Space, starts: [u64; 2], size: usize) {
+        for start in starts.into_iter().filter(|&start| specific(Address::new(space, start)).space == Space::Global) {
+            self.global.keep(start..start.saturating_add(size as u64));
+        }
     }
 
     /// Reads for the debugger.

@@ -3,7 +3,7 @@
 mod footprint;
 mod watch;
 
-pub use footprint::{Span, spans};
+pub use footprint::{Progression, Span, Spans};
 pub use watch::{Sentry, Sighting, Target, Watcher};
 
 use crate::check::{Checker, Checking, Ledger};

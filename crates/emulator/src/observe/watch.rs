@@ -1,6 +1,6 @@
 //! Watches on memory and registers.
 
-use super::spans;
+use super::Spans;
 use crate::execute::{Block, Context, ThreadKey};
 use crate::instructions::{self, Effect, Operation, Part};
 use crate::memory::{Touch, Use};
@@ -111,7 +111,9 @@ impl Watcher {
             _ => Use::Update,
         };
         let mut touches = Vec::new();
-        for span in spans(context, effect, &access.transfer, lanes) {
+        let mut spans = Spans::default();
+        spans.fill(context, effect, &access.transfer, lanes);
+        while let Some(span) = spans.advance() {
             let near = self.sentries.iter().fold(0, |near, sentry| match &sentry.target {
                 Target::Global(bytes) | Target::Memory(_, _, bytes) => near | span.touching(bytes),
                 Target::Register { .. } => near,

@@ -9,6 +9,8 @@ use target::{LaneMask, WARP_SIZE};
 
 /// The gate of an op with a breakpoint, which is above every rank.
 pub const BREAKPOINT: u32 = u32::MAX;
+/// The gate of an op with a guard or a jump, and the limit of lanes that have no others to wait for.
+pub const UNLIMITED: u32 = BREAKPOINT - 1;
 
 pub struct Code {
     /// One more than there are instructions: the last one returns.
@@ -23,16 +25,21 @@ pub struct Code {
 
 pub struct Op {
     pub action: Action,
-    pub guard: Flag,
+    pub guard: Option<Flag>,
     /// Of lanes that have diverged, those at the lowest rank run first.
     pub rank: u32,
-    /// The rank or [`BREAKPOINT`], so that one comparison finds both breakpoints and the place to reconverge.
+    /// Where a `bra` goes, which saves calling its action.
+    pub jump: Option<ptx::InstructionIndex>,
+    /// The rank, [`UNLIMITED`] or [`BREAKPOINT`], so that one comparison finds the place to reconverge and every op
+    /// that is more than a call of its action.
     gate: AtomicU32,
 }
 
 impl Op {
-    pub fn new(action: Action, guard: Flag, rank: u32) -> Self {
-        Self { action, guard, rank, gate: rank.into() }
+    pub fn new(action: Action, guard: Option<Flag>, jump: Option<ptx::InstructionIndex>, rank: u32) -> Self {
+        let op = Self { action, guard, rank, jump, gate: 0.into() };
+        op.set_breakpoint(false);
+        op
     }
 
     #[inline(always)]
@@ -41,7 +48,8 @@ impl Op {
     }
 
     pub(super) fn set_breakpoint(&self, is_set: bool) {
-        self.gate.store(if is_set { BREAKPOINT } else { self.rank }, Relaxed);
+        let usual = if self.guard.is_some() || self.jump.is_some() { UNLIMITED } else { self.rank };
+        self.gate.store(if is_set { BREAKPOINT } else { usual }, Relaxed);
     }
 }
 

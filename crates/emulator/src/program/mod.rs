@@ -6,7 +6,7 @@ mod kernel;
 mod link;
 mod order;
 
-pub use code::{BREAKPOINT, Barrier, Call, Callee, Code, Collective, Exchange, Op, Sites};
+pub use code::{BREAKPOINT, Barrier, Call, Callee, Code, Collective, Exchange, Op, Sites, UNLIMITED};
 pub use frame::{Cell, FrameLayout};
 pub use kernel::{Footprint, Kernel};
 pub use link::{LinkError, Module, link};

@@ -81,6 +81,11 @@ impl Grid {
         }
     }
 
+    /// No block may be out.
+    pub fn restart_dropped_history(&self) {
+        self.launch.restart_dropped_history(&self.resident, &self.started_early);
+    }
+
     pub fn fail(&mut self, kind: ExceptionKind) {
         self.failure.get_or_insert(kind);
         self.launch.interrupt.store(true, Relaxed);

@@ -101,6 +101,9 @@ impl<'scope, 'env> Worker<'scope, 'env> {
     }
 
     fn choose(&mut self, grid: &mut Grid) -> Option<Work> {
+        if grid.is_ordered {
+            grid.restart_dropped_history();
+        }
         self.launch.checkpoint_if_due(&grid.resident);
         let has_room = grid.resident.len() + grid.runners < self.launch.capacity();
         let is_due = grid.resident.is_empty() || std::mem::take(&mut self.wants_new_block) && has_room;
@@ -210,6 +213,7 @@ impl<'scope, 'env> Worker<'scope, 'env> {
 
     /// Runs something on all the resident blocks, after which the device is suspended.
     fn run_all(&mut self, state: &mut MutexGuard<State>, run: impl FnOnce(&Running, &mut GlobalView, &mut Vec<Block>)) {
+        self.grid(state).restart_dropped_history();
         let mut blocks = Vec::from(std::mem::take(&mut self.grid(state).resident));
         self.unlocked(state, |worker| run(worker.launch, &mut worker.global, &mut blocks));
         let grid = self.grid(state);

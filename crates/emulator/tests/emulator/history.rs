@@ -142,3 +142,53 @@ fn a_fault_on_any_core_can_be_stepped_back_from() {
     session.device.write_register(thread, 0, session.register("%p1"), &[0]).unwrap();
     assert_eq!(session.finish(), Ok(vec![2000 << 32; 3200]));
 }
+
+/// Each thread adds 1 to the first word of a page, and later stores 99 there. The last one stops in between.
+fn overwrite_pages(pages: u32, fill: u8, is_ordered: bool) -> (Session, LaneId, u64) {
+    let body = format!(
+        "ld.global.u64 %d1, [pages]; mad.wide.u32 %d1, %t, 4096, %d1; red.global.add.u32 [%d1], 1;
+        LOOP: add.u32 %r1, %r1, 1; setp.lt.u32 %p1, %r1, 400; @%p1 bra LOOP;
+        setp.eq.u32 %p1, %t, {}; @%p1 brkpt; LAST: st.global.u32 [%d1], 99; mov.u32 %r1, 0; ret; UNREACHED: ret;",
+        pages - 1
+    );
+    let mut session = start(".global .u64 pages;", &body, pages / 64, false);
+    let start = session.bench.upload(&vec![fill; pages as usize * 4096]);
+    let variable = Address::new(Space::Global, session.bench.module.variable("pages").unwrap().start);
+    session.device.write_memory(None, variable, &start.to_le_bytes()).unwrap();
+    if is_ordered {
+        session.break_at("UNREACHED", None);
+    }
+    let warp = session.wait().into_iter().find(|warp| warp.hit_lanes != 0).unwrap();
+    (session, lane(&warp, 31), start)
+}
+
+#[test]
+fn history_is_dropped_once_a_launch_has_overwritten_too_much() {
+    const PAGES: u32 = 40_000;
+    for (fill, is_ordered) in [(0, false), (5, false), (5, true)] {
+        let (mut session, thread, start) = overwrite_pages(PAGES, fill, is_ordered);
+        let first_byte = |session: &Session, page: u32| {
+            let address = Address::new(Space::Global, start + u64::from(page) * 4096);
+            session.device.read_memory(None, address, 1).unwrap().data[0]
+        };
+        // What has happened since the stop can always be undone.
+        (0..2).for_each(|_| assert!(session.advance(thread, Motion::Instruction).is_some()));
+        assert_eq!(first_byte(&session, PAGES - 1), 99);
+        step_back(&mut session, thread);
+        assert_eq!(first_byte(&session, PAGES - 1), fill + 1);
+
+        let grid = session.device.grids().unwrap()[0].id;
+        while session.observer().go_back_to_stop(grid).unwrap() {}
+        let is_dropped = session.observer().take_remark().is_some_and(|remark| remark.contains("128 MiB"));
+        // Pages of zeros take little room.
+        assert_eq!((is_dropped, first_byte(&session, 0)), if fill == 0 { (false, 0) } else { (true, 99) });
+        if is_ordered {
+            assert_eq!(first_byte(&session, PAGES / 2), fill, "the later history is kept");
+        }
+        session.device.resume().unwrap();
+        while session.suspends() {
+            session.device.resume().unwrap();
+        }
+        assert!((0..PAGES).all(|page| first_byte(&session, page) == 99));
+    }
+}

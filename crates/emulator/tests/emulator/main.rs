@@ -5,6 +5,7 @@ mod checks;
 mod control_flow;
 mod cuda;
 mod debugging;
+mod fast_paths;
 mod harness;
 mod history;
 mod memory;

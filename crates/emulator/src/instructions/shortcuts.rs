@@ -1,0 +1,145 @@
+//! The actions of `ld` and `st`, which deal with regular addresses themselves and pass the rest on.
+
+use super::load_store::Transfer;
+use super::lowering::{Lowering, Pointer};
+use crate::execute::{Action, Context, Flow, Slot};
+use crate::memory::{Direction, Located, Regular, Unit};
+use crate::vector::{ALL_LANES, Row, vectorized};
+use target::{LaneMask, Space};
+
+impl Transfer {
+    pub(super) fn into_action(self, l: &Lowering, direction: Direction) -> Action {
+        let named = l.constant_value(self.pointer.base).map(|base| self.pointer.with_base(base).offset);
+        let is_simple = direction == Direction::Read && self.unit == 4 && self.frame_offset.is_none();
+        if let Some(address) = named.filter(|address| is_simple && address.is_multiple_of(self.size.into())) {
+            return vectorized(
+                #[inline(always)]
+                move |context, lanes| match self.load_named(context, lanes, address) {
+                    Some(()) => Flow::Next,
+                    None => self.irregular(context, lanes, direction),
+                },
+            );
+        }
+        self.in_frame(direction).unwrap_or_else(|| match (self.unit, self.parts.len()) {
+            (1, 1) => self.with_regular_path::<u8, 1>(direction),
+            (2, 1) => self.with_regular_path::<u16, 1>(direction),
+            (4, 1) => self.with_regular_path::<u32, 1>(direction),
+            (4, 2) => self.with_regular_path::<u32, 2>(direction),
+            (4, 4) => self.with_regular_path::<u32, 4>(direction),
+            _ => Box::new(move |context, lanes| self.irregular(context, lanes, direction)),
+        })
+    }
+
+    fn with_regular_path<U: Unit, const PARTS: usize>(self, direction: Direction) -> Action {
+        let parts: [Slot; PARTS] = std::array::from_fn(|part| self.parts[part]);
+        // Shared memory gets code of its own, in which the optimiser knows the space.
+        macro_rules! action {
+            ($regular:ident $(, $known:ident: $value:expr)*) => {
+                vectorized(
+                    #[inline(always)]
+                    move |context, lanes| {
+                        let pointer = Pointer { $($known: $value,)* ..self.pointer };
+                        match self.$regular::<U, PARTS>(context, lanes, (pointer, &parts)) {
+                            Some(()) => Flow::Next,
+                            None => self.irregular(context, lanes, direction),
+                        }
+                    },
+                )
+            };
+        }
+        match (direction, self.pointer.space) {
+            (Direction::Read, Space::Shared) => action!(load_regular, space: Space::Shared, page: Some(0)),
+            (Direction::Read, _) => action!(load_regular),
+            (Direction::Write, Space::Shared) => action!(store_regular, space: Space::Shared, page: Some(0)),
+            (Direction::Write, _) => action!(store_regular),
+        }
+    }
+
+    /// A load of whole words from an address that the instruction names, as that of a kernel's parameter.
+    #[inline(always)]
+    fn load_named(&self, context: &mut Context, lanes: LaneMask, address: u64) -> Option<()> {
+        let Context { registers, memory, .. } = context;
+        let Located::Buffer((buffer, origin)) = memory.guess(self.pointer.space, address, Direction::Read, self.site)
+        else {
+            return None;
+        };
+        let offset = address.wrapping_sub(origin) as usize;
+        if offset > buffer.size().checked_sub(self.size as usize)? {
+            return None;
+        }
+        for (index, &part) in self.parts.iter().enumerate() {
+            registers.set_row(part, lanes, &Row::splat(buffer.get(offset + 4 * index)?));
+        }
+        Some(())
+    }
+
+    /// The action of a transfer at a fixed place in the frame, which needs no check.
+    fn in_frame(&self, direction: Direction) -> Option<Action> {
+        let (offset, parts) = (self.frame_offset?, self.parts.clone());
+        Some(vectorized(
+            #[inline(always)]
+            move |context, lanes| {
+                let first = context.local_base.wrapping_add(offset) as usize / 4;
+                for (word, &part) in context.memory.local.words[first..].iter_mut().zip(&parts) {
+                    match direction {
+                        Direction::Read => context.registers.set_row(part, lanes, &word.row),
+                        Direction::Write => word.store(0, 4, lanes, context.registers.row(part)),
+                    }
+                }
+                Flow::Next
+            },
+        ))
+    }
+
+    #[inline(always)]
+    fn load_regular<U: Unit, const PARTS: usize>(
+        &self,
+        context: &mut Context,
+        lanes: LaneMask,
+        (pointer, parts): (Pointer, &[Slot; PARTS]),
+    ) -> Option<()> {
+        let Context { registers, memory, .. } = context;
+        let access = Regular::<U, PARTS>::new(pointer.progression(registers)?)?;
+        match memory.guess(pointer.space, access.starts[0], Direction::Read, self.site) {
+            Located::Buffer(buffer) => access.load(
+                buffer,
+                #[inline(always)]
+                |part, row| registers.set_row(parts[part], lanes, row),
+            ),
+            Located::Local => {
+                let words = &memory.local.words[access.local_word(memory.local_top)?..][..PARTS];
+                for (word, &part) in words.iter().zip(parts) {
+                    registers.set_row(part, lanes, &word.row);
+                }
+                Some(())
+            }
+            Located::Elsewhere => None,
+        }
+    }
+
+    #[inline(always)]
+    fn store_regular<U: Unit, const PARTS: usize>(
+        &self,
+        context: &mut Context,
+        lanes: LaneMask,
+        (pointer, parts): (Pointer, &[Slot; PARTS]),
+    ) -> Option<()> {
+        let Context { registers, memory, .. } = context;
+        let access = Regular::<U, PARTS>::new(pointer.progression(registers)?)?;
+        if pointer.space != Space::Shared && lanes == ALL_LANES && memory.global.past.is_some() {
+            memory.keep_runs(pointer.space, access.starts, access.extent());
+        }
+        let rows = parts.map(|part| registers.row(part));
+        match memory.guess(pointer.space, access.starts[0], Direction::Write, self.site) {
+            Located::Buffer(buffer) if lanes == ALL_LANES => access.store(buffer, rows),
+            Located::Local => {
+                let words = &mut memory.local.words[access.local_word(memory.local_top)?..][..PARTS];
+                for (word, row) in words.iter_mut().zip(rows) {
+                    word.store(0, 4, lanes, row);
+                }
+                Some(())
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The commonest accesses: each half of a warp takes one place, or adjacent places, so only its first lane is checked.
+
+use super::Buffer;
+use crate::vector::{HALF_WARP, Row};
+use bytemuck::Pod;
+use target::WARP_SIZE;
+
+/// What a lane moves to or from the low bytes of a row.
+pub trait Unit: Pod + Into<u32> {
+    fn cut(word: u32) -> Self;
+}
+
+macro_rules! unit {
+    ($($ty:ty),*) => {$(
+        impl Unit for $ty {
+            #[inline(always)]
+            fn cut(word: u32) -> Self {
+                word as Self
+            }
+        }
+    )*};
+}
+unit!(u8, u16, u32);
+
+/// An aligned access of `PARTS` units for each lane.
+#[derive(Clone, Copy)]
+pub struct Regular<U, const PARTS: usize> {
+    /// The address of the first lane of each half.
+    pub starts: [u64; 2],
+    is_uniform: bool,
+    unit: std::marker::PhantomData<U>,
+}
+
+impl<U: Unit, const PARTS: usize> Regular<U, PARTS> {
+    const SIZE: u32 = (size_of::<U>() * PARTS) as u32;
+
+    /// `stride` is the distance from lane to lane.
+    #[inline(always)]
+    pub fn new((starts, stride): ([u64; 2], u8)) -> Option<Self> {
+        let is_aligned = (starts[0] | starts[1]) & u64::from(Self::SIZE - 1) == 0;
+        let access = Self { starts, is_uniform: stride == 0, unit: std::marker::PhantomData };
+        (is_aligned && (stride == 0 || u32::from(stride) == Self::SIZE)).then_some(access)
+    }
+
+    /// How many bytes each half takes.
+    #[inline(always)]
+    pub fn extent(self) -> usize {
+        Self::SIZE as usize * if self.is_uniform { 1 } else { HALF_WARP }
+    }
+
+    /// The first word in local memory, if all the lanes take the same whole words below `top`.
+    #[inline(always)]
+    pub fn local_word(self, top: u32) -> Option<usize> {
+        let offset = self.starts[0] as u32;
+        let is_one_place = self.is_uniform && self.starts[0] == self.starts[1];
+        (size_of::<U>() == 4 && is_one_place && offset <= top.checked_sub(Self::SIZE)?).then_some(offset as usize / 4)
+    }
+
+    #[inline(always)]
+    fn offsets(self, origin: u64) -> [usize; 2] {
+        [self.starts[0].wrapping_sub(origin) as usize, self.starts[1].wrapping_sub(origin) as usize]
+    }
+
+    /// Gives each part's row to `receive`. `origin` is the address of the buffer. `None` if it is out of bounds.
+    #[inline(always)]
+    pub fn load(self, (buffer, origin): (&Buffer, u64), mut receive: impl FnMut(usize, &Row)) -> Option<()> {
+        let [low, high] = self.offsets(origin);
+        if self.is_uniform {
+            let (low, high): ([U; PARTS], [U; PARTS]) = (buffer.get(low)?, buffer.get(high)?);
+            for part in 0..PARTS {
+                receive(part, &Row::halves([low[part].into(), high[part].into()]));
+            }
+        } else {
+            let both: [[[U; PARTS]; HALF_WARP]; 2] = [buffer.get(low)?, buffer.get(high)?];
+            let units = both.as_flattened().as_flattened();
+            for part in 0..PARTS {
+                receive(part, &Row::from_fn(|lane| units[lane * PARTS + part].into()));
+            }
+        }
+        Some(())
+    }
+
+    /// `None`, with nothing stored, if it is out of bounds or if lanes store to the same place.
+    #[inline(always)]
+    pub fn store(self, (buffer, origin): (&Buffer, u64), rows: [&Row; PARTS]) -> Option<()> {
+        let offsets = self.offsets(origin);
+        if self.is_uniform || offsets[0].max(offsets[1]) > buffer.size().checked_sub(self.extent())? {
+            return None;
+        }
+        let mut both: [[[U; PARTS]; HALF_WARP]; 2] = bytemuck::Zeroable::zeroed();
+        let units = both.as_flattened_mut().as_flattened_mut();
+        for (part, row) in rows.into_iter().enumerate() {
+            for lane in 0..WARP_SIZE {
+                units[lane * PARTS + part] = U::cut(row.0[lane]);
+            }
+        }
+        buffer.put(offsets[0], both[0]);
+        buffer.put(offsets[1], both[1]);
+        buffer.mark_each(offsets.into_iter(), self.extent());
+        Some(())
+    }
+}
