@@ -10,6 +10,9 @@ use super::{Bench, Row, opencl};
 const MATMUL_SIZE: &str = "1024";
 const MATMUL_CHECKSUM: &str = "-25330\n";
 
+/// In MiB: how much two measures of the same peak may differ.
+const MEMORY_NOISE: u64 = 8;
+
 /// The kernel, its threads and its launches, with the checksum that both sides must print.
 const WORKLOADS: [([&str; 3], &str); 4] = [
     (["stencil", "1048576", "40"], "3736953287\n"),
@@ -19,25 +22,27 @@ const WORKLOADS: [([&str; 3], &str); 4] = [
 ];
 
 pub fn measure_matmul(bench: &Bench) -> Result<Vec<Row>> {
-    let ours =
-        bench.emulated("optimised", "run", &testkit::try_built("speed")?.join("matmul_optimised"), MATMUL_CHECKSUM);
-    beside_pocl(bench, ours.arguments([MATMUL_SIZE]), pocl_matmul()?, 2.0)
+    matmul(bench, "optimised", "matmul_optimised", 2.0)
 }
 
 pub fn measure_debug_matmul(bench: &Bench) -> Result<Vec<Row>> {
-    let ours = bench.emulated("-G, one run", "run", &testkit::try_built("speed")?.join("matmul"), MATMUL_CHECKSUM);
-    let (mut ours, pocl) = (ours.arguments([MATMUL_SIZE]).once()?, bench.race(pocl_matmul()?)?);
-    pocl.iter().for_each(|pocl| ours.aim_within(10.0, pocl));
-    Ok(std::iter::once(ours).chain(pocl).collect())
+    matmul(bench, "-G", "matmul", 10.0)
 }
 
-fn pocl_matmul() -> Result<Option<Case>> {
+fn matmul(bench: &Bench, name: &str, program: &str, factor: f64) -> Result<Vec<Row>> {
+    let ours = bench.emulated(name, "run", &testkit::try_built("speed")?.join(program), MATMUL_CHECKSUM);
     // It prints the better of two launches, since the first compiles the kernel.
-    Ok(opencl::build("speed", "matmul_opencl.c")?.map(|program| {
+    let pocl = opencl::build("speed", "matmul_opencl.c")?.map(|program| {
         Case::new("PoCL", &program, MATMUL_CHECKSUM).arguments([MATMUL_SIZE, "2"]).timed_by(opencl::kernel_time)
-    }))
+    });
+    let mut rows = bench.race(std::iter::once(ours.arguments([MATMUL_SIZE])).chain(pocl))?;
+    if let [ours, pocl] = &mut rows[..] {
+        ours.aim_within(factor, pocl);
+    }
+    Ok(rows)
 }
 
+/// These have no goal. They show whether what speeds up the matmul serves other kernels too.
 pub fn measure_workloads(bench: &Bench) -> Result<Vec<Row>> {
     let (program, twin) =
         (testkit::try_built("workloads")?.join("workloads"), opencl::build("workloads", "workloads_opencl.cpp")?);
@@ -48,15 +53,7 @@ pub fn measure_workloads(bench: &Bench) -> Result<Vec<Row>> {
             case.arguments([testkit::source("workloads").join("kernels.h")]).timed_by(opencl::kernel_time)
         });
         let ours = bench.emulated(arguments[0], "run", &program, checksum).arguments(arguments);
-        rows.extend(beside_pocl(bench, ours, pocl, 2.0)?);
-    }
-    Ok(rows)
-}
-
-fn beside_pocl(bench: &Bench, ours: Case, pocl: Option<Case>, factor: f64) -> Result<Vec<Row>> {
-    let mut rows = bench.race(std::iter::once(ours).chain(pocl))?;
-    if let [ours, pocl] = &mut rows[..] {
-        ours.aim_within(factor, pocl);
+        rows.extend(bench.race(std::iter::once(ours).chain(pocl))?);
     }
     Ok(rows)
 }
@@ -80,18 +77,27 @@ pub fn measure_overheads(bench: &Bench) -> Result<Vec<Row>> {
         divergent("with a breakpoint in another kernel", &["break stencil", "run"], small),
         divergent("ten times the threads", &["run"], large),
     ])?;
-    let peak = |(threads, checksum): (u64, _)| {
-        bench.peak_memory(&program, &["divergent", &threads.to_string(), "1"], &["run"], checksum)
-    };
     if let [plain, with_breakpoint, tenfold] = &mut grids[..] {
         with_breakpoint.aim_within(1.25, plain);
         tenfold.aim_within(11.0, plain);
-        // Each thread reads one int and writes one.
-        let growth = peak(large)?.saturating_sub(peak(small)?) as f64 / (8 * (large.0 - small.0)) as f64;
-        tenfold.note(&format!("memory grows by {growth:.2} times the data, at most 1.25"), growth <= 1.25);
+        let [smaller, larger] = [memory_beside_data(bench, 1 << 25)?, memory_beside_data(bench, 1 << 27)?];
+        let goal = format!(
+            "memory beside the data is {smaller} MiB for 2^25 threads and {larger} MiB for 2^27, \
+             at most {MEMORY_NOISE} MiB more"
+        );
+        tenfold.note(&goal, larger <= smaller + MEMORY_NOISE);
     }
     rows.extend(grids);
     Ok(rows)
+}
+
+/// In MiB, at the prompt. The stencil's second launch overwrites the results of its first, which is the most that
+/// going backwards can have to keep.
+fn memory_beside_data(bench: &Bench, threads: u64) -> Result<u64> {
+    let program = testkit::try_built("workloads")?.join("workloads");
+    let peak = bench.peak_memory(&program, &["stencil", &threads.to_string(), "2"], &["run"], "exited normally")?;
+    // Each thread has an int in each of two arrays.
+    Ok(peak.saturating_sub(8 * threads) >> 20)
 }
 
 /// From starting the debugger to the first kernel of a large program.
