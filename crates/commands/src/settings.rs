@@ -159,6 +159,11 @@ pub static SETTINGS: &[Setting] = &[
         "Whether the program gets the same addresses in each run."
     ),
     flag!("backtrace past-main", engine.settings.backtrace_past_main, "Whether backtraces go on below main."),
+    flag!(
+        "print object",
+        options.print.shows_true_class,
+        "Whether an object with a vtable is shown as the class that it was made as."
+    ),
     flag!("print pretty", options.print.pretty, "Whether each member of a structure gets a line."),
     flag!(
         "print thread-events",
@@ -189,7 +194,6 @@ const ACCEPTED: &[&str] = &[
     "set startup-with-shell  VALUE",
     "set follow-fork-mode  VALUE",
     "set max-value-size  VALUE",
-    "set print object  VALUE",
     "set print static-members  VALUE",
     "set print vtbl  VALUE",
     "set print demangle  VALUE",

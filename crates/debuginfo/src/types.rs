@@ -166,9 +166,17 @@ pub struct Record {
     pub members: Vec<Member>,
     /// A static member's value is the variable `Name::member`.
     pub static_members: Vec<(String, Type)>,
-    /// Each has a function type, without `this`.
-    pub methods: Vec<(String, Type)>,
+    pub methods: Vec<Method>,
     pub template_types: Vec<Type>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Method {
+    pub name: String,
+    /// A function type, without `this`.
+    pub ty: Type,
+    /// Only for a virtual one.
+    pub vtable_slot: Option<u64>,
 }
 
 #[derive(Debug, Clone)]

@@ -182,6 +182,10 @@ impl Names for FrameContext<'_> {
         self.scope.global(name)
     }
 
+    fn overloads(&self, name: &str) -> Vec<Variable> {
+        self.scope.overloads(name)
+    }
+
     fn register(&self, name: &str) -> Option<Variable> {
         let Some(frame) = &self.frame else { return crate::registers::host_register(name) };
         self.engine.frame_register(frame, name).or_else(|| self.scope.register(name))

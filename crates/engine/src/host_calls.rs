@@ -33,7 +33,7 @@ fn mark_integers(ty: &Type, offset: u64, classes: &mut [Class], depth: usize) ->
         }
         TypeKind::Record(record) => {
             // An object that needs destroying has to have an address.
-            if record.methods.iter().any(|(name, _)| name.starts_with('~')) {
+            if record.methods.iter().any(|method| method.name.starts_with('~')) {
                 return None;
             }
             for base in &record.bases {

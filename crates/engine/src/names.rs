@@ -2,7 +2,7 @@
 
 use crate::process::is_system;
 use crate::{Engine, Frame, registers};
-use debuginfo::{Encoding, Image, Location, Type, TypeKind, Variable, View};
+use debuginfo::{Encoding, Function, Image, Location, Type, TypeKind, Variable, View};
 use expr::Names;
 use std::cell::OnceCell;
 use target::{Missing, Pid, Space};
@@ -113,17 +113,23 @@ impl<'a> CodeScope<'a> {
         loaded.or(Some(Variable { location: Location::Missing(Missing::NotYetAssigned), ..variable }))
     }
 
-    fn function(&self, name: &str) -> Option<Variable> {
+    /// Those on this side, host or device, if there are any.
+    fn functions(&self, name: &str) -> Vec<Variable> {
         let images = self.images(|library| library.symbol(name).is_some());
         let mut found: Vec<_> = images
             .into_iter()
             .flat_map(|image| image.functions_named(name).into_iter().map(|function| (function, image.is_device())))
             .filter(|(function, _)| !function.is_inlined)
             .collect();
-        found.sort_by_key(|(function, is_device)| {
+        let distance = |(function, is_device): &(Function, bool)| {
             (function.is_device_twin, *is_device != self.device_place().is_some())
-        });
-        let (function, is_on_device) = found.into_iter().next()?;
+        };
+        let least = found.iter().map(distance).min();
+        found.retain(|other| Some(distance(other)) == least);
+        found.into_iter().map(|(function, is_on_device)| self.function_variable(name, function, is_on_device)).collect()
+    }
+
+    fn function_variable(&self, name: &str, function: Function, is_on_device: bool) -> Variable {
         // What describes an indirect function is its resolver.
         let is_indirect = self.images(|_| true).iter().any(|image| {
             image.symbol(name).is_some_and(|symbol| symbol.is_indirect && symbol.address == function.entry)
@@ -133,13 +139,13 @@ impl<'a> CodeScope<'a> {
             Type::new(TypeKind::Function { result, parameters: Vec::new(), is_variadic: true })
         };
         let space = if is_on_device { Space::Generic } else { Space::Host };
-        Some(Variable {
+        Variable {
             name: function.name,
             ty: function.ty.filter(|_| !is_indirect).unwrap_or_else(untyped),
             location: Location::Memory { space, base: None, offset: function.entry as i64 },
             is_parameter: false,
             is_on_device,
-        })
+        }
     }
 }
 
@@ -164,13 +170,17 @@ impl Names for CodeScope<'_> {
     fn global(&self, name: &str) -> Option<Variable> {
         let names = self.qualifications(name);
         let variable = names.iter().find_map(|name| self.global_variable(name));
-        variable.or_else(|| self.function(names.last()?)).or_else(|| {
+        variable.or_else(|| self.functions(names.last()?).into_iter().next()).or_else(|| {
             let place = self.device_place()?;
             place
                 .image
                 .ptx_variable(place.address, name)
                 .filter(|variable| matches!(variable.location, Location::Memory { .. }))
         })
+    }
+
+    fn overloads(&self, name: &str) -> Vec<Variable> {
+        self.functions(name.trim_start_matches("::"))
     }
 
     fn register(&self, name: &str) -> Option<Variable> {

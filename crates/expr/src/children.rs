@@ -1,5 +1,6 @@
 //! A value as a node of a tree view.
 
+use crate::collections::Collection;
 use crate::containers::{Container, Shape};
 use crate::types::{self, Scalar, pointee_of, record_of};
 use crate::{Context, Error, Result, Value, type_name};
@@ -7,6 +8,7 @@ use debuginfo::TypeKind;
 
 enum Children {
     Elements(Container),
+    Scattered(Collection),
     /// Of the array or the record, or the one thing that the pointer points to.
     Parts(Value),
 }
@@ -25,6 +27,9 @@ impl Value {
                 value = pointee;
             }
         }
+        if let Some(collection) = Collection::of(&value, context) {
+            return collection.map(Children::Scattered);
+        }
         Ok(Container::of(&value, context)?.map_or(Children::Parts(value), Children::Elements))
     }
 
@@ -32,6 +37,7 @@ impl Value {
     pub fn child_count(&self, context: &dyn Context) -> u64 {
         match self.children(context) {
             Ok(Children::Elements(container)) if container.shape != Shape::String => container.length,
+            Ok(Children::Scattered(collection)) => collection.length,
             Ok(Children::Parts(value)) => match value.ty().plain() {
                 TypeKind::Array { count, .. } => count.unwrap_or(0),
                 TypeKind::Pointer(target) => target.size().is_some().into(),
@@ -57,6 +63,12 @@ impl Value {
                 return Ok((format!("[{index}]"), container.element(index, context)?));
             }
             Children::Elements(_) => return Err(no_child()),
+            Children::Scattered(collection) => {
+                return Ok((
+                    format!("[{index}]"),
+                    collection.elements(context).nth(index as usize).ok_or_else(no_child)??,
+                ));
+            }
             Children::Parts(value) => value,
         };
         match value.ty().plain() {

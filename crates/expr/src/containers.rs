@@ -44,7 +44,7 @@ pub struct Container {
     first: Value,
 }
 
-fn not_constructed() -> Error {
+pub fn not_constructed() -> Error {
     Error::invalid("The container holds garbage; it may not have been constructed yet.")
 }
 
@@ -188,6 +188,22 @@ impl Value {
         self.follow(&path, context).ok()
     }
 
+    pub(crate) fn tuple_element(&self, index: usize, context: &dyn Context) -> Option<Self> {
+        // gcc writes `0` where clang writes `0UL`.
+        let is_holder = |name: &str| {
+            let rest = name.strip_prefix(&format!("std::_Head_base<{index}"));
+            rest.is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))
+        };
+        let (path, holder) = lookup::search(self.ty(), |record| is_holder(record.name.as_ref()?).then_some(record))?;
+        let head = self.follow(&path, context).ok()?;
+        // An empty element may be a base, in place of a member.
+        holder
+            .members
+            .first()
+            .map(|member| head.field(member))
+            .or_else(|| head.base(holder.bases.first()?, context).ok())
+    }
+
     /// The plain pointer under layers of wrappers that keep it in a member called one of `names`.
     fn wrapped_pointer(self, names: &[&str], context: &dyn Context) -> Option<Self> {
         const MAX_WRAPPERS: usize = 8;
@@ -202,14 +218,7 @@ impl Value {
             "std::shared_ptr" | "std::weak_ptr" => self.data_member("_M_ptr", context),
             "thrust::device_ptr" => self.clone().wrapped_pointer(&["m_iterator"], context),
             "std::unique_ptr" => {
-                let tuple = self.data_member("_M_t", context)?.data_member("_M_t", context)?;
-                let (path, head) = lookup::search(tuple.ty(), |record| {
-                    record
-                        .members
-                        .first()
-                        .filter(|_| record.name.as_ref().is_some_and(|n| n.starts_with("std::_Head_base<0")))
-                })?;
-                Some(tuple.follow(&path, context).ok()?.field(head))
+                self.data_member("_M_t", context)?.data_member("_M_t", context)?.tuple_element(0, context)
             }
             _ => self.data_member("_M_current", context),
         }

@@ -4,7 +4,7 @@ use crate::print::printable;
 use crate::type_name::{core_name, declaration, declaration_with, keyword};
 use crate::types::Scalar;
 use crate::{Context, Result, evaluate, parse, type_name};
-use debuginfo::{BaseOffset, Enum, Record, Type, TypeKind};
+use debuginfo::{BaseOffset, Enum, Method, Record, Type, TypeKind};
 
 /// How deep unnamed records are spelled out inside one another.
 const MAX_UNNAMED_DEPTH: usize = 4;
@@ -73,7 +73,7 @@ fn record_definition(record: &Record, depth: usize) -> String {
     if !lines.is_empty() && !record.methods.is_empty() {
         lines.push(String::new());
     }
-    lines.extend(record.methods.iter().map(|(name, ty)| method_declaration(record, name, ty)));
+    lines.extend(record.methods.iter().map(|method| method_declaration(record, method)));
     if lines.is_empty() {
         lines.push(if record.size.is_some() { "<no data fields>" } else { "<incomplete type>" }.into());
     }
@@ -83,9 +83,10 @@ fn record_definition(record: &Record, depth: usize) -> String {
     format!("{text} {{\n{body}{indent}}}")
 }
 
-fn method_declaration(class: &Record, name: &str, ty: &Type) -> String {
+fn method_declaration(class: &Record, Method { name, ty, vtable_slot }: &Method) -> String {
     let text = declaration(ty, name) + ";";
     let class_name = class.name.as_deref().and_then(|name| name.split('<').next()?.rsplit("::").next());
     let has_no_result = class_name == Some(name.trim_start_matches('~'));
-    text.strip_prefix("void ").filter(|_| has_no_result).unwrap_or(&text).into()
+    let text = text.strip_prefix("void ").filter(|_| has_no_result).unwrap_or(&text);
+    format!("{}{text}", if vtable_slot.is_some() { "virtual " } else { "" })
 }

@@ -2,6 +2,7 @@
 
 mod ast;
 mod children;
+mod collections;
 mod compile;
 mod containers;
 mod describe;
@@ -16,6 +17,7 @@ mod store;
 mod type_name;
 mod types;
 mod value;
+mod vtables;
 
 pub use describe::{ptype, whatis};
 pub use expression::Expression;
@@ -91,6 +93,11 @@ pub trait Names {
 
     /// The same outside the function, tried after locals and members. `name` may be qualified.
     fn global(&self, name: &str) -> Option<Variable>;
+
+    /// Every function that [`Names::global`] could mean by a name.
+    fn overloads(&self, name: &str) -> Vec<Variable> {
+        self.global(name).into_iter().collect()
+    }
 
     /// `$name` or `%name`, without its sigil. A special register is asked for whole: `tid`, then the member `x`.
     fn register(&self, name: &str) -> Option<Variable>;

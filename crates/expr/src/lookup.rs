@@ -1,13 +1,10 @@
 //! What names mean, which depends on types alone: variables, members and base classes.
 
-use crate::types::{Scalar, class_behind, record_of};
+use crate::types::{class_behind, record_of};
 use crate::{Context, Error, MAX_TYPE_PARTS, Names, Result, Value};
 use debuginfo::{BaseClass, BaseOffset, Location, Member, Record, Type, TypeKind, Variable};
 use std::collections::VecDeque;
-use target::{Address, Missing};
-
-/// How far before a vtable's address point the distance to the complete object is.
-const OFFSET_TO_TOP: u64 = 16;
+use target::Missing;
 
 /// One step from a record to a part of it.
 #[derive(Clone, Copy)]
@@ -44,14 +41,13 @@ pub enum Found<'a> {
 
 pub fn find_member<'a>(ty: &'a Type, name: &str) -> Option<Found<'a>> {
     let (path, found) = search(ty, |record| {
-        let named = |list: &'a [(String, Type)]| {
-            let (_, ty) = list.iter().find(|(own, _)| own == name)?;
-            Some((format!("{}::{name}", record.name.as_deref()?), ty))
-        };
+        let qualified = || Some(format!("{}::{name}", record.name.as_deref()?));
+        let static_member =
+            || Some(Found::Static(qualified()?, &record.static_members.iter().find(|it| it.0 == name)?.1));
+        let method =
+            || Some(Found::Method(Vec::new(), qualified()?, &record.methods.iter().find(|it| it.name == name)?.ty));
         let field = record.members.iter().find(|member| member.name.as_deref() == Some(name));
-        (field.map(|member| Found::Field(vec![Step::Field(member)])))
-            .or_else(|| named(&record.static_members).map(|(name, ty)| Found::Static(name, ty)))
-            .or_else(|| named(&record.methods).map(|(name, ty)| Found::Method(Vec::new(), name, ty)))
+        (field.map(|member| Found::Field(vec![Step::Field(member)]))).or_else(static_member).or_else(method)
     })?;
     Some(match found {
         Found::Field(last) => Found::Field([path, last].concat()),
@@ -130,42 +126,17 @@ pub fn register(name: &str, names: &dyn Names) -> Result<Variable> {
     names.register(name).ok_or_else(|| Error::UnknownSymbol(format!("%{name}")))
 }
 
-fn word_before(table: Address, distance: u64, context: &dyn Context) -> Result<u64> {
-    Ok(Value::at(Scalar::LONG.ty(), table.plus((distance as i64).wrapping_neg())).to_i64(context)? as u64)
-}
-
-/// Where `base` is in the class that a vtable is named after. Those used during construction name no class.
-fn offset_in_complete_object(table: Address, base: &Type, context: &dyn Context) -> Option<u64> {
-    // In a class with no virtual function, the address point is the end of the table.
-    let (symbol, _) = context.symbol_at(table.plus(-1))?;
-    let class = context.type_named(symbol.strip_prefix("vtable for ")?)?;
-    find_base(&class, base)?.into_iter().try_fold(0u64, |sum, step| match step {
-        Step::Base(BaseClass { offset: BaseOffset::Fixed(at) | BaseOffset::VirtualInComplete(at), .. }) => {
-            sum.checked_add(*at)
-        }
-        _ => None,
-    })
-}
-
 impl Value {
     pub(crate) fn base(&self, base: &BaseClass, context: &dyn Context) -> Result<Self> {
         let offset = match base.offset {
             BaseOffset::Fixed(offset) => offset,
-            BaseOffset::Virtual(before) => word_before(self.vtable(context)?, before, context)?,
-            BaseOffset::VirtualInComplete(_) => {
-                let table = self.vtable(context)?;
-                let Some(offset) = offset_in_complete_object(table, &base.ty, context) else {
-                    return Ok(Self::missing(base.ty.clone(), Missing::OptimizedOut));
-                };
-                offset.wrapping_add(word_before(table, OFFSET_TO_TOP, context)?)
-            }
+            BaseOffset::Virtual(before) => self.vtable(context)?.word_before(before, context)?,
+            BaseOffset::VirtualInComplete(_) => match self.vtable(context)?.offset_of(&base.ty, context)? {
+                Some(offset) => offset,
+                None => return Ok(Self::missing(base.ty.clone(), Missing::OptimizedOut)),
+            },
         };
         Ok(self.part(&base.ty, offset))
-    }
-
-    fn vtable(&self, context: &dyn Context) -> Result<Address> {
-        let word = Scalar::LONG.ty();
-        self.part(&word.pointer(), 0).held_address(&word, context)
     }
 
     pub(crate) fn follow(&self, path: &[Step], context: &dyn Context) -> Result<Self> {

@@ -4,7 +4,7 @@ use super::die::Value;
 use super::index::Kind;
 use super::{Die, DieId, Dwarf, lowered};
 use crate::names::{self, Query};
-use crate::{BaseClass, BaseOffset, Encoding, Enum, Member, Qualifier, Record, RecordKind, Type, TypeKind};
+use crate::{BaseClass, BaseOffset, Encoding, Enum, Member, Method, Qualifier, Record, RecordKind, Type, TypeKind};
 use gimli::Reader as _;
 use gimli::constants::*;
 use std::sync::Arc;
@@ -115,7 +115,11 @@ impl Dwarf {
                     let (dwarf, id) = (self.clone(), child.id);
                     let ty =
                         Type::lazy(move || dwarf.die(id).map_or(TypeKind::Void, |die| dwarf.function_type(die, false)));
-                    record.methods.extend(child.name().map(|name| (name, ty)));
+                    record.methods.extend(child.name().map(|name| Method {
+                        name,
+                        ty,
+                        vtable_slot: vtable_slot(child),
+                    }));
                 }
                 DW_TAG_template_type_parameter => record.template_types.push(self.type_of(child)),
                 DW_TAG_GNU_template_parameter_pack => {
@@ -234,6 +238,14 @@ fn enumeration(die: Die) -> Enum {
     let is_inside = |enumerator: Die| Some(enumerator.name()?.strip_prefix(name.as_ref()?)?.starts_with("::"));
     let is_scoped = die.flag(DW_AT_enum_class) || die.children().next().and_then(is_inside) == Some(true);
     Enum { name, size, is_signed, is_scoped, enumerators }
+}
+
+fn vtable_slot(method: Die) -> Option<u64> {
+    let mut code = method.attribute(DW_AT_vtable_elem_location)?.exprloc_value()?.0;
+    match gimli::Operation::parse(&mut code, method.tree.unit.encoding()).ok()? {
+        gimli::Operation::UnsignedConstant { value } => Some(value),
+        _ => None,
+    }
 }
 
 /// Where a member or base class is.

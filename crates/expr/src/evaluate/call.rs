@@ -1,13 +1,15 @@
 //! Calls: of the program's host functions, and of the few that the debugger answers itself.
 
 use super::Evaluator;
+use super::overloads::{are_alike, choose, parameters_of};
 use crate::ast::{Kind, Node};
+use crate::collections::Collection;
 use crate::containers::Container;
 use crate::lookup::{self, Found};
 use crate::number::Number;
 use crate::types::{self, Scalar};
 use crate::{Error, Result, Value};
-use debuginfo::TypeKind;
+use debuginfo::{Method, Type, TypeKind};
 use rustc_apfloat::Float;
 use target::{Operator, Space};
 
@@ -59,7 +61,10 @@ impl Evaluator<'_> {
     }
 
     fn call_named(self, name: &str, arguments: &[Value]) -> Result<Value> {
-        let (variable, mut members) = lookup::resolve(name, self.context)?;
+        let (mut variable, mut members) = lookup::resolve(name, self.context)?;
+        if members.is_empty() && matches!(variable.ty.plain(), TypeKind::Function { .. }) {
+            variable = choose(name, self.context.overloads(name), |function| &function.ty, arguments)?;
+        }
         let method = members.pop();
         let value =
             members.iter().try_fold(self.variable(&variable)?, |value, name| value.member(name, self.context))?;
@@ -97,28 +102,50 @@ impl Evaluator<'_> {
         {
             return answer;
         }
+        match (name, arguments, Collection::of(&object, context).transpose()?) {
+            ("size", [], Some(all)) => return Ok(Value::of_scalar(Scalar::SIZE, Number::Unsigned(all.length.into()))),
+            ("empty", [], Some(all)) => return Ok(Value::boolean(all.length == 0)),
+            _ => {}
+        }
         let object = match object.smart_pointer(context) {
             Some(pointer) if name == "get" => return Ok(pointer),
             Some(pointer) if lookup::find_member(object.ty(), name).is_none() => pointer.pointee(0, context)?,
             _ => object,
         };
-        let Some(Found::Method(path, qualified, ty)) = lookup::find_member(object.ty(), name) else {
+        let Some(Found::Method(path, qualified, _)) = lookup::find_member(object.ty(), name) else {
             return self.call_function(&object.member(name, context)?, None, arguments);
         };
-        if let (true, TypeKind::Function { result, .. }) = (self.is_dry, ty.plain()) {
+        let object = object.follow(&path, context)?;
+        let declared = types::record_of(object.ty()).into_iter().flat_map(|class| &class.methods);
+        let declared = declared.filter(|method| method.name == name).collect();
+        self.call_declared(&object, &qualified, choose(name, declared, |method| &method.ty, arguments)?, arguments)
+    }
+
+    fn call_declared(self, object: &Value, qualified: &str, method: &Method, arguments: &[Value]) -> Result<Value> {
+        let not_there = || Error::invalid("Cannot evaluate function -- may be inlined");
+        let TypeKind::Function { result, parameters, is_variadic } = method.ty.plain() else { return Err(not_there()) };
+        if self.is_dry {
             return Ok(Value::at(result.clone(), target::Address::new(object.pointer_space(), 0)));
         }
-        let function =
-            context.global(&qualified).ok_or_else(|| Error::invalid("Cannot evaluate function -- may be inlined"))?;
-        let this = object.follow(&path, context)?;
-        let this = Value::pointer_to(this.ty(), this.require_address()?);
+        let this = Value::pointer_to(object.ty(), object.require_address()?);
+        if let Some(slot) = method.vtable_slot {
+            let parameters = std::iter::once(this.ty()).chain(parameters).cloned().collect();
+            let ty = Type::new(TypeKind::Function { result: result.clone(), parameters, is_variadic: *is_variadic });
+            return self.call_function(&object.vtable(self.context)?.function(slot, &ty), Some(this), arguments);
+        }
         // The class lists a method without `this`; its definition has it unless the method is static.
-        let count = |ty: &debuginfo::Type| match ty.plain() {
-            TypeKind::Function { parameters, .. } => parameters.len(),
-            _ => 0,
+        let with_this = |ty: &Type| match parameters_of(ty) {
+            [first, rest @ ..]
+                if are_alike(std::slice::from_ref(first), std::slice::from_ref(this.ty()))
+                    && are_alike(rest, parameters) =>
+            {
+                Some(true)
+            }
+            all => are_alike(all, parameters).then_some(false),
         };
-        let this = (count(&function.ty) > count(ty)).then_some(this);
-        self.call_function(&self.variable(&function)?, this, arguments)
+        let mut definitions = self.context.overloads(qualified).into_iter();
+        let (takes_this, function) = definitions.find_map(|it| Some((with_this(&it.ty)?, it))).ok_or_else(not_there)?;
+        self.call_function(&self.variable(&function)?, takes_this.then_some(this), arguments)
     }
 
     fn container_method(self, container: &Container, name: &str, arguments: &[Value]) -> Option<Result<Value>> {

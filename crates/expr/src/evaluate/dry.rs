@@ -22,6 +22,10 @@ impl Names for Zeros<'_> {
         self.0.global(name)
     }
 
+    fn overloads(&self, name: &str) -> Vec<Variable> {
+        self.0.overloads(name)
+    }
+
     fn register(&self, name: &str) -> Option<Variable> {
         Names::register(self.0, name)
     }

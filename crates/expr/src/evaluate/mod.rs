@@ -4,6 +4,7 @@ mod call;
 mod convert;
 mod dry;
 mod operators;
+mod overloads;
 
 pub use call::Builtin;
 pub use convert::pointer_after_cast;

@@ -1,11 +1,13 @@
 //! Library types by their contents, in the words of libstdc++'s printers for GDB.
 
 use super::{Printer, Style, text};
+use crate::collections::Collection;
 use crate::containers::{Container, Shape, template_name};
 use crate::{Context, MAX_VALUE_SIZE, Result, Value, type_name, types};
 
 pub fn has_printer(value: &Value, context: &dyn Context) -> bool {
     !matches!(Container::of(value, context), Ok(None | Some(Container { shape: Shape::Array, .. })))
+        || Collection::of(value, context).is_some()
 }
 
 impl Printer<'_> {
@@ -21,7 +23,23 @@ impl Printer<'_> {
                 return Ok(true);
             }
         }
+        if let Some(collection) = Collection::of(value, context) {
+            match collection {
+                Ok(collection) => self.collection(&collection),
+                Err(error) => self.error(&error),
+            }
+            return Ok(true);
+        }
         let field = |name| value.data_member(name, context);
+        if let ("std::optional", Some(payload)) = (&*template, field("_M_payload")) {
+            return self.optional(&payload);
+        }
+        if template == "std::tuple" {
+            let elements = (0..).map_while(|index| Some((format!("[{index}]"), value.tuple_element(index, context)?)));
+            self.out += "std::tuple containing = ";
+            self.labelled(elements);
+            return Ok(true);
+        }
         if let ("std::pair" | "cuda::std::pair", Some(first), Some(second)) =
             (&*template, field("first"), field("second"))
         {
@@ -42,6 +60,38 @@ impl Printer<'_> {
         Ok(true)
     }
 
+    fn optional(&mut self, payload: &Value) -> Result<bool> {
+        let [is_engaged, storage] = ["_M_engaged", "_M_payload"].map(|name| payload.data_member(name, self.context));
+        let contained = storage.and_then(|storage| storage.data_member("_M_value", self.context));
+        let (Some(is_engaged), Some(contained)) = (is_engaged, contained) else { return Ok(false) };
+        if is_engaged.is_true(self.context)? {
+            self.out += "std::optional = ";
+            self.labelled([("[contained value]", contained)]);
+        } else {
+            self.out += "std::optional [no contained value]";
+        }
+        Ok(true)
+    }
+
+    fn collection(&mut self, collection: &Collection) {
+        let (context, Collection { name, length, .. }) = (self.context, collection);
+        self.out += &format!("{name} with {length} element{}", if *length == 1 { "" } else { "s" });
+        let mut elements = collection.elements(context);
+        self.elements(*length, |printer, index| {
+            let element = elements.next().ok_or_else(crate::containers::not_constructed)??;
+            if collection.is_map() {
+                printer.out.push('[');
+                printer.value(&element.member("first", context)?)?;
+                printer.out += "] = ";
+                return printer.value(&element.member("second", context)?);
+            }
+            if !collection.has_indices() {
+                printer.out += &format!("[{index}] = ");
+            }
+            printer.value(&element)
+        });
+    }
+
     fn owner_counts(&self, owners: &Value) -> Result<String> {
         if !owners.is_true(self.context)? {
             return Ok(" (empty)".into());
@@ -53,7 +103,7 @@ impl Printer<'_> {
         })
     }
 
-    fn labelled<const N: usize>(&mut self, parts: [(&str, Value); N]) {
+    fn labelled(&mut self, parts: impl IntoIterator<Item = (impl std::fmt::Display, Value)>) {
         self.braces(|printer, is_first| {
             for (label, value) in parts {
                 printer.item(is_first);
@@ -76,12 +126,17 @@ impl Printer<'_> {
             Shape::Vector(name) => self.out += &format!("{name} of length {length}, capacity {capacity}"),
             Shape::Bits => self.out += &format!("std::vector<bool> of length {length}, capacity {capacity}"),
         }
+        self.elements(length, |printer, index| printer.value(&container.element(index, printer.context)?));
+        Ok(())
+    }
+
+    fn elements(&mut self, length: u64, mut print: impl FnMut(&mut Self, u64) -> Result<()>) {
         if length == 0 {
-            return Ok(());
+            return;
         }
         if self.options.style == Style::Summary {
             self.out += " = {...}";
-            return Ok(());
+            return;
         }
         self.out += " = {";
         let shown = length.min(self.element_limit() as u64);
@@ -89,7 +144,7 @@ impl Printer<'_> {
             if index > 0 {
                 self.out += ", ";
             }
-            let result = container.element(index, self.context).and_then(|element| self.value(&element));
+            let result = print(self, index);
             if let Err(error) = &result {
                 self.error(error);
             }
@@ -98,6 +153,5 @@ impl Printer<'_> {
             }
         }
         self.out += if shown < length { "...}" } else { "}" };
-        Ok(())
     }
 }

@@ -27,11 +27,13 @@ pub fn format_value(value: &Value, context: &dyn Context, options: &PrintOptions
     }
     let mut printer =
         Printer { context, options, format, out: String::new(), depth: 0, indent: 0, open_statics: Vec::new() };
+    let derived = options.shows_true_class.then(|| with_true_class(value, context)).flatten();
+    let value = derived.as_ref().unwrap_or(value);
     let shows_type = options.style == Style::Print
         && (format.is_none() || types::pointee_of(value.ty()).is_none())
         && value.absence().is_none();
     let is_missing = || value.bytes(context).is_ok_and(|bytes| !bytes.gaps.is_empty());
-    if shows_type && needs_type_prefix(value, context) && !is_missing() {
+    if shows_type && (derived.is_some() || needs_type_prefix(value, context)) && !is_missing() {
         printer.out = format!("({}) ", type_name(value.ty()));
     }
     printer.value(value)?;
@@ -39,6 +41,15 @@ pub fn format_value(value: &Value, context: &dyn Context, options: &PrintOptions
         return Err(Error::Invalid(format!("The value prints as more than {MAX_OUTPUT_SIZE} bytes; ask for a part.")));
     }
     Ok(printer.out)
+}
+
+/// For a polymorphic object, or a pointer to one.
+fn with_true_class(value: &Value, context: &dyn Context) -> Option<Value> {
+    if types::pointee_of(value.ty()).is_none() {
+        return value.referent(context).ok()?.complete_object(context);
+    }
+    let object = value.pointee(0, context).ok()?.complete_object(context)?;
+    Some(Value::pointer_to(object.ty(), object.address()?))
 }
 
 fn needs_type_prefix(value: &Value, context: &dyn Context) -> bool {

@@ -6,6 +6,8 @@ pub struct PrintOptions {
     pub format: Option<char>,
     pub style: Style,
     pub pretty: bool,
+    /// A polymorphic object is shown as the class that it was made as.
+    pub shows_true_class: bool,
     /// `None` is unlimited.
     pub max_elements: Option<usize>,
     pub repeat_threshold: Option<usize>,
@@ -13,7 +15,14 @@ pub struct PrintOptions {
 
 impl Default for PrintOptions {
     fn default() -> Self {
-        Self { format: None, style: Style::Nested, pretty: false, max_elements: Some(200), repeat_threshold: Some(10) }
+        Self {
+            format: None,
+            style: Style::Nested,
+            pretty: false,
+            shows_true_class: false,
+            max_elements: Some(200),
+            repeat_threshold: Some(10),
+        }
     }
 }
 
