@@ -203,7 +203,16 @@ impl Fill {
             if pattern.is_empty() {
                 pattern = element.repeat(size.min(PIECE) as usize / element.len());
             }
-            pieces(size).try_for_each(|(offset, length)| memories.write(self.to.row(y, z) + offset, &pattern[..length]))
+            let start = self.to.row(y, z);
+            if !ARENA.contains(&start) {
+                return pieces(size)
+                    .try_for_each(|(offset, length)| memories.write(start + offset, &pattern[..length]));
+            }
+            // An allocation that is written in one go needs no record of which bytes are assigned.
+            memories.emulator.write_with(start, size, &mut |_, bytes| {
+                bytes.chunks_mut(pattern.len()).for_each(|piece| piece.copy_from_slice(&pattern[..piece.len()]));
+                Ok(())
+            })
         })
     }
 }

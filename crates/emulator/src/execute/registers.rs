@@ -148,12 +148,11 @@ impl Registers<'_> {
     /// The two rows of a 64-bit value.
     #[inline(always)]
     pub fn pair(&self, slot: Slot) -> [&Row; 2] {
-        let (bank, index) = match slot.index() + 1 < self.rows.len() {
-            true => (&*self.rows, slot.index()),
-            false => (self.constants, slot.constant_index()),
+        let rows = match self.rows.get(slot.index()..slot.index() + 2) {
+            Some(rows) => rows,
+            None => &self.constants[slot.constant_index()..slot.constant_index() + 2],
         };
-        let high = &bank[index + 1];
-        [&bank[index], high]
+        [&rows[0], &rows[1]]
     }
 
     #[inline(always)]
