@@ -1,5 +1,6 @@
 //! The linear memory that the program has allocated or registered.
 
+use crate::api::Advice;
 use crate::call::Call;
 use crate::error::{Error, Result, require};
 use crate::handles::{Handle, new_handle};
@@ -42,6 +43,7 @@ pub struct Allocation {
     /// A context, or the module of a managed variable.
     pub owner: Handle,
     pub id: u64,
+    pub advice: Arc<Advice>,
 }
 
 #[derive(Default)]
@@ -59,9 +61,13 @@ impl Allocations {
         self.overlapping(address..address.checked_add(1)?)
     }
 
+    pub fn size_of(&self, kind: Kind) -> u64 {
+        self.0.lock().values().filter(|found| found.kind == kind).map(|found| found.range.end - found.range.start).sum()
+    }
+
     fn add(&self, range: Range<u64>, kind: Kind, owner: Handle) -> u64 {
         let start = range.start;
-        self.0.lock().insert(start, Allocation { range, kind, owner, id: new_handle() });
+        self.0.lock().insert(start, Allocation { range, kind, owner, id: new_handle(), advice: Arc::default() });
         start
     }
 

@@ -1,10 +1,14 @@
 //! Graphs of operations. A launch runs the nodes one after another, in an order that the edges allow.
 
+use crate::api::UserObject;
 use crate::error::{Error, Result, valid};
 use crate::handles::{Handle, new_handle};
 use crate::operation::Operation;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
+
+/// Of child graphs in each other.
+const MAX_NESTING: usize = 200;
 
 #[derive(Clone)]
 pub struct Node {
@@ -13,12 +17,16 @@ pub struct Node {
     /// The node that this one was cloned from.
     pub original: Option<Handle>,
     pub is_enabled: bool,
+    /// They only tune speed, so they are only kept to be read back.
+    pub attributes: FxHashMap<u32, [u64; 8]>,
 }
 
 #[derive(Clone, Default)]
 pub struct Graph {
     /// In order of creation.
     pub nodes: BTreeMap<Handle, Node>,
+    /// How many it holds to each user object.
+    pub references: FxHashMap<Handle, u64>,
 }
 
 /// Why an executable graph cannot take on another graph's parameters, as `cudaGraphExecUpdateResult`.
@@ -100,6 +108,7 @@ impl Graph {
             .values_mut()
             .zip(newer.nodes.values())
             .for_each(|(ours, theirs)| ours.operation = theirs.operation.clone());
+        self.references.clone_from(&newer.references);
         Ok(())
     }
 }
@@ -116,6 +125,7 @@ pub struct Graphs {
     /// The graph of each node.
     owners: FxHashMap<Handle, Handle>,
     pub executables: FxHashMap<Handle, Executable>,
+    pub user_objects: FxHashMap<Handle, UserObject>,
 }
 
 impl Graphs {
@@ -127,21 +137,62 @@ impl Graphs {
     }
 
     pub fn add_clone(&mut self, original: Handle) -> Result<Handle> {
-        let nodes = &self.graph(original)?.nodes;
+        self.snapshot(original)?;
+        self.clone_whole(original)
+    }
+
+    fn clone_whole(&mut self, original: Handle) -> Result<Handle> {
+        let Graph { nodes, references } = self.graph(original)?.clone();
         let twins: FxHashMap<_, _> = nodes.keys().map(|&node| (node, new_handle())).collect();
-        let nodes = nodes.iter().map(|(handle, node)| {
-            let dependencies = node.dependencies.iter().map(|node| twins[node]).collect();
-            (twins[handle], Node { dependencies, original: Some(*handle), ..node.clone() })
+        let nodes = nodes.into_iter().map(|(handle, mut node)| {
+            node.dependencies.iter_mut().for_each(|node| *node = twins[node]);
+            if let Operation::Child(child) = &mut node.operation {
+                *child = self.clone_whole(*child)?;
+            }
+            Ok((twins[&handle], Node { original: Some(handle), ..node }))
         });
-        let clone = Graph { nodes: nodes.collect() };
+        let clone = Graph { nodes: nodes.collect::<Result<_>>()?, references };
         Ok(self.add(clone))
     }
 
-    pub fn remove(&mut self, handle: Handle) -> Result {
-        for node in self.graphs.remove(&handle).ok_or(Error::InvalidValue)?.nodes.keys() {
-            self.owners.remove(node);
+    /// A copy in which each child graph is one operation. Fails for a cycle in one, and for too deep a nesting.
+    pub fn snapshot(&self, handle: Handle) -> Result<Graph> {
+        self.snapshot_within(handle, MAX_NESTING)
+    }
+
+    fn snapshot_within(&self, handle: Handle, depth: usize) -> Result<Graph> {
+        let mut graph = self.graphs.get(&handle).filter(|_| depth > 0).ok_or(Error::InvalidValue)?.clone();
+        for node in graph.nodes.values_mut() {
+            if let Operation::Child(child) = node.operation {
+                let child = self.snapshot_within(child, depth - 1)?;
+                node.operation = child.flatten()?;
+                graph.references.extend(child.references);
+            }
         }
+        Ok(graph)
+    }
+
+    pub fn refer_to(&self, user_object: Handle) -> bool {
+        let mut all = self.graphs.values().chain(self.executables.values().map(|executable| &executable.graph));
+        all.any(|graph| graph.references.contains_key(&user_object))
+    }
+
+    pub fn remove(&mut self, handle: Handle) -> Result {
+        valid(self.graphs.contains_key(&handle))?;
+        self.discard(Operation::Child(handle));
         Ok(())
+    }
+
+    /// Removes the graphs that an operation owns.
+    pub fn discard(&mut self, operation: Operation) {
+        let mut left = vec![operation];
+        while let Some(operation) = left.pop() {
+            let Operation::Child(child) = operation else { continue };
+            for (handle, node) in self.graphs.remove(&child).unwrap_or_default().nodes {
+                self.owners.remove(&handle);
+                left.push(node.operation);
+            }
+        }
     }
 
     pub fn graph(&mut self, handle: Handle) -> Result<&mut Graph> {
@@ -165,16 +216,18 @@ impl Graphs {
         let mut seen = FxHashSet::default();
         valid(dependencies.iter().all(|node| nodes.contains_key(node) && seen.insert(node)))?;
         let handle = new_handle();
-        nodes.insert(handle, Node { operation, dependencies: dependencies.to_vec(), original: None, is_enabled: true });
+        let (dependencies, attributes) = (dependencies.to_vec(), FxHashMap::default());
+        nodes.insert(handle, Node { operation, dependencies, original: None, is_enabled: true, attributes });
         self.owners.insert(handle, owner);
         Ok(handle)
     }
 
     pub fn remove_node(&mut self, handle: Handle) -> Result {
         let nodes = &mut self.owner(handle)?.nodes;
-        nodes.remove(&handle);
+        let removed = nodes.remove(&handle);
         nodes.values_mut().for_each(|node| node.dependencies.retain(|&dependency| dependency != handle));
         self.owners.remove(&handle);
+        removed.into_iter().for_each(|node| self.discard(node.operation));
         Ok(())
     }
 }

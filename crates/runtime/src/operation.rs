@@ -1,5 +1,6 @@
 //! The work that a stream or a graph node can hold.
 
+use crate::handles::Handle;
 use crate::kernel::Launch;
 use crate::stream::Event;
 use crate::transfer::{Copy, Fill, Memories};
@@ -26,11 +27,16 @@ pub enum Operation {
     Record(Arc<Event>),
     Await(Arc<Event>),
     Graph(Arc<[Operation]>),
+    /// A graph that a node owns, which can be changed until its parent is instantiated.
+    Child(Handle),
     Free(u64),
     DestroyTexture(u64),
     /// A graph's allocation lives from the making of its node on, so these two only mark a place.
-    GraphAllocation,
-    GraphFree,
+    GraphAllocation {
+        address: u64,
+        size: u64,
+    },
+    GraphFree(u64),
 }
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -56,12 +62,12 @@ impl Operation {
             Self::Copy(_) => 1,
             Self::Fill(_) => 2,
             Self::Host(_) | Self::Callback { .. } => 3,
-            Self::Graph(_) => 4,
+            Self::Graph(_) | Self::Child(_) => 4,
             Self::Empty | Self::DestroyTexture(_) => 5,
             Self::Await(_) => 6,
             Self::Record(_) => 7,
-            Self::GraphAllocation => 10,
-            Self::GraphFree | Self::Free(_) => 11,
+            Self::GraphAllocation { .. } => 10,
+            Self::GraphFree(_) | Self::Free(_) => 11,
             Self::Store { .. } | Self::AwaitValue(_) => 12,
         }
     }

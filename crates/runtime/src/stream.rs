@@ -253,6 +253,9 @@ impl Call<'_> {
 
     /// Queues `operation` behind all the work so far, and holds up none that comes later.
     pub fn after_pending_work(&self, operation: Operation) -> Result {
+        if matches!(operation, Operation::Host(_)) {
+            self.start_host_thread()?;
+        }
         let streams = &self.process.all_streams;
         let task = Task { after: streams.pending(), operation, origin: 0, stamp: None };
         streams.housekeeping.push(&self.process.executor, task).map(drop)

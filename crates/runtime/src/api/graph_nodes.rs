@@ -14,6 +14,11 @@ use crate::table::{Handlers, Needs::Context};
 use std::mem::discriminant;
 use std::sync::Arc;
 
+/// `cudaMemAllocNodeParams` starts with a pool's properties, and ends with the size and the address.
+const ALLOCATION_SIZE_OFFSET: usize = 104;
+/// Pinned memory, with no handle to share it by, on device 0.
+const POOL_PROPERTIES: [u32; 4] = [1, 0, 1, 0];
+
 /// For each way to describe a node: the functions that add one, that change one, and that change an executable's.
 const KINDS: [([&str; 3], Reader); 14] = [
     (["", "cudaGraphNodeSetParams cuGraphNodeSetParams", "cudaGraphExecNodeSetParams cuGraphExecNodeSetParams"], any),
@@ -104,16 +109,24 @@ pub fn add(handlers: &mut Handlers) {
             add_node(call, out, graph, dependencies, read)
         });
         handlers.add(Context, setters, move |call: &mut Call, node| {
-            replace(read(call)?, call.process.graphs.lock().node(node)?)
+            let (operation, mut graphs) = (read(call)?, call.process.graphs.lock());
+            replace(operation, graphs.node(node)?).map(|old| graphs.discard(old))
         });
         handlers.add(Context, executable_setters, move |call: &mut Call, executable, node| {
-            replace(read(call)?, call.process.graphs.lock().executable(executable)?.graph.node(node)?)
+            let (mut operation, mut graphs) = (read(call)?, call.process.graphs.lock());
+            if let Operation::Child(child) = operation {
+                operation = graphs.snapshot(child)?.flatten()?;
+                graphs.remove(child)?;
+            }
+            replace(operation, graphs.executable(executable)?.graph.node(node)?).map(drop)
         });
     }
     handlers.add(Context, "cudaGraphAddNode cuGraphAddNode", |call: &mut Call, out, graph, dependencies| {
         skip_edge_data(call).and_then(|_| add_node(call, out, graph, dependencies, any))
     });
     handlers.add(Context, "cudaGraphKernelNodeSetAttribute cuGraphKernelNodeSetAttribute", set_attribute);
+    handlers.add(Context, "cudaGraphKernelNodeGetAttribute cuGraphKernelNodeGetAttribute", attribute);
+    handlers.add(Context, "cudaGraphKernelNodeCopyAttributes cuGraphKernelNodeCopyAttributes", copy_attributes);
     handlers.add(Context, "cudaGraphDestroyNode cuGraphDestroyNode", |call: &mut Call, node| {
         call.process.graphs.lock().remove_node(node)
     });
@@ -125,7 +138,9 @@ pub fn add(handlers: &mut Handlers) {
         "cudaGraphKernelNodeGetParams cuGraphKernelNodeGetParams cudaGraphMemsetNodeGetParams cuGraphMemsetNodeGetParams
          cudaGraphHostNodeGetParams cuGraphHostNodeGetParams cudaGraphEventRecordNodeGetEvent
          cuGraphEventRecordNodeGetEvent cudaGraphEventWaitNodeGetEvent cuGraphEventWaitNodeGetEvent
-         cudaGraphMemcpyNodeGetParams cuGraphMemcpyNodeGetParams",
+         cudaGraphMemcpyNodeGetParams cuGraphMemcpyNodeGetParams cudaGraphChildGraphNodeGetGraph
+         cuGraphChildGraphNodeGetGraph cudaGraphMemAllocNodeGetParams cuGraphMemAllocNodeGetParams
+         cudaGraphMemFreeNodeGetParams cuGraphMemFreeNodeGetParams",
         parameters,
     );
 
@@ -177,24 +192,47 @@ fn wait(call: &mut Call) -> Result<Operation> {
     call.argument().map(Operation::Await)
 }
 
+fn launch_of(node: &Node) -> Result<&Launch> {
+    if let Operation::Kernel(launch) = &node.operation { Ok(launch) } else { Err(Error::InvalidValue) }
+}
+
 /// The attributes other than cooperation and clusters only tune speed.
-fn set_attribute(call: &mut Call, node: Handle, id: u32, value: Ptr<[u32; 3]>) -> Result {
-    let is_cooperative = launches::cooperation(call, id, call.get(value)?)?;
+fn set_attribute(call: &mut Call, node: Handle, id: u32, value: Ptr<[u64; 8]>) -> Result {
+    let is_cooperative = launches::cooperation(call, id, call.get(value.field(0))?)?;
     let mut graphs = call.process.graphs.lock();
-    let Operation::Kernel(launch) = &mut graphs.node(node)?.operation else { return Err(Error::InvalidValue) };
-    if let Some(is_cooperative) = is_cooperative {
-        *launch = Arc::new(Launch { is_cooperative, ..Launch::clone(launch) }.checked(call)?);
-    }
+    let node = graphs.node(node)?;
+    set_cooperation(call, node, is_cooperative.unwrap_or(launch_of(node)?.is_cooperative))?;
+    node.attributes.insert(id, call.get(value)?);
     Ok(())
 }
 
-fn replace(mut operation: Operation, node: &mut Node) -> Result {
+fn set_cooperation(call: &Call, node: &mut Node, is_cooperative: bool) -> Result {
+    node.operation = Operation::Kernel(Arc::new(Launch { is_cooperative, ..launch_of(node)?.clone() }.checked(call)?));
+    Ok(())
+}
+
+fn attribute(call: &mut Call, node: Handle, id: u32, out: Ptr<[u64; 8]>) -> Result {
+    let mut graphs = call.process.graphs.lock();
+    let node = graphs.node(node)?;
+    match (id, launch_of(node)?) {
+        (launches::COOPERATIVE, launch) => call.put(out.field(0), u32::from(launch.is_cooperative)),
+        _ => call.put(out, node.attributes.get(&id).copied().unwrap_or_default()),
+    }
+}
+
+fn copy_attributes(call: &mut Call, to: Handle, from: Handle) -> Result {
+    let mut graphs = call.process.graphs.lock();
+    let (from, to) = (graphs.node(from)?.clone(), graphs.node(to)?);
+    set_cooperation(call, to, launch_of(&from)?.is_cooperative).map(|()| to.attributes = from.attributes)
+}
+
+/// Gives the operation that the node had.
+fn replace(mut operation: Operation, node: &mut Node) -> Result<Operation> {
     valid(discriminant(&operation) == discriminant(&node.operation))?;
     if let (Operation::Kernel(new), Operation::Kernel(old)) = (&mut operation, &node.operation) {
         Arc::make_mut(new).is_cooperative = old.is_cooperative;
     }
-    node.operation = operation;
-    Ok(())
+    Ok(std::mem::replace(&mut node.operation, operation))
 }
 
 fn host(call: &mut Call) -> Result<Operation> {
@@ -205,18 +243,19 @@ fn host(call: &mut Call) -> Result<Operation> {
 
 fn child(call: &mut Call) -> Result<Operation> {
     let graph = call.argument()?;
-    call.process.graphs.lock().graph(graph)?.flatten()
+    call.process.graphs.lock().add_clone(graph).map(Operation::Child)
 }
 
-/// `cudaMemAllocNodeParams` ends with the size and room for the address.
 fn allocation(call: &mut Call) -> Result<Operation> {
-    let size = call.argument::<Ptr<u64>>()?.field(104);
-    allocate(call, size.at(1), call.get(size)?, Kind::Graph).map(|()| Operation::GraphAllocation)
+    let end = call.argument::<Ptr<u64>>()?.field(ALLOCATION_SIZE_OFFSET);
+    let size = call.get(end)?;
+    allocate(call, end.at(1), size, Kind::Graph)?;
+    Ok(Operation::GraphAllocation { address: call.get(end.at(1))?, size })
 }
 
 fn free(call: &mut Call) -> Result<Operation> {
     let address = call.argument()?;
-    valid(belongs_to_graph(call, address)).map(|()| Operation::GraphFree)
+    valid(belongs_to_graph(call, address)).map(|()| Operation::GraphFree(address))
 }
 
 /// Each function takes only the kind of node that it is named after.
@@ -232,6 +271,13 @@ fn parameters(call: &mut Call, node: Handle, out: Ptr<u64>) -> Result {
         Operation::Host(host_call) if is_for("Host") => call.put(out.field(0), host_call),
         Operation::Record(event) if is_for("Record") => call.put(out, event.handle),
         Operation::Await(event) if is_for("Wait") => call.put(out, event.handle),
+        Operation::Child(graph) if is_for("Child") => call.put(out, graph),
+        Operation::GraphFree(address) if is_for("MemFree") => call.put(out, address),
+        Operation::GraphAllocation { address, size } if is_for("MemAlloc") => {
+            call.put_list(out.field(0), &[0u8; ALLOCATION_SIZE_OFFSET])?;
+            call.put(out.field(0), POOL_PROPERTIES)?;
+            call.put(out.field(ALLOCATION_SIZE_OFFSET), [size, address])
+        }
         _ => Err(Error::InvalidValue),
     }
 }

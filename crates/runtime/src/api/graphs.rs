@@ -1,5 +1,6 @@
 //! Whole graphs: their shape, and instantiating, updating and launching them.
 
+use super::user_objects::destroy_unused;
 use crate::call::{Call, Ptr};
 use crate::error::{Error, Result, require, valid};
 use crate::graph::{Executable, Graph};
@@ -13,7 +14,8 @@ pub fn add(handlers: &mut Handlers) {
         valid(flags == 0).and_then(|()| call.put(out, call.process.graphs.lock().add(Graph::default())))
     });
     handlers.add(Context, "cudaGraphDestroy cuGraphDestroy", |call: &mut Call, graph| {
-        call.process.graphs.lock().remove(graph)
+        call.process.graphs.lock().remove(graph)?;
+        destroy_unused(call)
     });
     handlers.add(Context, "cudaGraphClone cuGraphClone", |call: &mut Call, out, original| {
         call.put(out, call.process.graphs.lock().add_clone(original)?)
@@ -34,7 +36,8 @@ pub fn add(handlers: &mut Handlers) {
     handlers.add(Context, "cuGraphInstantiate", |call: &mut Call, out, graph| instantiate(call, out, graph, 0));
     handlers.add(Context, "cudaGraphInstantiateWithParams cuGraphInstantiateWithParams", instantiate_with_parameters);
     handlers.add(Context, "cudaGraphExecDestroy cuGraphExecDestroy", |call: &mut Call, executable: Handle| {
-        valid(call.process.graphs.lock().executables.remove(&executable).is_some())
+        valid(call.process.graphs.lock().executables.remove(&executable).is_some())?;
+        destroy_unused(call)
     });
     handlers.add(Context, "cudaGraphExecGetFlags cuGraphExecGetFlags", |call: &mut Call, executable, out| {
         call.put(out, call.process.graphs.lock().executable(executable)?.flags)
@@ -119,7 +122,7 @@ fn write_dot(call: &mut Call, graph: Handle, path: u64) -> Result {
 
 fn instantiate(call: &mut Call, out: Ptr<Handle>, graph: Handle, flags: u64) -> Result {
     let mut graphs = call.process.graphs.lock();
-    let (graph, handle) = (graphs.graph(graph)?.clone(), new_handle());
+    let (graph, handle) = (graphs.snapshot(graph)?, new_handle());
     graph.flatten()?;
     call.put(out, handle)?;
     graphs.executables.insert(handle, Executable { graph, flags });
@@ -142,9 +145,10 @@ fn launch(call: &mut Call, executable: Handle, stream: Arc<Stream>) -> Result {
 fn update(call: &mut Call, executable: Handle, newer: Handle, out: Ptr<u64>) -> Result {
     let outcome = {
         let mut graphs = call.process.graphs.lock();
-        let newer = graphs.graph(newer)?.clone();
+        let newer = graphs.snapshot(newer)?;
         graphs.executable(executable)?.graph.update(&newer)
     };
+    destroy_unused(call)?;
     let (result, node) = outcome.err().map_or((0, 0), |(mismatch, node)| (mismatch as u32, node));
     if call.is_runtime() || call.function.revision > 1 {
         call.offer(out.field(0), [result.into(), node, 0])?;

@@ -128,9 +128,10 @@ fn launch_with_attributes(
     events.into_iter().try_for_each(|event| call.record(&stream, event))
 }
 
+pub const COOPERATIVE: u32 = 2;
+
 /// Whether a launch attribute makes the launch cooperative, if it has a say in that.
 pub fn cooperation(call: &Call, id: u32, [x, y, z]: [u32; 3]) -> Result<Option<bool>> {
-    const COOPERATIVE: u32 = 2;
     const CLUSTER_SIZE: u32 = 4;
     if id == CLUSTER_SIZE && Dim3::new(x, y, z).count() > 1 {
         return Err(call.lacks("thread block clusters"));

@@ -1,5 +1,6 @@
 //! The functions of both APIs, one file for each family. Where the two APIs agree, one handler serves both.
 
+mod advice;
 mod arrays;
 mod attributes;
 mod captures;
@@ -21,13 +22,16 @@ mod pools;
 mod registration;
 mod streams;
 mod textures;
+mod user_objects;
 
+pub use advice::Advice;
 pub use contexts::Context;
 pub use launches::Configuration;
 pub use mipmaps::MipmappedArray;
 pub use modules::Linker;
 pub use pools::Pool;
 pub use textures::TextureObject;
+pub use user_objects::UserObject;
 
 use crate::call::{Call, Ptr};
 use crate::error::{Error, Result, require};
@@ -38,6 +42,7 @@ use bytemuck::Pod;
 pub fn handlers() -> Handlers {
     let mut handlers = Handlers::default();
     let families = [
+        advice::add,
         arrays::add,
         captures::add,
         contexts::add,
@@ -58,6 +63,7 @@ pub fn handlers() -> Handlers {
         registration::add,
         streams::add,
         textures::add,
+        user_objects::add,
     ];
     families.into_iter().for_each(|add| add(&mut handlers));
     handlers

@@ -1,4 +1,4 @@
-//! What a pointer points to, and hints about managed memory.
+//! What a pointer points to.
 
 use super::accept;
 use crate::allocation::{Allocation, Kind};
@@ -30,7 +30,6 @@ pub fn add(handlers: &mut Handlers) {
     handlers.add(Needs::Context, "cudaHostGetFlags cuMemHostGetFlags", |call: &mut Call, out, address| {
         call.put(out, host_flags(call, address)?)
     });
-    handlers.add(Needs::Context, "cudaMemPrefetchAsync cuMemPrefetchAsync cudaMemAdvise cuMemAdvise", hint);
     handlers.add(Needs::Context, "cudaStreamAttachMemAsync cuStreamAttachMemAsync cuPointerSetAttribute", accept);
 }
 
@@ -38,7 +37,13 @@ pub fn add(handlers: &mut Handlers) {
 fn allocation_at(call: &Call, address: u64) -> Option<Allocation> {
     call.process.allocations.at(address).or_else(|| {
         let range = call.process.emulator().allocation_at(address)?;
-        Some(Allocation { id: range.start, range, kind: Kind::Device, owner: PRIMARY_CONTEXT })
+        Some(Allocation {
+            id: range.start,
+            range,
+            kind: Kind::Device,
+            owner: PRIMARY_CONTEXT,
+            advice: Default::default(),
+        })
     })
 }
 
@@ -64,8 +69,7 @@ fn runtime_attributes(call: &mut Call, out: Ptr<[u32; 2]>, address: u64) -> Resu
 fn driver_attribute(call: &Call, out: Ptr<u8>, attribute: u32, address: u64) -> Result {
     let found = allocation_at(call, address);
     let is_known = found.is_some();
-    let Allocation { range, kind, owner, id } =
-        found.unwrap_or(Allocation { range: 0..0, kind: Kind::Device, owner: 0, id: 0 });
+    let (range, kind, owner, id) = found.map_or((0..0, Kind::Device, 0, 0), |it| (it.range, it.kind, it.owner, it.id));
     let (value, size) = match attribute {
         1 => (if call.process.contexts.get(owner).is_ok() { owner } else { PRIMARY_CONTEXT }, 8),
         2 => (memory_type(kind).min(DEVICE_MEMORY).into(), 4),
@@ -103,10 +107,4 @@ fn host_flags(call: &Call, address: u64) -> Result<u32> {
         Some(Kind::Managed | Kind::Variable) => Ok(MAPPED),
         _ => Err(Error::InvalidValue),
     }
-}
-
-/// Managed memory never moves here, so there is only the range to check.
-fn hint(call: &mut Call, address: u64, size: u64) -> Result {
-    let found = call.process.allocations.at(address);
-    valid(found.is_some_and(|found| memory_type(found.kind) == MANAGED_MEMORY && size <= found.range.end - address))
 }

@@ -4,7 +4,7 @@ use super::devices::fact;
 use super::memory::{allocate, belongs_to_graph, is_freed_on_device};
 use super::{Device, accept};
 use crate::allocation::Kind;
-use crate::call::{Call, Ptr};
+use crate::call::{Argument, Call, Ptr};
 use crate::error::{Error, Result, valid};
 use crate::handles::{DEFAULT_POOL, Handle};
 use crate::notice::NoticeKind;
@@ -14,6 +14,8 @@ use crate::table::{Handlers, Needs};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+
+const ON_DEVICE: u32 = 1;
 
 const RELEASE_THRESHOLD: usize = 4;
 const RESERVED_NOW: usize = 5;
@@ -58,6 +60,36 @@ pub fn add(handlers: &mut Handlers) {
     handlers.add(Needs::Driver, "cudaMemPoolGetAccess cuMemPoolGetAccess", super::answer(3u32));
     handlers.add(Needs::Driver, "cudaMemPoolTrimTo cuMemPoolTrimTo cudaMemPoolSetAccess cuMemPoolSetAccess", accept);
     handlers.add(Needs::Driver, "cudaDeviceGraphMemTrim cuDeviceGraphMemTrim", accept);
+    handlers.add(Needs::Driver, "cudaDeviceSetGraphMemAttribute cuDeviceSetGraphMemAttribute", accept);
+    handlers.add(Needs::Driver, "cudaDeviceGetGraphMemAttribute cuDeviceGetGraphMemAttribute", graph_memory);
+    handlers.add(Needs::Driver, "cudaMemGetDefaultMemPool cuMemGetDefaultMemPool", |call: &mut Call, out, _: Home| {
+        call.put(out, DEFAULT_POOL)
+    });
+    handlers.add(Needs::Driver, "cudaMemGetMemPool cuMemGetMemPool", |call: &mut Call, out, _: Home| {
+        call.put(out, call.process.current_pool.load(Ordering::Relaxed))
+    });
+    handlers.add(Needs::Driver, "cudaMemSetMemPool cuMemSetMemPool", |call: &mut Call, _: Home, handle| {
+        set_current(call, Device, handle)
+    });
+}
+
+/// A pointer to a location, and a type of allocation: they must mean the device's own memory.
+struct Home;
+
+impl Argument for Home {
+    fn take(call: &mut Call) -> Result<Self> {
+        const PINNED: u32 = 1;
+        let (location, allocation_type) = call.argument::<(Ptr<[u32; 2]>, u32)>()?;
+        match call.get(location)? {
+            [ON_DEVICE, device] if allocation_type == PINNED => valid(device == 0).map(|()| Self),
+            _ => Err(call.lacks("pools of host or managed memory")),
+        }
+    }
+}
+
+/// What is used and what is reserved, now or at most, are all one: graphs keep their memory.
+fn graph_memory(call: &mut Call, _: Device, attribute: u32, out: Ptr<u64>) -> Result {
+    valid(attribute < 4).and_then(|()| call.put(out, call.process.allocations.size_of(Kind::Graph)))
 }
 
 fn pool(call: &Call, handle: Handle) -> Result<Arc<Pool>> {
@@ -68,7 +100,7 @@ fn allocate_from(call: &mut Call, out: Ptr<u64>, size: u64, handle: Handle, stre
     let pool = pool(call, handle)?;
     if call.is_capturing(&stream)? {
         allocate(call, out, size, Kind::Graph)?;
-        return call.capture(&stream, Operation::GraphAllocation);
+        return call.capture(&stream, Operation::GraphAllocation { address: call.get(out)?, size });
     }
     allocate(call, out, size, Kind::Pooled(handle))?;
     pool.change_use(|used| used + size);
@@ -80,7 +112,7 @@ fn free(call: &mut Call, address: u64, stream: Arc<Stream>) -> Result {
         return Ok(());
     }
     if belongs_to_graph(call, address) {
-        return call.submit(&stream, Operation::GraphFree);
+        return call.submit(&stream, Operation::GraphFree(address));
     }
     valid(!call.is_capturing(&stream)?)?;
     call.notify(NoticeKind::Freed { address });
@@ -99,7 +131,6 @@ fn set_current(call: &mut Call, _: Device, handle: Handle) -> Result {
 }
 
 fn create(call: &mut Call, out: Ptr<Handle>, properties: Ptr<[u32; 4]>) -> Result {
-    const ON_DEVICE: u32 = 1;
     let [_, _, location, device] = call.get(properties)?;
     if location != ON_DEVICE {
         return Err(call.lacks("pools of host memory"));

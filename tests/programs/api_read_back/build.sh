@@ -1,0 +1,1 @@
+cuda "$src/read_back.cu" -o api_read_back
