@@ -10,22 +10,14 @@ use anyhow::{Context, Result};
 use super::race::Case;
 use super::{Bench, Row};
 
+const PYTHON: &str = "python3";
 /// The goal for the pauses, and the time for which the process runs between the samples.
 const LONGEST_SAMPLING: Duration = Duration::from_millis(1000 + 200);
-/// Arguments of train.py. On an H100 the first trains for about 20 s, in kernels that average just over 0.5 ms.
-const LARGE_KERNELS: [&str; 2] = ["2816", "1800"];
+/// Arguments of train.py. On an H100 the first trains for about 20 s, in kernels that average over 0.5 ms.
+const LARGE_KERNELS: [&str; 2] = ["3072", "1400"];
 const TINY_KERNELS: [&str; 2] = ["64", "200"];
 
-pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
-    let mut rows = core(bench)?;
-    if bench.backend == "gpu" {
-        rows.extend(sampling(bench)?);
-        rows.extend(training(bench)?);
-    }
-    Ok(rows)
-}
-
-fn core(bench: &Bench) -> Result<Vec<Row>> {
+pub fn core(bench: &Bench) -> Result<Vec<Row>> {
     let (core, proof) = (testkit::try_built("cores")?.join("whole.core"), "kernels.cu:");
     let ours = Case::new("explain CORE", &bench.simtdbg, proof).arguments([Path::new("explain"), &core]);
     let open = format!("target cudacore {}", core.display());
@@ -47,8 +39,11 @@ fn core(bench: &Bench) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn sampling(bench: &Bench) -> Result<Vec<Row>> {
-    let mut command = Command::new("python3");
+pub fn sampling(bench: &Bench) -> Result<Vec<Row>> {
+    if bench.backend != "gpu" {
+        return Ok(Vec::new());
+    }
+    let mut command = Command::new(PYTHON);
     command.arg(testkit::source("workers").join("worker.py")).arg("60").current_dir(testkit::try_built("workers")?);
     let mut worker = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run python3")?;
     let has_launched = worker.stdout.as_mut().and_then(|output| BufReader::new(output).lines().next());
@@ -62,18 +57,22 @@ fn sampling(bench: &Bench) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn training(bench: &Bench) -> Result<Vec<Row>> {
-    let (python, script) = (Path::new("python3"), testkit::source("faults").join("train.py"));
-    let race = |size: &str, arguments: [&str; 2], peer: Option<Case>| {
-        let native = Case::new(&format!("{size} kernels, native"), python, "trained");
-        let ours = Case::new(&format!("{size} kernels, simtdbg run"), &bench.simtdbg, "trained")
-            .arguments(["run", "--backend", "gpu", "--"])
-            .arguments([python]);
-        bench.race([native, ours].into_iter().chain(peer).map(|case| case.arguments([&script]).arguments(arguments)))
-    };
-    let mut rows = race("large", LARGE_KERNELS, None)?;
-    let limit = rows[0].median().mul_f64(1.25);
-    rows[1].aim("at most 1.25 times native", limit);
-    rows.extend(race("tiny", TINY_KERNELS, bench.peer("cuda-gdb", python, &["run"], "trained"))?);
+pub fn large_kernels(bench: &Bench) -> Result<Vec<Row>> {
+    let mut rows = training(bench, LARGE_KERNELS, None)?;
+    if let [native, ours] = &mut rows[..] {
+        ours.aim_within(1.25, native);
+    }
     Ok(rows)
+}
+
+pub fn tiny_kernels(bench: &Bench) -> Result<Vec<Row>> {
+    training(bench, TINY_KERNELS, bench.peer("cuda-gdb", Path::new(PYTHON), &["run"], "trained"))
+}
+
+fn training(bench: &Bench, arguments: [&str; 2], peer: Option<Case>) -> Result<Vec<Row>> {
+    let script = testkit::source("faults").join("train.py");
+    let native = Case::new("no debugger", Path::new(PYTHON), "trained");
+    let ours = Case::new("simtdbg run", &bench.simtdbg, "trained").arguments(["run", "--backend", "gpu", "--", PYTHON]);
+    let cases = [native, ours].into_iter().chain(peer).filter(|_| bench.backend == "gpu");
+    bench.race_at_once(cases.map(|case| case.arguments([&script]).arguments(arguments)))
 }

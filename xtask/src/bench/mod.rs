@@ -31,7 +31,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("emulator_overheads", emulator::measure_overheads),
     ("emulator_start", emulator::measure_start),
     ("emulator_workloads", emulator::measure_workloads),
-    ("explain", explain::measure),
+    ("explain_core", explain::core),
+    ("explain_process", explain::sampling),
     ("first_stop", first_stop::measure),
     ("gpu_attach", gpu::attaching),
     ("gpu_condition", gpu::condition),
@@ -39,6 +40,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("gpu_next", gpu::stepping),
     ("gpu_start", gpu::first_stop),
     ("gpu_torch", gpu::pytorch),
+    ("run_large_kernels", explain::large_kernels),
+    ("run_tiny_kernels", explain::tiny_kernels),
     ("tracing", tracing::measure),
 ];
 

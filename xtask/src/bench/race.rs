@@ -70,10 +70,17 @@ impl Bench {
 
     /// Runs the cases in turn, so that a change in the machine's load falls on all alike. The first round only warms caches.
     pub fn race(&self, cases: impl IntoIterator<Item = Case>) -> Result<Vec<Row>> {
+        let cases: Vec<_> = cases.into_iter().collect();
+        cases.iter().try_for_each(|case| case.time().map(drop))?;
+        self.race_at_once(cases)
+    }
+
+    /// The same for cases that take too long for a round that does not count.
+    pub fn race_at_once(&self, cases: impl IntoIterator<Item = Case>) -> Result<Vec<Row>> {
         let mut entrants: Vec<(Case, Vec<Duration>)> = cases.into_iter().map(|case| (case, Vec::new())).collect();
-        for round in 0..=self.runs.get() {
+        for _ in 0..self.runs.get() {
             for (case, times) in &mut entrants {
-                times.extend(Some(case.time()?).filter(|_| round > 0));
+                times.push(case.time()?);
             }
         }
         Ok(entrants.into_iter().map(|(case, times)| Row::new(case.name, times)).collect())
