@@ -77,19 +77,17 @@ fn a_spill_is_not_taken_for_a_saved_register() {
 }
 
 #[test]
-fn a_line_writes_the_variables_that_it_assigns() {
+fn a_variable_is_written_by_its_own_line_and_not_by_those_that_read_it() {
     let image = compiled("values_spilled.cubin");
     let source = testkit::source("on_gpu").join("values.cu");
     let address = |marker| image.line_matches("values.cu", testkit::line_of(&source, marker))[0].address;
     let (assignment, last) = (address("assign_next"), address("return_pair"));
-    let variables = image.variables_at(last, 0, View::Source);
-    let Location::Dead(next) = variables.iter().find(|variable| variable.name == "next").unwrap().location else {
-        panic!("it outlives its last use")
-    };
     let after = image.line_at(assignment, View::Source).unwrap().range.end;
-    let writes = |range| image.registers_written(assignment, &[range]).unwrap().contains(&next);
-    assert!(writes(assignment..after) && !writes(after..last));
-    assert!(!matches!(image.ptx_register(after, next).unwrap(), (Location::Dead(_), _)));
+    let written = |range| image.registers_written(assignment, &[range]).unwrap();
+    let is_dead = |address, register| matches!(image.ptx_register(address, register), Some((Location::Dead(_), _)));
+    let results: Vec<_> = written(assignment..after).into_iter().filter(|&it| !is_dead(after, it)).collect();
+    let [next] = results[..] else { panic!("the line leaves {results:?}") };
+    assert!(is_dead(assignment, next) && !written(after..last).contains(&next));
 }
 
 #[test]
