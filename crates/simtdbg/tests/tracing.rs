@@ -111,5 +111,5 @@ fn a_launch_is_one_call_from_its_own_line() {
 fn pythons_threads_and_forked_workers_are_counted_together() {
     let (python, native) = (line("callers.py", "work"), line("callers.cu", "drain"));
     let expected = format!("9 cudaStreamSynchronize work at {python} drain at {native}");
-    assert_eq!(rows("callers", &[], r#"python3 callers.py "$built/libcallers.so""#), [expected]);
+    assert_eq!(rows("callers", &["--api", "cuda*"], r#"python3 callers.py "$built/libcallers.so""#), [expected]);
 }
