@@ -38,16 +38,37 @@ impl Machine<'_> {
                 let address = self.address()?;
                 self.set_destination(address)?;
             }
-            Mnemonic::Sub if self.instruction.op0_register().is_gpr64() => {
-                let (left, right) = (self.operand(0)?, self.operand(1)?);
-                self.set_destination(left.wrapping_sub(right))?;
-                self.registers.eflags = flags_after_subtraction(self.registers.eflags, left, right);
-            }
+            Mnemonic::Add | Mnemonic::Sub | Mnemonic::Cmp | Mnemonic::Test => self.calculate()?,
             Mnemonic::Jmp if self.instruction.is_jmp_short_or_near() || self.instruction.is_jmp_near_indirect() => {
                 self.registers.rip = self.operand(0)?;
             }
             _ => return None,
         }
+        Some(())
+    }
+
+    fn calculate(&mut self) -> Option<()> {
+        let instruction = self.instruction;
+        let size = match instruction.op0_kind() {
+            OpKind::Register => instruction.op0_register().size(),
+            _ => instruction.memory_size().size(),
+        };
+        let unused = 64 - 8 * Some(size).filter(|size| matches!(size, 4 | 8) && !instruction.has_lock_prefix())?;
+        // At the top of a word, both widths carry and overflow alike.
+        let (left, right) = (self.operand(0)? << unused, self.operand(1)? << unused);
+        let ((result, carry), overflow) = match instruction.mnemonic() {
+            Mnemonic::Add => (left.overflowing_add(right), (left as i64).overflowing_add(right as i64).1),
+            Mnemonic::Test => ((left & right, false), false),
+            _ => (left.overflowing_sub(right), (left as i64).overflowing_sub(right as i64).1),
+        };
+        if matches!(instruction.mnemonic(), Mnemonic::Add | Mnemonic::Sub) {
+            self.set_destination(result >> unused)?;
+        }
+        let parity = ((result >> unused) as u8).count_ones().is_multiple_of(2);
+        let adjust = instruction.mnemonic() != Mnemonic::Test && (left ^ right ^ result) >> unused & 0x10 != 0;
+        let bits = [(0, carry), (2, parity), (4, adjust), (6, result == 0), (7, (result as i64) < 0), (11, overflow)];
+        self.registers.eflags =
+            bits.iter().fold(self.registers.eflags, |flags, &(bit, set)| flags & !(1 << bit) | u64::from(set) << bit);
         Some(())
     }
 
@@ -104,11 +125,39 @@ impl Machine<'_> {
     }
 }
 
-fn flags_after_subtraction(flags: u64, left: u64, right: u64) -> u64 {
-    let (result, carry) = left.overflowing_sub(right);
-    let parity = (result as u8).count_ones().is_multiple_of(2);
-    let adjust = (left ^ right ^ result) & 0x10 != 0;
-    let overflow = (left as i64).overflowing_sub(right as i64).1;
-    let bits = [(0, carry), (2, parity), (4, adjust), (6, result == 0), (7, (result as i64) < 0), (11, overflow)];
-    bits.iter().fold(flags, |flags, &(bit, set)| flags & !(1 << bit) | u64::from(set) << bit)
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use iced_x86::{Decoder, DecoderOptions};
+
+    /// All that arithmetic sets but the adjust flag, which `test` leaves undefined.
+    const FLAGS: u64 = 0x8c5;
+
+    #[test]
+    fn arithmetic_agrees_with_the_processor() {
+        let edges = [0, 1, 0xf, 0x7fff_ffff, 0x8000_0000, 0xffff_ffff, 1 << 32, u64::MAX >> 1, 1 << 63, u64::MAX];
+        macro_rules! compare {
+            ($($text:literal = $code:expr),*) => {$(
+                let instruction = Decoder::new(64, &$code, DecoderOptions::NONE).decode();
+                for (rax, rcx) in edges.into_iter().flat_map(|left| edges.map(|right| (left, right))) {
+                    // SAFETY: zeros are valid registers, and the assembly changes only those that it names.
+                    let (before, result, flags) = unsafe {
+                        let (result, flags): (u64, u64);
+                        std::arch::asm!($text, "pushfq", "pop rdx", inout("rax") rax => result, in("rcx") rcx, out("rdx") flags);
+                        (Registers { rax, rcx, ..std::mem::zeroed() }, result, flags)
+                    };
+                    let after = execute(0, &before, &instruction, false).unwrap();
+                    assert_eq!((after.rax, after.eflags & FLAGS), (result, flags & FLAGS), "{} on {rax:x}, {rcx:x}", $text);
+                }
+            )*};
+        }
+        compare!(
+            "add eax, ecx" = [0x01, 0xc8],
+            "add rax, -1" = [0x48, 0x83, 0xc0, 0xff],
+            "sub eax, -2" = [0x83, 0xe8, 0xfe],
+            "sub rax, rcx" = [0x48, 0x29, 0xc8],
+            "cmp eax, ecx" = [0x39, 0xc8],
+            "test eax, ecx" = [0x85, 0xc8]
+        );
+    }
 }

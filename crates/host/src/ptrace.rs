@@ -2,7 +2,7 @@
 
 use crate::Ending;
 use libc::{c_uint, siginfo_t, user_regs_struct};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::mem::{offset_of, zeroed};
 use target::{Pid, Tid};
@@ -14,9 +14,15 @@ pub const WATCH_EXEC: i32 = libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEEXIT 
 pub const FOLLOW_ALL: i32 =
     WATCH_EXEC | libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
 
+thread_local! {
+    /// The answer to the last request, if that was for registers. A stop asks for them many times.
+    static LAST_READ: Cell<Option<(Tid, Registers)>> = const { Cell::new(None) };
+}
+
 /// # Safety
 /// `address` and `data` must be what `request` expects.
 unsafe fn request(request: c_uint, tid: Tid, address: usize, data: usize) -> io::Result<usize> {
+    LAST_READ.set(None);
     // SAFETY: up to the caller. The raw call stores what PEEK requests read through `data`.
     let result = unsafe { libc::syscall(libc::SYS_ptrace, request as usize, tid as usize, address, data) };
     usize::try_from(result).map_err(|_| io::Error::last_os_error())
@@ -72,8 +78,16 @@ pub fn event_message(tid: Tid) -> io::Result<u64> {
 }
 
 pub fn registers(tid: Tid) -> io::Result<Registers> {
+    if let Some((_, known)) = LAST_READ.get().filter(|(owner, _)| *owner == tid) {
+        return Ok(known);
+    }
     // SAFETY: writes one `user_regs_struct`.
-    unsafe { fetch(libc::PTRACE_GETREGS, tid, 0) }
+    unsafe { fetch(libc::PTRACE_GETREGS, tid, 0) }.inspect(|&registers| LAST_READ.set(Some((tid, registers))))
+}
+
+/// Whether it still takes requests. One that is killed leaves its stop at any time.
+pub fn is_stopped(tid: Tid) -> bool {
+    event_message(tid).is_ok()
 }
 
 pub fn set_registers(tid: Tid, registers: &Registers) -> io::Result<()> {
@@ -216,6 +230,7 @@ thread_local! {
 
 /// The next status of a thread that `is_wanted`. `None` if there is none yet, or with `block`, if none can come.
 pub fn wait(block: bool, is_wanted: impl Fn(Tid) -> bool) -> Option<(Tid, Status)> {
+    LAST_READ.set(None);
     let claimed = UNCLAIMED.try_with(|unclaimed| {
         let mut unclaimed = unclaimed.borrow_mut();
         unclaimed.iter().position(|&(tid, _)| is_wanted(tid)).map(|index| unclaimed.remove(index))

@@ -157,7 +157,7 @@ impl Engine {
         let (pid, tid) = (event.pid, event.tid);
         // A thread that is killed while we look at it is no failure: its end is the next event.
         self.handle_host_event(event).or_else(|error| {
-            let is_dying = self.processes.contains_key(&pid) && self.tracer.get_mut().registers(tid).is_err();
+            let is_dying = self.processes.contains_key(&pid) && !self.tracer.get_mut().is_stopped(tid);
             if is_dying { Ok(()) } else { Err(error) }
         })?;
         Ok(true)

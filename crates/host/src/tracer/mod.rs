@@ -177,6 +177,10 @@ impl Tracer {
         procfs::status_field(tid, "x86_Thread_features").is_some_and(|features| features.contains("shstk"))
     }
 
+    pub fn is_stopped(&self, tid: Tid) -> bool {
+        ptrace::is_stopped(tid)
+    }
+
     pub fn registers(&self, tid: Tid) -> Result<HostRegisters> {
         registers::all(tid).map(registers::general)
     }
