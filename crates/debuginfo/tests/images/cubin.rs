@@ -77,17 +77,17 @@ fn a_spill_is_not_taken_for_a_saved_register() {
 }
 
 #[test]
-fn a_variable_is_written_by_its_own_line_and_not_by_those_that_read_it() {
+fn lines_write_their_own_registers_and_not_those_that_they_read() {
     let image = compiled("values_spilled.cubin");
     let source = testkit::source("on_gpu").join("values.cu");
     let address = |marker| image.line_matches("values.cu", testkit::line_of(&source, marker))[0].address;
     let (assignment, last) = (address("assign_next"), address("return_pair"));
     let after = image.line_at(assignment, View::Source).unwrap().range.end;
     let written = |range| image.registers_written(assignment, &[range]).unwrap();
-    let is_dead = |address, register| matches!(image.ptx_register(address, register), Some((Location::Dead(_), _)));
-    let results: Vec<_> = written(assignment..after).into_iter().filter(|&it| !is_dead(after, it)).collect();
-    let [next] = results[..] else { panic!("the line leaves {results:?}") };
-    assert!(is_dead(assignment, next) && !written(after..last).contains(&next));
+    let (own, later) = (written(assignment..after), written(after..last));
+    assert!(!own.is_empty() && own.iter().all(|register| !later.contains(register)));
+    let is_dead = |&register| matches!(image.ptx_register(assignment, register), Some((Location::Dead(_), _)));
+    assert!(later.len() > own.len() && later.iter().all(is_dead));
 }
 
 #[test]
