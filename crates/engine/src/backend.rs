@@ -46,6 +46,9 @@ impl Engine {
         };
         let records = self.settings.traced_calls.is_none();
         runtime.set_wanted(runtime::Wanted { launches: records, allocations: records });
+        if !records {
+            runtime.trace(|symbol| self.is_traced(symbol));
+        }
         let process = self.process_mut(pid)?;
         process.runtime = Some(runtime);
         process.cuda = Some(Cuda::new(Connection::Other(device)));

@@ -115,9 +115,7 @@ impl Engine {
             text: object.image.section_range(".text"),
             has_lines: object.image.has_lines(),
         };
-        // The shim comes with an empty library, which only takes the driver's other name.
-        let own_files = format!("/proc/{}/fd", std::process::id());
-        let is_alias = |object: &Object| !object.is_shim && object.loaded.name.starts_with(&own_files);
+        let is_alias = |object: &Object| self.server.as_ref().is_some_and(|it| it.is_alias(&object.loaded.name));
         objects.filter(|object| object.loaded.path.is_some() && !is_alias(object)).map(library).collect()
     }
 

@@ -27,7 +27,7 @@ mod stream;
 mod table;
 mod transfer;
 
-pub use notice::{Notice, NoticeKind, Wanted};
+pub use notice::{Notice, NoticeKind, Timing, Wanted};
 pub use server::{Runtime, Server};
 pub use standalone::{KernelRun, KernelSpec};
 pub use table::{Support, supported_functions};

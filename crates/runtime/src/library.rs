@@ -42,6 +42,10 @@ impl Library {
         name == Path::new(&self.shim.path())
     }
 
+    pub fn is_alias(&self, name: &Path) -> bool {
+        name == Path::new(&self.alias.path())
+    }
+
     pub fn prepare_environment(&self, environment: &mut Vec<(OsString, OsString)>) {
         // After the user's own libraries, which may wrap CUDA's functions.
         append(environment, "LD_PRELOAD", &format!("{}:{}", self.shim.path(), self.alias.path()));

@@ -3,8 +3,10 @@
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
-use std::sync::mpsc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock, mpsc};
 use std::task::Waker;
+use std::time::Instant;
 use target::{HostRegisters, Origin, Tid};
 
 /// Something for the user to know. The call that caused it returns only when the notice is dropped, so the caller's
@@ -32,7 +34,12 @@ pub enum NoticeKind {
     Allocated { address: u64, size: u64 },
     /// Such memory is being freed. If the address is wrong, [`Self::Failed`] follows.
     Freed { address: u64 },
+    /// A call that is traced is about to be served.
+    Entered(Timing),
 }
+
+/// Set when a traced call has been served, to when that began and ended.
+pub type Timing = Arc<OnceLock<Range<Instant>>>;
 
 /// The notices that are only given on request, since each makes its call wait for the debugger.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -47,17 +54,24 @@ pub struct Notices {
     queue: Mutex<Option<VecDeque<Notice>>>,
     warnings: Mutex<FxHashSet<String>>,
     pub wanted: Mutex<Wanted>,
+    /// By the function's number.
+    pub traced: OnceLock<Vec<bool>>,
 }
 
 impl Notices {
     pub fn new(waker: Waker) -> Self {
-        Self { waker, queue: Mutex::new(Some(VecDeque::new())), warnings: Mutex::default(), wanted: Mutex::default() }
+        let queue = Mutex::new(Some(VecDeque::new()));
+        Self { waker, queue, warnings: Mutex::default(), wanted: Mutex::default(), traced: OnceLock::new() }
+    }
+
+    pub fn is_traced(&self, function: u64) -> bool {
+        self.traced.get().is_some_and(|traced| traced[function as usize])
     }
 
     /// Returns when the debugger has dropped the notice.
     pub fn give(&self, kind: NoticeKind, call: &str, tid: Tid, caller: HostRegisters) {
         let is_news = match &kind {
-            NoticeKind::FirstCall | NoticeKind::Failed { .. } => true,
+            NoticeKind::FirstCall | NoticeKind::Failed { .. } | NoticeKind::Entered(_) => true,
             NoticeKind::Warning(text) => self.warnings.lock().insert(text.clone()),
             NoticeKind::Launching { .. } => self.wanted.lock().launches,
             NoticeKind::Allocated { .. } | NoticeKind::Freed { .. } => self.wanted.lock().allocations,

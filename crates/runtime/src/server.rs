@@ -70,6 +70,11 @@ impl Server {
         self.library.is_shim(name)
     }
 
+    /// Whether it is that of the empty library which only takes the driver's other name.
+    pub fn is_alias(&self, name: &Path) -> bool {
+        self.library.is_alias(name)
+    }
+
     /// The runtime for a process that has just been started or has called exec. It costs next to nothing until the
     /// process calls CUDA. The one before, if any, has been dropped.
     pub fn serve(&self, pid: Pid) -> (Runtime, Box<dyn Device>) {
@@ -168,6 +173,13 @@ impl Runtime {
     /// At first none of these is wanted, in a forked child too.
     pub fn set_wanted(&self, wanted: Wanted) {
         *self.process.notices.wanted.lock() = wanted;
+    }
+
+    /// Asks for [`NoticeKind::Entered`](crate::NoticeKind) from the functions whose symbols `is_traced` selects. Only the
+    /// first request counts.
+    pub fn trace(&self, is_traced: impl Fn(&str) -> bool) {
+        let selection = || shim::functions::all().map(|function| is_traced(&function.to_string())).collect();
+        self.process.notices.traced.get_or_init(selection);
     }
 
     /// The mangled name of a kernel, by its handle or the address of its host stub. It loads no code.

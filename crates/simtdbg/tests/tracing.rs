@@ -68,7 +68,9 @@ fn rows(program: &str, options: &[&str], command: &str) -> Vec<String> {
             let words: Vec<_> = line.split_whitespace().map(bare).collect();
             [&words[..1], &words[3..]].concat().join(" ")
         };
-        let mut rows: Vec<_> = table.lines().skip(1).map(row).collect();
+        // NVIDIA's runtime lets go of its context as a process exits. The emulator takes that runtime's place.
+        let is_clean_up = |row: &String| backend == "gpu" && row.split(' ').nth(1) == Some("cuDevicePrimaryCtxRelease");
+        let mut rows: Vec<_> = table.lines().skip(1).map(row).filter(|row| !is_clean_up(row)).collect();
         rows.sort();
         rows
     };
@@ -111,5 +113,5 @@ fn a_launch_is_one_call_from_its_own_line() {
 fn pythons_threads_and_forked_workers_are_counted_together() {
     let (python, native) = (line("callers.py", "work"), line("callers.cu", "drain"));
     let expected = format!("9 cudaStreamSynchronize work at {python} drain at {native}");
-    assert_eq!(rows("callers", &["--api", "cuda*"], r#"python3 callers.py "$built/libcallers.so""#), [expected]);
+    assert_eq!(rows("callers", &[], r#"python3 callers.py "$built/libcallers.so""#), [expected]);
 }

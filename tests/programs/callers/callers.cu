@@ -62,6 +62,7 @@ int main(int argc, char **argv) {
     if (mode == "launches") launches();  // @main
     if (mode == "failures") failures();
     if (mode == "interrupted") until_interrupted();
+    if (mode == "exec") drain(3), execl(argv[0], argv[0], "repeat", "2", nullptr);
     if (mode == "repeat") drain(atoi(argv[2]));
     puts("done");
     return mode == "failures" ? 3 : 0;

@@ -3,6 +3,7 @@
 mod allocations;
 mod catching;
 mod notices;
+mod tracing;
 
 pub use allocations::Allocation;
 pub(crate) use allocations::Allocations;
@@ -10,11 +11,10 @@ pub(crate) use catching::{names_kernel, without_signature};
 
 use crate::frames::Recorded;
 use crate::process::Object;
-use crate::{Engine, HostThread, Notice, Result, TracedCall};
+use crate::{Engine, HostThread, Result};
 use debuginfo::{Image, Symbol};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
-use std::time::Instant;
 use target::{HostRegisters, Memory, Origin, Pid, Tid};
 
 /// Far more than can be queued on a device.
@@ -27,6 +27,8 @@ pub(crate) struct Calls {
     pending: HashMap<Tid, Vec<Pending>>,
     /// These stay planted, since the same few places call again and again.
     return_points: HashSet<u64>,
+    /// The traced calls that the emulator is serving, or has served since they were last reported.
+    served: Vec<(tracing::Begun, runtime::Timing)>,
     pub launches: BTreeMap<Origin, Rc<Recorded>>,
     pub allocations: Allocations,
 }
@@ -54,17 +56,14 @@ pub(crate) fn api_functions(image: &Image, is_driver: bool) -> Rc<[Symbol]> {
 }
 
 impl Engine {
-    fn is_traced(&self, symbol: &str) -> bool {
-        api::is_public(symbol) && self.settings.traced_calls.as_ref().is_some_and(|is_wanted| is_wanted(symbol))
-    }
-
     /// The breakpoints that the engine needs in a process for its own ends.
     pub(crate) fn hooks(&self, pid: Pid) -> Vec<u64> {
         let Some(process) = self.processes.get(&pid) else { return Vec::new() };
-        let hooks_runtimes = self.settings.traced_calls.is_some() || self.needs_kernel_names();
+        let hooks_runtimes = self.traces_by_breakpoints() || self.needs_kernel_names();
         let objects = process.objects.iter().filter(|object| hooks_runtimes || object.is_driver());
         let functions = objects.flat_map(Object::api);
-        let hooked = functions.filter(|symbol| self.is_traced(&symbol.name) || self.is_driver_hook(pid, &symbol.name));
+        let is_traced = |name| self.traces_by_breakpoints() && self.is_traced(name);
+        let hooked = functions.filter(|symbol| is_traced(&symbol.name) || self.is_driver_hook(pid, &symbol.name));
         hooked.map(|symbol| symbol.address).chain(process.calls.return_points.iter().copied()).collect()
     }
 
@@ -82,33 +81,10 @@ impl Engine {
         let Some(name) = self.api_function_at(thread.pid, address).map(|symbol| symbol.name.clone()) else {
             return Ok(false);
         };
-        if self.is_traced(&name) {
+        if self.traces_by_breakpoints() && self.is_traced(&name) {
             self.trace_call(thread, &name)?;
         }
         if self.is_driver_hook(thread.pid, &name) { self.serve_driver_hook(thread, &name) } else { Ok(false) }
-    }
-
-    fn trace_call(&mut self, thread: HostThread, symbol: &str) -> Result<()> {
-        let registers = self.tracer.get_mut().registers(thread.tid)?;
-        // The runtime makes driver calls of its own, which are not the program's.
-        let pending = self.process(thread.pid)?.calls.pending.get(&thread.tid);
-        if pending.into_iter().flatten().any(|outer| outer.is_traced && outer.sp > registers.sp()) {
-            return Ok(());
-        }
-        let recorded = self.record_stack(thread, registers, true);
-        let (name, stack, start) = (api::canonical(symbol).to_string(), self.entries(&recorded), Instant::now());
-        let report = move |engine: &mut Self, _: &HostRegisters| {
-            let began = engine.run.began.unwrap_or(start);
-            engine.notify(Notice::Call(TracedCall {
-                name,
-                thread,
-                stack,
-                start: start - began,
-                duration: start.elapsed(),
-            }));
-            Ok(())
-        };
-        self.await_return(thread, true, Box::new(report))
     }
 
     /// For a thread that stands on the first instruction of a function.
@@ -137,14 +113,6 @@ impl Engine {
         let ended: Vec<_> = pending.extract_if(.., |call| call.sp <= registers.sp()).collect();
         let mut returned = ended.into_iter().rev().filter(|call| call.return_address == address);
         returned.try_for_each(|call| (call.on_return)(self, &registers))
-    }
-
-    /// Reports the traced calls that a process ends in, such as a synchronisation that hung.
-    pub(crate) fn abandon_calls(&mut self, pid: Pid) {
-        let pending = self.processes.get_mut(&pid).map(|process| std::mem::take(&mut process.calls.pending));
-        for call in pending.into_iter().flat_map(HashMap::into_values).flatten().filter(|call| call.is_traced) {
-            _ = (call.on_return)(self, &HostRegisters::default());
-        }
     }
 
     pub(crate) fn remember_launch(&mut self, pid: Pid, origin: Origin, stack: Rc<Recorded>) -> Result<()> {

@@ -13,9 +13,9 @@ impl Engine {
         let Some(notice) = runtime.and_then(|runtime| runtime.next_notice()) else { return Ok(None) };
         let thread = self.thread_of(pid, notice.tid);
         // NVRTC asks for the driver's private tables, and does well without them.
-        let caller = self.process(pid)?.object_at(notice.caller.pc());
+        let caller = || self.processes.get(&pid)?.object_at(notice.caller.pc());
         let is_probe = notice.call.ends_with("GetExportTable")
-            && caller.is_some_and(|object| object.image.name().contains("/libnvrtc"));
+            && caller().is_some_and(|object| object.image.name().contains("/libnvrtc"));
         match notice.kind {
             NoticeKind::Warning(_) | NoticeKind::Failed { .. } if is_probe => {}
             NoticeKind::FirstCall => {
@@ -27,6 +27,7 @@ impl Engine {
             }
             NoticeKind::Warning(ref text) => self.warn(text),
             NoticeKind::Failed { error } => _ = self.call_failed(thread, notice.caller, false, &notice.call, error)?,
+            NoticeKind::Entered(ref timing) => self.trace_served_call(thread, &notice, timing.clone())?,
             NoticeKind::Launching { origin } => {
                 let stack = self.record_stack(thread, notice.caller, false);
                 self.remember_launch(pid, origin, stack)?;

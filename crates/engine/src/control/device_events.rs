@@ -23,10 +23,6 @@ impl Engine {
         let process = self.process_mut(pid)?;
         let Some(cuda) = &mut process.cuda else { return Ok(false) };
         match cuda.device.get_mut().next_event()? {
-            Some(DeviceEvent::ModuleLoaded(module)) => self.load_module(pid, module)?,
-            Some(DeviceEvent::ModuleUnloaded(id)) => self.unload_module(pid, id)?,
-            Some(DeviceEvent::Launching { origin, tid }) => self.record_gpu_launch(pid, tid, origin)?,
-            Some(DeviceEvent::Found(finding)) => self.receive_finding(pid, *finding)?,
             Some(DeviceEvent::Suspended) => {
                 cuda.is_suspended = true;
                 match self.run.step.as_ref().and_then(|step| step.thread.device_thread()) {
@@ -35,6 +31,7 @@ impl Engine {
                     _ => self.resume_device(pid)?,
                 }
             }
+            Some(event) => self.take_in(pid, event)?,
             None => {
                 let Some(outcome) = process.kernel_run.as_mut().and_then(|run| run.finish()) else { return Ok(false) };
                 let status = outcome.inspect_err(|error| self.warn(error)).is_err();
@@ -47,14 +44,20 @@ impl Engine {
     /// Takes the events that a suspended GPU or a core has waiting.
     pub(crate) fn take_in_modules(&mut self, pid: Pid) -> Result<()> {
         while let Some(event) = self.cuda_mut(pid)?.device.get_mut().next_event()? {
-            match event {
-                DeviceEvent::ModuleLoaded(module) => self.load_module(pid, module)?,
-                DeviceEvent::ModuleUnloaded(id) => self.unload_module(pid, id)?,
-                DeviceEvent::Launching { origin, tid } => self.record_gpu_launch(pid, tid, origin)?,
-                DeviceEvent::Found(_) | DeviceEvent::Suspended => {}
-            }
+            self.take_in(pid, event)?;
         }
         Ok(())
+    }
+
+    /// Takes note of an event, and moves nothing.
+    fn take_in(&mut self, pid: Pid, event: DeviceEvent) -> Result<()> {
+        match event {
+            DeviceEvent::ModuleLoaded(module) => self.load_module(pid, module),
+            DeviceEvent::ModuleUnloaded(id) => self.unload_module(pid, id),
+            DeviceEvent::Launching { origin, tid } => self.record_gpu_launch(pid, tid, origin),
+            DeviceEvent::Found(finding) => self.receive_finding(pid, *finding),
+            DeviceEvent::Suspended => Ok(()),
+        }
     }
 
     fn load_module(&mut self, pid: Pid, module: Module) -> Result<()> {

@@ -159,6 +159,7 @@ impl Engine {
     }
 
     fn replace_image(&mut self, pid: Pid) -> Result<()> {
+        self.abandon_calls(pid);
         let process = self.process_mut(pid)?;
         *process = Process { is_attached: process.is_attached, ..Process::default() };
         self.run.threads.retain(|thread| thread.pid != pid || thread.tid == pid);

@@ -20,24 +20,38 @@ pub(crate) struct Recorded {
 #[derive(Default)]
 pub(crate) struct Recordings(HashMap<Vec<FrameKey>, Rc<Recorded>>);
 
-/// A pc and, for a Python frame, its line and function.
-type FrameKey = (u64, Option<(Line, Option<String>)>);
+/// A pc, a label and, for a Python frame, its line.
+type FrameKey = (u64, Option<String>, Option<Line>);
 
 impl Engine {
     /// `is_live` if `registers` are the thread's own, and not those that a call will return with.
     pub(crate) fn record_stack(&mut self, thread: HostThread, registers: HostRegisters, is_live: bool) -> Rc<Recorded> {
         let native = self.host_activations(thread, registers, is_live);
-        let activations: Vec<_> = self.with_python(thread, native).take(MAX_RECORDED_FRAMES).collect();
-        let python_line = |activation: &Activation| {
-            if let State::Python(line) = &activation.state {
-                Some((line.clone(), activation.label.clone()))
-            } else {
-                None
-            }
+        self.keep(thread.pid, self.with_python(thread, native).take(MAX_RECORDED_FRAMES).collect())
+    }
+
+    /// The stack of a thread that the emulator is serving, starting with a frame for the call.
+    pub(crate) fn record_stack_of_call(
+        &mut self,
+        thread: HostThread,
+        caller: HostRegisters,
+        call: &str,
+    ) -> Rc<Recorded> {
+        let (focus, label) = (Focus::Host(thread), Some(call.into()));
+        let own =
+            Activation { thread: focus, pc: 0, code_address: 0, depth: 0, image: None, label, state: State::Recorded };
+        let native = std::iter::once(own).chain(self.host_activations(thread, caller, false));
+        self.keep(thread.pid, self.with_python(thread, native).take(MAX_RECORDED_FRAMES).collect())
+    }
+
+    fn keep(&mut self, pid: Pid, activations: Vec<Activation>) -> Rc<Recorded> {
+        let key_of = |activation: &Activation| {
+            let line = if let State::Python(line) = &activation.state { Some(line.clone()) } else { None };
+            (activation.pc, activation.label.clone(), line)
         };
-        let key = activations.iter().map(|activation| (activation.pc, python_line(activation))).collect();
+        let key = activations.iter().map(key_of).collect();
         let record = || Rc::new(Recorded::new(activations.into_iter()));
-        match self.processes.get_mut(&thread.pid) {
+        match self.processes.get_mut(&pid) {
             Some(process) => process.recordings.0.entry(key).or_insert_with(record).clone(),
             None => record(),
         }

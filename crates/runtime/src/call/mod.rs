@@ -9,7 +9,7 @@ use crate::capture;
 use crate::error::{Error, Refusal, Result, require};
 use crate::handles::{Handle, PRIMARY_CONTEXT};
 use crate::link::Link;
-use crate::notice::NoticeKind;
+use crate::notice::{NoticeKind, Timing};
 use crate::process::Process;
 use crate::stream::Stream;
 use crate::table::{Entry, Needs, Table};
@@ -18,6 +18,7 @@ use shim::functions::{AT_EXIT, Function, STUB_SIZE};
 use shim::protocol::{Command, Frame, RETURNS_TEXT};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 use target::{HostRegisters, Memory};
 
 /// What CUDA keeps for each thread of the program.
@@ -59,10 +60,20 @@ pub fn serve(process: &Process, link: &Link, thread: &mut Thread, mut frame: Fra
         stack_taken: 0,
         substitute: None,
     };
-    call.dispatch(entry).unwrap_or_else(|error| call.fail(error) as u64)
+    let result = if process.notices.is_traced(frame.function) { call.trace(entry) } else { call.dispatch(entry) };
+    result.unwrap_or_else(|error| call.fail(error) as u64)
 }
 
 impl Call<'_> {
+    fn trace(&mut self, entry: &Entry) -> Result<u64> {
+        let timing = Timing::default();
+        self.notify(NoticeKind::Entered(Arc::clone(&timing)));
+        let start = Instant::now();
+        let result = self.dispatch(entry);
+        timing.get_or_init(|| start..Instant::now());
+        result
+    }
+
     fn dispatch(&mut self, entry: &Entry) -> Result<u64> {
         if entry.needs >= Needs::Nothing {
             self.prepare_process();
