@@ -171,6 +171,14 @@ pub fn truncate(value: f32) -> i32 {
     whole | if value >= LIMIT { i32::MAX } else { 0 } | if value <= -LIMIT { i32::MIN } else { 0 }
 }
 
+/// `whole as i64 as u32` for a whole number below 2^51, in a form that becomes vector code.
+#[inline(always)]
+pub fn low_word_of_whole(whole: f64) -> u32 {
+    // Adding this leaves the number's low bits in those of the sum.
+    const SHIFTER: f64 = (3u64 << 51) as f64;
+    (whole + SHIFTER).to_bits() as u32
+}
+
 /// The lanes in `mask` as indices, lowest first.
 #[inline(always)]
 pub fn each_lane(mask: LaneMask) -> impl Iterator<Item = usize> {

@@ -7,7 +7,7 @@ use super::undefined::Cause;
 use crate::execute::Context;
 use crate::instructions::{Effect, Part};
 use crate::program::{Collective, Exchange};
-use crate::vector::{each_lane, lanes_where};
+use crate::vector::{Row, each_lane, lanes_where};
 use target::{FindingKind, LaneMask, WARP_SIZE};
 
 /// The notes on what each lane offers.
@@ -103,7 +103,7 @@ impl Checking<'_> {
     ) {
         // Shuffling the lanes' own numbers shows where each value comes from.
         let saved = result.get(&context.registers);
-        (collective.finish)(context, lanes, &Exchange { inputs: std::array::from_fn(|lane| lane as u64), ..*exchange });
+        (collective.finish)(context, lanes, &Exchange { inputs: Row::split(|lane| lane as u32), ..*exchange });
         let givers = result.get(&context.registers);
         result.put(&mut context.registers, &saved);
         for lane in each_lane(lanes) {

@@ -4,7 +4,7 @@ use super::Warp;
 use super::paths::{Path, Wait};
 use super::warp::Surroundings;
 use crate::program::{Collective, Exchange};
-use crate::vector::{Row, each_lane, lanes_where, union};
+use crate::vector::{Row, lanes_where, union};
 use target::LaneMask;
 
 impl Warp {
@@ -26,10 +26,9 @@ impl Warp {
             let members = registers.row(collective.members);
             exchange.members.assign(path.lanes, members);
             exchange.lanes |= path.lanes;
-            match collective.input.map(|input| registers.get_all(input)) {
-                Some(inputs) if count == 1 => exchange.inputs = inputs,
-                Some(inputs) => each_lane(path.lanes).for_each(|lane| exchange.inputs[lane] = inputs[lane]),
-                None => {}
+            if let Some([low, high]) = collective.input.map(|input| registers.get_rows(input)) {
+                exchange.inputs[0].assign(path.lanes, &low);
+                exchange.inputs[1].assign(path.lanes, &high);
             }
             let named = Row::select(path.lanes, members, &Row::default());
             if union(|lane| named.0[lane]) & live & !path.lanes == 0 {

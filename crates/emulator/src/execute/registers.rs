@@ -245,6 +245,16 @@ impl Registers<'_> {
         }
     }
 
+    /// The low words and the high ones.
+    #[inline(always)]
+    pub fn get_rows(&self, value: Value) -> [Row; 2] {
+        match value {
+            Value::Narrow(slot) => [*self.row(slot), Row::splat(0)],
+            Value::Wide(slot) => [*self.row(slot), *self.row(slot.high())],
+            Value::Flag(flag) => [Row::select(self.flag(flag), &Row::splat(1), &Row::splat(0)), Row::splat(0)],
+        }
+    }
+
     #[inline]
     pub fn set_all(&mut self, value: Value, lanes: LaneMask, all: &[u64; WARP_SIZE]) {
         match value {

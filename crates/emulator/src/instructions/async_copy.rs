@@ -1,13 +1,15 @@
 //! `cp.async` and `mbarrier`. A copy is complete as soon as it is issued, which is one of the orders that PTX allows.
 
 use super::atomic::Reduction;
+use super::load_store::Transfer;
 use super::lowering::{Lowering, Pointer};
 use super::modifiers::Ty;
 use super::{Lowered, maps, unsupported};
 use crate::execute::{Context, Fault, Flow, Value};
 use crate::memory::Direction;
+use crate::vector::{ALL_LANES, Row, each_lane, lanes_where};
 use ptx::Operand;
-use target::{Address, Space};
+use target::{Address, LaneMask, Space};
 
 const BULK_ALIGNMENT: usize = 16;
 const COUNT_BITS: u32 = 20;
@@ -153,13 +155,29 @@ pub fn copy(l: &mut Lowering) -> Lowered {
     // How many bytes come from the source, or a predicate that says that none do. The rest are zero.
     let supplied = l.operand(if l.operands.len() > 3 + usize::from(has_policy) { 3 } else { 2 })?;
     let supplied = l.value(supplied, Ty::U32).or_else(|_| l.value(supplied, Ty::PRED))?;
-    let size = size as usize;
+    let (size, held) = (size as usize, l.temporary(size as u32 / 4));
+    let [store, load] = pointers.map(|pointer| Transfer::of_words(l, pointer, held, size as u32));
+    let length = move |context: &Context, lane| match (supplied, context.registers.get(supplied, lane) as usize) {
+        (Value::Flag(_), is_ignored) => size * (1 - is_ignored),
+        (_, length) => length.min(size),
+    };
+    let in_warp = move |context: &mut Context, lanes: LaneMask| {
+        let reading = lanes & lanes_where(|lane| length(context, lane) != 0);
+        if context.memory.global.journal.is_some() || each_lane(reading).any(|lane| length(context, lane) != size) {
+            return None;
+        }
+        load.parts.iter().for_each(|&part| context.registers.set_row(part, ALL_LANES, &Row::splat(0)));
+        if reading != 0 {
+            load.in_one_region(context, reading, Direction::Read)?;
+        }
+        store.in_one_region(context, lanes, Direction::Write)
+    };
     Ok(Box::new(move |context, lanes| {
+        if in_warp(context, lanes).is_some() {
+            return Flow::Next;
+        }
         pointers[0].each(context, lanes, (size, Direction::Write), &mut |context, lane, to| {
-            let length = match (supplied, context.registers.get(supplied, lane) as usize) {
-                (Value::Flag(_), is_ignored) => size * (1 - is_ignored),
-                (_, length) => length.min(size),
-            };
+            let length = length(context, lane);
             let (mut bytes, from) = ([0; 16], pointers[1].of_lane(context, lane));
             if length != 0 {
                 context.memory.check(from, length, size, Direction::Read)?;

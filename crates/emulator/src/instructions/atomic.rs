@@ -4,7 +4,7 @@ use super::float::{Rules, canonical, extreme, flush};
 use super::lowering::{Lowering, Pointer, elements, sized};
 use super::modifiers::Ty;
 use super::{Decoded, Lowered, unsupported};
-use crate::execute::{Context, Flow, Registers, Slot, Value};
+use crate::execute::{Context, Flow, Lane, Registers, Slot, Value};
 use crate::memory::{Direction, Located, Purpose, Scattered, specific};
 use crate::vector::{Row, each_lane, lanes_where, vectorized};
 use ptx::Operand;
@@ -81,29 +81,29 @@ impl Reduction {
             };
             return ty.pack(|i| rules.write(join(rules.read(ty.element(a, i)), rules.read(ty.element(b, i))))).into();
         }
-        u128::from(match operation {
-            Operation::Add => a.wrapping_add(b),
-            Operation::And => a & b,
-            Operation::Or => a | b,
-            Operation::Xor => a ^ b,
-            Operation::Increment => {
-                if a >= b {
-                    0
-                } else {
-                    a + 1
-                }
-            }
-            Operation::Decrement => {
-                if a == 0 || a > b {
-                    b
-                } else {
-                    a - 1
-                }
-            }
-            Operation::Minimum => ty.number(a).min(ty.number(b)) as u64,
-            Operation::Maximum => ty.number(a).max(ty.number(b)) as u64,
-            Operation::Exchange | Operation::CompareAndSwap => return operand,
-        })
+        if matches!(operation, Operation::Exchange | Operation::CompareAndSwap) {
+            return operand;
+        }
+        self.on_integers(a, b).into()
+    }
+
+    /// Both have only the bits of the type, of which there are at most 64.
+    #[inline(always)]
+    fn on_integers(self, old: u64, operand: u64) -> u64 {
+        let sign = u64::from(self.ty.is_signed()) << (self.ty.bits.min(64) - 1);
+        match self.operation {
+            Operation::Add => old.wrapping_add(operand),
+            Operation::And => old & operand,
+            Operation::Or => old | operand,
+            Operation::Xor => old ^ operand,
+            Operation::Increment if old >= operand => 0,
+            Operation::Increment => old + 1,
+            Operation::Decrement if old == 0 || old > operand => operand,
+            Operation::Decrement => old - 1,
+            Operation::Minimum => (old ^ sign).min(operand ^ sign) ^ sign,
+            Operation::Maximum => (old ^ sign).max(operand ^ sign) ^ sign,
+            Operation::Exchange | Operation::CompareAndSwap => operand,
+        }
     }
 }
 
@@ -164,29 +164,55 @@ impl Atomic {
             memory.keep(space, page, low.opaque(), lanes, size);
         }
         let Located::Buffer(buffer) = memory.locate(space, first, Direction::Write, self.site) else { return None };
-        let (access, operands) = (Scattered::new(buffer, page, &low, size)?, registers.row(source).opaque());
+        let access = Scattered::new(buffer, page, &low, size)?;
         let Reduction { ty, operation } = self.reduction;
-        let found = match (operation, ty) {
-            (Operation::Add, Ty::U32 | Ty::S32) => {
-                access.update(lanes, |lane, old| operands.0[lane].wrapping_add(old as u32).into())
-            }
-            (Operation::Add, Ty::F32) => {
-                let least = if is_global { f32::MIN_POSITIVE.to_bits() } else { 0 };
-                let read = |bits: u32| flush(f32::from_bits(bits), least);
-                access.update(lanes, |lane, old| {
-                    canonical(flush(read(old as u32) + read(operands.0[lane]), least)).to_bits().into()
-                })
-            }
-            _ => access.update(lanes, |lane, old| {
-                self.change(registers, lane, source, old.into(), is_global) as u64 & u64::MAX >> (64 - 8 * size)
-            }),
+        let (operands, is_integer) = (registers.row(source).opaque(), ty.format().is_none());
+        let found = if size == 4 {
+            let found = match (operation, self.expected.map(|slot| registers.row(slot).opaque())) {
+                (Operation::Add, _) if is_integer => {
+                    access.update(lanes, |lane, old| operands.0[lane].wrapping_add(old))
+                }
+                (Operation::Add, _) if ty == Ty::F32 => {
+                    let least = if is_global { f32::MIN_POSITIVE.to_bits() } else { 0 };
+                    let read = |bits: u32| flush(f32::from_bits(bits), least);
+                    access.update(lanes, |lane, old| {
+                        canonical(flush(read(old) + read(operands.0[lane]), least)).to_bits()
+                    })
+                }
+                (_, expected) if is_integer => access.update(lanes, |lane, old: u32| match expected {
+                    Some(expected) if expected.0[lane] != old => old,
+                    _ => self.reduction.on_integers(old.into(), operands.0[lane].into()) as u32,
+                }),
+                _ => access
+                    .update(lanes, |lane, old: u32| self.change(registers, lane, source, old.into(), is_global) as u32),
+            };
+            [Row(found), Row::splat(0)]
+        } else {
+            let operands = registers.reader::<u64>(source);
+            let found = access.update(lanes, |lane, old: u64| {
+                let sum = f64::from_bits(old) + f64::from_bits(operands(lane));
+                match operation {
+                    Operation::Add if ty == Ty::F64 && !sum.is_nan() => sum.to_bits(),
+                    _ if is_integer && self.expected.is_none() => self.reduction.on_integers(old, operands(lane)),
+                    _ => self.change(registers, lane, source, old.into(), is_global) as u64,
+                }
+            });
+            Row::split(|lane| found[lane])
         };
         let Some(result) = result else { return Some(Flow::Next) };
-        let is_polling = match (operation, size) {
-            (Operation::Add, 4) => lanes & lanes_where(|lane| operands.0[lane] == 0) != 0,
-            _ => each_lane(lanes).any(|lane| self.is_poll(registers, lane, source, found[lane].into())),
+        let is_polling = match operation {
+            Operation::Exchange | Operation::CompareAndSwap => each_lane(lanes).any(|lane| {
+                self.is_poll(registers, lane, source, u64::from_words(found[0].0[lane], found[1].0[lane]).into())
+            }),
+            _ => {
+                let [low, high] = registers.get_rows(sized(source, ty));
+                lanes & lanes_where(|lane| low.0[lane] | high.0[lane] == 0) != 0
+            }
         };
-        registers.set_all(sized(result, ty), lanes, &found);
+        match size {
+            4 => registers.set_rows::<u32>(result, lanes, &found),
+            _ => registers.set_rows::<u64>(result, lanes, &found),
+        }
         Some(if is_polling { Flow::Poll } else { Flow::Next })
     }
 

@@ -3,7 +3,7 @@
 use super::lowering::{Lowering, pair, wrong_operand};
 use super::maps::{binary, costly, on_halves, per_lane, ternary, unary};
 use super::modifiers::{Kind, Ty};
-use super::{Lowered, unsupported};
+use super::{Decoded, Lowered, unsupported};
 use crate::execute::{Action, Flag, Flow, Value};
 use ptx::Operand;
 use smallvec::smallvec;
@@ -101,6 +101,7 @@ pub fn shift(l: &mut Lowering) -> Lowered {
         (_, 32, true, _) => binary(slots, |a: i32, count: u32| a.wrapping_shr(count.min(31))),
         (_, 32, false, _) => binary(slots, u32::unbounded_shr),
         (_, 16, false, _) => binary(slots, |a: u32, count: u32| (a & 0xffff).unbounded_shr(count)),
+        (_, 16, true, _) => binary(slots, |a: i16, count: u32| i32::from(a).wrapping_shr(count.min(31))),
         _ => l.scalar(ty, &[ty, Ty::U32], move |[a, count, ..]| (ty.number(a) >> count.min(64)) as u64)?,
     })
 }
@@ -122,13 +123,19 @@ pub fn funnel_shift(l: &mut Lowering) -> Lowered {
 /// `popc`, `clz`, `brev` and `bfind`.
 pub fn scan(l: &mut Lowering) -> Lowered {
     let ty = l.modifiers.ty()?;
-    let spare = 64 - ty.bits;
     match l.opcode {
         "popc" if ty.bits == 32 => Ok(unary(l.slots(ty, [ty])?, u32::count_ones)),
         "clz" if ty.bits == 32 => Ok(unary(l.slots(ty, [ty])?, u32::leading_zeros)),
-        "popc" => l.scalar(Ty::U32, &[ty], |[a, ..]| a.count_ones().into()),
-        "clz" => l.scalar(Ty::U32, &[ty], move |[a, ..]| ((a & ty.mask()).leading_zeros() - spare).into()),
-        "brev" => l.scalar(ty, &[ty], move |[a, ..]| a.reverse_bits() >> spare),
+        "brev" if ty.bits == 32 => Ok(unary(l.slots(ty, [ty])?, u32::reverse_bits)),
+        "popc" if ty.bits == 64 => Ok(unary(l.slots(Ty::U32, [ty])?, u64::count_ones)),
+        "clz" if ty.bits == 64 => Ok(unary(l.slots(Ty::U32, [ty])?, u64::leading_zeros)),
+        "brev" if ty.bits == 64 => Ok(unary(l.slots(ty, [ty])?, u64::reverse_bits)),
+        "popc" | "clz" | "brev" => unsupported("it has only 32-bit and 64-bit forms"),
+        _ if ty == Ty::U32 => {
+            // The number of the top bit is 31 less the leading zeros.
+            let reversal = if l.modifiers.take("shiftamt") { 0 } else { 31 };
+            Ok(unary(l.slots(ty, [ty])?, move |a: u32| if a == 0 { !0 } else { a.leading_zeros() ^ reversal }))
+        }
         _ => {
             let gives_shift = l.modifiers.take("shiftamt");
             l.scalar(Ty::U32, &[ty], move |[a, ..]| {
@@ -143,6 +150,28 @@ fn low_bits(count: u64) -> u64 {
     !u64::MAX.unbounded_shl(count as u32)
 }
 
+/// `bfe` and `bfi` on a field that literals place within the type, as compilers do.
+fn fixed_field(l: &mut Lowering, ty: Ty) -> Decoded<Option<Action>> {
+    let [.., Operand::Integer(start @ 0..64), Operand::Integer(length @ 1..=64)] = *l.operands else { return Ok(None) };
+    let (start, length) = (start as u32, length as u32);
+    let (mask, sign) = (low_bits(length.into()), u64::from(ty.is_signed()) << (length - 1));
+    let extract = move |a: u64| (a.wrapping_shr(start) & mask ^ sign).wrapping_sub(sign);
+    let field = mask << start;
+    Ok(Some(match (l.opcode, l.operands.len(), ty.bits) {
+        _ if start + length > ty.bits => return Ok(None),
+        ("bfe", 4, 32) => {
+            let extend = Ty { bits: length, ..ty }.extender();
+            unary(l.slots(ty, [ty])?, move |a: u32| extend(a.wrapping_shr(start)))
+        }
+        ("bfe", 4, 64) => unary(l.slots(ty, [ty])?, extract),
+        ("bfi", 5, 32) => {
+            binary(l.slots(ty, [ty; 2])?, move |a: u32, b: u32| b ^ (b ^ a.wrapping_shl(start)) & field as u32)
+        }
+        ("bfi", 5, 64) => binary(l.slots(ty, [ty; 2])?, move |a: u64, b: u64| b ^ (b ^ a.wrapping_shl(start)) & field),
+        _ => return Ok(None),
+    }))
+}
+
 /// `bfe`, `bfi`, `bmsk`, `szext` and `fns`.
 pub fn field(l: &mut Lowering) -> Lowered {
     let (ty, word) = (l.modifiers.ty()?, Ty::U32);
@@ -153,6 +182,9 @@ pub fn field(l: &mut Lowering) -> Lowered {
         let is_negative = ty.is_signed() && length > 0 && shifted >> (length - 1).min(63) & 1 != 0;
         if is_negative { shifted | !low_bits(length) } else { shifted & low_bits(length) }
     };
+    if let Some(action) = fixed_field(l, ty)? {
+        return Ok(action);
+    }
     match l.opcode {
         "bfe" => l.scalar(ty, &[ty, word, word], move |[a, start, length, _]| extract(a, start & 0xff, length & 0xff)),
         "szext" => l.scalar(ty, &[ty, word], move |[a, length, ..]| extract(a, 0, limited(length))),

@@ -1,12 +1,14 @@
 //! Comparison and selection.
 
 use super::bits::connective;
-use super::float::Rules;
+use super::convert::widen;
+use super::float::{Rules, flush};
 use super::lowering::{Lowering, pair};
 use super::maps::per_lane;
 use super::modifiers::{Kind, Ty};
 use super::{Decoded, Lowered, unsupported};
 use crate::execute::{Action, Flag, Flow, Lane, Slot, Value};
+use crate::numbers::Small;
 use crate::vector::{Row, lanes_where, vectorized};
 use smallvec::{SmallVec, smallvec};
 use std::cmp::Ordering;
@@ -47,6 +49,24 @@ impl Relation {
     }
 }
 
+/// An `f32` that is read as `.ftz` says.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Flushed(f32);
+
+impl Lane for Flushed {
+    const IS_WIDE: bool = false;
+
+    #[inline(always)]
+    fn from_words(low: u32, _: u32) -> Self {
+        Self(flush(f32::from_bits(low), f32::MIN_POSITIVE.to_bits()))
+    }
+
+    #[inline(always)]
+    fn to_words(self) -> (u32, u32) {
+        self.0.to_words()
+    }
+}
+
 fn vectorized_test<T: Lane + PartialOrd>(target: Flag, [a, b]: [Slot; 2], relation: Relation) -> Action {
     // A relation that holds for NaN is the negation of one that does not.
     let Relation { less, equal, greater, unordered } = relation;
@@ -68,13 +88,26 @@ fn vectorized_test<T: Lane + PartialOrd>(target: Flag, [a, b]: [Slot; 2], relati
     )
 }
 
+#[derive(Clone, Copy)]
+struct Test {
+    relation: Relation,
+    ty: Ty,
+    flushes: bool,
+}
+
 /// Compares element `index` of two operands into `target`.
-fn test(target: Flag, [a, b]: [Slot; 2], relation: Relation, ty: Ty, flushes: bool, index: u32) -> Action {
+fn test(l: &mut Lowering, (target, [a, b]): (Flag, [Slot; 2]), test: Test, index: u32) -> Action {
+    let Test { relation, ty, flushes } = test;
+    if let Some(small) = ty.format().and_then(Small::new).filter(|_| !flushes && ty.bits == 16) {
+        let widened = [a, b].map(|source| l.staged(|slot| widen(slot, source, small, index * ty.bits)));
+        return vectorized_test::<f32>(target, widened, relation);
+    }
     // Integers are never unordered, so `ne`, `le` and `ge` can be negations, which take one comparison.
     let Relation { less, equal, greater, .. } = relation;
     let is_negation = u8::from(less) + u8::from(equal) + u8::from(greater) > 1;
     let relation = if ty.format().is_none() { Relation { unordered: is_negation, ..relation } } else { relation };
     match (ty.kind, ty.bits) {
+        _ if flushes && ty == Ty::F32 => return vectorized_test::<Flushed>(target, [a, b], relation),
         _ if flushes || ty.count > 1 => {}
         (Kind::Signed, 16) => return vectorized_test::<i16>(target, [a, b], relation),
         (Kind::Signed, 32) => return vectorized_test::<i32>(target, [a, b], relation),
@@ -108,15 +141,17 @@ pub fn set(l: &mut Lowering) -> Lowered {
     let (join, flushes) = (l.modifiers.take_any(&["and", "or", "xor"]).map(connective), l.modifiers.take("ftz"));
     let result = if l.opcode == "set" { l.modifiers.ty()? } else { Ty::PRED };
     let ty = l.modifiers.ty()?;
-    let sources = [l.source_at(1, ty)?, l.source_at(2, ty)?];
+    let (sources, comparison) = ([l.source_at(1, ty)?, l.source_at(2, ty)?], Test { relation, ty, flushes });
     if result == Ty::PRED && join.is_none() && matches!(l.operand(0)?, ptx::Operand::Register(_)) {
-        return Ok(test(l.flag_target(l.operand(0)?)?, sources, relation, ty, flushes, 0));
+        let target = l.flag_target(l.operand(0)?)?;
+        return Ok(test(l, (target, sources), comparison, 0));
     }
 
     // The second result is about the high element of a packed type, and otherwise the opposite of the first.
     let mut truths = [l.temporary(1), l.temporary(1)].map(|slot| Flag::new(slot, false));
     for index in 0..ty.count {
-        l.before.push(test(truths[index as usize], sources, relation, ty, flushes, index));
+        let action = test(l, (truths[index as usize], sources), comparison, index);
+        l.before.push(action);
     }
     if ty.count == 1 {
         truths[1] = Flag::new(truths[0].slot, true);
@@ -149,7 +184,8 @@ fn choice(l: &mut Lowering) -> Decoded<Flag> {
     let (flushes, ty, flag) = (l.modifiers.take("ftz"), l.modifiers.ty()?, Flag::new(l.temporary(1), false));
     let at_least = Relation { less: false, equal: true, greater: true, unordered: false };
     let sources = [l.source_at(3, ty)?, l.constant(0)];
-    l.before.push(test(flag, sources, at_least, ty, flushes, 0));
+    let action = test(l, (flag, sources), Test { relation: at_least, ty, flushes }, 0);
+    l.before.push(action);
     Ok(flag)
 }
 

@@ -1,13 +1,14 @@
 //! `cvt`.
 
 use super::Lowered;
-use super::float::{Rules, canonical};
+use super::float::{Rules, canonical, flush};
 use super::lowering::{Lowering, sized};
-use super::maps::{self, per_lane, unary};
+use super::maps::{self, binary, per_lane, unary};
 use super::modifiers::{Kind, Ty};
+use super::vector_float::{narrow_flushed, saturate};
 use crate::execute::{Action, Slot};
-use crate::numbers::{Format, Rounding};
-use crate::vector::truncate;
+use crate::numbers::{Format, Rounding, Small, or_nan};
+use crate::vector::{low_word_of_whole, truncate};
 
 /// How many zeros follow a tf32 value in its register.
 pub const TF32_PADDING: u32 = 13;
@@ -37,13 +38,11 @@ pub fn convert(l: &mut Lowering) -> Lowered {
         stays_finite: l.modifiers.take("satfinite"),
     };
     let (target, source) = (l.extending_target(l.operand(0)?, to)?, l.source_at(1, from)?);
-    if let Some(action) = conversion.vectorized_form(target, source) {
+    let second = if to.count > from.count { Some(l.source_at(2, from)?) } else { None };
+    if let Some(action) = conversion.vectorized_form(l, target, source, second) {
         return Ok(action);
     }
-    let mut sources = smallvec::smallvec![sized(source, from)];
-    if to.count > from.count {
-        sources.push(l.value_at(2, from)?);
-    }
+    let sources = [source].into_iter().chain(second).map(|slot| sized(slot, from)).collect();
     let compute = move |[a, b, ..]: [u64; 4]| match (to.count, from.count) {
         (1, _) => conversion.apply(a),
         (_, 1) => to.pack(|index| conversion.apply(if index == 0 { b } else { a })),
@@ -53,37 +52,112 @@ pub fn convert(l: &mut Lowering) -> Lowered {
 }
 
 impl Conversion {
-    fn vectorized_form(self, target: Slot, source: Slot) -> Option<Action> {
+    /// `second` is the source of the low element of a packed result.
+    fn vectorized_form(self, l: &mut Lowering, target: Slot, source: Slot, second: Option<Slot>) -> Option<Action> {
         let Self { to, from, rules, integral, stays_finite } = self;
-        if (to, from, integral, rules.saturates, rules.flushes) == (Ty::F32, Ty::F32, None, true, false) {
-            return Some(unary((target, [source]), |a: f32| if a > 0.0 { a.min(1.0) } else { 0.0 }));
+        if let Some(small) = to.format().and_then(Small::new) {
+            return self.narrowing(if stays_finite { small.staying_finite() } else { small }, target, source, second);
         }
-        if rules.saturates
-            || rules.rectifies
-            || rules.flushes
-            || stays_finite
-            || rules.rounding != Rounding::NearestEven
-        {
+        if rules.rectifies || stays_finite || rules.rounding != Rounding::NearestEven || to.count * from.count > 1 {
             return None;
         }
-        let slots = (target, [source]);
-        Some(match (to, from, integral) {
-            _ if to.format().is_none() && from.format().is_none() => return resize(target, source, to, from),
-            (Ty::F32, Ty::F32, None) | (Ty::F64, Ty::F64, None) => maps::copy(target, source, to == Ty::F64),
-            (Ty::F32, Ty::S32, _) => unary(slots, |a: i32| a as f32),
-            (Ty::F32, Ty::U32, _) => unary(slots, |a: u32| a as f32),
-            (Ty::F64, Ty::S32, _) => unary(slots, |a: i32| f64::from(a)),
-            (Ty::F64, Ty::F32, None) => unary(slots, |a: f32| f64::from(a)),
-            (Ty::F32, Ty::F64, None) => unary(slots, |a: f64| a as f32),
-            (Ty::S32, Ty::F32, Some(Rounding::TowardZero)) => unary(slots, truncate),
-            (Ty::S32, Ty::F32, Some(Rounding::NearestEven)) => unary(slots, |a: f32| truncate(a.round_ties_even())),
-            (Ty::S32, Ty::F32, Some(Rounding::Down)) => unary(slots, |a: f32| truncate(a.floor())),
-            (Ty::U32, Ty::F32, Some(Rounding::TowardZero)) => unary(slots, |a: f32| a as u32),
-            (Ty::F32, Ty::F32, Some(Rounding::TowardZero)) => unary(slots, |a: f32| canonical(a.trunc())),
-            (Ty::F32, Ty::F32, Some(Rounding::NearestEven)) => unary(slots, |a: f32| canonical(a.round_ties_even())),
-            (Ty::F32, Ty::F32, Some(Rounding::Down)) => unary(slots, |a: f32| canonical(a.floor())),
+        match (to.format(), from.format()) {
+            (None, None) => (!rules.saturates).then(|| resize(target, source, to, from)),
+            (Some(_), None) => (!rules.saturates).then(|| self.of_integer(l, target, source)),
+            (None, Some(Format::F32 | Format::F64)) => Some(self.make_integer(l, target, source, integral?)),
+            (None, _) => None,
+            (Some(_), Some(_)) => self.between_floats(l, target, source),
+        }
+    }
+
+    /// From `f32` to a narrower format.
+    fn narrowing(self, small: Small, target: Slot, source: Slot, second: Option<Slot>) -> Option<Action> {
+        let Self { to, from, rules, integral, stays_finite } = self;
+        if from != Ty::F32 || rules.flushes || rules.saturates || rules.rectifies || integral.is_some() {
+            return None;
+        }
+        let padding = if to.format() == Some(Format::TF32) { TF32_PADDING } else { 0 };
+        Some(match (rules.rounding, second) {
+            (Rounding::NearestEven, None) => unary((target, [source]), move |a| small.narrow(a).wrapping_shl(padding)),
+            (Rounding::NearestEven, Some(second)) if to.bits <= 16 => binary(
+                (target, [source, second]),
+                #[inline(always)]
+                move |high, low| small.narrow(high).wrapping_shl(to.bits) | small.narrow(low),
+            ),
+            (Rounding::NearestAway, None) if padding != 0 && !stays_finite => unary((target, [source]), |a: f32| {
+                a.to_bits().wrapping_add(u32::from(!a.is_nan()) << (TF32_PADDING - 1)) >> TF32_PADDING << TF32_PADDING
+            }),
             _ => return None,
         })
+    }
+
+    fn of_integer(self, l: &mut Lowering, target: Slot, source: Slot) -> Action {
+        let Self { to, from, .. } = self;
+        let source = if from.bits < 32 { l.staged(|slot| resize(slot, source, Ty::S32, from)) } else { source };
+        let slots = (target, [source]);
+        match (to == Ty::F64, from.bits, from.is_signed()) {
+            (false, 64, true) => unary(slots, |a: i64| a as f32),
+            (false, 64, false) => unary(slots, |a: u64| a as f32),
+            (false, 32, false) => unary(slots, |a: u32| a as f32),
+            (false, ..) => unary(slots, |a: i32| a as f32),
+            (true, 64, true) => unary(slots, |a: i64| a as f64),
+            (true, 64, false) => unary(slots, |a: u64| a as f64),
+            (true, 32, false) => unary(slots, |a: u32| f64::from(a)),
+            (true, ..) => unary(slots, |a: i32| f64::from(a)),
+        }
+    }
+
+    fn make_integer(self, l: &mut Lowering, target: Slot, mut source: Slot, rounding: Rounding) -> Action {
+        let Self { to, from, rules, .. } = self;
+        // The other roundings take a subnormal number to zero anyway.
+        if rules.flushes && from == Ty::F32 && matches!(rounding, Rounding::Down | Rounding::Up) {
+            source = l.staged(|slot| flushed(slot, source));
+        }
+        if (to, from, rounding) == (Ty::S32, Ty::F32, Rounding::NearestEven) {
+            return unary((target, [source]), |a: f32| truncate(a.round_ties_even()));
+        }
+        if rounding != Rounding::TowardZero {
+            source = l.staged(|slot| whole(slot, source, from, rounding));
+        }
+        if (to, from) == (Ty::S32, Ty::F32) {
+            return unary((target, [source]), truncate);
+        }
+        if from == Ty::F32 {
+            source = l.staged(|slot| doubled(slot, source));
+        }
+        let (slots, nan) = ((target, [source]), self.integer_for_nan());
+        let [least, most] = [i128::MIN, i128::MAX].map(|end| to.saturate(end) as f64);
+        match (to.bits, to.is_signed()) {
+            (64, true) => unary(slots, move |a: f64| if a.is_nan() { nan } else { a as i64 as u64 }),
+            (64, false) => unary(slots, move |a: f64| if a.is_nan() { nan } else { a as u64 }),
+            _ => unary(
+                slots,
+                #[inline(always)]
+                move |a: f64| if a.is_nan() { nan as u32 } else { low_word_of_whole(a.max(least).min(most).trunc()) },
+            ),
+        }
+    }
+
+    fn between_floats(self, l: &mut Lowering, target: Slot, source: Slot) -> Option<Action> {
+        let Self { to, from, rules, integral, .. } = self;
+        let flushes = rules.flushes && from == Ty::F32;
+        let mut read = || if flushes { l.staged(|slot| flushed(slot, source)) } else { source };
+        Some(match (to, from.format()?, integral) {
+            (Ty::F32, Format::F32, None) if rules.saturates => saturate(target, read()),
+            _ if rules.saturates => return None,
+            (Ty::F32, Format::F32, None) | (Ty::F64, Format::F64, None) => maps::copy(target, read(), to == Ty::F64),
+            (Ty::F32, Format::F32, Some(way)) | (Ty::F64, Format::F64, Some(way)) => whole(target, read(), to, way),
+            (Ty::F64, Format::F32, None) => doubled(target, read()),
+            (Ty::F32, Format::F64, None) if rules.flushes => unary((target, [source]), narrow_flushed),
+            (Ty::F32, Format::F64, None) => unary((target, [source]), |a: f64| a as f32),
+            (Ty::F32, Format::F16, None) => widen(target, source, Small::new(Format::F16)?, 0),
+            (Ty::F32, Format::BF16, None) if !rules.flushes => unary((target, [source]), |a: u32| a << 16),
+            _ => return None,
+        })
+    }
+
+    fn integer_for_nan(self) -> u64 {
+        if self.from == Ty::F64 || self.to.bits == 64 { self.to.number(1 << (self.to.bits - 1)) as u64 } else { 0 }
     }
 
     fn apply(self, bits: u64) -> u64 {
@@ -104,7 +178,7 @@ impl Conversion {
                 let bits = if self.stays_finite { format.keep_finite(bits) } else { bits };
                 if format == Format::TF32 { bits << TF32_PADDING } else { bits }
             }
-            _ if value.is_nan() && (from == Ty::F64 || to.bits == 64) => to.number(1 << (to.bits - 1)) as u64,
+            _ if value.is_nan() => self.integer_for_nan(),
             _ => to.saturate(value as i128) as u64,
         }
     }
@@ -136,18 +210,51 @@ impl Conversion {
 }
 
 /// Between integer types, without saturation.
-fn resize(target: Slot, source: Slot, to: Ty, from: Ty) -> Option<Action> {
-    let cut = |ty: Ty| {
-        let (mask, sign) = (ty.mask() as u32, if ty.is_signed() { 1u32 << (ty.bits.min(32) - 1) } else { 0 });
-        move |word: u32| ((word & mask) ^ sign).wrapping_sub(sign)
-    };
-    let (read, write) = (cut(from), cut(to));
-    Some(match (to.bits, from.bits) {
+pub fn resize(target: Slot, source: Slot, to: Ty, from: Ty) -> Action {
+    let (read, write) = (from.extender(), to.extender());
+    match (to.bits, from.bits) {
         (64, 64) => maps::copy(target, source, true),
         (64, 32) => maps::extend(target, source, from.is_signed()),
         (64, _) => unary((target, [source]), move |a: u32| i64::from(read(a) as i32)),
         _ => unary((target, [source]), move |a: u32| write(read(a))),
-    })
+    }
+}
+
+/// To `f32`, from the narrower number that starts at bit `start`.
+pub fn widen(target: Slot, source: Slot, small: Small, start: u32) -> Action {
+    unary(
+        (target, [source]),
+        #[inline(always)]
+        move |a: u32| canonical(small.widen(a.wrapping_shr(start))),
+    )
+}
+
+/// From `f32` to `f64`.
+fn doubled(target: Slot, source: Slot) -> Action {
+    unary((target, [source]), |a: f32| f64::from(a))
+}
+
+fn flushed(target: Slot, source: Slot) -> Action {
+    unary((target, [source]), |a: f32| canonical(flush(a, f32::MIN_POSITIVE.to_bits())))
+}
+
+/// Rounds an `f32` or an `f64` to a whole number of the same type.
+fn whole(target: Slot, source: Slot, ty: Ty, rounding: Rounding) -> Action {
+    macro_rules! by {
+        ($method:ident) => {
+            match ty {
+                Ty::F32 => unary((target, [source]), |a: f32| canonical(a.$method())),
+                _ => unary((target, [source]), |a: f64| or_nan(a, a.$method())),
+            }
+        };
+    }
+    match rounding {
+        Rounding::NearestEven => by!(round_ties_even),
+        Rounding::NearestAway => by!(round),
+        Rounding::TowardZero => by!(trunc),
+        Rounding::Down => by!(floor),
+        Rounding::Up => by!(ceil),
+    }
 }
 
 /// `cvt.pack`.

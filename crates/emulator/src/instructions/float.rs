@@ -1,10 +1,8 @@
 //! Floating-point arithmetic in every format.
 
 use super::lowering::Lowering;
-use super::maps::{binary, costly, ternary, unary};
 use super::modifiers::{Modifiers, Ty};
-use super::{Decoded, Lowered, unsupported};
-use crate::execute::Action;
+use super::{Decoded, Lowered, unsupported, vector_float};
 use crate::numbers::{Format, Rounding, or_nan};
 
 /// What an instruction's modifiers say about reading and writing its numbers.
@@ -89,12 +87,8 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
     if matches!(l.opcode, "min" | "max") && (!l.modifiers.0.is_empty() || l.operands.len() > 3) {
         return min_max(l, ty, rules);
     }
-    if let Some(action) = vectorized_form(l, ty, rules, is_approximate)? {
+    if let Some(action) = vector_float::arithmetic(l, ty, rules, is_approximate)? {
         return Ok(action);
-    }
-    if let (Some(compute), Ty::F32, false) = (transcendental(l.opcode), ty, rules.saturates || rules.rectifies) {
-        let rules = move || Rules { flushes: rules.flushes, rounding: rules.rounding, ..Rules::plain(Format::F32) };
-        return Ok(costly(l.slots(ty, [ty])?, move |a| rules().write(compute(rules().read(a.into()))) as u32));
     }
     let (inputs, compute): (usize, Formula) = match l.opcode {
         "add" => (2, |rules, [a, b, _]| rules.add(a, b)),
@@ -102,10 +96,8 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
         "mul" => (2, |rules, [a, b, _]| rules.format.multiply(a, b, rules.rounding)),
         "fma" | "mad" => (3, |rules, [a, b, c]| rules.format.multiply_add(a, b, c, rules.rounding)),
         "div" => (2, |rules, [a, b, _]| rules.format.divide(a, b, rules.rounding)),
-        "rcp" if is_approximate && ty == Ty::F64 => (1, |_, [a, ..]| on_high_word(a, f64::recip)),
         "rcp" => (1, |rules, [a, ..]| rules.format.divide(1.0, a, rules.rounding)),
         "sqrt" => (1, |rules, [a, ..]| rules.format.square_root(a, rules.rounding)),
-        "rsqrt" if rules.flushes && ty == Ty::F64 => (1, |_, [a, ..]| on_high_word(a, |a| a.sqrt().recip())),
         "rsqrt" => (1, |_, [a, ..]| a.sqrt().recip()),
         "ex2" => (1, |_, [a, ..]| a.exp2()),
         "tanh" => (1, |_, [a, ..]| a.tanh()),
@@ -121,113 +113,11 @@ pub fn arithmetic(l: &mut Lowering) -> Lowered {
     })
 }
 
-fn transcendental(opcode: &str) -> Option<fn(f64) -> f64> {
-    Some(match opcode {
-        "sin" => f64::sin,
-        "cos" => f64::cos,
-        "lg2" => f64::log2,
-        "ex2" => f64::exp2,
-        "tanh" => f64::tanh,
-        _ => return None,
-    })
-}
-
-/// The hardware multiplies by a reciprocal, which is zero when it would be subnormal.
-#[inline(always)]
-fn approximate_quotient(a: f64, b: f64) -> f64 {
-    if b.abs() > (1u128 << 126) as f64 { a * 0f64.copysign(b) } else { a / b }
-}
-
-#[inline(always)]
-fn round_down(value: f64) -> f32 {
-    if f64::from(value as f32) > value { (value as f32).next_down() } else { value as f32 }
-}
-
-/// The fast 64-bit approximations read and write only the high word.
-fn on_high_word(value: f64, compute: fn(f64) -> f64) -> f64 {
-    let high_word = |value: f64| f64::from_bits(value.to_bits() & !0xffff_ffff);
-    let result = compute(high_word(value));
-    high_word(if result.is_nan() { f64::from_bits(u64::MAX >> 1) } else { result })
-}
-
 /// Zero for a value whose magnitude, as bits, is below `threshold`.
 #[inline(always)]
 pub fn flush(value: f32, threshold: u32) -> f32 {
     let bits = value.to_bits();
     f32::from_bits(if bits & 0x7fff_ffff < threshold { bits & 0x8000_0000 } else { bits })
-}
-
-/// Zero for a result that only reached the least normal number by being rounded as a subnormal one.
-#[inline(always)]
-fn unless_tiny(result: f32, doubled: f32) -> f32 {
-    if doubled.abs() < 2.0 * f32::MIN_POSITIVE { 0f32.copysign(result) } else { result }
-}
-
-#[inline(always)]
-fn single_extreme(a: f32, b: f32, is_maximum: bool) -> f32 {
-    let key = |value: f32| value.to_bits() as i32 ^ (value.to_bits() as i32 >> 31 & 0x7fff_ffff);
-    if a.is_nan() | !b.is_nan() & ((key(a) < key(b)) == is_maximum) { b } else { a }
-}
-
-fn vectorized_form(l: &mut Lowering, ty: Ty, rules: Rules, is_approximate: bool) -> Decoded<Option<Action>> {
-    let flushes = rules.flushes;
-    let least = if flushes { f32::MIN_POSITIVE.to_bits() } else { 0 };
-    // The commonest forms come twice, so that they pay nothing for `.ftz` without it.
-    macro_rules! single {
-        ($map:ident, |$($input:ident),+| $result:expr, flushed: $flushed:expr) => {
-            match flushes {
-                true => single!($map, |$($input),+| $flushed),
-                false => $map(l.slots(ty, [$(single!(@ty $input)),+])?, |$($input: f32),+| canonical($result)),
-            }
-        };
-        ($map:ident, |$($input:ident),+| $result:expr) => {
-            $map(l.slots(ty, [$(single!(@ty $input)),+])?, #[inline(always)] move |$($input: f32),+| {
-                $(let $input = flush($input, least);)+
-                canonical(flush($result, least))
-            })
-        };
-        (@ty $input:ident) => { ty };
-    }
-    let is_maximum = l.opcode == "max";
-    let narrow =
-        move |value: f64| if flushes { unless_tiny(value as f32, (value + value) as f32) } else { value as f32 };
-    Ok(Some(match (l.opcode, ty) {
-        _ if rules.saturates || rules.rectifies => return Ok(None),
-        // `expf` starts with this.
-        ("fma", Ty::F32) if rules.rounding == Rounding::Down && !flushes => single!(ternary, |a, b, c| {
-            round_down(Format::F32.multiply_add(a.into(), b.into(), c.into(), Rounding::Down))
-        }),
-        _ if rules.rounding != Rounding::NearestEven => return Ok(None),
-        ("div", Ty::F32) if is_approximate => single!(binary, |a, b| narrow(approximate_quotient(a.into(), b.into()))),
-        ("rsqrt", Ty::F32) => single!(unary, |a| f64::from(a).sqrt().recip() as f32),
-        ("copysign", Ty::F32) => binary(l.slots(ty, [ty; 2])?, |a: f32, b: f32| b.copysign(a)),
-        ("add", Ty::F32) => single!(binary, |a, b| a + b, flushed: a + b),
-        ("sub", Ty::F32) => single!(binary, |a, b| a - b),
-        ("mul", Ty::F32) => single!(binary, |a, b| a * b, flushed: unless_tiny(a * b, (a + a) * b)),
-        ("fma" | "mad", Ty::F32) => single!(
-            ternary,
-            |a, b, c| a.mul_add(b, c),
-            flushed: unless_tiny(a.mul_add(b, c), (a + a).mul_add(b, c + c))
-        ),
-        ("div", Ty::F32) => single!(binary, |a, b| a / b, flushed: unless_tiny(a / b, (a + a) / b)),
-        ("min" | "max", Ty::F32) => single!(binary, |a, b| single_extreme(a, b, is_maximum)),
-        ("rcp", Ty::F32) => single!(unary, |a| 1.0 / a),
-        ("sqrt", Ty::F32) => single!(unary, |a| a.sqrt()),
-        ("abs", Ty::F32) => single!(unary, |a| a.abs()),
-        ("neg", Ty::F32) => single!(unary, |a| -a),
-        ("add", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| or_nan(b, a + b)),
-        ("sub", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| or_nan(b, a - b)),
-        ("mul", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| or_nan(b, a * b)),
-        ("div", Ty::F64) if !is_approximate => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| a / b),
-        ("copysign", Ty::F64) => binary(l.slots(ty, [ty; 2])?, |a: f64, b: f64| b.copysign(a)),
-        ("neg", Ty::F64) if !flushes => unary(l.slots(ty, [ty])?, |a: f64| or_nan(a, -a)),
-        ("abs", Ty::F64) if !flushes => unary(l.slots(ty, [ty])?, |a: f64| or_nan(a, a.abs())),
-        ("sqrt", Ty::F64) if !flushes => unary(l.slots(ty, [ty])?, |a: f64| a.sqrt()),
-        ("fma" | "mad", Ty::F64) => {
-            ternary(l.slots(ty, [ty; 3])?, |a: f64, b, c| or_nan(b, or_nan(c, a.mul_add(b, c))))
-        }
-        _ => return Ok(None),
-    }))
 }
 
 /// The forms with `.NaN`, `.abs`, `.xorsign` or three inputs.

@@ -132,6 +132,12 @@ impl Transfer {
         Self { pointer, parts: SmallVec::new(), unit: 4, size, site: 0, frame_offset: None }
     }
 
+    /// Moves `size` bytes for each lane, a multiple of four, through the rows from `first` on.
+    pub(super) fn of_words(l: &mut Lowering, pointer: Pointer, first: Slot, size: u32) -> Self {
+        let parts = (0..size / 4).map(|row| first.plus(row)).collect();
+        Self { parts, site: l.next_site(), ..Self::without_data(pointer, size) }
+    }
+
     /// Whether the offsets are all the same. `None` unless they are all aligned and in the stack.
     #[inline(always)]
     fn check_local(&self, offsets: &Row, top: u32) -> Option<bool> {
@@ -202,17 +208,25 @@ impl Transfer {
         Some(())
     }
 
-    /// Kept out of line, so that the regular path stays small.
+    /// `None`, with nothing done, unless all of `lanes` are within one region.
     #[inline(never)]
-    pub(super) fn irregular(&self, context: &mut Context, lanes: LaneMask, direction: Direction) -> Flow {
-        let done = widely(
+    pub(super) fn in_one_region(&self, context: &mut Context, lanes: LaneMask, direction: Direction) -> Option<()> {
+        widely(
             #[inline(always)]
             || match direction {
                 Direction::Read => self.load_warp(context, lanes),
                 Direction::Write => self.store_warp(context, lanes),
             },
-        );
-        if done.is_some() { Flow::Next } else { self.by_lane(context, lanes, direction) }
+        )
+    }
+
+    /// Kept out of line, so that the regular path stays small.
+    #[inline(never)]
+    pub(super) fn irregular(&self, context: &mut Context, lanes: LaneMask, direction: Direction) -> Flow {
+        match self.in_one_region(context, lanes, direction) {
+            Some(()) => Flow::Next,
+            None => self.by_lane(context, lanes, direction),
+        }
     }
 
     /// A load that may see what the host has just written, and must see the same in a replay.

@@ -159,6 +159,13 @@ impl<'a> Lowering<'a> {
         Slot::row(self.next_temporary - rows)
     }
 
+    /// A 64-bit temporary that the action which `make` gives for it fills, before the instruction.
+    pub fn staged(&mut self, make: impl FnOnce(Slot) -> Action) -> Slot {
+        let slot = self.temporary(2);
+        self.before.push(make(slot));
+        slot
+    }
+
     /// A number that nearby memory instructions do not share.
     pub fn next_site(&mut self) -> u8 {
         self.last_site = self.last_site.wrapping_add(1);

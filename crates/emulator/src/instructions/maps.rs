@@ -68,6 +68,19 @@ pub fn join(target: Slot, low: Slot, high: Slot) -> Action {
     )
 }
 
+/// Takes a 64-bit value apart.
+pub fn split([low, high]: [Slot; 2], source: Slot) -> Action {
+    vectorized(
+        #[inline(always)]
+        move |context, lanes| {
+            let rows = context.registers.pair(source).map(|row| *row);
+            context.registers.set_row(low, lanes, &rows[0]);
+            context.registers.set_row(high, lanes, &rows[1]);
+            Flow::Next
+        },
+    )
+}
+
 /// Extends 32 bits to 64.
 pub fn extend(target: Slot, source: Slot, is_signed: bool) -> Action {
     let sign = u32::from(is_signed).wrapping_neg();

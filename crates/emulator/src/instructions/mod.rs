@@ -8,6 +8,7 @@ mod control;
 mod convert;
 mod effects;
 mod float;
+mod fragment;
 mod integer;
 mod load_store;
 mod lowering;
@@ -22,6 +23,7 @@ mod special;
 mod synchronize;
 mod system_calls;
 mod texture;
+mod vector_float;
 mod video;
 
 pub use effects::{Access, Class, Derivation, Effect, Floats, Operation, Order, Part, Scope, Service, Term, describe};

@@ -101,6 +101,13 @@ impl Ty {
         if self.is_signed() { ((bits << spare) as i64 >> spare).into() } else { (bits & self.mask()).into() }
     }
 
+    /// Extends the integer in the low bits of a word to all of it, in a form that becomes vector code.
+    pub fn extender(self) -> impl Fn(u32) -> u32 + Copy + Send + Sync + use<> {
+        let (mask, sign) = (self.mask() as u32, u32::from(self.is_signed()) << (self.bits.min(32) - 1));
+        #[inline(always)]
+        move |word| (word & mask ^ sign).wrapping_sub(sign)
+    }
+
     pub fn saturate(self, number: i128) -> i128 {
         let mask = i128::from(self.mask());
         if self.is_signed() { number.clamp(!(mask >> 1), mask >> 1) } else { number.clamp(0, mask) }

@@ -38,6 +38,7 @@ pub fn mov(l: &mut Lowering) -> Lowered {
     match (&targets[..], &sources[..]) {
         (&[target], &[source]) if target_bits <= 64 => Ok(copy(target, source, target_bits == 64)),
         (&[target], &[low, high]) if target_bits == 64 => Ok(join(target, low, high)),
+        (&[low, high], &[source]) if source_bits == 64 => Ok(maps::split([low, high], source)),
         _ if target_bits >= 32 && source_bits >= 32 || target_bits == source_bits => {
             let rows = |slots: &[Slot], bits: u32| -> Vec<Slot> {
                 slots.iter().flat_map(|slot| (0..bits.div_ceil(32)).map(|row| slot.plus(row))).collect()

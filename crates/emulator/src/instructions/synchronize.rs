@@ -4,9 +4,10 @@ use super::atomic::Reduction;
 use super::lowering::{Lowering, pair};
 use super::modifiers::Ty;
 use super::{Decoded, Lowered, maps, unsupported};
-use crate::execute::{Context, Flow, Slot, Value};
+use crate::execute::{Context, Flag, Flow, Slot, Value};
 use crate::program::{Barrier, Collective, Exchange};
-use crate::vector::{Row, each_lane, lanes_where, widely};
+use crate::vector::{ALL_LANES, Row, each_lane, lanes_where, union, vectorized, widely};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use target::{LaneMask, WARP_SIZE};
 
@@ -17,8 +18,22 @@ impl Lowering<'_> {
         input: Option<Value>,
         finish: impl Fn(&mut Context, LaneMask, &Exchange) + Send + Sync + 'static,
     ) -> Lowered {
-        self.sites.collectives.push(Collective { members, input, finish: Box::new(finish) });
-        Ok(maps::flow(Flow::Collective(self.sites.collectives.len() as u32 - 1)))
+        let finish = Arc::new(finish);
+        self.sites.collectives.push(Collective { members, input, finish: finish.clone() });
+        let site = self.sites.collectives.len() as u32 - 1;
+        Ok(vectorized(
+            #[inline(always)]
+            move |context, lanes| {
+                // Mostly the lanes wait for no others, and so need not go through the scheduler. The checks look there.
+                let members = context.registers.row(members);
+                if union(|lane| members.0[lane]) & !lanes != 0 || context.launch.is_observed() {
+                    return Flow::Collective(site);
+                }
+                let inputs = context.registers.get_rows(input.unwrap_or(Value::Flag(Flag::FALSE)));
+                finish(context, lanes, &Exchange { lanes, members: *members, inputs });
+                Flow::Next
+            },
+        ))
     }
 
     /// The mask in operand `index`. The old forms without `.sync` have none, and take whichever lanes are active.
@@ -31,23 +46,32 @@ impl Lowering<'_> {
         Ok(slot)
     }
 
-    /// A collective whose results, `d|p`, are a function of the lane and of the lanes that its mask names.
+    /// A collective whose results, `d|p`, are a function of a lane and of the lanes that its mask names. `compute` also
+    /// gives the lanes that have the same results if they have the same mask.
     fn exchange(
         &mut self,
-        (ty, members, input): (Ty, Slot, Option<Value>),
-        compute: impl Fn(&Exchange, usize, LaneMask) -> (u64, bool) + Send + Sync + 'static,
+        (members, input): (Slot, Option<Value>),
+        compute: impl Fn(&Exchange, usize, LaneMask) -> (u32, bool, LaneMask) + Send + Sync + 'static,
     ) -> Lowered {
         let (result, truth) = pair(self.operand(0)?);
-        let (result, truth) = (self.result(result, ty)?, self.flag_target(truth)?);
+        let (result, truth) = (self.result(result, Ty::U32)?.slot(), self.flag_target(truth)?);
         self.collective(members, input, move |context, lanes, exchange| {
-            let (mut results, mut truths) = ([0; WARP_SIZE], 0);
-            for lane in each_lane(lanes) {
-                let (value, holds) = compute(exchange, lane, exchange.members.0[lane] & exchange.lanes);
-                results[lane] = value;
-                truths |= u32::from(holds) << lane;
-            }
-            context.registers.set_all(result, lanes, &results);
-            context.registers.set_flag(truth, lanes, truths);
+            widely(
+                #[inline(always)]
+                || {
+                    let (mut results, mut truths, mut rest) = (Row::splat(0), 0, lanes);
+                    while let Some(lane) = each_lane(rest).next() {
+                        let members = exchange.members.first(rest);
+                        let (value, holds, alike) = compute(exchange, lane, members & exchange.lanes);
+                        let group =
+                            (alike | 1 << lane) & rest & lanes_where(|other| exchange.members.0[other] == members);
+                        results = Row::select(group, &Row::splat(value), &results);
+                        (truths, rest) = (truths | if holds { group } else { 0 }, rest & !group);
+                    }
+                    context.registers.set_row(result, lanes, &results);
+                    context.registers.set_flag(truth, lanes, truths);
+                },
+            )
         })
     }
 }
@@ -130,7 +154,7 @@ pub fn shuffle(l: &mut Lowering) -> Lowered {
                     },
                 );
                 let (in_range, sources) = (lanes_where(|lane| sources.0[lane] < WARP_SIZE as u32), sources.opaque());
-                let values = Row::from_fn(|lane| exchange.inputs[sources.0[lane] as usize % WARP_SIZE] as u32);
+                let values = Row::from_fn(|lane| exchange.inputs[0].0[sources.0[lane] as usize % WARP_SIZE]);
                 context.registers.set_row(result, lanes, &values);
                 context.registers.set_flag(truth, lanes, in_range);
             },
@@ -139,47 +163,62 @@ pub fn shuffle(l: &mut Lowering) -> Lowered {
 }
 
 pub fn vote(l: &mut Lowering) -> Lowered {
-    let count: fn(LaneMask, LaneMask) -> u64 = match l.modifiers.require(&["all", "any", "uni", "ballot"])? {
+    let count: fn(LaneMask, LaneMask) -> u32 = match l.modifiers.require(&["all", "any", "uni", "ballot"])? {
         "all" => |yes, voters| (yes == voters).into(),
         "any" => |yes, _| (yes != 0).into(),
         "uni" => |yes, voters| (yes == 0 || yes == voters).into(),
-        _ => |yes, _| yes.into(),
+        _ => |yes, _| yes,
     };
     let (ty, members, input) = (l.modifiers.ty()?, l.members(2)?, l.value_at(1, Ty::PRED)?);
     let result = l.result(l.operand(0)?, ty)?;
     l.collective(members, Some(input), move |context, lanes, exchange| {
-        let yes = lanes_where(|lane| exchange.inputs[lane] != 0);
-        let count = |members: LaneMask| count(yes & members & exchange.lanes, members & exchange.lanes);
-        let counts = match exchange.members.uniform(lanes) {
-            Some(members) => [count(members); WARP_SIZE],
-            None => exchange.members.0.map(count),
-        };
-        context.registers.set_all(result, lanes, &counts);
+        widely(
+            #[inline(always)]
+            || {
+                let yes = lanes_where(|lane| exchange.inputs[0].0[lane] != 0);
+                let count = |members: LaneMask| count(yes & members & exchange.lanes, members & exchange.lanes);
+                let counts = match exchange.members.uniform(lanes) {
+                    Some(members) => Row::splat(count(members)),
+                    None => Row(exchange.members.0.map(count)),
+                };
+                match result {
+                    Value::Flag(flag) => {
+                        context.registers.set_flag(flag, lanes, lanes_where(|lane| counts.0[lane] != 0))
+                    }
+                    _ => context.registers.set_row(result.slot(), lanes, &counts),
+                }
+            },
+        )
     })
 }
 
 pub fn match_values(l: &mut Lowering) -> Lowered {
     let (needs_all, ty) = (l.modifiers.require(&["all", "any"])? == "all", l.modifiers.ty()?);
-    let operands = (Ty::U32, l.members(2)?, Some(l.value_at(1, ty)?));
-    l.exchange(operands, move |exchange, lane, peers| {
-        let equal = peers & lanes_where(|other| exchange.inputs[other] == exchange.inputs[lane]);
-        (if needs_all && equal != peers { 0 } else { equal.into() }, equal == peers)
-    })
+    let operands = (l.members(2)?, Some(l.value_at(1, ty)?));
+    l.exchange(
+        operands,
+        #[inline(always)]
+        move |Exchange { inputs: [low, high], .. }, lane, peers| {
+            let own = (low.first(1 << lane), high.first(1 << lane));
+            let equal = peers & lanes_where(|other| (low.0[other] == own.0) & (high.0[other] == own.1));
+            (if needs_all && equal != peers { 0 } else { equal }, equal == peers, equal)
+        },
+    )
 }
 
 pub fn reduce(l: &mut Lowering) -> Lowered {
     let reduction = Reduction::take(l)?;
-    let operands = (Ty::U32, l.members(2)?, Some(l.value_at(1, Ty::U32)?));
+    let operands = (l.members(2)?, Some(l.value_at(1, Ty::U32)?));
     l.exchange(operands, move |exchange, _, peers| {
-        let inputs = each_lane(peers).map(|lane| u128::from(exchange.inputs[lane]));
-        (inputs.reduce(|all, next| reduction.apply(all, next, false)).unwrap_or(0) as u64, true)
+        let inputs = each_lane(peers).map(|lane| u128::from(exchange.inputs[0].0[lane]));
+        (inputs.reduce(|all, next| reduction.apply(all, next, false)).unwrap_or(0) as u32, true, ALL_LANES)
     })
 }
 
 pub fn elect(l: &mut Lowering) -> Lowered {
     let members = l.members(1)?;
-    l.exchange((Ty::U32, members, None), |_, lane, peers| {
-        let leader = peers.trailing_zeros();
-        (leader.into(), leader as usize == lane)
+    l.exchange((members, None), |_, lane, peers| {
+        let (leader, followers) = (peers.trailing_zeros(), peers & peers.wrapping_sub(1));
+        if leader as usize == lane { (leader, true, 0) } else { (leader, false, followers) }
     })
 }

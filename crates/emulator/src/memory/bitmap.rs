@@ -23,15 +23,23 @@ impl<'a> Bitmap<'a> {
     #[inline(always)]
     pub fn set(self, range: Range<usize>, is_private: bool) {
         for (word, bits) in self.words(range) {
-            let old = word.load(Relaxed);
-            if old & bits == bits {
-                continue;
-            }
-            match is_private || bits == u64::MAX {
-                true => word.store(old | bits, Relaxed),
-                false => drop(word.fetch_or(bits, Relaxed)),
-            }
+            set_bits(word, bits, is_private);
         }
+    }
+
+    /// The same for `size` bits at each of the offsets. `size` divides 64 and them.
+    #[inline(always)]
+    pub fn set_aligned(self, offsets: impl Iterator<Item = usize>, size: usize, is_private: bool) {
+        let (run, mut index, mut bits) = (u64::MAX >> (64 - size), 0, 0);
+        // Neighbouring lanes mostly share a word.
+        for offset in offsets {
+            if offset / 64 != index {
+                set_bits(&self.0[index], bits, is_private);
+                (index, bits) = (offset / 64, 0);
+            }
+            bits |= run << (offset % 64);
+        }
+        set_bits(&self.0[index], bits, is_private);
     }
 
     pub fn clear(self, range: Range<usize>) {
@@ -62,6 +70,16 @@ impl<'a> Bitmap<'a> {
             at = self.find(start..end, !value);
             (start < end).then_some(start..at)
         })
+    }
+}
+
+#[inline(always)]
+fn set_bits(word: &AtomicU64, bits: u64, is_private: bool) {
+    let old = word.load(Relaxed);
+    match is_private || bits == u64::MAX {
+        _ if old & bits == bits => {}
+        true => word.store(old | bits, Relaxed),
+        false => drop(word.fetch_or(bits, Relaxed)),
     }
 }
 

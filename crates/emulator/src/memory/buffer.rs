@@ -162,27 +162,14 @@ impl Buffer {
     pub fn update(&self, offset: usize, size: usize, mut change: impl FnMut(u128) -> u128) -> u128 {
         static WIDE: Mutex<()> = Mutex::new(());
         let pointer = self.pointer(offset, size);
-        macro_rules! exchange {
-            ($atomic:ty) => {{
-                // SAFETY: the value is in bounds and, by the guard of this arm, aligned.
-                let atomic = unsafe { <$atomic>::from_ptr(pointer.cast()) };
-                let mut old = atomic.load(SeqCst);
-                loop {
-                    let new = change(old.into()) as _;
-                    if self.is_private {
-                        break atomic.store(new, Relaxed);
-                    }
-                    let Err(newer) = atomic.compare_exchange_weak(old, new, SeqCst, SeqCst) else { break };
-                    old = newer;
-                }
-                old.into()
-            }};
-        }
-        let is_aligned = pointer.addr() & (size - 1) == 0;
+        let (is_aligned, is_private) = (pointer.addr() & (size - 1) == 0, self.is_private);
         match size {
-            4 if is_aligned => exchange!(AtomicU32),
-            8 if is_aligned => exchange!(AtomicU64),
-            2 if is_aligned => exchange!(AtomicU16),
+            // SAFETY: the value is in bounds and, by the guard of the arm, aligned.
+            4 if is_aligned => unsafe { u32::update(pointer, is_private, |old| change(old.into()) as u32).into() },
+            // SAFETY: the same.
+            8 if is_aligned => unsafe { u64::update(pointer, is_private, |old| change(old.into()) as u64).into() },
+            // SAFETY: the same.
+            2 if is_aligned => unsafe { u16::update(pointer, is_private, |old| change(old.into()) as u16).into() },
             _ => {
                 let _exclusive = WIDE.lock();
                 self.lend_mut(offset, size, |bytes| update_bytes(bytes, change))
@@ -214,6 +201,19 @@ impl Buffer {
         for offset in offsets {
             marks.set(offset..offset + size, self.is_private);
         }
+    }
+
+    /// The same where `size` is a power of two, at most 64, that divides the offsets.
+    #[inline(always)]
+    pub fn mark_aligned(&self, offsets: impl Iterator<Item = usize>, size: usize) {
+        if let Some(marks) = self.marks() {
+            marks.set_aligned(offsets, size, self.is_private);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_private(&self) -> bool {
+        self.is_private
     }
 
     pub fn is_all_assigned(&self) -> bool {
@@ -249,6 +249,38 @@ impl Buffer {
         self.marks().into_iter().flat_map(|marks| marks.0).for_each(|mark| mark.store(0, Relaxed));
     }
 }
+
+/// A value that can be changed atomically.
+pub trait Updated: Copy + Default {
+    /// Returns the old value. `is_private` says that no other thread uses it, which saves a locked instruction.
+    ///
+    /// # Safety
+    /// `at` must be aligned, and in a [`Buffer`].
+    unsafe fn update(at: *mut u8, is_private: bool, change: impl FnMut(Self) -> Self) -> Self;
+}
+
+macro_rules! updated {
+    ($($ty:ty: $atomic:ty),*) => {$(
+        impl Updated for $ty {
+            #[inline(always)]
+            unsafe fn update(at: *mut u8, is_private: bool, mut change: impl FnMut(Self) -> Self) -> Self {
+                // SAFETY: the caller vouches for it.
+                let atomic = unsafe { <$atomic>::from_ptr(at.cast()) };
+                let mut old = atomic.load(SeqCst);
+                loop {
+                    let new = change(old);
+                    if is_private {
+                        break atomic.store(new, Relaxed);
+                    }
+                    let Err(newer) = atomic.compare_exchange_weak(old, new, SeqCst, SeqCst) else { break };
+                    old = newer;
+                }
+                old
+            }
+        }
+    )*};
+}
+updated!(u16: AtomicU16, u32: AtomicU32, u64: AtomicU64);
 
 /// Changes a little-endian value of up to 16 bytes, and returns the old one.
 pub(super) fn update_bytes(bytes: &mut [u8], change: impl FnOnce(u128) -> u128) -> u128 {

@@ -28,9 +28,13 @@ impl Word {
         if unit == 4 {
             self.row.assign(lanes, row);
             self.assigned = self.assigned.map(|assigned| assigned | lanes);
-        } else {
-            each_lane(lanes).for_each(|lane| self.store_lane(byte, unit, lane, row.0[lane]));
+            return;
         }
+        let (shift, old) = (8 * byte as u32, &self.row);
+        let field = low_bytes(unit).wrapping_shl(shift);
+        let merged = Row::from_fn(|lane| old.0[lane] & !field | row.0[lane].wrapping_shl(shift) & field);
+        self.row.assign(lanes, &merged);
+        self.assigned.iter_mut().skip(byte).take(unit).for_each(|assigned| *assigned |= lanes);
     }
 
     #[inline(always)]
@@ -79,8 +83,10 @@ impl LocalMemory {
     /// `unit` aligned bytes, which are 1, 2 or 4, from `displacement` past each offset.
     #[inline(always)]
     pub fn load(&self, offsets: &Row, is_uniform: bool, displacement: usize, unit: usize) -> Row {
-        if is_uniform && unit == 4 {
-            return self.words[(offsets.0[0] as usize + displacement) / 4].row;
+        if is_uniform {
+            let at = offsets.0[0] as usize + displacement;
+            let (row, shift, mask) = (&self.words[at / 4].row, at as u32 % 4 * 8, low_bytes(unit));
+            return Row::from_fn(|lane| row.0[lane].wrapping_shr(shift) & mask);
         }
         Row::from_fn(|lane| {
             let at = offsets.0[lane] as usize + displacement;

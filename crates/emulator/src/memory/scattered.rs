@@ -1,6 +1,7 @@
 //! Accesses by a warp anywhere in one buffer, for which one check covers all the lanes.
 
 use super::Buffer;
+use super::buffer::Updated;
 use crate::vector::{ALL_LANES, Row, each_lane, union};
 use target::{LaneMask, WARP_SIZE};
 
@@ -23,7 +24,7 @@ impl<'a> Scattered<'a> {
         let width = (last.min(u32::MAX.into()) as u32).checked_sub(first)?;
         let is_bad = |low: u32| low & size.wrapping_sub(1) | u32::from(low.wrapping_sub(first) > width);
         let displacement = page.wrapping_sub(origin) as usize;
-        (union(|lane| is_bad(low.0[lane])) == 0).then(|| Self {
+        (origin & u64::from(size - 1) == 0 && union(|lane| is_bad(low.0[lane])) == 0).then(|| Self {
             buffer,
             displacement,
             low: low.opaque(),
@@ -74,24 +75,27 @@ impl<'a> Scattered<'a> {
     /// Records that `lanes` have stored all their parts.
     #[inline(always)]
     pub fn mark(&self, lanes: LaneMask) {
-        self.buffer.mark_each(each_lane(lanes).map(|lane| self.offset(lane)), self.size);
+        self.buffer.mark_aligned(each_lane(lanes).map(|lane| self.offset(lane)), self.size);
     }
 
-    /// Atomically changes the value of each of `lanes` in turn, and returns what they found. Values have at most 8
-    /// bytes, and `change` must leave the bits above them clear.
+    /// Atomically changes the value of each of `lanes` in turn, and returns what they found.
     #[inline(always)]
-    pub fn update(&self, lanes: LaneMask, change: impl Fn(usize, u64) -> u64) -> [u64; WARP_SIZE] {
-        let mut found = [0; WARP_SIZE];
-        let mut apply = |value: u128, lane: usize| {
-            found[lane] = value as u64;
-            u128::from(change(lane, value as u64))
+    pub fn update<T: Updated>(&self, lanes: LaneMask, change: impl Fn(usize, T) -> T) -> [T; WARP_SIZE] {
+        let (at, mut found) = (self.pointers(0, size_of::<T>()), [T::default(); WARP_SIZE]);
+        let mut apply = |value: T, lane: usize| {
+            found[lane] = value;
+            change(lane, value)
         };
-        if self.low.uniform(ALL_LANES).is_some() {
-            // A counter takes one locked instruction for the whole warp.
-            self.buffer.update(self.offset(0), self.size, |value| each_lane(lanes).fold(value, &mut apply));
-        } else {
-            for lane in each_lane(lanes) {
-                self.buffer.update(self.offset(lane), self.size, |value| apply(value, lane));
+        let is_private = self.buffer.is_private();
+        // SAFETY: as in `load`. `new` checked that the offsets are aligned, and a buffer starts on a cache line.
+        unsafe {
+            if self.low.uniform(ALL_LANES).is_some() {
+                // A counter takes one locked instruction for the whole warp.
+                T::update(at(0), is_private, |value| each_lane(lanes).fold(value, &mut apply));
+            } else {
+                for lane in each_lane(lanes) {
+                    T::update(at(lane), is_private, |value| apply(value, lane));
+                }
             }
         }
         self.mark(lanes);

@@ -3,9 +3,10 @@
 use super::{Cell, FunctionId};
 use crate::execute::{Action, Context, Flag, Slot, Value};
 use crate::vector::Row;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use target::{LaneMask, WARP_SIZE};
+use target::LaneMask;
 
 /// The gate of an op with a breakpoint, which is above every rank.
 pub const BREAKPOINT: u32 = u32::MAX;
@@ -88,7 +89,7 @@ pub struct Barrier {
 type Tally = fn(u32, u32) -> u64;
 
 /// Writes the results of some of the lanes that have met.
-type Finish = Box<dyn Fn(&mut Context, LaneMask, &Exchange) + Send + Sync>;
+type Finish = Arc<dyn Fn(&mut Context, LaneMask, &Exchange) + Send + Sync>;
 
 /// An instruction for which some lanes of a warp wait for each other, even at different places in the code.
 pub struct Collective {
@@ -103,5 +104,6 @@ pub struct Collective {
 pub struct Exchange {
     pub lanes: LaneMask,
     pub members: Row,
-    pub inputs: [u64; WARP_SIZE],
+    /// The low words and the high ones.
+    pub inputs: [Row; 2],
 }

@@ -1,5 +1,12 @@
 //! Floating-point formats, and rounding in every direction.
 
+mod directed;
+pub mod elementary;
+mod small;
+
+pub use directed::{Direction, multiply_add_to_odd, narrow_to_odd};
+pub use small::Small;
+
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float as _, Round};
 
