@@ -133,6 +133,11 @@ impl Image {
         self.device()?.ptx()
     }
 
+    /// The texts that a cubin built with `-G` or `-lineinfo` carries, with the debug information that they had.
+    pub fn recover_ptx(&self) -> Vec<Result<ptx::Module, ptx::SyntaxError>> {
+        self.device().map(Device::recover_ptx).unwrap_or_default()
+    }
+
     /// The text of the PTX instruction that is at `address`, or that the SASS there was compiled from.
     pub fn ptx_instruction_at(&self, address: u64) -> Option<&str> {
         self.device()?.ptx_instruction_at(self.linked(address))

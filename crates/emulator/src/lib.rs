@@ -39,7 +39,7 @@ pub const ARENA: Range<u64> = 0x2000_0000_0000..0x2100_0000_0000;
 /// The emulated chip.
 pub mod chip {
     pub const NAME: &str = "simtdbg emulator";
-    pub const ARCHITECTURE: u32 = 90;
+    pub const ARCHITECTURE: u32 = ptx::fatbin::EMULATED_ARCHITECTURE;
     pub const SMS: u32 = 32;
     pub const WARPS_PER_SM: u32 = 64;
     pub const BLOCKS_PER_SM: u32 = 32;
@@ -56,8 +56,8 @@ pub struct Emulator {
 
 /// What backs a range of the program's own addresses that kernels can reach.
 pub enum HostMapping {
-    /// Memory that is mapped into both processes.
-    Shared(Arc<memmap2::MmapRaw>),
+    /// Memory that is mapped into both processes, from an offset that is a multiple of 64.
+    Shared(Arc<memmap2::MmapRaw>, usize),
     /// Pages that only the program has, reached at the same addresses.
     Remote(Arc<dyn Memory + Send + Sync>),
 }
@@ -92,11 +92,9 @@ impl Emulator {
     /// Lets kernels reach `range` of the program's address space.
     pub fn map_host(&self, range: Range<u64>, mapping: HostMapping) {
         let size = range.end.saturating_sub(range.start);
-        let (size, backing) = match mapping {
-            HostMapping::Shared(pages) => {
-                (size.min(pages.len() as u64), Backing::Buffer(Buffer::shared_with_host(pages)))
-            }
-            HostMapping::Remote(memory) => (size, Backing::Remote(memory)),
+        let backing = match mapping {
+            HostMapping::Shared(pages, at) => Backing::Buffer(Buffer::shared_with_host(pages, at..at + size as usize)),
+            HostMapping::Remote(memory) => Backing::Remote(memory),
         };
         self.resources.memory.map(Region { start: range.start, size, purpose: Purpose::HostMemory, backing });
     }
@@ -150,6 +148,11 @@ impl Emulator {
         let module = program::link(&placed, &self.resources.memory, place_managed)?;
         self.scheduler.lock().add_program(&module.program);
         Ok(module)
+    }
+
+    /// Gives a module's variables the values that they were loaded with. Managed ones keep theirs, as on a GPU.
+    pub fn reset_variables(&self, module: &Module) {
+        module.program.reset_variables(&self.resources.memory);
     }
 
     pub fn unload(&self, module: &Module) {

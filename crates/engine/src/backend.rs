@@ -60,7 +60,7 @@ impl Engine {
         let (Some(server), Some(process)) = (&self.server, self.processes.get_mut(&pid)) else { return Ok(()) };
         let Some(shim) = process.shim().map(|shim| shim.image.bias()) else { return Ok(()) };
         for object in process.objects.iter_mut().filter(|object| !object.is_interposed) {
-            object.is_interposed = true;
+            (object.is_interposed, object.compilers) = (true, crate::compilers::entries(&object.image));
             let symbols = ["cuda", "__cuda"].into_iter().flat_map(|prefix| object.image.symbols_with_prefix(prefix));
             let mut jumps: Vec<_> = symbols
                 .filter(|symbol| symbol.is_function)

@@ -8,6 +8,7 @@ mod breakpoints;
 mod calls;
 mod checks;
 mod code;
+mod compilers;
 mod context;
 mod control;
 mod core_file;

@@ -115,7 +115,8 @@ impl<'a> CodeScope<'a> {
 
     /// Those on this side, host or device, if there are any.
     fn functions(&self, name: &str) -> Vec<Variable> {
-        let images = self.images(|library| library.symbol(name).is_some());
+        // A kernel's `index` or `time` that is not described must not turn into the C library's.
+        let images = self.images(|library| self.device_place().is_none() && library.symbol(name).is_some());
         let mut found: Vec<_> = images
             .into_iter()
             .flat_map(|image| image.functions_named(name).into_iter().map(|function| (function, image.is_device())))

@@ -47,6 +47,8 @@ pub struct Object {
     pub is_shim: bool,
     /// Its copy of the CUDA runtime, if it has one, jumps to the shim.
     pub is_interposed: bool,
+    /// Where it compiles device code, if that is for the emulator.
+    pub compilers: Vec<u64>,
 }
 
 impl Object {
@@ -287,6 +289,6 @@ impl Engine {
         let image = opened.inspect_err(|error| self.warn(format!("Cannot read symbols: {error}"))).ok()?;
         let is_shim = self.server.as_ref().is_some_and(|server| server.is_shim(&loaded.name));
         let image = image.loaded_at(loaded.bias);
-        Some(Object { api: OnceCell::new(), image, loaded, is_shim, is_interposed: is_shim })
+        Some(Object { api: OnceCell::new(), image, loaded, is_shim, is_interposed: is_shim, compilers: Vec::new() })
     }
 }

@@ -7,6 +7,8 @@ use crate::limits::{MAX_CONTAINER_SIZE, MAX_INPUT_SIZE};
 
 /// Starts the 24-byte wrapper that a program passes to `__cudaRegisterFatBinary`.
 pub const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+/// Programs choose their kernels by the device's architecture, and an older text may have left those empty.
+pub const EMULATED_ARCHITECTURE: u32 = 90;
 pub const CONTAINER_MAGIC: u32 = 0xba55_ed50;
 pub const CONTAINER_HEADER_SIZE: usize = 16;
 
@@ -56,6 +58,11 @@ fn cut_short(what: &str, needed: usize, present: usize) -> Error {
 }
 
 impl<'a> Entry<'a> {
+    /// Orders entries from the one that suits the emulated chip best.
+    fn misfit(&self) -> (bool, bool, u32) {
+        (self.is_specific, self.architecture > EMULATED_ARCHITECTURE, self.architecture.abs_diff(EMULATED_ARCHITECTURE))
+    }
+
     /// Reads the entry at the start of `bytes`, and returns what follows it too.
     fn parse(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Error> {
         if bytes.len() < ENTRY_HEADER_SIZE {
@@ -162,10 +169,16 @@ impl<'a> Container<'a> {
         Ok((Self { entries }, rest))
     }
 
-    /// The PTX that the emulator runs: the generic text for the lowest architecture.
+    /// The PTX that the emulator runs: the generic text that its chip would take, or else the oldest for a later one.
     pub fn best_ptx(&self) -> Option<&Entry<'a>> {
         let texts = self.entries.iter().filter(|entry| entry.kind == Kind::Ptx);
-        texts.min_by_key(|entry| (entry.is_specific, entry.architecture))
+        texts.min_by_key(|entry| entry.misfit())
+    }
+
+    /// The same among the cubins, of which those with debug information come first.
+    pub fn best_cubin(&self) -> Option<&Entry<'a>> {
+        let cubins = self.entries.iter().filter(|entry| entry.kind == Kind::Cubin);
+        cubins.min_by_key(|entry| (!entry.is_debug, entry.misfit()))
     }
 }
 

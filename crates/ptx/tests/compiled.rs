@@ -71,7 +71,7 @@ fn every_compression_gives_back_the_same_code() {
 }
 
 #[test]
-fn the_best_ptx_is_the_lowest_generic_one() {
+fn of_texts_for_later_chips_the_oldest_generic_one_is_best() {
     assert_eq!(Container::parse(&read("several.fatbin")).unwrap().best_ptx().unwrap().architecture, 100);
 }
 

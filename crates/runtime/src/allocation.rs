@@ -7,7 +7,6 @@ use crate::handles::{Handle, new_handle};
 use crate::notice::NoticeKind;
 use emulator::{HostMapping, chip};
 use parking_lot::Mutex;
-use shim::protocol::Command;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -33,6 +32,10 @@ impl Kind {
     /// Whether the debugger can ask to hear of it.
     pub fn is_announced(self) -> bool {
         matches!(self, Self::Device | Self::Pooled(_) | Self::Graph | Self::Managed)
+    }
+
+    fn is_shared(self) -> bool {
+        matches!(self, Self::Managed | Self::Variable | Self::Pinned { .. })
     }
 }
 
@@ -85,10 +88,9 @@ impl Call<'_> {
         }
         require(size <= chip::MEMORY_SIZE, Error::MemoryAllocation)?;
         let emulator = self.process.emulator();
-        let address = if matches!(kind, Kind::Managed | Kind::Variable | Kind::Pinned { .. }) {
-            let (address, view) = self.link.map_shared(size)?;
-            let end = address.checked_add(size).ok_or(Error::MemoryAllocation)?;
-            emulator.map_host(address..end, HostMapping::Shared(Arc::new(view)));
+        let address = if kind.is_shared() {
+            let (address, mapping) = self.process.shared_memory.lock().allocate(self.link, size)?;
+            emulator.map_host(address..address + size, mapping);
             address
         } else {
             emulator.allocate(size).ok_or(Error::MemoryAllocation)?
@@ -116,8 +118,8 @@ impl Call<'_> {
         self.return_to_pool(&allocation);
         let Allocation { range, kind, .. } = allocation;
         self.process.emulator().free(range.start);
-        if matches!(kind, Kind::Managed | Kind::Variable | Kind::Pinned { .. }) {
-            self.link.ask(Command::Unmap { address: range.start, size: range.end - range.start })?;
+        if kind.is_shared() {
+            self.process.shared_memory.lock().free(self.link, range)?;
         }
         Ok(())
     }

@@ -9,9 +9,9 @@ use emulator::Emulator;
 use parking_lot::Mutex;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
-use target::{Origin, Pid};
+use target::{Origin, Pid, Tid};
 
 /// How often a stream that waits for a value looks at it.
 const POLL_PERIOD: Duration = Duration::from_micros(200);
@@ -28,6 +28,8 @@ pub struct Executor {
     /// For the program's thread that runs host functions to take.
     pub host_requests: Mutex<Option<mpsc::Receiver<HostRequest>>>,
     pub has_host_thread: Mutex<bool>,
+    /// That thread, once it runs.
+    pub host_thread: OnceLock<Tid>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +50,7 @@ impl Executor {
             host_sender: Mutex::new(Some(sender)),
             host_requests: Mutex::new(Some(receiver)),
             has_host_thread: Mutex::new(false),
+            host_thread: OnceLock::new(),
         }
     }
 

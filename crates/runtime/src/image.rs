@@ -1,8 +1,10 @@
-//! Finds the PTX in whatever a program loads: text, a fatbin, a cubin, an object file or the result of `cuLinkComplete`.
+//! Finds the PTX in whatever a program loads: text, a fatbin, a cubin, an object file, an archive or the result of
+//! `cuLinkComplete`.
 
 use crate::error::{Error, Refusal, Result};
+use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
-use ptx::fatbin::{self, CONTAINER_HEADER_SIZE, CONTAINER_MAGIC, Container, Kind, WRAPPER_MAGIC};
+use ptx::fatbin::{self, CONTAINER_HEADER_SIZE, CONTAINER_MAGIC, Container, WRAPPER_MAGIC};
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
@@ -16,6 +18,9 @@ const ELF_MAGIC: u32 = u32::from_le_bytes(*b"\x7fELF");
 /// Starts our stand-in for a linked cubin. Its size follows, then names and texts that each end in NUL.
 const BUNDLE_MAGIC: u32 = u32::from_le_bytes(*b"\x7fPTX");
 const BUNDLE_HEADER_SIZE: usize = 12;
+
+const BARE_CUBIN: &str = "This cubin was built without PTX, which the emulator needs. Build it with -lineinfo or -G, or load \
+                          its PTX. If a library compiled it, turn on that library's line information and clear its cache.";
 
 pub type Texts = Vec<Arc<ptx::Module>>;
 
@@ -48,7 +53,12 @@ pub fn from_file(path: &Path) -> Result<Texts, Refusal> {
         return Err(cannot_read(std::io::Error::other("it is not a regular file of at most 2 GiB")));
     }
     std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).map_err(cannot_read)?;
-    with_ptx(texts_in(&bytes, Some(&path.to_string_lossy()))?)
+    from_bytes(&bytes, Some(&path.to_string_lossy()))
+}
+
+/// An archive may well have no device code.
+fn from_bytes(bytes: &[u8], name: Option<&str>) -> Result<Texts, Refusal> {
+    if bytes.starts_with(&object::archive::MAGIC) { texts_in_archive(bytes) } else { with_ptx(texts_in(bytes, name)?) }
 }
 
 fn with_ptx(texts: Texts) -> Result<Texts, Refusal> {
@@ -107,11 +117,7 @@ fn read_sized(memory: &dyn Memory, address: u64, size: u64) -> Result<Vec<u8>, R
 /// The PTX of an image whose size the program gives, so that a text need not end in NUL.
 pub fn from_sized(memory: &dyn Memory, address: u64, size: u64) -> Result<Texts, Refusal> {
     let bytes = read_sized(memory, address, size)?;
-    if magic_of(&bytes) == Some(WRAPPER_MAGIC) {
-        from_memory(memory, address)
-    } else {
-        with_ptx(texts_in(&bytes, None)?)
-    }
+    if magic_of(&bytes) == Some(WRAPPER_MAGIC) { from_memory(memory, address) } else { from_bytes(&bytes, None) }
 }
 
 fn texts_in(bytes: &[u8], name: Option<&str>) -> Result<Texts, Refusal> {
@@ -133,36 +139,49 @@ fn texts_in_container(container: &Container) -> Result<Texts, Refusal> {
         let name = stem.map(|stem| format!("{}.ptx", stem.display()));
         return Ok(vec![parse(&entry.payload().map_err(damaged)?, name.as_deref())?]);
     }
-    let cubin =
-        container.entries.iter().filter(|entry| entry.kind == Kind::Cubin).min_by_key(|entry| entry.architecture);
-    cubin.map_or(Ok(Vec::new()), |cubin| texts_in_cubin(&parse_elf(&cubin.payload().map_err(damaged)?)?))
+    container.best_cubin().map_or(Ok(Vec::new()), |cubin| texts_in_cubin(&cubin.payload().map_err(damaged)?))
 }
 
 fn parse_elf(bytes: &[u8]) -> Result<object::File<'_>, Refusal> {
     object::File::parse(bytes).map_err(damaged)
 }
 
-fn texts_in_elf(bytes: &[u8]) -> Result<Texts, Refusal> {
-    let file = parse_elf(bytes)?;
-    let Some(section) = file.section_by_name("__nv_relfatbin").or_else(|| file.section_by_name(".nv_fatbin")) else {
-        return texts_in_cubin(&file);
+/// `None` unless it is a host object with device code.
+fn texts_in_object(file: &object::File) -> Option<Result<Texts, Refusal>> {
+    let section = file.section_by_name("__nv_relfatbin").or_else(|| file.section_by_name(".nv_fatbin"))?;
+    let all = || {
+        let mut texts = Vec::new();
+        for container in fatbin::containers(section.data().map_err(damaged)?) {
+            texts.extend(texts_in_container(&container.map_err(damaged)?)?);
+        }
+        Ok(texts)
     };
-    let mut texts = Vec::new();
-    for container in fatbin::containers(section.data().map_err(damaged)?) {
-        texts.extend(texts_in_container(&container.map_err(damaged)?)?);
-    }
-    Ok(texts)
+    Some(all())
 }
 
-/// A cubin built with `-G` or `-lineinfo` keeps its PTX, with NUL for newline and without the debug information.
-fn texts_in_cubin(cubin: &object::File) -> Result<Texts, Refusal> {
-    let sections =
-        cubin.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".nv_debug_ptx_txt")));
-    let recover = |section: object::Section| {
-        let text = String::from_utf8_lossy(section.data().map_err(damaged)?).replace('\0', "\n");
-        parse(text.replacen(", debug", "", 1).as_bytes(), None)
-    };
-    sections.map(recover).collect()
+fn texts_in_elf(bytes: &[u8]) -> Result<Texts, Refusal> {
+    texts_in_object(&parse_elf(bytes)?).unwrap_or_else(|| {
+        let texts = texts_in_cubin(bytes)?;
+        if texts.is_empty() { Err(Error::NoKernelImageForDevice.because(BARE_CUBIN)) } else { Ok(texts) }
+    })
+}
+
+fn texts_in_cubin(bytes: &[u8]) -> Result<Texts, Refusal> {
+    let texts = debuginfo::Image::from_cubin(bytes.into()).map_err(damaged)?.recover_ptx();
+    texts.into_iter().map(|text| text.map(Arc::new).map_err(damaged)).collect()
+}
+
+/// Every member but NVIDIA's device runtime: what the emulator has of that is built in.
+fn texts_in_archive(bytes: &[u8]) -> Result<Texts, Refusal> {
+    let mut texts = Vec::new();
+    for member in ArchiveFile::parse(bytes).map_err(damaged)?.members() {
+        let member = member.map_err(damaged)?;
+        let data = member.data(bytes).map_err(damaged)?;
+        if magic_of(data) == Some(ELF_MAGIC) && !member.name().starts_with(b"cuda_device_runtime") {
+            texts.extend(texts_in_object(&parse_elf(data)?).unwrap_or(Ok(Vec::new()))?);
+        }
+    }
+    Ok(texts)
 }
 
 fn parse(text: &[u8], name: Option<&str>) -> Result<Arc<ptx::Module>, Refusal> {

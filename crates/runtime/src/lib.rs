@@ -22,6 +22,7 @@ mod process;
 mod program_memory;
 mod registry;
 mod server;
+mod shared_memory;
 mod standalone;
 mod stream;
 mod table;

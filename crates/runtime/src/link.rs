@@ -71,6 +71,12 @@ impl Link {
         Ok((self.ask(Command::MapShared { size }).map_err(|_| Error::MemoryAllocation)?, view))
     }
 
+    /// The address of the value that the program's environment now has for `name`.
+    pub fn environment(&self, name: &str) -> Option<u64> {
+        self.channel().set_text(&[name.as_bytes(), &[0]].concat());
+        self.ask(Command::Environment).ok()
+    }
+
     pub fn print(&self, text: &[u8], to_stderr: bool) -> Result {
         text.chunks(TEXT_SIZE).try_for_each(|piece| {
             self.channel().set_text(piece);

@@ -10,6 +10,7 @@ use crate::kernel::{Function, Module};
 use crate::link::Link;
 use crate::notice::Notices;
 use crate::registry::Registry;
+use crate::shared_memory::SharedMemory;
 use crate::stream::{Event, Stream, Streams};
 use emulator::Emulator;
 use parking_lot::Mutex;
@@ -30,10 +31,15 @@ pub struct Process {
     pub is_prepared: AtomicBool,
     /// It has called `cuInit`, or the runtime API.
     pub is_initialized: AtomicBool,
+    /// It is a child of one that had, and has not called exec. CUDA does not work in such a process.
+    pub was_forked_too_late: bool,
+    /// `CUDA_LAUNCH_BLOCKING` was set when it first called CUDA.
+    pub launches_block: AtomicBool,
     pub is_exiting: AtomicBool,
     pub constants: Mutex<Constants>,
     pub registry: Mutex<Registry>,
     pub allocations: Allocations,
+    pub shared_memory: Mutex<SharedMemory>,
     pub graphs: Mutex<Graphs>,
     pub all_streams: Streams,
     pub streams: Handles<Stream>,
@@ -65,10 +71,13 @@ impl Process {
             first_call: Once::new(),
             is_prepared: AtomicBool::new(false),
             is_initialized: AtomicBool::new(false),
+            was_forked_too_late: false,
+            launches_block: AtomicBool::new(false),
             is_exiting: AtomicBool::new(false),
             constants: Mutex::default(),
             registry: Mutex::default(),
             allocations: Allocations::default(),
+            shared_memory: Mutex::default(),
             graphs: Mutex::default(),
             all_streams: Streams::default(),
             streams: Handles::default(),
@@ -93,6 +102,7 @@ impl Process {
         Self {
             registry: Mutex::new(self.registry.lock().unloaded_copy()),
             is_prepared: AtomicBool::new(self.is_prepared.load(Ordering::Relaxed)),
+            was_forked_too_late: self.was_forked_too_late || self.is_initialized.load(Ordering::Relaxed),
             ..Self::new(pid, waker)
         }
     }

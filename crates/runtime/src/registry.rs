@@ -64,6 +64,11 @@ impl Registry {
         self.fatbins.iter().find_map(|fatbin| Some((fatbin.address, *fatbin.symbols.get(&twin)?)))
     }
 
+    /// The modules that were loaded, some of which a reset may have unloaded since.
+    pub fn modules(&self) -> Vec<Handle> {
+        self.fatbins.iter().filter_map(|fatbin| fatbin.loaded.try_lock()?.clone()?.ok()).collect()
+    }
+
     pub fn stub_of(&self, function: Handle) -> Option<u64> {
         self.resolved.iter().find(|(_, handle)| **handle == function).map(|(&stub, _)| stub)
     }

@@ -88,7 +88,7 @@ fn assert_mention(texts: &[String], words: &[&str]) {
 
 #[test]
 fn bad_code_is_explained() {
-    assert_mention(&run("driver", "bad_code").warnings, &["mov.u32 %r1,, 1", "absent.ptx", "-gencode", "truncated"]);
+    assert_mention(&run("driver", "bad_code").warnings, &["mov.u32 %r1,, 1", "absent.ptx", "-lineinfo", "truncated"]);
 }
 
 #[test]

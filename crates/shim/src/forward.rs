@@ -174,6 +174,8 @@ unsafe fn obey(command: Command, channel: &Channel) -> Option<u64> {
             let function = core::mem::transmute::<u64, Option<extern "C" fn(u64, u64, u64) -> u64>>(function)?;
             return Some(function(first, second, third));
         },
+        // SAFETY: the runtime ends the text with NUL.
+        Command::Environment => return Some(unsafe { system::getenv(text) } as u64),
     }
     Some(1)
 }

@@ -81,6 +81,8 @@ pub enum Command {
         function: u64,
         arguments: [u64; 3],
     },
+    /// Answers with the address of the value of the variable that the channel's text names.
+    Environment,
 }
 
 impl Command {
@@ -95,6 +97,7 @@ impl Command {
             Self::CallAtExit { function } => [6, function, 0, 0, 0],
             Self::StartThread { function } => [7, function, 0, 0, 0],
             Self::Call { function, arguments: [a, b, c] } => [8, function, a, b, c],
+            Self::Environment => [9, 0, 0, 0, 0],
         }
     }
 
@@ -108,6 +111,7 @@ impl Command {
             6 => Self::CallAtExit { function: first },
             7 => Self::StartThread { function: first },
             8 => Self::Call { function: first, arguments: [second, third, fourth] },
+            9 => Self::Environment,
             _ => Self::Return(first),
         }
     }

@@ -11,6 +11,7 @@ unsafe extern "C" {
     pub safe fn __errno_location() -> *mut c_int;
     pub fn __cxa_atexit(function: u64, argument: u64, object: u64) -> c_int;
     pub fn fwrite(data: *const c_void, size: usize, count: usize, stream: *mut c_void) -> usize;
+    pub fn getenv(name: *const u8) -> *const u8;
     pub fn fflush(stream: *mut c_void) -> c_int;
     pub fn pthread_create(thread: *mut u64, attributes: u64, function: u64, argument: u64) -> c_int;
     pub fn pthread_detach(thread: u64) -> c_int;

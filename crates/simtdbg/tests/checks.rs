@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fs;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
-use std::{env, fs};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use regex::Regex;
@@ -83,7 +83,7 @@ fn cases_in(source: &Path) -> BTreeMap<String, Vec<Marker>> {
 fn check(folder: &str, program: &str, flags: &[&str], arguments: &[&str], markers: &[Marker]) -> Result<(), Failed> {
     let (built, report) = (testkit::try_built(folder).map_err(|error| format!("{error:#}"))?, tempfile::tempdir()?);
     let report = report.path().join("report.json");
-    let mut command = Command::new(env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into()));
+    let mut command = Command::new(testkit::simtdbg!());
     command.current_dir(&built).args(["check", "--json", "--output"]).arg(&report).args(flags);
     command.arg("--").arg(built.join(program)).args(arguments);
     let testkit::Captured { output, status } = testkit::capture(command, TIMEOUT)?;

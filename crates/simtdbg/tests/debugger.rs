@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 fn simtdbg() -> Command {
-    let mut command = Command::new(std::env::var_os("SIMTDBG").unwrap_or_else(|| env!("CARGO_BIN_EXE_simtdbg").into()));
+    let mut command = Command::new(testkit::simtdbg!());
     command.stdin(Stdio::null());
     command
 }

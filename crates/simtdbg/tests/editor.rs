@@ -2,7 +2,6 @@
 //!
 //! They are skipped without Node, or before `npm ci` has run in `editors/vscode`.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::sync::LazyLock;
@@ -53,7 +52,7 @@ fn run(command: Command) -> Result<(), Failed> {
 fn run_suite(backend: &str, suite: &str, programs: &[&str]) -> Result<(), Failed> {
     COMPILED.clone()?;
     let mut node = node(&["--test", "--test-reporter=spec", &format!("out/test/{suite}.test.js")]);
-    node.env("SIMTDBG", env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into()));
+    node.env("SIMTDBG", testkit::simtdbg!());
     node.env("BACKEND", backend).env("PROGRAMS", testkit::source(""));
     for name in programs {
         // The tests name sources as the debug information does.

@@ -33,7 +33,7 @@ fn main() -> ExitCode {
 }
 
 fn simtdbg<'a>(commands: impl IntoIterator<Item = &'a str>) -> Command {
-    let mut command = Command::new(std::env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into()));
+    let mut command = Command::new(testkit::simtdbg!());
     command.args(["-q", "-nx"]).args(commands.into_iter().flat_map(|text| ["-ex", text]));
     command
 }

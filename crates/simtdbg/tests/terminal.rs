@@ -25,7 +25,7 @@ impl Terminal {
 
     fn open_in(folder: &str, name: &str) -> Self {
         let home = tempfile::tempdir().unwrap();
-        let mut command = Command::new(std::env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into()));
+        let mut command = Command::new(testkit::simtdbg!());
         command.args(["-q", "-nx"]).arg(testkit::built(folder).join(name));
         command.env("HOME", home.path()).env("TERM", "xterm").env("NO_COLOR", "1");
         let mut terminal = Self { session: spawn_command(command, Some(TIMEOUT_MILLISECONDS)).unwrap(), _home: home };

@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 fn trace(options: &[&str], mode: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_simtdbg"));
+    let mut command = Command::new(testkit::simtdbg!());
     command.args(["trace", "--backend", "emulator"]).args(options);
     command.arg("--").arg(testkit::built("callers").join("callers")).arg(mode);
     command
@@ -58,7 +58,7 @@ fn a_signal_still_prints_the_table() {
 fn rows(program: &str, options: &[&str], command: &str) -> Vec<String> {
     let (folder, source) = (testkit::built(program), testkit::source(program));
     let on_backend = |backend| {
-        let mut trace = Command::new(env!("CARGO_BIN_EXE_simtdbg"));
+        let mut trace = Command::new(testkit::simtdbg!());
         trace.args(["trace", "--backend", backend]).args(options).args(["--", "sh", "-c", command]);
         let output = trace.current_dir(&source).env("built", &folder).output().unwrap();
         let table = String::from_utf8(output.stderr).unwrap();

@@ -1,9 +1,9 @@
 //! Runs each file of `tests/transcripts` on each back end, and the manual's examples. The README there describes the format.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::{env, fs};
 
 use libtest_mimic::{Arguments, Trial};
 use testkit::transcript::{Transcript, examples_in};
@@ -50,7 +50,7 @@ fn trials(stem: &str, text: &str) -> Vec<Trial> {
                 if let Some(reason) = transcript.reason_to_skip(backend, &variant) {
                     return Err(format!("cannot run: {reason}").into());
                 }
-                let simtdbg = env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into());
+                let simtdbg = testkit::simtdbg!();
                 let scratch = tempfile::tempdir()?;
                 let outcome = transcript.check(Path::new(&simtdbg), &variant, backend, scratch.path());
                 Ok(outcome.map_err(|error| format!("{error:#}"))?)

@@ -32,7 +32,7 @@ fn length(length: u16) -> NonZeroU16 {
 }
 
 fn simtdbg(arguments: &[&str]) -> Command {
-    let mut command = Command::new(std::env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into()));
+    let mut command = Command::new(testkit::simtdbg!());
     command.args(["-q", "-nx"]).args(arguments);
     command
 }

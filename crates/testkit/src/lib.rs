@@ -18,6 +18,14 @@ pub use capture::{Captured, capture};
 pub use programs::{built, original_folder, source, try_built};
 pub use toolkit::{nvcc, toolkit, try_toolkit};
 
+/// The binary under test: `$SIMTDBG`, or else the one that cargo built.
+#[macro_export]
+macro_rules! simtdbg {
+    () => {
+        std::env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into())
+    };
+}
+
 /// The root of the checkout: the one around the working folder, or else the one that this was compiled in.
 pub fn root() -> PathBuf {
     let working = std::env::current_dir().unwrap_or_default();

@@ -49,18 +49,22 @@ static void signals() {
     signal(SIGALRM, SIG_IGN);
 }
 
-// Tells the test its child's id, to have it announced.
+// Tells the test its child's id, to have it announced. Its first call is one that leaves CUDA usable in a child.
 static void forks() {
-    enter_context();
-    int status;
+    int status, announced[2];
+    OK(cuDriverGetVersion(&status));
+    OK(pipe(announced));
     if (pid_t child = fork()) {
         printf("child %d\n", child);
         fflush(stdout);
+        EQUAL(read(announced[0], &status, 1), 1);
+        enter_context();
         for (int i = 0; i < 50; i++) copy_both_ways(i);
         wait(&status);
         OK(status);
     } else {
         enter_context();
+        EQUAL(write(announced[1], "", 1), 1);
         for (int i = 0; i < 50; i++) copy_both_ways(-i);
         exit(0);
     }

@@ -10,6 +10,7 @@ mod guarded;
 mod holders;
 mod inlining;
 mod ptx_form;
+mod recovery;
 mod register_map;
 mod relocation;
 mod variables;

@@ -4,6 +4,7 @@ use crate::elf::{Elf, Section};
 use crate::memory::{self, Data};
 use crate::symbols::RawSymbol;
 use object::{LittleEndian as LE, elf};
+use std::ops::Range;
 
 /// The relocation types that debug sections use for an address of eight bytes, and of four.
 const WIDE_TYPES: [u32; 2] = [2, 4];
@@ -57,46 +58,49 @@ impl Layout {
 
     /// A debug section, with its relocations applied.
     pub fn contents(&self, file: &Elf, name: &str) -> Option<Data> {
-        let index = file.sections.iter().position(|section| section.name == name)?;
-        let data = file.sections[index].contents();
+        let data = file.sections.iter().find(|section| section.name == name)?.contents();
         if self.is_final {
             return Some(data);
         }
         let mut bytes = data.to_vec();
-        for table in file.sections.iter().filter(|table| table.header.sh_info.get(LE) as usize == index) {
-            let symbols = file.linked(table).map(Section::items::<RawSymbol>).unwrap_or_default();
-            let mut apply = |offset, info, addend| self.apply(&mut bytes, symbols, offset, info, addend);
-            if table.kind() == elf::SHT_RELA {
-                for it in table.items::<elf::Rela64<LE>>() {
-                    apply(it.r_offset.get(LE), it.r_info.get(LE), Some(it.r_addend.get(LE)));
-                }
-            } else if table.kind() == elf::SHT_REL {
-                for it in table.items::<elf::Rel64<LE>>() {
-                    apply(it.r_offset.get(LE), it.r_info.get(LE), None);
-                }
-            }
+        for Field { range, symbol, addend } in fields(file, name) {
+            let size = range.len();
+            bytes[range].copy_from_slice(&self.address_of(symbol).wrapping_add_signed(addend).to_le_bytes()[..size]);
         }
         Some(memory::owned(bytes))
     }
+}
 
-    /// Without an addend, the bytes that are replaced hold it.
-    fn apply(
-        &self,
-        bytes: &mut [u8],
-        symbols: &[RawSymbol],
-        offset: u64,
-        info: u64,
-        addend: Option<i64>,
-    ) -> Option<()> {
-        let kind = info as u32;
-        let size = WIDE_TYPES.contains(&kind).then_some(8).or(NARROW_TYPES.contains(&kind).then_some(4))?;
-        let field = bytes.get_mut(usize::try_from(offset).ok()?..)?.get_mut(..size)?;
-        let mut stored = [0; 8];
-        stored[..size].copy_from_slice(field);
-        let address = self.address_of(symbols.get((info >> 32) as usize)?);
-        field.copy_from_slice(
-            &address.wrapping_add_signed(addend.unwrap_or(i64::from_le_bytes(stored))).to_le_bytes()[..size],
-        );
-        Some(())
+/// Bytes of a debug section that hold an address.
+pub struct Field<'a> {
+    pub range: Range<usize>,
+    pub symbol: &'a RawSymbol,
+    pub addend: i64,
+}
+
+pub fn fields<'a>(file: &'a Elf, name: &str) -> Vec<Field<'a>> {
+    let Some(index) = file.sections.iter().position(|section| section.name == name) else { return Vec::new() };
+    let (bytes, mut fields) = (file.sections[index].contents(), Vec::new());
+    for table in file.sections.iter().filter(|table| table.header.sh_info.get(LE) as usize == index) {
+        let symbols = file.linked(table).map(Section::items::<RawSymbol>).unwrap_or_default();
+        // Without an addend, the bytes that are replaced hold it.
+        let field = |offset: u64, info: u64, addend: Option<i64>| {
+            let kind = info as u32;
+            let size = WIDE_TYPES.contains(&kind).then_some(8).or(NARROW_TYPES.contains(&kind).then_some(4))?;
+            let (start, mut stored) = (usize::try_from(offset).ok()?, [0; 8]);
+            stored[..size].copy_from_slice(bytes.get(start..)?.get(..size)?);
+            let (symbol, addend) = (symbols.get((info >> 32) as usize)?, addend.unwrap_or(i64::from_le_bytes(stored)));
+            Some(Field { range: start..start + size, symbol, addend })
+        };
+        if table.kind() == elf::SHT_RELA {
+            let entries = table.items::<elf::Rela64<LE>>().iter();
+            fields.extend(
+                entries.filter_map(|it| field(it.r_offset.get(LE), it.r_info.get(LE), Some(it.r_addend.get(LE)))),
+            );
+        } else if table.kind() == elf::SHT_REL {
+            let entries = table.items::<elf::Rel64<LE>>().iter();
+            fields.extend(entries.filter_map(|it| field(it.r_offset.get(LE), it.r_info.get(LE), None)));
+        }
     }
+    fields
 }

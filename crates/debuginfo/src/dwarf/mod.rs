@@ -1,6 +1,7 @@
 //! DWARF, whether from a host object, a cubin or PTX. Addresses are link-time ones, and units are read on demand.
 
 mod die;
+mod expressions;
 mod functions;
 mod index;
 mod line_program;
@@ -21,6 +22,7 @@ use std::sync::{Arc, OnceLock};
 use unit::Unit;
 
 pub use die::{Die, DieId};
+pub use expressions::StoredExpression;
 pub use line_program::{LineProgram, source_files};
 pub use variables::{ListEntry, Site};
 

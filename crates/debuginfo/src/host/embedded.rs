@@ -22,12 +22,6 @@ pub struct Embedded {
     image: OnceLock<Option<Result<Image, Error>>>,
 }
 
-/// The PTX, or else the cubin for the newest architecture.
-fn best_entry<'a, 'b>(container: &'b Container<'a>) -> Option<&'b Entry<'a>> {
-    let cubins = container.entries.iter().filter(|entry| entry.kind == Kind::Cubin);
-    container.best_ptx().or_else(|| cubins.max_by_key(|entry| (entry.is_debug, entry.architecture)))
-}
-
 impl Host {
     pub(super) fn has_fatbins(&self) -> bool {
         SECTIONS.iter().any(|name| self.elf.section(name).is_some())
@@ -71,7 +65,7 @@ impl Host {
             Ok(container) => container,
             Err(error) => return Some(Err(error)),
         };
-        let entry = best_entry(&container)?;
+        let entry = container.best_ptx().or_else(|| container.best_cubin())?;
         let payload = entry.payload().map_err(|error| self.damaged(error));
         if mentioning.zip(payload.as_ref().ok()).is_some_and(|(word, payload)| !may_mention(entry, payload, word)) {
             return None;

@@ -55,6 +55,8 @@ proptest! {
     fn damage_causes_no_panic(changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..200)) {
         let host = Image::from_elf("damaged", damaged("dwarf_host", "optimised", &changes));
         let cubin = Image::from_cubin(damaged("dwarf_device", "sm_90.cubin", &changes));
-        [host, cubin].iter().flatten().for_each(ask_everything);
+        let texts = cubin.iter().flat_map(Image::recover_ptx).flatten();
+        let recovered: Vec<_> = texts.map(|text| Image::from_ptx(text.into(), BASE, &[])).collect();
+        [host, cubin].iter().flatten().chain(&recovered).for_each(ask_everything);
     }
 }

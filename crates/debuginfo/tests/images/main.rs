@@ -4,6 +4,7 @@ mod cubin;
 mod damaged;
 mod device;
 mod host;
+mod recovered;
 
 use debuginfo::{FrameState, Function, Image, Location, Place, Record, Type, TypeKind, Variable, View};
 use std::collections::HashMap;

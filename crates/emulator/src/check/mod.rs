@@ -303,7 +303,7 @@ impl<'a> Checking<'a> {
             return flow;
         }
         // Any other flow has had no effect yet, and can be asked for again.
-        self.block.warps[self.warp].held = if matches!(flow, Flow::Next | Flow::Poll) { all } else { 0 };
+        self.block.warps[self.warp].held = if matches!(flow, Flow::Next | Flow::Poll | Flow::Sleep) { all } else { 0 };
         Flow::Stay
     }
 

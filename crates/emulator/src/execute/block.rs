@@ -203,7 +203,7 @@ impl Block {
             match self.step(launch, global, (number, stoppable), end - self.warps[number].executed) {
                 Step::Moved => {}
                 Step::Polled if polls < POLLS_PER_TURN => polls += 1,
-                Step::Polled => return Outcome::Spinning,
+                Step::Polled | Step::Slept => return Outcome::Spinning,
                 Step::Hit => return Outcome::Hit,
                 Step::Halted => return Outcome::Halted,
                 Step::Faulted => return Outcome::Faulted,

@@ -82,6 +82,8 @@ impl Warp {
         for (function, lanes) in self.callees(around, caller, call, lanes)? {
             let layout = launch.program().layout(function);
             let local_base = outer.local_top.next_multiple_of(layout.local_alignment);
+            let rest = if layout.is_variadic { call.arguments.get(layout.parameters.len() - 1) } else { None };
+            let local_size = layout.local_size.saturating_add(rest.map_or(0, |rest| rest.size().next_multiple_of(4)));
             let frame = Frame {
                 function,
                 lanes,
@@ -91,7 +93,7 @@ impl Warp {
                 call_site: site,
                 row_base: outer.row_base + code.rows,
                 local_base,
-                local_top: local_base.saturating_add(layout.local_size),
+                local_top: local_base.saturating_add(local_size),
             };
             self.open_frame(launch, &frame)?;
             self.pass(lanes, (&outer, &call.arguments), (&frame, &layout.parameters));

@@ -23,6 +23,8 @@ pub enum Flow {
     Jump(ptx::InstructionIndex),
     /// Like `Next`, after something that a loop would do to wait for another thread.
     Poll,
+    /// Like `Poll`, but the lanes have said that they expect a long wait.
+    Sleep,
     Switch(u32),
     Call(u32),
     Return,

@@ -95,8 +95,8 @@ impl Mover<'_> {
             match step {
                 Step::Moved | Step::Arrived => {}
                 Step::Halted => return Outcome::Halted,
-                Step::Polled if polls < POLLS_BEFORE_HELP => polls += 1,
-                Step::Polled => return Outcome::Spinning,
+                Step::Polled | Step::Slept if polls < POLLS_BEFORE_HELP => polls += 1,
+                Step::Polled | Step::Slept => return Outcome::Spinning,
                 Step::Blocked => return Outcome::Held,
                 Step::Hit => return Outcome::Hit,
                 Step::Faulted => return Outcome::Faulted,

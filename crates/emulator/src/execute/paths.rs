@@ -1,5 +1,6 @@
 //! Where the lanes of a warp are: the frames that they are in, the groups that they form, and which group runs next.
 
+use super::Flow;
 use crate::program::{FunctionId, Program, UNLIMITED};
 use ptx::InstructionIndex;
 use target::LaneMask;
@@ -189,13 +190,16 @@ impl Paths {
     /// Counts what the path at `index` has done, and defers it if it has kept other lanes waiting for too long. Says
     /// if it did.
     #[inline]
-    pub fn charge(&mut self, index: usize, instructions: u64, has_polled: bool) -> bool {
+    pub fn charge(&mut self, index: usize, instructions: u64, flow: Flow) -> bool {
         if self.list.len() == 1 {
             return false;
         }
-        self.polls_apart += u32::from(has_polled);
+        self.polls_apart += u32::from(flow == Flow::Poll);
         self.instructions_apart += instructions;
-        if self.polls_apart > PATIENCE_IN_POLLS || self.instructions_apart >= PATIENCE_IN_INSTRUCTIONS {
+        if flow == Flow::Sleep
+            || self.polls_apart > PATIENCE_IN_POLLS
+            || self.instructions_apart >= PATIENCE_IN_INSTRUCTIONS
+        {
             (self.polls_apart, self.instructions_apart) = (0, 0);
             self.list[index].is_deferred = true;
         }

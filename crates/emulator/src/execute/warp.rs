@@ -29,6 +29,8 @@ pub struct Surroundings<'a> {
 pub enum Step {
     Moved,
     Polled,
+    /// All its lanes sleep, so the other warps should run.
+    Slept,
     /// Something happened that may open a barrier.
     Arrived,
     Hit,
@@ -168,7 +170,7 @@ impl Warp {
         self.executed += executed;
         let moved = &mut self.paths.list[index];
         (moved.pc, moved.passing) = (pc, if flow == Flow::Stay { !0 } else { passing });
-        let is_deferred = self.paths.charge(index, executed, flow == Flow::Poll);
+        let is_deferred = self.paths.charge(index, executed, flow);
         let frame = self.paths.frames[path.frame as usize];
         let step = match fault {
             Some(fault) => Err(fault),
@@ -214,9 +216,10 @@ impl Warp {
         match flow {
             Flow::Next | Flow::Stay | Flow::Fault => return Ok(step),
             Flow::Break if !around.launch.is_debugged => return Err(fault(ExceptionKind::Trap, "a brkpt instruction")),
-            Flow::Break | Flow::Poll => {
+            Flow::Break | Flow::Poll | Flow::Sleep => {
                 (self.paths.list[index].pc, self.paths.list[index].passing) = (pc + 1, 0);
-                return Ok(Step::Polled);
+                let is_alone = self.paths.list.len() == 1;
+                return Ok(if flow == Flow::Sleep && is_alone { Step::Slept } else { Step::Polled });
             }
             Flow::Jump(target) => self.paths.split(index, lanes).pc = target,
             Flow::Switch(site) => self.switch(around, index, site, lanes)?,

@@ -28,7 +28,7 @@ pub fn simple(l: &mut Lowering) -> Lowered {
         "ret" => Flow::Return,
         "exit" => Flow::Exit,
         "brkpt" => Flow::Break,
-        "nanosleep" => Flow::Poll,
+        "nanosleep" => Flow::Sleep,
         _ => return Ok(Box::new(|context, _| context.fail(fault(ExceptionKind::Trap, "a trap instruction")))),
     }))
 }

@@ -31,6 +31,7 @@ pub use load_store::Transfer;
 pub use lowering::Pointer;
 pub use modifiers::Ty;
 
+use crate::chip;
 use crate::execute::{Action, Flag, Flow, fault};
 use crate::program::{Code, FunctionId, Op, Program, ranks};
 use lowering::Lowering;
@@ -62,7 +63,11 @@ pub fn lower(program: &Program, function: FunctionId) -> Code {
         let action = guard.clone().and_then(|_| opcodes::lower(&mut lowering)).and_then(|main| lowering.end(main));
         let jump = lowering.jump.filter(|_| action.is_ok());
         let action = action.unwrap_or_else(|reason| {
-            let detail = format!("'{}' at {}:{}: {reason}", instruction.mnemonic, module.name, instruction.line);
+            let mut detail = format!("'{}' at {}:{}: {reason}", instruction.mnemonic, module.name, instruction.line);
+            if module.architecture > chip::ARCHITECTURE {
+                detail +=
+                    &format!(". This PTX is for sm_{}: add some for sm_{}", module.architecture, chip::ARCHITECTURE);
+            }
             lowering.unsupported.push(detail.clone());
             Box::new(move |context, _| context.fail(fault(ExceptionKind::UnsupportedInstruction, detail.clone())))
         });

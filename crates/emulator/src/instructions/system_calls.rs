@@ -71,9 +71,15 @@ impl printf::Memory for Thread<'_, '_> {
 pub fn call(name: &str, call: Call) -> Lowered {
     let function: fn(&mut Thread, Arguments) -> Result<u64, Fault> = match name {
         "vprintf" => print,
-        "malloc" | "__nv_aligned_device_malloc" => allocate,
+        "malloc" | "__cuda_syscall_aligned_malloc" => allocate,
         "free" => free,
         "__assertfail" => return Ok(Box::new(move |context, lanes| fail_assertion(context, lanes, &call))),
+        _ if ["__cuda_syscall_cnp", "cnp", "__cudaCDP2", "cudaLaunchDevice", "cudaGetParameterBuffer"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix)) =>
+        {
+            return unsupported(format!("{name} is part of dynamic parallelism, which the emulator does not have"));
+        }
         _ => return unsupported(format!("no loaded text defines the function {name}")),
     };
     Ok(Box::new(move |context, lanes| {

@@ -77,8 +77,11 @@ impl Buffer {
         Some(Self { is_private: true, ..Self::new(size, tracks_assignment)? })
     }
 
-    pub fn shared_with_host(pages: Arc<MmapRaw>) -> Self {
-        let (size, storage) = (pages.len(), Storage::mapped(pages));
+    /// `bytes` of the pages, which start on a cache line.
+    pub fn shared_with_host(pages: Arc<MmapRaw>, bytes: Range<usize>) -> Self {
+        assert!(bytes.end <= pages.len() && bytes.start.is_multiple_of(size_of::<CacheLine>()));
+        let whole = Storage::mapped(pages);
+        let (size, storage) = (bytes.len(), Storage { start: whole.start + bytes.start, ..whole });
         Self { size, storage, assigned: None, is_all_assigned: true.into(), is_private: false }
     }
 
@@ -129,7 +132,8 @@ impl Buffer {
         let length = size.saturating_sub(skipped) / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE;
         if length != 0 {
             // It is only advice, which a kernel without huge pages refuses.
-            pages.advise_range(memmap2::Advice::HugePage, offset + skipped, length).ok();
+            let first = self.storage.start - pages.as_ptr().addr() + offset + skipped;
+            pages.advise_range(memmap2::Advice::HugePage, first, length).ok();
         }
     }
 

@@ -13,6 +13,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use target::{Bytes, Error, Memory, Missing, Result};
 
 const ALIGNMENT: u64 = 512;
+/// A GPU gives large allocations pages of their own, and some programs count on that.
+const LARGE_PAGE: u64 = 2 << 20;
 /// How many unmapped bytes follow each region, at least.
 const GUARD: u64 = 512;
 /// A use of an earlier one is reported as out of bounds.
@@ -235,8 +237,8 @@ impl GlobalMemory {
             _ => (ALLOCATIONS, |table| &mut table.next_allocation),
         };
         let from = *next(&mut table);
-        let start =
-            [from, 0].into_iter().find_map(|from| table.find_room(&zone, from, size, alignment.max(ALIGNMENT)))?;
+        let alignment = alignment.max(if size > LARGE_PAGE / 2 { LARGE_PAGE } else { ALIGNMENT });
+        let start = [from, 0].into_iter().find_map(|from| table.find_room(&zone, from, size, alignment))?;
         let buffer = Buffer::new(size as usize, !is_variable && self.tracks_assignment.load(Relaxed))?;
         *next(&mut table) = start + size + GUARD;
         *table.total(&purpose)? += size;

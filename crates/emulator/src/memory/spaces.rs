@@ -125,7 +125,9 @@ impl Spaces<'_> {
                 (MisalignedAddress, format!("at {at:#x}, which is not a multiple of {alignment}"))
             }
             (true, Space::Parameter) => (InvalidAddressSpace, "to the kernel's parameters, which are read-only".into()),
-            (true, _) => (IllegalAddress, format!("at {at:#x}, in host memory that the program has unmapped")),
+            (true, _) => {
+                (IllegalAddress, format!("at {at:#x}, in host memory that the program has unmapped or protected"))
+            }
             (_, Space::Shared) => (OutOfRangeAddress, self.shared.describe_miss(at)),
             (_, Space::Parameter) => (OutOfRangeAddress, self.parameters.describe_miss(at)),
             (_, Space::Local) => {

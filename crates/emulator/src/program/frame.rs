@@ -56,6 +56,8 @@ pub struct FrameLayout {
     pub local_alignment: u32,
     pub parameters: Vec<Cell>,
     pub results: Vec<Cell>,
+    /// Its last parameter has no size. That lies past `local_size`, and is as large as each call makes it.
+    pub is_variadic: bool,
     /// For a kernel, the offsets in the parameter space.
     pub kernel_parameters: FxHashMap<VariableIndex, u32>,
     pub kernel_parameter_ranges: Vec<Range<usize>>,
@@ -83,10 +85,16 @@ impl FrameLayout {
         }
         layout.register_rows = rows as u32;
 
+        let (fixed, rest) = match function.parameters[..] {
+            [ref fixed @ .., Parameter::Variable(last)] if module.variables[last as usize].size == 0 => {
+                (fixed, Some(last))
+            }
+            ref all => (all, None),
+        };
         if function.is_entry {
             layout.place_kernel_parameters(module, function);
         } else {
-            layout.parameters = function.parameters.iter().filter_map(|&p| layout.place_parameter(module, p)).collect();
+            layout.parameters = fixed.iter().filter_map(|&p| layout.place_parameter(module, p)).collect();
             layout.results = function.results.iter().filter_map(|&p| layout.place_parameter(module, p)).collect();
         }
         let in_space =
@@ -98,6 +106,11 @@ impl FrameLayout {
         layout.variables_size = layout.local_size - start;
         layout.overlay_arguments(module, in_space(StateSpace::Param));
         layout.local_size = layout.local_size.next_multiple_of(4);
+        if let Some(rest) = rest.filter(|_| !function.is_entry) {
+            layout.place_local(module, rest);
+            layout.parameters.push(Cell::Local { offset: layout.local_size, size: HUGE as u32 });
+            layout.is_variadic = true;
+        }
         layout
     }
 

@@ -45,6 +45,22 @@ impl Module {
 }
 
 impl Program {
+    pub fn reset_variables(&self, memory: &GlobalMemory) {
+        for text in &self.texts {
+            for (variable, place) in text.syntax.variables.iter().zip(&text.places) {
+                let Place::Global(address) = *place else { continue };
+                if variable.linkage == Linkage::Extern || variable.is_managed {
+                    continue;
+                }
+                _ = memory.write_with(address, variable.size, &mut |_, bytes| {
+                    bytes.fill(0);
+                    Ok(())
+                });
+                variable.initializer.as_ref().and_then(|data| initialize(self, text, address, data, memory));
+            }
+        }
+    }
+
     pub fn free_variables(&self, memory: &GlobalMemory) {
         for place in self.texts.iter().flat_map(|text| &text.places) {
             if let Place::Global(address) = *place {

@@ -64,7 +64,8 @@ impl Engine {
         let functions = objects.flat_map(Object::api);
         let is_traced = |name| self.traces_by_breakpoints() && self.is_traced(name);
         let hooked = functions.filter(|symbol| is_traced(&symbol.name) || self.is_driver_hook(pid, &symbol.name));
-        hooked.map(|symbol| symbol.address).chain(process.calls.return_points.iter().copied()).collect()
+        let others = process.objects.iter().flat_map(|object| &object.compilers).chain(&process.calls.return_points);
+        hooked.map(|symbol| symbol.address).chain(others.copied()).collect()
     }
 
     /// The CUDA function that starts at `address`.
@@ -77,6 +78,9 @@ impl Engine {
     pub(crate) fn serve_hooks(&mut self, thread: HostThread, address: u64) -> Result<bool> {
         if self.process(thread.pid)?.calls.return_points.contains(&address) {
             self.finish_calls(thread, address)?;
+        }
+        if self.process(thread.pid)?.objects.iter().any(|object| object.compilers.contains(&address)) {
+            self.ask_for_line_information(thread)?;
         }
         let Some(name) = self.api_function_at(thread.pid, address).map(|symbol| symbol.name.clone()) else {
             return Ok(false);

@@ -12,12 +12,7 @@ impl Engine {
         let runtime = self.processes.get(&pid).and_then(|process| process.runtime.as_ref());
         let Some(notice) = runtime.and_then(|runtime| runtime.next_notice()) else { return Ok(None) };
         let thread = self.thread_of(pid, notice.tid);
-        // NVRTC asks for the driver's private tables, and does well without them.
-        let caller = || self.processes.get(&pid)?.object_at(notice.caller.pc());
-        let is_probe = notice.call.ends_with("GetExportTable")
-            && caller().is_some_and(|object| object.image.name().contains("/libnvrtc"));
         match notice.kind {
-            NoticeKind::Warning(_) | NoticeKind::Failed { .. } if is_probe => {}
             NoticeKind::FirstCall => {
                 if let Choice::Emulator { reason } = &mut self.run.backend
                     && let Some(reason) = reason.take()

@@ -118,6 +118,11 @@ fn clear(call: &mut Call, context: Handle) -> Result {
     process.events.remove_owned(context);
     process.streams.remove_owned(context);
     process.modules.remove_owned(context).into_iter().try_for_each(|(module, _)| call.unload(module))?;
+    if context == PRIMARY_CONTEXT {
+        let kept = process.registry.lock().modules();
+        let kept = kept.into_iter().filter_map(|module| process.modules.get(module).ok());
+        kept.for_each(|module| process.emulator().reset_variables(&module.code));
+    }
     call.release_memory_of(context)
 }
 

@@ -8,6 +8,7 @@ use crate::operation::Operation;
 use crate::table::{Handlers, Needs};
 use bytemuck::{Pod, Zeroable};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use target::{Dim3, Memory};
 
 /// What stands between `<<<` and `>>>`.
@@ -142,7 +143,11 @@ pub fn cooperation(call: &Call, id: u32, [x, y, z]: [u32; 3]) -> Result<Option<b
 fn launch(call: &mut Call, function: Arc<Function>, at: Configuration, values: Values, is_cooperative: bool) -> Result {
     let stream = call.stream(at.stream)?;
     require(function.module.context.is_none_or(|context| context == call.context()), Error::InvalidResourceHandle)?;
-    call.submit(&stream, operation(call, function, at.shape, values, is_cooperative)?)
+    call.submit(&stream, operation(call, function, at.shape, values, is_cooperative)?)?;
+    if call.process.launches_block.load(Relaxed) && !call.is_capturing(&stream)? {
+        call.wait(&call.work_of(&stream)?)?;
+    }
+    Ok(())
 }
 
 fn operation(

@@ -144,10 +144,10 @@ fn create_linker(call: &mut Call, count: u32, lists: (Ptr<u32>, Ptr<u64>), out: 
 }
 
 fn link(call: &Call, linker: Handle, input_type: u32, texts: impl FnOnce() -> Result<Texts, Refusal>) -> Result {
-    const ARCHIVE: u32 = 4;
+    const LTO_IR: u32 = 5;
     let linker = call.process.linkers.get(linker)?;
-    if input_type >= ARCHIVE {
-        return Err(call.lacks("archives and LTO IR"));
+    if input_type >= LTO_IR {
+        return Err(call.lacks("LTO IR"));
     }
     let texts = linker.options.report(call, texts())?;
     linker.texts.lock().extend(texts);
@@ -160,10 +160,6 @@ fn link_data(call: &mut Call, linker: Handle, input_type: u32, address: u64, siz
 
 fn link_file(call: &mut Call, linker: Handle, input_type: u32, path: u64) -> Result {
     let path = call.memory().path(path)?;
-    if path.ends_with("libcudadevrt.a") {
-        // What the emulator has of the device runtime is built in.
-        return Ok(());
-    }
     link(call, linker, input_type, || image::from_file(&path))
 }
 

@@ -103,6 +103,7 @@ fn add_callback(call: &mut Call, handle: Handle, function: u64, data: u64, flags
 
 /// Returns only when the debugger lets go of the process.
 fn run_host_functions(call: &mut Call) -> Result {
+    call.process.executor.host_thread.get_or_init(|| call.link.tid());
     let requests = call.process.executor.host_requests.lock().take();
     for (function, arguments, _hold) in requests.into_iter().flatten() {
         if call.flush_output().and_then(|()| call.link.call_back(function, arguments)).is_err() {

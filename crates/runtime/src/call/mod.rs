@@ -78,6 +78,9 @@ impl Call<'_> {
         if entry.needs >= Needs::Nothing {
             self.prepare_process();
         }
+        if entry.needs >= Needs::Driver || self.function.name == "cuInit" {
+            self.check_caller().map_err(|refusal| self.refuse(refusal))?;
+        }
         if entry.needs >= Needs::Driver {
             let is_initialized = &self.process.is_initialized;
             require(self.is_runtime() || is_initialized.load(Relaxed), Error::InitializationError)?;
@@ -93,9 +96,27 @@ impl Call<'_> {
         }
     }
 
+    /// Refuses a call from where CUDA may not be called. A GPU lets a few through.
+    fn check_caller(&self) -> Result<(), Refusal> {
+        match self.function.name {
+            "cudaGetDeviceCount" => Ok(()),
+            _ if self.process.was_forked_too_late => Err(Error::InitializationError.because(
+                "CUDA does not work in a process that was forked after its parent had used CUDA, here as on a GPU. Fork \
+                 earlier, or have the child call exec, as Python's \"spawn\" start method does.",
+            )),
+            "cudaEventQuery" | "cuEventQuery" => Ok(()),
+            _ if self.process.executor.host_thread.get() == Some(&self.link.tid()) => {
+                Err(Error::NotPermitted.because("A host function or stream callback may not call CUDA, here as on a GPU."))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn prepare_process(&self) {
         self.process.first_call.call_once(|| {
             self.notify(NoticeKind::FirstCall);
+            let blocking = self.link.environment("CUDA_LAUNCH_BLOCKING").and_then(|value| self.text(value).ok());
+            self.process.launches_block.store(blocking.as_deref() == Some("1"), Relaxed);
             if self.process.is_prepared.swap(true, Relaxed) {
                 return;
             }
@@ -209,7 +230,7 @@ impl Call<'_> {
     }
 }
 
-fn lack_of(function: Function) -> Refusal {
+pub fn lack_of(function: Function) -> Refusal {
     let name = function.name;
     Error::NotSupported.because(if name.ends_with("GetExportTable") {
         format!(

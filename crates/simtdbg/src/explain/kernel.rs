@@ -66,7 +66,9 @@ pub fn has_source_variables(frame: &Frame) -> bool {
 
 impl fmt::Display for NamedValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} = {}", self.name, self.value)
+        // In PTX, a parameter's name starts with the whole mangled name of its kernel.
+        let numbered = self.name.rfind("_param_").filter(|_| self.name.starts_with("_Z"));
+        write!(f, "{} = {}", &self.name[numbered.map_or(0, |at| at + 1)..], self.value)
     }
 }
 

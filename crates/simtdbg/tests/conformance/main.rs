@@ -2,10 +2,10 @@
 
 mod support_tables;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
-use std::{env, fs};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
@@ -69,7 +69,7 @@ fn output_of(backend: &str, words: &[&Path]) -> Result<String, Failed> {
     let mut command = Command::new("sh");
     command.args(["-c", r#"exec "$@" 2> "$0""#]).arg(errors.path());
     if backend != "gpu" {
-        let simtdbg = env::var_os("SIMTDBG").unwrap_or(env!("CARGO_BIN_EXE_simtdbg").into());
+        let simtdbg = testkit::simtdbg!();
         command.arg(simtdbg).args(["run", "--backend", backend, "--"]);
     }
     command.args(words);

@@ -1,0 +1,3 @@
+__constant__ char SHADES[] = " .:-=+*#%@";
+
+__device__ char shade(int steps, int limit) { return SHADES[steps * 9 / limit]; }
