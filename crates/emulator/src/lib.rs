@@ -81,7 +81,14 @@ impl Emulator {
     /// Dropping it is [`Emulator::shut_down`].
     pub fn debugger(&self, waker: Waker) -> Box<dyn Device> {
         self.resources.memory.tracks_assignment.store(true, Relaxed);
+        *self.resources.keep.lock() = program::Keep::All;
         Box::new(debugger::Debugger::attach(self.clone(), waker))
+    }
+
+    /// Promises that the debugger will only read the modules loaded from now on, and not check them. Optimised code then
+    /// runs faster, and its registers may be lost after their last use.
+    pub fn let_spent_registers_go(&self) {
+        *self.resources.keep.lock() = program::Keep::LongLived;
     }
 
     /// Aligned to 512 bytes, with unmapped bytes after it. `None` when the device is full.
@@ -145,7 +152,8 @@ impl Emulator {
         place_managed: &mut dyn FnMut(u64) -> Option<u64>,
     ) -> Result<Module, LinkError> {
         let placed = texts.into_iter().map(|text| self.resources.place_code(text)).collect::<Result<Vec<_>, _>>()?;
-        let module = program::link(&placed, &self.resources.memory, place_managed)?;
+        let keep = *self.resources.keep.lock();
+        let module = program::link(&placed, &self.resources.memory, keep, place_managed)?;
         self.scheduler.lock().add_program(&module.program);
         Ok(module)
     }

@@ -2,6 +2,7 @@
 
 use crate::check::Findings;
 use crate::memory::{CODE, GlobalMemory};
+use crate::program::Keep;
 use crate::{Limit, LinkError, Output, Texture};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
@@ -17,6 +18,8 @@ pub struct Resources {
     pub memory: Arc<GlobalMemory>,
     pub output: Mutex<Output>,
     pub findings: Mutex<Findings>,
+    /// For the modules that are loaded from now on.
+    pub keep: Mutex<Keep>,
     /// When the clocks read zero.
     pub epoch: Instant,
     textures: RwLock<FxHashMap<u64, Texture>>,
@@ -33,6 +36,7 @@ impl Default for Resources {
             memory: Arc::default(),
             output: Mutex::default(),
             findings: Mutex::default(),
+            keep: Mutex::new(Keep::LongLived),
             epoch: Instant::now(),
             textures: RwLock::default(),
             textures_made: 0.into(),

@@ -49,6 +49,9 @@ impl Engine {
         if !records {
             runtime.trace(|symbol| self.is_traced(symbol));
         }
+        if !self.settings.keeps_spent_registers {
+            runtime.let_spent_registers_go();
+        }
         let process = self.process_mut(pid)?;
         process.runtime = Some(runtime);
         process.cuda = Some(Cuda::new(Connection::Other(device)));

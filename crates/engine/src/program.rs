@@ -119,7 +119,7 @@ impl Engine {
                 let spec = spec.clone();
                 self.load_kernel(spec.clone())?;
                 self.begin_run();
-                let (kernel_run, device) = spec.start(self.waker())?;
+                let (kernel_run, device) = spec.start(self.waker(), self.settings.keeps_spent_registers)?;
                 let process = Process {
                     kernel_run: Some(kernel_run),
                     cuda: Some(Cuda::new(Connection::Other(device))),

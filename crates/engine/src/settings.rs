@@ -58,6 +58,8 @@ pub struct Settings {
     pub disable_randomization: bool,
     /// Nobody is at a prompt: the program shares our terminal and gets every signal at once.
     pub is_unattended: bool,
+    /// The emulator keeps registers after their last use. Only a run that is never debugged or checked can do without.
+    pub keeps_spent_registers: bool,
     /// Host breakpoints stop child processes too. Device breakpoints always do.
     pub breaks_in_children: bool,
     pub break_on_launch: bool,
@@ -88,6 +90,7 @@ impl Default for Settings {
             stdio: Default::default(),
             disable_randomization: true,
             is_unattended: false,
+            keeps_spent_registers: true,
             breaks_in_children: true,
             break_on_launch: false,
             api_failures: ApiFailures::default(),

@@ -254,6 +254,29 @@ impl Instruction {
     pub fn modifiers(&self) -> impl Iterator<Item = &str> + Clone {
         self.mnemonic.split('.').skip(1)
     }
+
+    /// The registers that it sets, in the lanes that its guard lets through.
+    pub fn written(&self) -> impl Iterator<Item = RegisterIndex> {
+        let only_reads = || {
+            matches!(self.opcode(), "bar" | "barrier" | "brx" | "call" | "nanosleep" | "stackrestore")
+                && !self.mnemonic.contains(".red")
+        };
+        let (operands, second): (&[Operand], Option<&Operand>) = match self.operands.first() {
+            Some(Operand::Vector(all) | Operand::List(all)) => (all, None),
+            Some(Operand::Pair(first, second)) => (std::slice::from_ref(first), Some(second)),
+            Some(operand @ Operand::Register(_)) if !only_reads() => (std::slice::from_ref(operand), None),
+            _ => (&[], None),
+        };
+        operands.iter().chain(second).filter_map(|operand| match operand {
+            Operand::Register(register) => Some(*register),
+            _ => None,
+        })
+    }
+
+    /// Visits the operands, and in place of one that is made of others, those.
+    pub fn visit_leaves(&self, visit: &mut impl FnMut(&Operand)) {
+        self.operands.iter().for_each(|operand| operand.visit_leaves(visit));
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -313,4 +336,30 @@ pub enum Operand {
     Pair(Box<Operand>, Box<Operand>),
     /// `_`.
     Sink,
+}
+
+impl Operand {
+    /// The register in one that is not made of other operands.
+    pub fn register(&self) -> Option<RegisterIndex> {
+        match *self {
+            Self::Register(register)
+            | Self::Sum(register, _)
+            | Self::Element(_, register, _)
+            | Self::Not(register)
+            | Self::Negated(register)
+            | Self::Selected(register, _) => Some(register),
+            _ => None,
+        }
+    }
+
+    fn visit_leaves(&self, visit: &mut impl FnMut(&Self)) {
+        match self {
+            Self::Address(base, _) => base.visit_leaves(visit),
+            Self::Coordinates(parts) | Self::Vector(parts) | Self::List(parts) => {
+                parts.iter().for_each(|part| part.visit_leaves(visit));
+            }
+            Self::Pair(first, second) => [first, second].iter().for_each(|part| part.visit_leaves(visit)),
+            leaf => visit(leaf),
+        }
+    }
 }

@@ -170,6 +170,11 @@ impl Runtime {
         self.process.notices.next()
     }
 
+    /// See [`emulator::Emulator::let_spent_registers_go`].
+    pub fn let_spent_registers_go(&self) {
+        self.process.emulator().let_spent_registers_go();
+    }
+
     /// At first none of these is wanted, in a forked child too.
     pub fn set_wanted(&self, wanted: Wanted) {
         *self.process.notices.wanted.lock() = wanted;

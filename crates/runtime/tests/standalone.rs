@@ -37,7 +37,7 @@ fn spec(folder: &Path, arguments: &[&str]) -> KernelSpec {
 
 /// The bytes of the saved file.
 fn run(spec: &KernelSpec) -> Vec<u8> {
-    let (mut run, mut device) = spec.start(Waker::noop().clone()).unwrap();
+    let (mut run, mut device) = spec.start(Waker::noop().clone(), true).unwrap();
     loop {
         while device.next_event().unwrap().is_some() {}
         match run.finish() {

@@ -66,6 +66,7 @@ pub fn run(options: Options) -> Result<i32> {
     engine.settings.records_gpu_launches = true;
     // Debug information would cost PTX that the driver compiles its optimisation.
     engine.settings.jit_debug = false;
+    engine.settings.keeps_spent_registers = options.debug || options.save_core.is_some();
     let mut supervisor = Supervisor {
         options: &options,
         session: Session::new(engine, Box::new(Report)),

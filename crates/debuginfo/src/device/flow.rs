@@ -71,22 +71,5 @@ impl<'a> Flow<'a> {
 }
 
 pub fn writes(instruction: &ptx::Instruction, register: RegisterIndex) -> bool {
-    written_by(instruction).any(|written| written == register)
-}
-
-pub fn written_by(instruction: &ptx::Instruction) -> impl Iterator<Item = RegisterIndex> {
-    let only_reads = || {
-        matches!(instruction.opcode(), "bar" | "barrier" | "brx" | "nanosleep")
-            && !instruction.mnemonic.contains(".red")
-    };
-    let (operands, second): (&[Operand], Option<&Operand>) = match instruction.operands.first() {
-        Some(Operand::Vector(all) | Operand::List(all)) => (all, None),
-        Some(Operand::Pair(first, second)) => (std::slice::from_ref(first), Some(second)),
-        Some(operand @ Operand::Register(_)) if !only_reads() => (std::slice::from_ref(operand), None),
-        _ => (&[], None),
-    };
-    operands.iter().chain(second).filter_map(|operand| match operand {
-        Operand::Register(register) => Some(*register),
-        _ => None,
-    })
+    instruction.written().any(|written| written == register)
 }

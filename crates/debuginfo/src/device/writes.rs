@@ -1,7 +1,7 @@
 //! What a thread can have done to its PTX registers by running some SASS.
 
 use super::declarations::Register;
-use super::flow::{Flow, written_by};
+use super::flow::Flow;
 use super::{Device, Position};
 use crate::Location;
 use ptx::{InstructionIndex, RegisterIndex};
@@ -28,7 +28,7 @@ impl Device {
             }
         }
         let instructions = run.into_iter().filter_map(|index| function.instructions.get(index as usize));
-        Some(instructions.flat_map(written_by).collect())
+        Some(instructions.flat_map(ptx::Instruction::written).collect())
     }
 
     /// Where one element of a PTX register is at `pc`, and its size.

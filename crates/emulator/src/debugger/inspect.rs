@@ -52,14 +52,24 @@ impl Context<'_> {
         };
         let cell = self.launch.program().layout(self.function).register_cell(index);
         let is_there = |cell: &Cell| parts(*cell).all(|part| part.slot().index() < self.registers.rows.len());
-        cell.filter(is_there).map_or_else(|| failed(format!("The function has no register number {index}.")), Ok)
+        cell.filter(is_there).map_or_else(|| failed("No instruction uses that register."), Ok)
+    }
+
+    /// What a register reads as if no row holds it at `pc`.
+    fn without_row(&self, index: ptx::RegisterIndex, pc: ptx::InstructionIndex) -> Option<Bytes> {
+        let program = self.launch.program();
+        let why = match program.layout(self.function).rows.home(index) {
+            Some(home) => home.turn.as_ref().filter(|turn| !turn.contains(&pc)).map(|_| Missing::OptimizedOut)?,
+            None => Missing::NotYetAssigned,
+        };
+        Some(Bytes::missing(program.syntax(self.function).register_type(index)?.size() as usize, why))
     }
 
     fn assigned(&self, part: Value) -> LaneMask {
         self.registers.marks[part.slot().index()].assigned
     }
 
-    pub(super) fn read_register(&self, lane: usize, register: Register) -> Result<Bytes> {
+    pub(super) fn read_register(&self, lane: usize, pc: ptx::InstructionIndex, register: Register) -> Result<Bytes> {
         let known =
             |bytes: Option<Vec<u8>>, size| bytes.map_or(Bytes::missing(size, Missing::OptimizedOut), Bytes::known);
         let cell = match register {
@@ -69,6 +79,7 @@ impl Context<'_> {
             Register::PtxAddress(variable) => {
                 return Ok(known(self.variable_address(variable).map(|at| at.to_le_bytes().into()), 8));
             }
+            Register::Ptx(index) if let Some(missing) = self.without_row(index, pc) => return Ok(missing),
             _ => self.cell(register)?,
         };
         if parts(cell).any(|part| self.assigned(part) >> lane & 1 == 0) {

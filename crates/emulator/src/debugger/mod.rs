@@ -61,7 +61,7 @@ impl Debugger {
         &self,
         lane: LaneId,
         depth: usize,
-        visit: impl FnOnce(&mut Context, usize) -> Result<T>,
+        visit: impl FnOnce(&mut Context, usize, ptx::InstructionIndex) -> Result<T>,
     ) -> Result<T> {
         let mut state = self.still()?;
         let Seat { grid, block, warp } = find_lane(&state, lane)?;
@@ -69,10 +69,10 @@ impl Debugger {
         let mut global = GlobalView::new(&self.emulator.resources.memory);
         let (warp, mut around) = grid.resident[block].open(&grid.launch, &mut global, warp, 0);
         let path = warp.paths.of_lane(lane.lane.into());
-        let Some((frame, _)) = path.and_then(|path| warp.paths.stack(path).nth(depth)) else {
+        let Some((frame, pc)) = path.and_then(|path| warp.paths.stack(path).nth(depth)) else {
             return failed(format!("The thread has no frame at depth {depth}."));
         };
-        visit(&mut warp.context(&mut around, frame), lane.lane.into())
+        visit(&mut warp.context(&mut around, frame), lane.lane.into(), pc)
     }
 
     /// Writes to what belongs to a thread, in a way that a replay repeats.
@@ -241,7 +241,7 @@ impl Device for Debugger {
     }
 
     fn read_register(&self, lane: LaneId, depth: usize, register: Register) -> Result<Bytes> {
-        self.in_frame(lane, depth, |context, lane| context.read_register(lane, register))
+        self.in_frame(lane, depth, |context, lane, pc| context.read_register(lane, pc, register))
     }
 
     fn write_register(&mut self, lane: LaneId, depth: usize, register: Register, data: &[u8]) -> Result<()> {
@@ -255,7 +255,7 @@ impl Device for Debugger {
             self.emulator.resources.memory.region_holding(address.offset, size as u64)?.inspect(address.offset, size)
         } else {
             let lane = lane.filter(|_| address.space != Space::Host).ok_or(Error::Inaccessible(address.offset))?;
-            self.in_frame(lane, 0, |context, lane| context.memory.inspect(lane, address, size))
+            self.in_frame(lane, 0, |context, lane, _| context.memory.inspect(lane, address, size))
         }
     }
 

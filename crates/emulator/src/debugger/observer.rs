@@ -40,7 +40,7 @@ fn post(state: &State, watch: &Watch) -> Result<Posting> {
                 return failed("That register never changes, or its call has ended.");
             };
             let Some(rows) = launch.program().layout(frame.function).register_cell(index).map(Cell::rows) else {
-                return failed(format!("The function has no register number {index}."));
+                return failed("No instruction uses that register.");
             };
             (Some(grid), Target::Register { thread, depth: frame.depth, function: frame.function, rows })
         }

@@ -98,7 +98,7 @@ impl<'a> Lowering<'a> {
             unsupported: Vec::new(),
             constants: Vec::new(),
             constant_slots: FxHashMap::default(),
-            rows: layout.register_rows,
+            rows: layout.rows.count,
             last_site: function as u8,
             opcode: "",
             modifiers: Modifiers::default(),
@@ -120,7 +120,7 @@ impl<'a> Lowering<'a> {
         self.after.clear();
         self.pointers.clear();
         (self.transfer, self.jump) = (None, None);
-        self.next_temporary = self.layout.register_rows;
+        self.next_temporary = self.layout.rows.count;
         instruction.guard.map_or(Ok(Flag::TRUE), |guard| self.flag_register(guard.register, guard.is_negated))
     }
 

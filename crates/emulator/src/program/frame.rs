@@ -1,5 +1,6 @@
 //! Where a function keeps its registers, local variables and parameters.
 
+use super::rows::{Keep, Rows};
 use crate::execute::{Flag, Slot};
 use ptx::{Parameter, RegisterIndex, StateSpace, Type, VariableIndex};
 use rustc_hash::FxHashMap;
@@ -44,10 +45,7 @@ impl Cell {
 
 #[derive(Default)]
 pub struct FrameLayout {
-    /// For each declaration: its first register, that register's row, and the type.
-    registers: Vec<(RegisterIndex, u32, Type)>,
-    register_count: u32,
-    pub register_rows: u32,
+    pub rows: Rows,
     /// Offsets from the frame's start in local memory. A device function's `.param` variables live there too.
     pub locals: FxHashMap<VariableIndex, u32>,
     pub local_size: u32,
@@ -63,10 +61,6 @@ pub struct FrameLayout {
     pub kernel_parameter_ranges: Vec<Range<usize>>,
 }
 
-fn rows_of(ty: Type) -> u32 {
-    ty.size().div_ceil(4) as u32
-}
-
 /// Puts `variable` at or after `top`, which it moves past it.
 pub(super) fn place(top: &mut u32, variable: &ptx::Variable, least_alignment: u64) -> u32 {
     let offset = u64::from(*top).next_multiple_of(variable.alignment.clamp(least_alignment, HUGE)).min(HUGE);
@@ -75,16 +69,8 @@ pub(super) fn place(top: &mut u32, variable: &ptx::Variable, least_alignment: u6
 }
 
 impl FrameLayout {
-    pub(super) fn new(module: &ptx::Module, function: &ptx::Function) -> Self {
-        let mut layout = Self { register_count: function.register_count, local_alignment: 16, ..Self::default() };
-        let mut rows = u64::from(Slot::RESERVED);
-        for declaration in &function.registers {
-            layout.registers.push((declaration.first, rows as u32, declaration.ty));
-            let count = u64::from(declaration.count.unwrap_or(1)) * u64::from(declaration.elements);
-            rows = (rows + count * u64::from(rows_of(declaration.ty))).min(HUGE);
-        }
-        layout.register_rows = rows as u32;
-
+    pub(super) fn new(module: &ptx::Module, function: &ptx::Function, keep: Keep) -> Self {
+        let mut layout = Self { rows: Rows::new(function, keep), local_alignment: 16, ..Self::default() };
         let (fixed, rest) = match function.parameters[..] {
             [ref fixed @ .., Parameter::Variable(last)] if module.variables[last as usize].size == 0 => {
                 (fixed, Some(last))
@@ -157,10 +143,7 @@ impl FrameLayout {
     }
 
     pub fn register(&self, register: RegisterIndex) -> Option<(Slot, Type)> {
-        let declaration = self.registers.partition_point(|&(first, ..)| first <= register).checked_sub(1)?;
-        let (first, row, ty) = self.registers[declaration];
-        let row = row.saturating_add((register - first).saturating_mul(rows_of(ty)));
-        (register < self.register_count && row < self.register_rows).then_some((Slot::row(row), ty))
+        self.rows.home(register).map(|home| (home.slot, home.ty))
     }
 
     pub fn register_cell(&self, register: RegisterIndex) -> Option<Cell> {

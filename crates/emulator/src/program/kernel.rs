@@ -60,16 +60,6 @@ pub struct Footprint {
     pub uses_reserved_shared: bool,
 }
 
-fn visit_leaves(operand: &Operand, visit: &mut impl FnMut(&Operand)) {
-    match operand {
-        Operand::Address(base, _) => visit_leaves(base, visit),
-        Operand::Coordinates(parts) | Operand::Vector(parts) | Operand::List(parts) => {
-            parts.iter().for_each(|part| visit_leaves(part, visit));
-        }
-        leaf => visit(leaf),
-    }
-}
-
 impl Footprint {
     pub(super) fn new(program: &Program, kernel: FunctionId) -> Self {
         let (mut functions, mut pending) = (BTreeSet::new(), vec![kernel]);
@@ -91,7 +81,7 @@ impl Footprint {
                     Operand::Special(name) => uses_reserved_shared |= name.starts_with("%reserved_smem"),
                     _ => {}
                 };
-                instruction.operands.iter().for_each(|operand| visit_leaves(operand, &mut note));
+                instruction.visit_leaves(&mut note);
                 let is_indirect = instruction.mnemonic.starts_with("call")
                     && !instruction.operands.iter().any(|operand| matches!(operand, Operand::Function(_)));
                 if is_indirect && !std::mem::replace(&mut calls_indirectly, true) {

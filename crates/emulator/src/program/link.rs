@@ -1,6 +1,6 @@
 //! Joins texts into a program and gives its variables their memory.
 
-use super::{Function, FunctionId, Kernel, Place, Program, Text};
+use super::{Function, FunctionId, Keep, Kernel, Place, Program, Text};
 use crate::chip;
 use crate::memory::{GlobalMemory, Purpose};
 use ptx::{Linkage, StateSpace, Symbol};
@@ -97,6 +97,7 @@ impl<'a, T: Copy> Exports<'a, T> {
 pub fn link(
     sources: &[(ModuleId, u64, Arc<ptx::Module>)],
     memory: &GlobalMemory,
+    keep: Keep,
     place_managed: &mut dyn FnMut(u64) -> Option<u64>,
 ) -> Result<Module, LinkError> {
     let mut program = Program {
@@ -104,6 +105,7 @@ pub fn link(
         functions: Vec::new(),
         shared_variables: Vec::new(),
         address_taken: Default::default(),
+        keep,
     };
     let all_functions = || (0..).zip(sources.iter().flat_map(|(.., syntax)| &syntax.functions));
     let defined = all_functions().filter(|(_, function)| function.is_defined);

@@ -5,12 +5,14 @@ mod frame;
 mod kernel;
 mod link;
 mod order;
+mod rows;
 
 pub use code::{BREAKPOINT, Barrier, Call, Callee, Code, Collective, Exchange, Op, Sites, UNLIMITED};
 pub use frame::{Cell, FrameLayout};
 pub use kernel::{Footprint, Kernel};
 pub use link::{LinkError, Module, link};
 pub use order::{leads_to, ranks};
+pub use rows::Keep;
 
 use crate::instructions::Effect;
 use parking_lot::{Mutex, RwLock};
@@ -28,6 +30,7 @@ pub struct Program {
     /// Every `.shared` variable, by its text and index. Each kernel places those that it uses.
     shared_variables: Vec<(usize, ptx::VariableIndex)>,
     address_taken: OnceLock<Vec<FunctionId>>,
+    keep: Keep,
 }
 
 pub struct Text {
@@ -73,7 +76,11 @@ impl Program {
 
     #[inline]
     pub fn layout(&self, function: FunctionId) -> &FrameLayout {
-        let lay_out = || FrameLayout::new(&self.text_of(function).syntax, self.syntax(function));
+        let lay_out = || {
+            let text = &self.text_of(function).syntax;
+            // A report shows the variables of a debug build, whether or not they are still needed.
+            FrameLayout::new(text, self.syntax(function), if text.is_debug { Keep::All } else { self.keep })
+        };
         self.functions[function as usize].layout.get_or_init(lay_out)
     }
 

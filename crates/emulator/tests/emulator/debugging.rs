@@ -42,6 +42,26 @@ fn a_condition_finds_its_thread_and_registers_can_be_changed() {
 }
 
 #[test]
+fn a_spent_register_is_lost_only_where_that_is_allowed_and_never_shows_anothers_value() {
+    let body = ".reg .b32 %a, %b, %c, %unused;
+                mov.b32 %a, 5; add.s32 %b, %a, 1; add.s32 %c, %b, 1; HERE: add.s32 %r0, %c, %b;";
+    let read_all = |prepare| {
+        let mut session = Session::start_after(prepare, "", body, 1, 1);
+        session.break_at("HERE", None);
+        let thread = lane(&session.wait()[0], 0);
+        let values = ["%a", "%b", "%c", "%unused"].map(|name| session.read(thread, 0, name));
+        assert_eq!(session.finish(), Ok(vec![13]));
+        values
+    };
+    let unused = Err(Missing::NotYetAssigned);
+    assert_eq!(read_all(|_| {}), [Ok(5), Ok(6), Ok(7), unused]);
+    assert_eq!(
+        read_all(emulator::Emulator::let_spent_registers_go),
+        [Err(Missing::OptimizedOut), Ok(6), Ok(7), unused]
+    );
+}
+
+#[test]
 fn stepping_moves_other_warps_only_through_a_barrier() {
     let mut session = Session::start("", "A: mov.u32 %r0, 1; B: bar.sync 0; C: mov.u32 %r0, 2;", 2, 64);
     session.break_at("A", None);

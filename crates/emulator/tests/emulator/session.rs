@@ -29,8 +29,13 @@ pub struct Session {
 impl Session {
     /// The launch waits for the first call of `wait`, which acknowledges its module.
     pub fn start(declarations: &str, body: &str, blocks: u32, threads: u32) -> Self {
+        Self::start_after(|_| {}, declarations, body, blocks, threads)
+    }
+
+    pub fn start_after(prepare: fn(&Emulator), declarations: &str, body: &str, blocks: u32, threads: u32) -> Self {
         let (emulator, (ring, bell), text) = (Emulator::default(), mpsc::channel(), text(declarations, body));
         let mut device = emulator.debugger(Waker::from(Arc::new(Bell(ring))));
+        prepare(&emulator);
         let bench = Bench::new(emulator, vec![text.clone()], blocks, threads);
         let Ok(Some(DeviceEvent::ModuleLoaded(Module { code: Code::Ptx { base, .. }, .. }))) = device.next_event()
         else {

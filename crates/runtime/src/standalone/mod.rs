@@ -42,9 +42,12 @@ impl KernelSpec {
     }
 
     /// Starts the launch on a thread of its own. Dropping the device ends it.
-    pub fn start(&self, waker: Waker) -> Result<(KernelRun, Box<dyn Device>)> {
+    pub fn start(&self, waker: Waker, keeps_spent_registers: bool) -> Result<(KernelRun, Box<dyn Device>)> {
         let emulator = Emulator::default();
         let device = emulator.debugger(waker.clone());
+        if !keeps_spent_registers {
+            emulator.let_spent_registers_go();
+        }
         let (kernel, arguments) = self.prepare(&emulator, self.read()?)?;
         let mut parameters = vec![0; parameters_size(&kernel)];
         let mut saves = Vec::new();

@@ -49,6 +49,7 @@ pub fn run(options: Options) -> anyhow::Result<i32> {
     let mut engine = invocation.engine()?;
     let mut destination = output.open(std::io::stderr())?;
     let mut timeline = chrome.as_deref().map(Timeline::create).transpose()?;
+    engine.settings.keeps_spent_registers = false;
     engine.settings.traced_calls = Some(Box::new(move |symbol| match sync {
         false if patterns.is_empty() => true,
         _ => sync && api::is_blocking(symbol) || patterns.iter().any(|pattern| api::matches(pattern, symbol)),
