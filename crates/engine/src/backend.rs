@@ -1,9 +1,21 @@
 //! Choosing between the GPU and the emulator, and connecting a process to the choice.
 
-use crate::process::{Connection, Cuda};
+use crate::process::{Connection, Cuda, Object};
 use crate::{Backend, Engine, Result};
 use std::ffi::OsString;
 use target::Pid;
+
+/// NVIDIA's libraries that have no PTX for the emulator, by how their files' names start.
+const CLOSED_LIBRARIES: [(&str, &str); 8] = [
+    ("libcublas", "cuBLAS"),
+    ("libcudnn", "cuDNN"),
+    ("libcufft", "cuFFT"),
+    ("libcusolver", "cuSOLVER"),
+    ("libcusparse", "cuSPARSE"),
+    ("libcutensor", "cuTENSOR"),
+    ("libnccl", "NCCL"),
+    ("libnvinfer", "TensorRT"),
+];
 
 /// The back end of one run.
 #[derive(Debug, Clone, Default)]
@@ -56,6 +68,23 @@ impl Engine {
         process.runtime = Some(runtime);
         process.cuda = Some(Cuda::new(Connection::Other(device)));
         self.arm_device(pid)
+    }
+
+    /// Once in a run, since one of them often brings in the others.
+    pub(crate) fn warn_of_closed_libraries(&mut self, new: &[Object]) {
+        let title_of = |object: &Object| {
+            let file = object.loaded.name.file_name()?.to_str()?;
+            CLOSED_LIBRARIES.iter().find(|(start, _)| file.starts_with(start)).map(|(_, title)| title)
+        };
+        if matches!(self.run.backend, Choice::Emulator { .. })
+            && let Some(title) = new.iter().find_map(title_of)
+            && !std::mem::replace(&mut self.run.has_closed_library, true)
+        {
+            self.warn(format!(
+                "The program has loaded {title}. NVIDIA's closed libraries need a GPU: on the emulator, expect their calls \
+                 to fail."
+            ));
+        }
     }
 
     /// Makes every copy of the CUDA runtime jump to the shim, once that is loaded.

@@ -259,6 +259,7 @@ impl Engine {
         let new: Vec<_> = new.into_iter().filter_map(|loaded| self.open_object(pid, loaded)).collect();
         self.process_mut(pid)?.objects.extend(new.iter().cloned());
         self.connect_backend(pid)?;
+        self.warn_of_closed_libraries(&new);
         self.find_python(pid, &new);
         for object in new {
             self.resolve_breakpoints_in(pid, &object.image);

@@ -57,3 +57,15 @@ KERNEL divergent(GLOBAL const int *in, GLOBAL int *out, int n) {
     }
     out[i] = steps;
 }
+
+// A hash whose rounds are unrolled into thousands of registers.
+KERNEL unrolled(GLOBAL const int *in, GLOBAL int *out, int n) {
+    int i = BLOCK * 256 + THREAD;
+    unsigned a = in[i], b = i;
+#pragma unroll
+    for (unsigned round = 0; round < 1000; round++) {
+        a += b * 2654435761u;
+        b ^= (a >> 7) + round;
+    }
+    out[i] = a & 0xffff;
+}

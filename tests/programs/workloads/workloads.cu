@@ -9,6 +9,7 @@ int main(int argc, char **argv) {
     auto kernel = work.kernel == "stencil"     ? stencil
                   : work.kernel == "reduction" ? reduction
                   : work.kernel == "histogram" ? histogram
+                  : work.kernel == "unrolled"  ? unrolled
                                                : divergent;
     int *in, *out;
     cudaMalloc(&in, work.bytes);

@@ -14,11 +14,12 @@ const MATMUL_CHECKSUM: &str = "-25330\n";
 const MEMORY_NOISE: u64 = 8;
 
 /// The kernel, its threads and its launches, with the checksum that both sides must print.
-const WORKLOADS: [([&str; 3], &str); 4] = [
+const WORKLOADS: [([&str; 3], &str); 5] = [
     (["stencil", "1048576", "40"], "3736953287\n"),
     (["reduction", "1048576", "20"], "3753653331\n"),
     (["histogram", "1048576", "20"], "144836860\n"),
     (["divergent", "1048576", "2"], "439486871\n"),
+    (["unrolled", "1048576", "1"], "240441602447\n"),
 ];
 
 pub fn measure_matmul(bench: &Bench) -> Result<Vec<Row>> {

@@ -233,9 +233,10 @@ impl Warp {
             ),
             Flow::Return | Flow::Exit => {
                 self.paths.frames.iter_mut().for_each(|frame| frame.lanes &= !lanes);
-                self.paths.list[index].lanes &= !lanes;
                 if lanes == all {
                     self.paths.list.remove(index);
+                } else {
+                    self.paths.list[index].lanes &= !lanes;
                 }
                 step = Step::Arrived;
             }

@@ -52,6 +52,7 @@ pub(crate) struct Run {
     pub began: Option<std::time::Instant>,
     pub threads: Vec<HostThread>,
     pub last_thread_number: u32,
+    pub has_closed_library: bool,
     pub failed_calls: Vec<FailedCall>,
     /// How the first process ended, and what it had loaded.
     pub ending: Option<Ending>,
