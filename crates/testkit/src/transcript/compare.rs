@@ -43,6 +43,17 @@ pub(super) fn difference(expected: &str, actual: &str) -> Option<String> {
     Some(report)
 }
 
+/// `actual`, in which the lines that `expected` has have changed places so as to come in its order.
+pub(super) fn reordered(expected: &str, actual: &str) -> String {
+    let (lines, mut found) = (significant_lines(actual), Vec::new());
+    for pattern in significant_lines(expected) {
+        found.extend((0..lines.len()).find(|place| !found.contains(place) && matches(&pattern, &lines[*place])));
+    }
+    let mut in_order = found.iter();
+    let source = |place| if found.contains(&place) { in_order.next().copied().unwrap_or(place) } else { place };
+    (0..lines.len()).map(source).map(|place| format!("{}\n", lines[place])).collect()
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Move {
     Match,
@@ -96,6 +107,11 @@ mod tests {
         {
             assert!(difference(expected, actual).is_some(), "{expected}");
         }
+    }
+
+    #[test]
+    fn reordering_moves_only_expected_lines() {
+        assert_eq!(reordered("...\na[..]\n...\nb\nabsent", "x\nb\ny\na1"), "x\na1\ny\nb\n");
     }
 
     #[test]

@@ -18,6 +18,7 @@ pub struct Transcript {
     pub(super) environment: Vec<(String, String)>,
     pub(super) status: i32,
     pub(super) timeout: Duration,
+    pub(super) is_unordered: bool,
     /// A back end, and why the other cannot run this.
     only: Option<(String, String)>,
     /// The same for single variants, by name.
@@ -62,6 +63,7 @@ impl Transcript {
             ("program", None) => self.program = Some(value.into()),
             ("requires", None) => self.tools.extend(value.split_whitespace().map(Into::into)),
             ("status", None) => self.status = value.parse()?,
+            ("order", None) if value == "any" => self.is_unordered = true,
             ("timeout", None) => self.timeout = Duration::from_secs(value.parse()?),
             ("environment", None) => {
                 let (name, value) = value.split_once('=').context("expected `environment: NAME=VALUE`")?;

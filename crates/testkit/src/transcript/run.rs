@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::compare::difference;
+use super::compare::{difference, reordered};
 use super::file::{PROMPT, Step, Transcript, Variant};
 use crate::{Captured, capture, marked_lines, original_folder, source, try_built};
 
@@ -65,7 +65,9 @@ impl Transcript {
                 break;
             };
             let expected = setting.shorten_paths(&setting.expand(&step.expected.join("\n"))?);
-            if let Some(difference) = difference(&setting.relevant(&expected), &setting.relevant(output)) {
+            let (expected, output) = (setting.relevant(&expected), setting.relevant(output));
+            let output = if self.is_unordered { reordered(&expected, &output) } else { output };
+            if let Some(difference) = difference(&expected, &output) {
                 report += &format!("{heading}\n{difference}");
             }
         }
