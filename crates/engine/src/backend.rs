@@ -5,7 +5,7 @@ use crate::{Backend, Engine, Result};
 use std::ffi::OsString;
 use target::Pid;
 
-/// NVIDIA's libraries that have no PTX for the emulator, by how their files' names start.
+/// NVIDIA's libraries that need a GPU, by how their files' names start.
 const CLOSED_LIBRARIES: [(&str, &str); 8] = [
     ("libcublas", "cuBLAS"),
     ("libcudnn", "cuDNN"),
