@@ -273,6 +273,20 @@ impl Instruction {
         })
     }
 
+    pub fn writes(&self, register: RegisterIndex) -> bool {
+        self.written().any(|written| written == register)
+    }
+
+    /// The labels that its operands name.
+    pub fn labels(&self) -> impl Iterator<Item = InstructionIndex> {
+        let named = self.operands.iter().flat_map(|operand| match operand {
+            Operand::Label(target) => std::slice::from_ref(target),
+            Operand::Labels(targets) => targets,
+            _ => &[],
+        });
+        named.copied()
+    }
+
     /// Visits the operands, and in place of one that is made of others, those.
     pub fn visit_leaves(&self, visit: &mut impl FnMut(&Operand)) {
         self.operands.iter().for_each(|operand| operand.visit_leaves(visit));
@@ -361,5 +375,12 @@ impl Operand {
             Self::Pair(first, second) => [first, second].iter().for_each(|part| part.visit_leaves(visit)),
             leaf => visit(leaf),
         }
+    }
+}
+
+impl Variable {
+    /// It is the one in which nvcc keeps all of a function's local memory.
+    pub fn is_depot(&self) -> bool {
+        self.name.starts_with("__local_depot")
     }
 }

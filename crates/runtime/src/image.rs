@@ -142,28 +142,27 @@ fn texts_in_container(container: &Container) -> Result<Texts, Refusal> {
     container.best_cubin().map_or(Ok(Vec::new()), |cubin| texts_in_cubin(&cubin.payload().map_err(damaged)?))
 }
 
-fn parse_elf(bytes: &[u8]) -> Result<object::File<'_>, Refusal> {
-    object::File::parse(bytes).map_err(damaged)
+/// `None` unless it is a host object with device code.
+fn fatbins_of(object: &[u8]) -> Result<Option<&[u8]>, Refusal> {
+    let file = object::File::parse(object).map_err(damaged)?;
+    let section = file.section_by_name("__nv_relfatbin").or_else(|| file.section_by_name(".nv_fatbin"));
+    section.map(|section| section.data().map_err(damaged)).transpose()
 }
 
-/// `None` unless it is a host object with device code.
-fn texts_in_object(file: &object::File) -> Option<Result<Texts, Refusal>> {
-    let section = file.section_by_name("__nv_relfatbin").or_else(|| file.section_by_name(".nv_fatbin"))?;
-    let all = || {
-        let mut texts = Vec::new();
-        for container in fatbin::containers(section.data().map_err(damaged)?) {
-            texts.extend(texts_in_container(&container.map_err(damaged)?)?);
-        }
-        Ok(texts)
-    };
-    Some(all())
+fn texts_in_section(fatbins: &[u8]) -> Result<Texts, Refusal> {
+    let mut texts = Vec::new();
+    for container in fatbin::containers(fatbins) {
+        texts.extend(texts_in_container(&container.map_err(damaged)?)?);
+    }
+    Ok(texts)
 }
 
 fn texts_in_elf(bytes: &[u8]) -> Result<Texts, Refusal> {
-    texts_in_object(&parse_elf(bytes)?).unwrap_or_else(|| {
-        let texts = texts_in_cubin(bytes)?;
-        if texts.is_empty() { Err(Error::NoKernelImageForDevice.because(BARE_CUBIN)) } else { Ok(texts) }
-    })
+    if let Some(fatbins) = fatbins_of(bytes)? {
+        return texts_in_section(fatbins);
+    }
+    let texts = texts_in_cubin(bytes)?;
+    if texts.is_empty() { Err(Error::NoKernelImageForDevice.because(BARE_CUBIN)) } else { Ok(texts) }
 }
 
 fn texts_in_cubin(bytes: &[u8]) -> Result<Texts, Refusal> {
@@ -178,7 +177,7 @@ fn texts_in_archive(bytes: &[u8]) -> Result<Texts, Refusal> {
         let member = member.map_err(damaged)?;
         let data = member.data(bytes).map_err(damaged)?;
         if magic_of(data) == Some(ELF_MAGIC) && !member.name().starts_with(b"cuda_device_runtime") {
-            texts.extend(texts_in_object(&parse_elf(data)?).unwrap_or(Ok(Vec::new()))?);
+            texts.extend(texts_in_section(fatbins_of(data)?.unwrap_or_default())?);
         }
     }
     Ok(texts)

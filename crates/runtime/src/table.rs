@@ -102,7 +102,7 @@ pub fn supported_functions() -> Vec<Support> {
     let support = |entries: &[Entry]| Support {
         name: entries[0].function.name,
         is_runtime: entries[0].function.is_runtime(),
-        is_supported: entries.iter().any(|entry| entry.handler.is_some() && entry.function.name != "cuGetExportTable"),
+        is_supported: entries.iter().any(|entry| entry.handler.is_some()),
     };
     documented.map(support).collect()
 }

@@ -19,3 +19,10 @@ libcuda_stub() {
     nm -u "$@" | awk '$2 ~ /^cu[A-Z]/ && !seen[$2]++ { print "void " $2 "(void) {}" }' |
         gcc -x c -shared -fPIC -Wl,-soname,libcuda.so.1 - -o link-only/libcuda.so
 }
+
+# with_nvrtc NAME SOURCE FLAGS...: builds a program that uses the driver API and NVRTC.
+with_nvrtc() {
+    g++ -g -c "$2" "${@:3}" -o "$1.o"
+    libcuda_stub "$1.o"
+    g++ "$1.o" -Llink-only -lcuda -l:libnvrtc.so.13 -Wl,--disable-new-dtags,-rpath,"$toolkit/lib:$toolkit/lib64" -o "$1"
+}

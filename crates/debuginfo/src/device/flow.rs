@@ -1,6 +1,6 @@
 //! The control flow of a PTX function.
 
-use ptx::{InstructionIndex, Operand, RegisterIndex};
+use ptx::InstructionIndex;
 
 pub struct Flow<'a> {
     instructions: &'a [ptx::Instruction],
@@ -16,13 +16,9 @@ impl<'a> Flow<'a> {
         self.instructions.get(index as usize).into_iter().flat_map(move |instruction| {
             let opcode = instruction.opcode();
             let is_branch = matches!(opcode, "bra" | "brx");
-            let targets = instruction.operands.iter().filter(move |_| is_branch).flat_map(|operand| match operand {
-                Operand::Label(target) => std::slice::from_ref(target),
-                Operand::Labels(targets) => targets,
-                _ => &[],
-            });
+            let targets = instruction.labels().filter(move |_| is_branch);
             let goes_on = instruction.guard.is_some() || !(is_branch || matches!(opcode, "ret" | "exit" | "trap"));
-            targets.copied().chain(goes_on.then_some(index + 1))
+            targets.chain(goes_on.then_some(index + 1))
         })
     }
 
@@ -68,8 +64,4 @@ impl<'a> Flow<'a> {
         }
         false
     }
-}
-
-pub fn writes(instruction: &ptx::Instruction, register: RegisterIndex) -> bool {
-    instruction.written().any(|written| written == register)
 }

@@ -3,7 +3,6 @@
 //! ptxas compiles `@p add %a, …` to the sum and a selection between that and the old value. Its register map lists the
 //! sum and the old value as `%a`, and leaves out the selection, which is the only one that is right in every lane.
 
-use super::flow;
 use super::register_map::Stop;
 use ptx::{INSTRUCTION_SIZE, InstructionIndex, RegisterIndex};
 use std::ops::Range;
@@ -51,8 +50,8 @@ impl GuardedWrite {
     /// The last write to a register in the code before a stop, if it is such a one.
     pub fn last_before(stop: &Stop, register: RegisterIndex) -> Option<Self> {
         let all = &stop.function.instructions;
-        all.iter().find(|it| it.guard.is_some() && flow::writes(it, register))?;
-        let writes = |index: &InstructionIndex| all.get(*index as usize).is_some_and(|it| flow::writes(it, register));
+        all.iter().find(|it| it.guard.is_some() && it.writes(register))?;
+        let writes = |index: &InstructionIndex| all.get(*index as usize).is_some_and(|it| it.writes(register));
         let (last, index) =
             offsets(0..stop.offset).rev().find_map(|offset| Some((offset, (stop.origin)(offset).filter(writes)?)))?;
         let first = offsets(0..last).rev().take_while(|&offset| (stop.origin)(offset) == Some(index)).last();

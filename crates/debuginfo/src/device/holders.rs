@@ -5,7 +5,7 @@
 //! that has moved on to another value. Only the starts of entries can be trusted, and this follows them along the control
 //! flow.
 
-use super::flow::{Flow, writes};
+use super::flow::Flow;
 use ptx::{InstructionIndex, Operand, RegisterIndex};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -37,13 +37,13 @@ fn changes(function: &ptx::Function, entries: &Entries) -> FxHashMap<Instruction
     let stops = entries.iter().filter(|(range, holder)| {
         let last = range.end.checked_sub(1).filter(|&last| flow.only_goes_on(last));
         last.is_some_and(
-            |last| !matches!(holder, Holder::Register(it) if writes(&function.instructions[last as usize], *it)),
+            |last| !matches!(holder, Holder::Register(it) if function.instructions[last as usize].writes(*it)),
         )
     });
     let mut changes: FxHashMap<_, _> = stops.map(|(range, _)| (range.end, Change::Lost)).collect();
     for (range, holder) in entries {
         let mut definitions = (0..).zip(&function.instructions).filter_map(|(index, instruction)| {
-            matches!(holder, Holder::Register(it) if writes(instruction, *it)).then_some(index + 1)
+            matches!(holder, Holder::Register(it) if instruction.writes(*it)).then_some(index + 1)
         });
         // A parameter's first entry starts before it is loaded.
         let start = if range.start == 0 { definitions.clone().next().unwrap_or(0) } else { range.start };
@@ -90,7 +90,7 @@ fn after(instruction: &ptx::Instruction, mut holders: Vec<Holder>) -> Vec<Holder
         }
         _ => None,
     };
-    holders.retain(|holder| !matches!(holder, Holder::Register(it) if writes(instruction, *it)));
+    holders.retain(|holder| !matches!(holder, Holder::Register(it) if instruction.writes(*it)));
     holders.extend(copy);
     holders
 }

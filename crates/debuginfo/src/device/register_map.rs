@@ -1,7 +1,7 @@
 //! Where ptxas put each PTX register: `.nv_debug_info_reg_sass`.
 
 use super::declarations;
-use super::flow::{self, Flow};
+use super::flow::Flow;
 use super::guarded::GuardedWrite;
 use crate::Location;
 use crate::memory::{self, Data};
@@ -95,7 +95,7 @@ impl Stop<'_> {
         (self.origin)(self.offset).is_some_and(|index| {
             previous != Some(index)
                 && Flow::new(self.function).starts_block(index)
-                && self.function.instructions.get(index as usize).is_some_and(|it| !flow::writes(it, register))
+                && self.function.instructions.get(index as usize).is_some_and(|it| !it.writes(register))
         })
     }
 

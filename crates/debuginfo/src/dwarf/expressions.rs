@@ -35,10 +35,7 @@ impl Dwarf {
 fn expressions(die: Die) -> Vec<Data> {
     match die.value(DW_AT_location) {
         Some(Value::Exprloc(gimli::Expression(code)) | Value::Block(code)) => vec![code],
-        Some(list) => {
-            let mut entries = die.tree.sections.attr_locations(&die.tree.unit, list).ok().flatten();
-            std::iter::from_fn(|| entries.as_mut()?.next().ok()?).map(|entry| entry.data.0).collect()
-        }
+        Some(list) => die.location_list(list).into_iter().map(|entry| entry.expression).collect(),
         None => Vec::new(),
     }
 }

@@ -24,6 +24,15 @@ impl ListEntry {
     }
 }
 
+impl Die<'_> {
+    /// The list that the value of one of its attributes refers to, up to any damage.
+    pub(super) fn location_list(self, value: Value) -> Vec<ListEntry> {
+        let mut entries = self.tree.sections.attr_locations(&self.tree.unit, value).ok().flatten();
+        let list = std::iter::from_fn(|| entries.as_mut()?.next().ok()?);
+        list.map(|entry| ListEntry { range: entry.range.begin..entry.range.end, expression: entry.data.0 }).collect()
+    }
+}
+
 /// The place in the code from which variables are seen.
 pub trait Site {
     /// `None` outside any function.
@@ -155,10 +164,7 @@ impl Reader<'_> {
         if let Value::Exprloc(gimli::Expression(code)) | Value::Block(code) = &value {
             return Some(decode(code));
         }
-        let mut entries = sections.attr_locations(unit, value).ok().flatten();
-        let list = std::iter::from_fn(|| entries.as_mut()?.next().ok()?)
-            .map(|entry| ListEntry { range: entry.range.begin..entry.range.end, expression: entry.data.0 });
-        Some(self.site.select(&list.collect::<Vec<_>>(), &decode))
+        Some(self.site.select(&die.location_list(value), &decode))
     }
 
     /// The type, if it is or points to an array with a bound that only a frame knows.

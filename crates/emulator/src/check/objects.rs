@@ -80,7 +80,7 @@ impl Object {
             (Place::Shared(_), _) => (Space::Shared, named("shared")),
             (Place::Global(_), ptx::StateSpace::Const) => (Space::Global, named("constant")),
             (Place::Global(_), _) => (Space::Global, named("device")),
-            (Place::Frame, ptx::StateSpace::Local) if variable.name.starts_with("__local_depot") => {
+            (Place::Frame, ptx::StateSpace::Local) if variable.is_depot() => {
                 (Space::Local, Name::Depot(context.function, index))
             }
             (Place::Frame, ptx::StateSpace::Local) => (Space::Local, named("local")),

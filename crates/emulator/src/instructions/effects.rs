@@ -239,12 +239,7 @@ impl Lowering<'_> {
 
     fn collect_parts(&self, operand: &Operand, parts: &mut Parts) {
         match operand {
-            Operand::Register(register)
-            | Operand::Sum(register, _)
-            | Operand::Element(_, register, _)
-            | Operand::Not(register)
-            | Operand::Negated(register)
-            | Operand::Selected(register, _) => match self.layout.register_cell(*register) {
+            _ if let Some(register) = operand.register() => match self.layout.register_cell(register) {
                 Some(Cell::Flag(flag)) => parts.push(Part::of_flag(flag)),
                 Some(Cell::Register { slot, size }) => {
                     let bits = u32::MAX >> (32 - 8 * size.min(4));

@@ -3,7 +3,6 @@
 //! Every instruction ranks after all that lead to it, and all of a loop ranks before what follows the loop, wherever
 //! the compiler has put the text. Lanes that are ahead in this order wait for those behind.
 
-use ptx::Operand;
 use smallvec::SmallVec;
 
 type Edges = Vec<SmallVec<[usize; 2]>>;
@@ -46,14 +45,7 @@ pub fn leads_to(function: &ptx::Function, from: u32, to: u32) -> bool {
 fn successors(function: &ptx::Function) -> Edges {
     let end = function.instructions.len();
     let edges = function.instructions.iter().enumerate().map(|(index, instruction)| {
-        let mut targets: SmallVec<[usize; 2]> = SmallVec::new();
-        for operand in &instruction.operands {
-            match operand {
-                Operand::Label(label) => targets.push(end.min(*label as usize)),
-                Operand::Labels(labels) => targets.extend(labels.iter().map(|&label| end.min(label as usize))),
-                _ => {}
-            }
-        }
+        let mut targets: SmallVec<[usize; 2]> = instruction.labels().map(|label| end.min(label as usize)).collect();
         if instruction.guard.is_some() || !matches!(instruction.opcode(), "bra" | "brx" | "ret" | "exit" | "trap") {
             targets.push(index + 1);
         }

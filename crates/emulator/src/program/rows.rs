@@ -4,7 +4,7 @@
 //! Only the registers that are used get rows, and short-lived ones can take turns in theirs.
 
 use crate::execute::Slot;
-use ptx::{InstructionIndex, Operand, Parameter, RegisterIndex, Type};
+use ptx::{InstructionIndex, Parameter, RegisterIndex, Type};
 use std::ops::RangeInclusive;
 
 /// Which registers keep their values for as long as their frame lasts.
@@ -92,7 +92,7 @@ impl Rows {
         let (is_target, mut last_target) = (jump_targets(function), 0);
         for (at, instruction) in (0..).zip(&function.instructions) {
             last_target = if is_target[at as usize] { at } else { last_target };
-            let is_set = |register| instruction.guard.is_none() && instruction.written().any(|it| it == register);
+            let is_set = |register| instruction.guard.is_none() && instruction.writes(register);
             instruction.guard.iter().for_each(|guard| note(guard.register, at, false, last_target));
             instruction.visit_leaves(&mut |operand| {
                 operand.register().into_iter().for_each(|register| note(register, at, is_set(register), last_target));
@@ -108,12 +108,8 @@ fn rows_of(ty: Type) -> usize {
 
 fn jump_targets(function: &ptx::Function) -> Vec<bool> {
     let mut is_target = vec![false; function.instructions.len() + 1];
-    for operand in function.instructions.iter().flat_map(|instruction| &instruction.operands) {
-        match operand {
-            Operand::Label(target) => is_target[*target as usize] = true,
-            Operand::Labels(targets) => targets.iter().for_each(|&target| is_target[target as usize] = true),
-            _ => {}
-        }
+    for target in function.instructions.iter().flat_map(ptx::Instruction::labels) {
+        is_target[target as usize] = true;
     }
     is_target
 }

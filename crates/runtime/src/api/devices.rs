@@ -2,12 +2,9 @@
 
 use super::attributes::{self, MAJOR, MAX_LINEAR_TEXELS, MINOR, PCI_BUS_ID, UUID};
 use super::{Device, accept, answer};
-use crate::call::{Call, Ptr, lack_of};
+use crate::call::{Call, Ptr};
 use crate::error::{Error, Result, require};
-use crate::table::{
-    Handlers,
-    Needs::{Driver, Nothing},
-};
+use crate::table::{Handlers, Needs::Driver};
 use emulator::chip;
 
 pub fn add(handlers: &mut Handlers) {
@@ -23,7 +20,6 @@ pub fn add(handlers: &mut Handlers) {
     handlers.add(Driver, "cudaDeviceGetAttribute cuDeviceGetAttribute", attribute);
     handlers.add(Driver, "cudaGetDeviceProperties", properties);
     handlers.add(Driver, "cudaSetValidDevices", accept);
-    handlers.add(Nothing, "cuGetExportTable", export_table);
     handlers.add(
         Driver,
         "cudaDeviceGetTexture1DLinearMaxWidth cuDeviceGetTexture1DLinearMaxWidth",
@@ -35,16 +31,6 @@ pub fn add(handlers: &mut Handlers) {
     handlers.add(Driver, "cuCtxEnablePeerAccess", refuse_peer::<u64>(Error::PeerAccessUnsupported));
     handlers.add(Driver, "cuCtxDisablePeerAccess", refuse_peer::<u64>(Error::PeerAccessNotEnabled));
     handlers.add(Driver, "cudaDeviceGetP2PAttribute cuDeviceGetP2PAttribute", refuse_peer::<u64>(Error::InvalidDevice));
-}
-
-/// The emulator has none of the driver's private tables.
-fn export_table(call: &mut Call, _: Ptr<u64>, id: Ptr<[u64; 2]>) -> Result<u64> {
-    /// NVRTC and nvJitLink ask for this one and do well without it, so that is no failure to tell of.
-    const FOR_COMPILERS: [u64; 2] = [0x41cc_e63a_d351_91da, 0x28e3_33d5_264f_c0a5];
-    match call.get(id) {
-        Ok(FOR_COMPILERS) => Ok(Error::NotSupported as u64),
-        _ => Err(call.refuse(lack_of(call.function))),
-    }
 }
 
 /// The only device is not its own peer.

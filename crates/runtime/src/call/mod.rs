@@ -92,8 +92,16 @@ impl Call<'_> {
         }
         match &entry.handler {
             Some(handler) => handler(self),
+            None if self.is_probe() => Ok(Error::NotSupported as u64),
             None => Err(self.refuse(lack_of(self.function))),
         }
+    }
+
+    /// NVRTC and nvJitLink ask for one of the driver's private tables and do well without it, so that is no failure to tell of.
+    fn is_probe(&mut self) -> bool {
+        const FOR_COMPILERS: [u64; 2] = [0x41cc_e63a_d351_91da, 0x28e3_33d5_264f_c0a5];
+        self.function.name == "cuGetExportTable"
+            && self.argument::<(u64, Ptr<[u64; 2]>)>().and_then(|(_, id)| self.get(id)) == Ok(FOR_COMPILERS)
     }
 
     /// Refuses a call from where CUDA may not be called. A GPU lets a few through.
@@ -230,7 +238,7 @@ impl Call<'_> {
     }
 }
 
-pub fn lack_of(function: Function) -> Refusal {
+fn lack_of(function: Function) -> Refusal {
     let name = function.name;
     Error::NotSupported.because(if name.ends_with("GetExportTable") {
         format!(

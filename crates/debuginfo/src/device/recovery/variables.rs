@@ -14,15 +14,13 @@ const SECTIONS: [SectionId; 5] =
     [SectionId::DebugInfo, SectionId::DebugAbbrev, SectionId::DebugStr, SectionId::DebugLoc, SectionId::DebugRanges];
 /// `DW_OP_addr` with its operand.
 const ADDRESS_OPERATION_SIZE: usize = 9;
-/// Starts the name of the variable that is all of a function's local memory.
-const DEPOT: &str = "__local_depot";
 /// In the names of the labels that the DWARF refers to.
 const DEBUG_LABEL: &str = "tmp";
 
 /// Finds by name what a text declares.
 struct Text<'a> {
     module: &'a ptx::Module,
-    functions: FxHashMap<&'a str, &'a ptx::Function>,
+    functions: FxHashMap<&'a str, Labelled<'a>>,
     variables: FxHashMap<&'a str, VariableIndex>,
 }
 
@@ -30,11 +28,26 @@ fn relocation(offset: usize, size: usize, symbol: Symbol) -> Relocation {
     Relocation { offset: offset as u64, size: size as u8, symbol, addend: 0, is_generic: false, shift: 0 }
 }
 
-/// The label that ptxas put between the SASS of two instructions. It can be early, which may hide a variable.
-fn nearest_label(function: &ptx::Function, before: InstructionIndex, after: InstructionIndex) -> InstructionIndex {
-    let labels = function.labels.iter().filter(|(name, _)| name.contains(DEBUG_LABEL)).map(|&(_, index)| index);
-    let between = labels.clone().filter(|&index| index <= after && (index > before || before > after)).max();
-    between.or_else(|| labels.filter(|&index| index > after).min()).unwrap_or(function.end())
+struct Labelled<'a> {
+    function: &'a ptx::Function,
+    /// Those that the DWARF can refer to, in order.
+    labels: Vec<InstructionIndex>,
+}
+
+impl<'a> Labelled<'a> {
+    fn new(function: &'a ptx::Function) -> Self {
+        let labels = function.labels.iter().filter(|(name, _)| name.contains(DEBUG_LABEL)).map(|&(_, index)| index);
+        let mut labels: Vec<_> = labels.collect();
+        labels.sort_unstable();
+        Self { function, labels }
+    }
+
+    /// The label that ptxas put between the SASS of two instructions. It can be early, which may hide a variable.
+    fn nearest_label(&self, before: InstructionIndex, after: InstructionIndex) -> InstructionIndex {
+        let (earlier, later) = self.labels.split_at(self.labels.partition_point(|&index| index <= after));
+        let between = earlier.last().filter(|&&index| index > before || before > after);
+        between.or(later.first()).copied().unwrap_or(self.function.end())
+    }
 }
 
 impl Device {
@@ -43,7 +56,7 @@ impl Device {
         let (elf, dwarf) = (self.form.elf()?, self.dwarf().filter(|dwarf| dwarf.has_types())?);
         let text = Text {
             module,
-            functions: module.functions.iter().map(|function| (&*function.name, function)).collect(),
+            functions: module.functions.iter().map(|function| (&*function.name, Labelled::new(function))).collect(),
             variables: module.variables.iter().map(|variable| &*variable.name).zip(0..).collect(),
         };
         let layout = Layout::new(elf, false);
@@ -66,19 +79,19 @@ impl Device {
         Some(sections)
     }
 
-    fn function_at<'a>(&self, text: &Text<'a>, entry: u64) -> Option<(Position<'_>, &'a ptx::Function)> {
+    fn function_at<'a>(&self, text: &'a Text, entry: u64) -> Option<(Position<'_>, &'a Labelled<'a>)> {
         let position = self.position(entry)?;
         Some((position, text.functions.get(&*position.routine.symbol.name)?))
     }
 
     /// The label that became the SASS at `offset` in the function at `entry`.
     fn label(&self, text: &Text, entry: u64, offset: u64) -> Option<Symbol> {
-        let (position, function) = self.function_at(text, entry)?;
+        let (position, labelled @ Labelled { function, .. }) = self.function_at(text, entry)?;
         let origin = |offset| self.form.instruction_at(Position { pc: entry + offset, ..position });
         let index = match offset {
             0 => 0,
             _ if offset >= position.routine.symbol.size => function.end(),
-            _ => nearest_label(function, origin(offset - 1)?, origin(offset)?),
+            _ => labelled.nearest_label(origin(offset - 1)?, origin(offset)?),
         };
         Some(Symbol::Code(function.offset_of(index)))
     }
@@ -86,11 +99,11 @@ impl Device {
     /// The variable whose address an expression started with.
     fn addressed_variable(&self, text: &Text, expression: &StoredExpression) -> Option<VariableIndex> {
         let first = expression.code.get(..ADDRESS_OPERATION_SIZE)?;
-        let function = || self.function_at(text, expression.function?);
+        let function = || self.function_at(text, expression.function?).map(|(position, it)| (position, it.function));
         match (gimli::DwOp(first[0]), expression.space?) {
             // ptxas pads it to the size of what it replaces.
             (DW_OP_fbreg, Space::Local) if first.ends_with(&[DW_OP_nop.0]) => {
-                let is_depot = |index: &VariableIndex| text.module.variables[*index as usize].name.starts_with(DEPOT);
+                let is_depot = |index: &VariableIndex| text.module.variables[*index as usize].is_depot();
                 function()?.1.variables.iter().copied().find(is_depot)
             }
             (DW_OP_addr, Space::Parameter) => {
