@@ -10,9 +10,14 @@ const NOT_READY: u32 = 600;
 const WITHOUT_STATUS: [&str; 5] =
     ["cudaCreateChannelDesc", "cudaGetErrorName", "cudaGetErrorString", "cudaGetLastError", "cudaPeekAtLastError"];
 
+/// Whether it is a function of the API whose result is its own status.
+pub fn can_fail(symbol: &str) -> bool {
+    is_public(symbol) && !WITHOUT_STATUS.contains(&canonical(symbol))
+}
+
 /// The name of the error, if `code` as the result of `symbol` means that the call failed.
 pub fn error_name(symbol: &str, code: u32) -> Option<String> {
-    if matches!(code, SUCCESS | NOT_READY) || !is_public(symbol) || WITHOUT_STATUS.contains(&canonical(symbol)) {
+    if matches!(code, SUCCESS | NOT_READY) || !can_fail(symbol) {
         return None;
     }
     let (prefix, column) = if is_driver(symbol) { ("CUDA_ERROR_", 1) } else { ("cudaError", 0) };

@@ -8,7 +8,7 @@ mod recover;
 mod signatures;
 
 pub use call::{Argument, Call, Launch};
-pub use errors::error_name;
+pub use errors::{can_fail, error_name};
 pub use names::{canonical, glob, is_blocking, is_driver, is_forwarder, is_launch, is_public, matches, matches_any};
 pub use object::padding_from;
 pub use recover::recover_runtime;

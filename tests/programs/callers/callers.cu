@@ -61,6 +61,7 @@ int main(int argc, char **argv) {
     if (mode == "workers") in_workers();
     if (mode == "launches") launches();  // @main
     if (mode == "failures") failures();
+    if (mode == "checked") failures(), cudaPeekAtLastError(), cudaGetLastError();
     if (mode == "interrupted") until_interrupted();
     if (mode == "exec") drain(3), execl(argv[0], argv[0], "repeat", "2", nullptr);
     if (mode == "repeat") drain(atoi(argv[2]));

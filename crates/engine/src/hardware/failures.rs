@@ -24,7 +24,7 @@ impl Engine {
         let outermost = names.filter(|name| api::is_public(name) || name == GET_STUB_KERNEL).last();
         let call = api::canonical(&call);
         let is_inner = outermost.is_some_and(|outermost| api::canonical(&outermost) != call);
-        if is_inner || !api::is_public(call) || matches!(&*error, "cudaErrorNotReady" | "CUDA_ERROR_NOT_READY") {
+        if is_inner || !api::can_fail(call) || matches!(&*error, "cudaErrorNotReady" | "CUDA_ERROR_NOT_READY") {
             return Ok(false);
         }
         let registers = self.tracer.get_mut().registers(thread.tid)?;
