@@ -152,6 +152,7 @@ fn print_string(session: &Session, address: Address) -> Result<u64> {
         if length == limit {
             break false;
         }
+        session.check_interrupt()?;
         length += 1;
         if context.read(address.plus(length as i64 - 1), 1)?.to_u64().is_ok_and(|byte| byte == 0) {
             break true;

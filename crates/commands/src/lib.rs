@@ -36,10 +36,11 @@ pub use completion::Completions;
 pub use help::reference;
 
 use engine::{Ending, Engine, Result};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
+use target::cancellation;
 
 /// Where a session's text goes, and where its questions are answered.
 pub trait Console {
@@ -86,6 +87,8 @@ pub struct Session {
     last_hits: Vec<u32>,
     /// What an empty line stands for.
     repetition: String,
+    /// Ctrl-C has kept the command in progress from printing all of a text.
+    was_output_cut: Cell<bool>,
 }
 
 impl Session {
@@ -106,6 +109,7 @@ impl Session {
             displays: Default::default(),
             last_hits: Vec::new(),
             repetition: String::new(),
+            was_output_cut: Cell::new(false),
         }
     }
 
@@ -135,7 +139,12 @@ impl Session {
         if line.is_empty() || line.starts_with('#') || self.exit_status.is_some() {
             return Ok(());
         }
-        let outcome = self.nested(|session| session.dispatch(line));
+        let cancellable = self.engine.cancellable();
+        let mut outcome = self.nested(|session| session.dispatch(line));
+        drop(cancellable);
+        if outcome.is_err() || self.was_output_cut.take() {
+            outcome = self.check_interrupt().and(outcome);
+        }
         self.report_notices();
         outcome?;
         self.run_breakpoint_commands()
@@ -185,8 +194,22 @@ impl Session {
     }
 
     fn print(&self, text: &str) {
+        /// What a slow terminal shows in a moment.
+        const CHUNK_SIZE: usize = 16 << 10;
         self.hide_progress();
-        self.console.borrow_mut().print(&describe::without_controls(text));
+        let mut rest = text;
+        loop {
+            let (chunk, later) = rest.split_at(rest.floor_char_boundary(CHUNK_SIZE));
+            self.console.borrow_mut().print(&describe::without_controls(chunk));
+            if later.is_empty() {
+                return;
+            }
+            if cancellation::is_requested() {
+                self.was_output_cut.set(true);
+                return self.console.borrow_mut().print("\n");
+            }
+            rest = later;
+        }
     }
 
     fn print_error(&self, text: &str) {

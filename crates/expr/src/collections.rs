@@ -130,6 +130,7 @@ impl Collection {
                 }
             };
             Some(found.and_then(|(node, address)| {
+                target::cancellation::check()?;
                 previous = Some(node).filter(|&node| node != 0);
                 previous.ok_or_else(not_constructed)?;
                 Ok(Value::at(self.element.clone(), Address::new(Space::Host, address)))

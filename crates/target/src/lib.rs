@@ -1,5 +1,6 @@
 //! The traits and plain types where back ends meet the engine.
 
+pub mod cancellation;
 mod checks;
 mod coordinates;
 mod device;

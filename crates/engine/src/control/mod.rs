@@ -16,7 +16,7 @@ use debuginfo::Image;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
 use std::time::Duration;
-use target::{Pid, Tid};
+use target::{Pid, Tid, cancellation};
 
 /// How far below a stop the user's own code is looked for.
 const MAX_WRAPPERS: usize = 64;
@@ -117,8 +117,15 @@ impl Engine {
         self.interrupt.swap(false, Ordering::Relaxed)
     }
 
+    /// Lets Ctrl-C cancel what this thread does, until the scope is dropped.
+    pub fn cancellable(&self) -> cancellation::Scope {
+        cancellation::Scope::watching(self.interrupt)
+    }
+
     /// Serves the running program until there is something to tell or nothing to do. It never sleeps.
     pub fn next_event(&mut self) -> Option<Event> {
+        // Here Ctrl-C stops the program, between two of its events.
+        let _shield = cancellation::Scope::shielded();
         loop {
             if let Some(event) = self.events.pop_front() {
                 return Some(event);
@@ -181,6 +188,7 @@ impl Engine {
 
     /// Stops wherever the program is: in a kernel if one is running.
     pub(crate) fn pause(&mut self, reason: StopReason) -> Result<()> {
+        let _shield = cancellation::Scope::shielded();
         self.stop_everything()?;
         let focus = self.selection.focus;
         let mut pids = self.pids();

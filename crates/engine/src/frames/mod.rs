@@ -16,10 +16,13 @@ pub(crate) use trail::Trail;
 use crate::{DeviceThread, Engine, Focus, Result};
 use debuginfo::{Function, Image, Line, Variable, View};
 use std::rc::Rc;
-use target::Pid;
+use target::{Pid, cancellation};
 
 /// Stops the unwinding of a damaged stack.
 const MAX_FRAMES: usize = 1 << 20;
+
+/// A shorter stack is never cancelled, since a caller that finds no frame looks names up elsewhere.
+const FRAMES_BETWEEN_CHECKS: usize = 256;
 
 /// A call that has a frame of its own on the machine.
 pub(crate) struct Activation {
@@ -203,7 +206,14 @@ impl Engine {
                 Box::new(self.expand(own.map(Rc::new)).chain(launchers))
             }
         };
-        Ok(frames.take(limit).enumerate().map(|(level, frame)| Frame { level, thread, ..frame }).collect())
+        let mut found = Vec::new();
+        for (level, frame) in frames.take(limit).enumerate() {
+            if level % FRAMES_BETWEEN_CHECKS == FRAMES_BETWEEN_CHECKS - 1 {
+                cancellation::check()?;
+            }
+            found.push(Frame { level, thread, ..frame });
+        }
+        Ok(found)
     }
 
     /// The stack that launched a thread's kernel, from the user's own code outwards.

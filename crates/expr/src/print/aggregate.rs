@@ -4,7 +4,7 @@ use super::{Printer, Style, printable, text};
 use crate::{Error, MAX_VALUE_SIZE, Result, Value, type_name, types};
 use debuginfo::{BaseOffset, Record, Type};
 use std::ops::Range;
-use target::Bytes;
+use target::{Bytes, cancellation};
 
 /// Fails if none of the bytes is known, all for one reason.
 fn require_some(bytes: &Bytes) -> Result<()> {
@@ -65,7 +65,8 @@ impl Printer<'_> {
             }
             self.part(Ok(array.part(element, (index * size) as u64)));
             let run_end = if threshold < readable as usize { readable as usize } else { 0 };
-            let run = 1 + (index + 1..run_end).take_while(|&next| are_alike(&bytes, span(index), span(next))).count();
+            let later = cancellation::until_requested(index + 1..run_end);
+            let run = 1 + later.take_while(|&next| are_alike(&bytes, span(index), span(next))).count();
             if run > threshold {
                 self.out += &format!(" <repeats {run} times>");
                 (index, printed) = (index + run, printed.saturating_add(threshold.max(1)));

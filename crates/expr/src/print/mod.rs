@@ -15,6 +15,7 @@ pub use text::printable;
 use crate::types::{self, Scalar};
 use crate::{Context, Error, MAX_OUTPUT_SIZE, Result, Value, type_name};
 use debuginfo::{Type, TypeKind};
+use target::cancellation;
 
 /// Aggregates nested deeper than this print as `{...}`, as in GDB.
 const MAX_PRINT_DEPTH: usize = 20;
@@ -37,6 +38,7 @@ pub fn format_value(value: &Value, context: &dyn Context, options: &PrintOptions
         printer.out = format!("({}) ", type_name(value.ty()));
     }
     printer.value(value)?;
+    cancellation::check()?;
     if printer.is_full() {
         return Err(Error::Invalid(format!("The value prints as more than {MAX_OUTPUT_SIZE} bytes; ask for a part.")));
     }
@@ -84,8 +86,9 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
+    /// Whether to print no more.
     fn is_full(&self) -> bool {
-        self.out.len() > MAX_OUTPUT_SIZE
+        self.out.len() > MAX_OUTPUT_SIZE || cancellation::is_requested()
     }
 
     fn element_limit(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use super::PrintOptions;
 use crate::{Context, Error, MAX_VALUE_SIZE};
-use target::Address;
+use target::{Address, cancellation};
 
 /// A character, or a byte that is part of none.
 type Unit = Result<char, u8>;
@@ -53,7 +53,7 @@ pub fn printable_lines(bytes: &[u8]) -> String {
 
 fn quoted(units: impl IntoIterator<Item = Unit>, quote: char) -> String {
     let mut out = String::from(quote);
-    units.into_iter().for_each(|unit| escape(unit, Some(quote), &mut out));
+    cancellation::until_requested(units).for_each(|unit| escape(unit, Some(quote), &mut out));
     out.push(quote);
     out
 }
@@ -70,7 +70,7 @@ pub fn character_array(bytes: &[u8], is_cut: bool, options: &PrintOptions) -> St
 /// In quotes, with long runs folded: `"ab", '\000' <repeats 13 times>`.
 pub fn string(bytes: &[u8], is_cut: bool, options: &PrintOptions) -> String {
     let (mut segments, mut plain) = (Vec::new(), Vec::new());
-    let mut units = units(bytes).peekable();
+    let mut units = cancellation::until_requested(units(bytes)).peekable();
     let mut room = options.max_elements.unwrap_or(usize::MAX);
     let mut is_cut = is_cut;
     while room > 0
@@ -105,6 +105,9 @@ pub fn read_c_string(start: Address, limit: usize, context: &dyn Context) -> CSt
     let limit = limit.min(MAX_VALUE_SIZE);
     let (mut text, mut chunk) = (Vec::new(), CHUNK);
     let error = 'reading: loop {
+        if let Err(error) = cancellation::check() {
+            break Some(error.into());
+        }
         let at = start.plus(text.len() as i64);
         let size = (chunk - at.offset % chunk) as usize;
         let bytes = match context.read(at, size) {
