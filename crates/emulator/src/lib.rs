@@ -24,7 +24,7 @@ pub use instructions::supported_instructions;
 pub use program::{Kernel, LinkError, Module};
 pub use texture::{AddressMode, ChannelKind, Mipmaps, Texture};
 
-use memory::{Backing, Buffer, Purpose, Region};
+use memory::{Backing, Buffer, Purpose, Region, Remote};
 use resources::Resources;
 use schedule::Scheduler;
 use std::ops::Range;
@@ -101,7 +101,7 @@ impl Emulator {
         let size = range.end.saturating_sub(range.start);
         let backing = match mapping {
             HostMapping::Shared(pages, at) => Backing::Buffer(Buffer::shared_with_host(pages, at..at + size as usize)),
-            HostMapping::Remote(memory) => Backing::Remote(memory),
+            HostMapping::Remote(memory) => Backing::Remote(Remote(memory)),
         };
         self.resources.memory.map(Region { start: range.start, size, purpose: Purpose::HostMemory, backing });
     }
@@ -120,7 +120,7 @@ impl Emulator {
         self.resources.memory.allocated_size()
     }
 
-    /// Lends `size` bytes of one allocation to `read`, in one piece or several, each with its offset from `address`.
+    /// Gives a copy of `size` bytes of one allocation to `read`, in one piece or several, each with its offset from `address`.
     pub fn read_with(
         &self,
         address: u64,
@@ -130,7 +130,7 @@ impl Emulator {
         if size == 0 { Ok(()) } else { self.resources.memory.read_with(address, size, read) }
     }
 
-    /// The same for writing, after which the bytes count as assigned.
+    /// The same for writing: `write` fills each piece, and the bytes then count as assigned.
     pub fn write_with(
         &self,
         address: u64,

@@ -199,13 +199,11 @@ impl Iterator for EachLane {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("bmi1")
 }
 
-#[cfg(target_arch = "x86_64")]
 fn has_avx512() -> bool {
     has_avx2()
         && is_x86_feature_detected!("avx512vl")
@@ -213,23 +211,50 @@ fn has_avx512() -> bool {
         && is_x86_feature_detected!("avx512dq")
 }
 
+/// The size of the vectors that the running code was compiled for. Having one proves that the processor has them.
+#[derive(Clone, Copy)]
+pub struct Width(usize);
+
+impl Width {
+    /// That of every x86-64 processor.
+    pub const BASELINE: Self = Self(16);
+    const AVX2: Self = Self(32);
+    const AVX512: Self = Self(64);
+
+    #[inline(always)]
+    pub fn bytes(self) -> usize {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn has_avx(self) -> bool {
+        self.0 >= Self::AVX2.0
+    }
+}
+
 /// Like [`vectorized`], for code that runs at once. It stops at AVX2, since such code is large and mostly scalar.
 #[inline(always)]
 pub fn widely<T>(run: impl FnOnce() -> T) -> T {
+    widely_with(
+        #[inline(always)]
+        |_| run(),
+    )
+}
+
+/// Like [`widely`], for code that moves vectors itself.
+#[inline(always)]
+pub fn widely_with<T>(run: impl FnOnce(Width) -> T) -> T {
     #[inline(never)]
-    fn portably<T>(run: impl FnOnce() -> T) -> T {
-        run()
+    fn portably<T>(run: impl FnOnce(Width) -> T) -> T {
+        run(Width::BASELINE)
     }
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx2,fma,bmi1")]
-        fn with_avx2<T>(run: impl FnOnce() -> T) -> T {
-            run()
-        }
-        if has_avx2() {
-            // SAFETY: the processor has the features that `with_avx2` is compiled for.
-            return unsafe { with_avx2(run) };
-        }
+    #[target_feature(enable = "avx2,fma,bmi1")]
+    fn with_avx2<T>(run: impl FnOnce(Width) -> T) -> T {
+        run(Width::AVX2)
+    }
+    if has_avx2() {
+        // SAFETY: the processor has the features that `with_avx2` is compiled for.
+        return unsafe { with_avx2(run) };
     }
     portably(run)
 }
@@ -237,24 +262,29 @@ pub fn widely<T>(run: impl FnOnce() -> T) -> T {
 /// Compiles `action` for each instruction set, and picks the copy that suits this processor. Mark the closure
 /// `#[inline(always)]`.
 pub fn vectorized(action: impl Fn(&mut Context, LaneMask) -> Flow + Send + Sync + 'static) -> Action {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx2,fma,bmi1,avx512vl,avx512bw,avx512dq")]
-        fn with_avx512(action: impl Fn(&mut Context, LaneMask) -> Flow + Send + Sync + 'static) -> Action {
-            Box::new(move |context, lanes| action(context, lanes))
-        }
-        #[target_feature(enable = "avx2,fma,bmi1")]
-        fn with_avx2(action: impl Fn(&mut Context, LaneMask) -> Flow + Send + Sync + 'static) -> Action {
-            Box::new(move |context, lanes| action(context, lanes))
-        }
-        if has_avx512() {
-            // SAFETY: the processor has the features that `with_avx512` and its closure are compiled for.
-            return unsafe { with_avx512(action) };
-        }
-        if has_avx2() {
-            // SAFETY: the same for `with_avx2`.
-            return unsafe { with_avx2(action) };
-        }
+    vectorized_with(
+        #[inline(always)]
+        move |context, lanes, _| action(context, lanes),
+    )
+}
+
+/// Like [`vectorized`], for an action that moves vectors itself.
+pub fn vectorized_with(action: impl Fn(&mut Context, LaneMask, Width) -> Flow + Send + Sync + 'static) -> Action {
+    #[target_feature(enable = "avx2,fma,bmi1,avx512vl,avx512bw,avx512dq")]
+    fn with_avx512(action: impl Fn(&mut Context, LaneMask, Width) -> Flow + Send + Sync + 'static) -> Action {
+        Box::new(move |context, lanes| action(context, lanes, Width::AVX512))
     }
-    Box::new(action)
+    #[target_feature(enable = "avx2,fma,bmi1")]
+    fn with_avx2(action: impl Fn(&mut Context, LaneMask, Width) -> Flow + Send + Sync + 'static) -> Action {
+        Box::new(move |context, lanes| action(context, lanes, Width::AVX2))
+    }
+    if has_avx512() {
+        // SAFETY: the processor has the features that `with_avx512` and its closure are compiled for.
+        return unsafe { with_avx512(action) };
+    }
+    if has_avx2() {
+        // SAFETY: the same for `with_avx2`.
+        return unsafe { with_avx2(action) };
+    }
+    Box::new(move |context, lanes| action(context, lanes, Width::BASELINE))
 }

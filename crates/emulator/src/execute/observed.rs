@@ -172,7 +172,11 @@ impl Block {
             rows.for_each(|row| hasher.write(bytemuck::cast_slice(&row.0)));
             warp.marks.iter().for_each(|marks| hasher.write_u32(marks.truth));
         }
-        self.shared.buffer().into_iter().for_each(|buffer| buffer.lend(0, buffer.size(), |bytes| hasher.write(bytes)));
+        if let Some(buffer) = self.shared.buffer() {
+            let mut bytes = vec![0; buffer.size()];
+            buffer.read(0, &mut bytes);
+            hasher.write(&bytes);
+        }
         (self.cursor, &self.barriers).hash(&mut hasher);
         hasher.finish()
     }

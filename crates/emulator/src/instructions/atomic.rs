@@ -5,7 +5,7 @@ use super::lowering::{Lowering, Pointer, elements, sized};
 use super::modifiers::Ty;
 use super::{Decoded, Lowered, unsupported};
 use crate::execute::{Context, Flow, Lane, Registers, Slot, Value};
-use crate::memory::{Direction, Located, Purpose, Scattered, specific};
+use crate::memory::{Direction, Located, MAX_ATOMIC_SIZE, Purpose, Scattered, specific};
 use crate::vector::{Row, each_lane, lanes_where, vectorized};
 use ptx::Operand;
 use target::{Address, LaneMask, Space};
@@ -218,13 +218,22 @@ impl Atomic {
 
     fn by_lane(&self, context: &mut Context, lanes: LaneMask) -> Flow {
         let (ty, size, mut is_polling) = (self.reduction.ty, self.reduction.size(), false);
-        let access = (size * self.parts.len(), Direction::Write);
+        let whole = size * self.parts.len();
+        let mask = u128::MAX >> (128 - 8 * size);
+        let element = |value: u128, index: usize| value >> (8 * size * index) & mask;
+        let access = (whole, Direction::Write);
         let flow =
             self.pointer.each(context, lanes, access, &mut |Context { registers, memory, .. }, lane, address| {
+                let change = |old| {
+                    self.parts.iter().enumerate().fold(0, |new, (index, &(source, _))| {
+                        let changed = self.change(registers, lane, source, element(old, index), is_global(address));
+                        new | (changed & mask) << (8 * size * index)
+                    })
+                };
+                let found = memory.update(lane, address, whole, &change)?;
                 for (index, &(source, result)) in self.parts.iter().enumerate() {
-                    let change = |old| self.change(registers, lane, source, old, is_global(address));
-                    let old = memory.update(lane, address.plus((index * size) as i64), size, &change)?;
                     let Some(result) = result else { continue };
+                    let old = element(found, index);
                     is_polling |= self.is_poll(registers, lane, source, old);
                     registers.set(sized(result, ty), lane, old as u64);
                     if ty.bits > 64 {
@@ -241,6 +250,9 @@ pub fn atomic(l: &mut Lowering) -> Lowered {
     l.modifiers.memory_order();
     let (space, count, reduction) = (l.modifiers.space(), l.modifiers.vector(), Reduction::take(l)?);
     let Reduction { ty, operation } = reduction;
+    if reduction.size() * count > MAX_ATOMIC_SIZE {
+        return unsupported("it cannot change more than 16 bytes at once");
+    }
     let (first, swaps) = (usize::from(l.opcode == "atom"), operation == Operation::CompareAndSwap);
     let pointer = l.pointer_at(first, space)?;
     let expected = if swaps { Some(l.source_at(first + 1, ty)?) } else { None };

@@ -1,7 +1,8 @@
 //! `ld` and `st`.
 //!
 //! There are three ways, each slower than the one before: for regular addresses (in `shortcuts`), for any addresses
-//! in one region, and lane by lane, which is also where faults are found.
+//! in one region, and lane by lane, which is also where faults are found. None tears an aligned access of up to 16
+//! bytes, which libraries count on even where PTX does not promise it.
 
 use super::integer::add_halves;
 use super::lowering::{Lowering, Pointer, elements};
@@ -9,8 +10,8 @@ use super::maps::{self, unary};
 use super::modifiers::Ty;
 use super::{Decoded, Lowered, unsupported};
 use crate::execute::{Context, Fault, Flow, Lane, Registers, Slot, Value};
-use crate::memory::{Direction, Located, Scattered, specific};
-use crate::vector::{ALL_LANES, Row, each_lane, union, widely};
+use crate::memory::{Direction, Located, Scattered, Unit, specific};
+use crate::vector::{ALL_LANES, Row, Width, each_lane, union, widely_with};
 use ptx::Operand;
 use smallvec::SmallVec;
 use target::{Address, LaneMask, Space, WARP_SIZE};
@@ -148,16 +149,22 @@ impl Transfer {
     }
 
     #[inline(always)]
-    fn load_warp(&self, context: &mut Context, lanes: LaneMask) -> Option<()> {
+    fn load_warp<U: Unit, const PARTS: usize>(
+        &self,
+        context: &mut Context,
+        lanes: LaneMask,
+        width: Width,
+    ) -> Option<()> {
         let Context { registers, memory, .. } = context;
         let mut low = Row::default();
         let page = self.pointer.of_warp(registers, lanes, &mut low)?;
         match memory.locate(self.pointer.space, low.first_address(page), Direction::Read, self.site) {
             Located::Buffer(buffer) => {
-                let access = Scattered::new(buffer, page, &low, self.size)?;
-                for (index, &part) in self.parts.iter().enumerate() {
-                    registers.set_row(part, lanes, &access.load(index, self.unit));
-                }
+                Scattered::new(buffer, page, &low, self.size)?.load::<U, PARTS>(
+                    width,
+                    #[inline(always)]
+                    |part, row| registers.set_row(self.parts[part], lanes, row),
+                );
             }
             Located::Local => {
                 let is_uniform = self.check_local(&low, memory.local_top)?;
@@ -175,7 +182,12 @@ impl Transfer {
     }
 
     #[inline(always)]
-    fn store_warp(&self, context: &mut Context, lanes: LaneMask) -> Option<()> {
+    fn store_warp<U: Unit, const PARTS: usize>(
+        &self,
+        context: &mut Context,
+        lanes: LaneMask,
+        width: Width,
+    ) -> Option<()> {
         let Context { registers, memory, .. } = context;
         let mut low = Row::default();
         let page = self.pointer.of_warp(registers, lanes, &mut low)?;
@@ -184,11 +196,11 @@ impl Transfer {
         }
         match memory.locate(self.pointer.space, low.first_address(page), Direction::Write, self.site) {
             Located::Buffer(buffer) => {
-                let access = Scattered::new(buffer, page, &low, self.size)?;
-                for (index, &part) in self.parts.iter().enumerate() {
-                    access.store(index, self.unit, lanes, registers.row(part));
-                }
-                access.mark(lanes);
+                let rows = std::array::from_fn(
+                    #[inline(always)]
+                    |part| registers.row(self.parts[part]),
+                );
+                Scattered::new(buffer, page, &low, self.size)?.store::<U, PARTS>(lanes, width, rows);
             }
             Located::Local => {
                 let is_uniform = self.check_local(&low, memory.local_top)?;
@@ -208,16 +220,24 @@ impl Transfer {
         Some(())
     }
 
-    /// `None`, with nothing done, unless all of `lanes` are within one region.
+    /// `None`, with nothing done, unless all of `lanes` are within one region and move at most 16 bytes each.
     #[inline(never)]
     pub(super) fn in_one_region(&self, context: &mut Context, lanes: LaneMask, direction: Direction) -> Option<()> {
-        widely(
-            #[inline(always)]
-            || match direction {
-                Direction::Read => self.load_warp(context, lanes),
-                Direction::Write => self.store_warp(context, lanes),
-            },
-        )
+        macro_rules! by_shape {
+            ($(($unit:ty, $parts:literal))*) => {
+                $(if self.unit == size_of::<$unit>() && self.parts.len() == $parts {
+                    return widely_with(
+                        #[inline(always)]
+                        |width| match direction {
+                            Direction::Read => self.load_warp::<$unit, $parts>(context, lanes, width),
+                            Direction::Write => self.store_warp::<$unit, $parts>(context, lanes, width),
+                        },
+                    );
+                })*
+            };
+        }
+        by_shape!((u32, 1)(u32, 2)(u32, 4)(u16, 1)(u8, 1)(u16, 2)(u16, 4)(u8, 2)(u8, 4));
+        None
     }
 
     /// Kept out of line, so that the regular path stays small.
@@ -268,7 +288,7 @@ impl Transfer {
 }
 
 pub fn load(l: &mut Lowering) -> Lowered {
-    let polls = l.modifiers.memory_order();
+    let is_strong = l.modifiers.memory_order();
     let transfer = Transfer::new(l, 1, |l, element, ty| {
         let slot = l.extending_target(element, ty)?;
         if ty.is_signed() && ty.bits < 32 {
@@ -277,8 +297,8 @@ pub fn load(l: &mut Lowering) -> Lowered {
         }
         Ok(slot)
     })?;
-    let action = transfer.clone().into_action(l, Direction::Read);
-    if !polls || transfer.frame_offset.is_some() {
+    let action = transfer.clone().into_action(l, Direction::Read, is_strong);
+    if !is_strong || transfer.frame_offset.is_some() {
         return Ok(action);
     }
     Ok(Box::new(move |context, lanes| {
@@ -290,8 +310,8 @@ pub fn load(l: &mut Lowering) -> Lowered {
 }
 
 pub fn store(l: &mut Lowering) -> Lowered {
-    l.modifiers.memory_order();
-    Ok(Transfer::new(l, 0, |l, element, ty| l.source(element, ty))?.into_action(l, Direction::Write))
+    let is_strong = l.modifiers.memory_order();
+    Ok(Transfer::new(l, 0, |l, element, ty| l.source(element, ty))?.into_action(l, Direction::Write, is_strong))
 }
 
 /// Instructions that only advise the hardware.

@@ -4,30 +4,37 @@ use super::load_store::Transfer;
 use super::lowering::{Lowering, Pointer};
 use crate::execute::{Action, Context, Flow, Slot};
 use crate::memory::{Direction, Located, Regular, Unit};
-use crate::vector::{ALL_LANES, Row, vectorized};
+use crate::vector::{ALL_LANES, Row, Width, vectorized, vectorized_with};
 use target::{LaneMask, Space};
 
 impl Transfer {
-    pub(super) fn into_action(self, l: &Lowering, direction: Direction) -> Action {
+    /// `is_strong` says that each lane's access has to be atomic.
+    pub(super) fn into_action(self, l: &Lowering, direction: Direction, is_strong: bool) -> Action {
         let named = l.constant_value(self.pointer.base).map(|base| self.pointer.with_base(base).offset);
         let is_simple = direction == Direction::Read && self.unit == 4 && self.frame_offset.is_none();
         if let Some(address) = named.filter(|address| is_simple && address.is_multiple_of(self.size.into())) {
-            return vectorized(
-                #[inline(always)]
-                move |context, lanes| match self.load_named(context, lanes, address) {
-                    Some(()) => Flow::Next,
-                    None => self.irregular(context, lanes, direction),
-                },
-            );
+            match self.parts.len() {
+                1 => return self.with_named_path::<1>(address),
+                2 => return self.with_named_path::<2>(address),
+                4 => return self.with_named_path::<4>(address),
+                _ => {}
+            }
         }
+        // The regular path moves several lanes' values at once. One host thread runs a block, so shared memory is safe.
+        let needs_own_moves = is_strong && self.pointer.space != Space::Shared;
         self.in_frame(direction).unwrap_or_else(|| match (self.unit, self.parts.len()) {
+            _ if needs_own_moves => self.without_shortcut(direction),
             (1, 1) => self.with_regular_path::<u8, 1>(direction),
             (2, 1) => self.with_regular_path::<u16, 1>(direction),
             (4, 1) => self.with_regular_path::<u32, 1>(direction),
             (4, 2) => self.with_regular_path::<u32, 2>(direction),
             (4, 4) => self.with_regular_path::<u32, 4>(direction),
-            _ => Box::new(move |context, lanes| self.irregular(context, lanes, direction)),
+            _ => self.without_shortcut(direction),
         })
+    }
+
+    fn without_shortcut(self, direction: Direction) -> Action {
+        Box::new(move |context, lanes| self.irregular(context, lanes, direction))
     }
 
     fn with_regular_path<U: Unit, const PARTS: usize>(self, direction: Direction) -> Action {
@@ -35,11 +42,11 @@ impl Transfer {
         // Shared memory gets code of its own, in which the optimiser knows the space.
         macro_rules! action {
             ($regular:ident $(, $known:ident: $value:expr)*) => {
-                vectorized(
+                vectorized_with(
                     #[inline(always)]
-                    move |context, lanes| {
+                    move |context, lanes, width| {
                         let pointer = Pointer { $($known: $value,)* ..self.pointer };
-                        match self.$regular::<U, PARTS>(context, lanes, (pointer, &parts)) {
+                        match self.$regular::<U, PARTS>(context, lanes, (pointer, &parts), width) {
                             Some(()) => Flow::Next,
                             None => self.irregular(context, lanes, direction),
                         }
@@ -56,21 +63,24 @@ impl Transfer {
     }
 
     /// A load of whole words from an address that the instruction names, as that of a kernel's parameter.
-    #[inline(always)]
-    fn load_named(&self, context: &mut Context, lanes: LaneMask, address: u64) -> Option<()> {
-        let Context { registers, memory, .. } = context;
-        let Located::Buffer((buffer, origin)) = memory.guess(self.pointer.space, address, Direction::Read, self.site)
-        else {
-            return None;
-        };
-        let offset = address.wrapping_sub(origin) as usize;
-        if offset > buffer.size().checked_sub(self.size as usize)? {
-            return None;
-        }
-        for (index, &part) in self.parts.iter().enumerate() {
-            registers.set_row(part, lanes, &Row::splat(buffer.get(offset + 4 * index)?));
-        }
-        Some(())
+    fn with_named_path<const PARTS: usize>(self, address: u64) -> Action {
+        let parts: [Slot; PARTS] = std::array::from_fn(|part| self.parts[part]);
+        vectorized_with(
+            #[inline(always)]
+            move |context, lanes, width| {
+                let words = match context.memory.guess(self.pointer.space, address, Direction::Read, self.site) {
+                    Located::Buffer((buffer, origin)) => {
+                        buffer.get::<[u32; PARTS]>(address.wrapping_sub(origin) as usize, width)
+                    }
+                    _ => None,
+                };
+                let Some(words) = words else { return self.irregular(context, lanes, Direction::Read) };
+                for part in 0..PARTS {
+                    context.registers.set_row(parts[part], lanes, &Row::splat(words[part]));
+                }
+                Flow::Next
+            },
+        )
     }
 
     /// The action of a transfer at a fixed place in the frame, which needs no check.
@@ -97,12 +107,14 @@ impl Transfer {
         context: &mut Context,
         lanes: LaneMask,
         (pointer, parts): (Pointer, &[Slot; PARTS]),
+        width: Width,
     ) -> Option<()> {
         let Context { registers, memory, .. } = context;
         let access = Regular::<U, PARTS>::new(pointer.progression(registers)?)?;
         match memory.guess(pointer.space, access.starts[0], Direction::Read, self.site) {
             Located::Buffer(buffer) => access.load(
                 buffer,
+                width,
                 #[inline(always)]
                 |part, row| registers.set_row(parts[part], lanes, row),
             ),
@@ -123,6 +135,7 @@ impl Transfer {
         context: &mut Context,
         lanes: LaneMask,
         (pointer, parts): (Pointer, &[Slot; PARTS]),
+        width: Width,
     ) -> Option<()> {
         let Context { registers, memory, .. } = context;
         let access = Regular::<U, PARTS>::new(pointer.progression(registers)?)?;
@@ -131,7 +144,7 @@ impl Transfer {
         }
         let rows = parts.map(|part| registers.row(part));
         match memory.guess(pointer.space, access.starts[0], Direction::Write, self.site) {
-            Located::Buffer(buffer) if lanes == ALL_LANES => access.store(buffer, rows),
+            Located::Buffer(buffer) if lanes == ALL_LANES => access.store(buffer, width, rows),
             Located::Local => {
                 let words = &mut memory.local.words[access.local_word(memory.local_top)?..][..PARTS];
                 for (word, row) in words.iter_mut().zip(rows) {

@@ -1,20 +1,24 @@
 //! Bytes that many emulated threads use at once, with a record of which were ever written.
 //!
-//! Kernels may race, as they may on a GPU, so the bytes are reached through raw pointers and only ever read as plain
-//! integers, for which every bit pattern is valid.
+//! Kernels may race, as they may on a GPU, so no reference to the bytes ever exists. They are reached only through
+//! [`machine`], and an aligned value of up to 16 bytes always moves as one.
 
 use super::bitmap::Bitmap;
-use bytemuck::Pod;
+use super::machine::{self, MAX_ATOMIC_SIZE, Place};
+use crate::vector::Width;
+use bytemuck::{Pod, pod_read_unaligned};
 use memmap2::{MmapOptions, MmapRaw};
-use parking_lot::Mutex;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 /// From this size on, pages are mapped so that only those that are touched cost memory.
 const MAPPED_FROM: usize = 256 << 10;
 const HUGE_PAGE_SIZE: usize = 2 << 20;
+/// How much a copy between buffers holds at once.
+const COPY_CHUNK: usize = 4096;
+const IN_BOUNDS: &str = "callers check their bounds";
 
 #[derive(Default)]
 #[repr(align(64))]
@@ -102,33 +106,41 @@ impl Buffer {
         self.storage.start()
     }
 
+    /// `None` unless `size` bytes from `offset` on are in bounds.
     #[inline(always)]
-    fn pointer(&self, offset: usize, size: usize) -> *mut u8 {
-        assert!(size <= self.size && offset <= self.size - size, "callers check their bounds");
-        self.start().wrapping_add(offset)
+    fn place(&self, offset: usize, size: usize) -> Option<Place> {
+        (offset <= self.size.checked_sub(size)?).then(|| Place { base: self.start(), offset })
     }
 
-    /// `None` if it is out of bounds.
+    /// Reads a value of 1, 2, 4, 8 or 16 bytes as one. `None` if it is out of bounds, or has 16 and is not aligned.
     #[inline(always)]
-    pub fn get<T: Pod>(&self, offset: usize) -> Option<T> {
-        if offset > self.size.checked_sub(size_of::<T>())? {
-            return None;
-        }
-        // SAFETY: it is in bounds, and any bits are a `T`.
-        Some(unsafe { self.start().add(offset).cast::<T>().read_unaligned() })
+    pub fn get<T: Pod>(&self, offset: usize, width: Width) -> Option<T> {
+        let place = self.place(offset, size_of::<T>())?;
+        let is_allowed = size_of::<T>() < MAX_ATOMIC_SIZE || offset.is_multiple_of(MAX_ATOMIC_SIZE);
+        // SAFETY: it is in bounds, and aligned if it has to be, since a buffer starts on a cache line.
+        is_allowed.then(|| unsafe { machine::load(place, width) })
     }
 
-    /// The caller marks what it assigns.
+    /// Reads the values of neighbouring lanes. `None` if they are out of bounds.
     #[inline(always)]
-    pub fn put<T: Pod>(&self, offset: usize, value: T) {
-        // SAFETY: as in `lend_mut`.
-        unsafe { self.pointer(offset, size_of::<T>()).cast::<T>().write_unaligned(value) }
+    pub fn get_run<T: Pod>(&self, offset: usize, width: Width) -> Option<T> {
+        let place = self.place(offset, size_of::<T>())?;
+        // SAFETY: it is in bounds.
+        Some(unsafe { machine::load_run(place, width) })
+    }
+
+    /// Writes the values of neighbouring lanes. The caller marks what it assigns.
+    #[inline(always)]
+    pub fn put_run<T: Pod>(&self, offset: usize, run: T, width: Width) {
+        let place = self.place(offset, size_of::<T>()).expect(IN_BOUNDS);
+        // SAFETY: it is in bounds.
+        unsafe { machine::store_run(place, run, width) }
     }
 
     /// Says that all these bytes are about to be written, so that huge pages waste nothing and save many faults.
     pub fn expect_writes(&self, offset: usize, size: usize) {
         let Owner::Mapped(pages) = &self.storage.owner else { return };
-        let skipped = self.pointer(offset, size).align_offset(HUGE_PAGE_SIZE);
+        let skipped = self.start().wrapping_add(offset).align_offset(HUGE_PAGE_SIZE);
         let length = size.saturating_sub(skipped) / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE;
         if length != 0 {
             // It is only advice, which a kernel without huge pages refuses.
@@ -137,46 +149,85 @@ impl Buffer {
         }
     }
 
-    pub fn lend<T>(&self, offset: usize, size: usize, read: impl FnOnce(&[u8]) -> T) -> T {
-        // SAFETY: `pointer` checks the range, and the storage outlives the call.
-        read(unsafe { std::slice::from_raw_parts(self.pointer(offset, size), size) })
-    }
-
-    /// The caller marks what it assigns.
-    pub fn lend_mut<T>(&self, offset: usize, size: usize, write: impl FnOnce(&mut [u8]) -> T) -> T {
-        // SAFETY: as in `lend`. Another user of these bytes is a race in the program, which garbles only its data.
-        write(unsafe { std::slice::from_raw_parts_mut(self.pointer(offset, size), size) })
+    pub fn read(&self, offset: usize, data: &mut [u8]) {
+        let place = self.place(offset, data.len()).expect(IN_BOUNDS);
+        each_piece(
+            offset,
+            data.len(),
+            #[inline(always)]
+            |at, size| {
+                let (from, to) = (place.plus(at), &mut data[at..at + size]);
+                // SAFETY: the piece is in bounds and aligned.
+                unsafe {
+                    match size {
+                        16 => to.copy_from_slice(&machine::load::<[u8; 16]>(from, Width::BASELINE)),
+                        8 => to.copy_from_slice(&machine::load::<[u8; 8]>(from, Width::BASELINE)),
+                        4 => to.copy_from_slice(&machine::load::<[u8; 4]>(from, Width::BASELINE)),
+                        2 => to.copy_from_slice(&machine::load::<[u8; 2]>(from, Width::BASELINE)),
+                        _ => to[0] = machine::load(from, Width::BASELINE),
+                    }
+                }
+            },
+        );
     }
 
     pub fn write(&self, offset: usize, data: &[u8]) {
-        self.lend_mut(offset, data.len(), |bytes| bytes.copy_from_slice(data));
         self.mark(offset, data.len());
+        self.write_unmarked(offset, data);
     }
 
-    /// Bytes that were never assigned leave their destination as unassigned as it was.
+    /// The caller marks what it assigns.
+    pub fn write_unmarked(&self, offset: usize, data: &[u8]) {
+        let place = self.place(offset, data.len()).expect(IN_BOUNDS);
+        each_piece(
+            offset,
+            data.len(),
+            #[inline(always)]
+            |at, size| {
+                let (to, from) = (place.plus(at), &data[at..at + size]);
+                // SAFETY: the piece is in bounds and aligned.
+                unsafe {
+                    match size {
+                        16 => machine::store::<[u8; 16]>(to, pod_read_unaligned(from), Width::BASELINE),
+                        8 => machine::store::<u64>(to, pod_read_unaligned(from), Width::BASELINE),
+                        4 => machine::store::<u32>(to, pod_read_unaligned(from), Width::BASELINE),
+                        2 => machine::store::<u16>(to, pod_read_unaligned(from), Width::BASELINE),
+                        _ => machine::store(to, from[0], Width::BASELINE),
+                    }
+                }
+            },
+        );
+    }
+
+    /// Bytes that were never assigned leave their destination as unassigned as it was. The ranges do not overlap.
     pub fn copy_from(&self, offset: usize, source: &Self, from: usize, size: usize) {
-        // SAFETY: `pointer` checks both ranges, and `copy` lets them overlap.
-        unsafe { std::ptr::copy(source.pointer(from, size), self.pointer(offset, size), size) };
-        let Some(marks) = source.marks() else { return self.mark(offset, size) };
-        marks.runs(from..from + size, true).for_each(|run| self.mark(offset + run.start - from, run.len()));
+        match source.marks() {
+            Some(marks) => {
+                marks.runs(from..from + size, true).for_each(|run| self.mark(offset + run.start - from, run.len()));
+            }
+            None => self.mark(offset, size),
+        }
+        let mut held = [0; COPY_CHUNK];
+        for done in (0..size).step_by(COPY_CHUNK) {
+            let chunk = &mut held[..COPY_CHUNK.min(size - done)];
+            source.read(from + done, chunk);
+            self.write_unmarked(offset + done, chunk);
+        }
     }
 
-    /// Atomically replaces an aligned value of 2, 4, 8 or 16 bytes, and returns the old one. The caller marks it.
-    #[inline(always)]
-    pub fn update(&self, offset: usize, size: usize, mut change: impl FnMut(u128) -> u128) -> u128 {
-        static WIDE: Mutex<()> = Mutex::new(());
-        let pointer = self.pointer(offset, size);
-        let (is_aligned, is_private) = (pointer.addr() & (size - 1) == 0, self.is_private);
-        match size {
-            // SAFETY: the value is in bounds and, by the guard of the arm, aligned.
-            4 if is_aligned => unsafe { u32::update(pointer, is_private, |old| change(old.into()) as u32).into() },
-            // SAFETY: the same.
-            8 if is_aligned => unsafe { u64::update(pointer, is_private, |old| change(old.into()) as u64).into() },
-            // SAFETY: the same.
-            2 if is_aligned => unsafe { u16::update(pointer, is_private, |old| change(old.into()) as u16).into() },
-            _ => {
-                let _exclusive = WIDE.lock();
-                self.lend_mut(offset, size, |bytes| update_bytes(bytes, change))
+    /// Atomically replaces an aligned value of 2, 4, 8 or 16 bytes, and returns the old one.
+    pub fn update(&self, offset: usize, size: usize, change: impl Fn(u128) -> u128) -> u128 {
+        let place = self.place(offset, size).expect(IN_BOUNDS);
+        assert!(offset.is_multiple_of(size), "callers check their alignment");
+        self.mark(offset, size);
+        // SAFETY: the value is in bounds and aligned.
+        unsafe {
+            match size {
+                2 => machine::update(place, self.is_private, |old: u16| change(old.into()) as u16).into(),
+                4 => machine::update(place, self.is_private, |old: u32| change(old.into()) as u32).into(),
+                8 => machine::update(place, self.is_private, |old: u64| change(old.into()) as u64).into(),
+                16 => machine::update(place, self.is_private, change),
+                _ => unreachable!("no atomic instruction has {size} bytes"),
             }
         }
     }
@@ -188,7 +239,7 @@ impl Buffer {
         Some(Bitmap(unsafe { std::slice::from_raw_parts(marks.start().cast(), self.size.div_ceil(64)) }))
     }
 
-    /// Records that the bytes were assigned.
+    /// Records that the bytes are assigned. It comes before the write, so that whoever sees a value sees its mark.
     #[inline]
     pub fn mark(&self, offset: usize, size: usize) {
         match self.marks() {
@@ -254,43 +305,41 @@ impl Buffer {
     }
 }
 
-/// A value that can be changed atomically.
-pub trait Updated: Copy + Default {
-    /// Returns the old value. `is_private` says that no other thread uses it, which saves a locked instruction.
-    ///
-    /// # Safety
-    /// `at` must be aligned, and in a [`Buffer`].
-    unsafe fn update(at: *mut u8, is_private: bool, change: impl FnMut(Self) -> Self) -> Self;
-}
-
-macro_rules! updated {
-    ($($ty:ty: $atomic:ty),*) => {$(
-        impl Updated for $ty {
-            #[inline(always)]
-            unsafe fn update(at: *mut u8, is_private: bool, mut change: impl FnMut(Self) -> Self) -> Self {
-                // SAFETY: the caller vouches for it.
-                let atomic = unsafe { <$atomic>::from_ptr(at.cast()) };
-                let mut old = atomic.load(SeqCst);
-                loop {
-                    let new = change(old);
-                    if is_private {
-                        break atomic.store(new, Relaxed);
-                    }
-                    let Err(newer) = atomic.compare_exchange_weak(old, new, SeqCst, SeqCst) else { break };
-                    old = newer;
-                }
-                old
-            }
+/// Visits the longest aligned pieces of `size` bytes from `offset` on, each by its distance from there and its size.
+#[inline(always)]
+fn each_piece(offset: usize, size: usize, mut visit: impl FnMut(usize, usize)) {
+    let mut done = 0;
+    while done < size {
+        while (offset + done).is_multiple_of(MAX_ATOMIC_SIZE) && size - done >= MAX_ATOMIC_SIZE {
+            visit(done, MAX_ATOMIC_SIZE);
+            done += MAX_ATOMIC_SIZE;
         }
-    )*};
+        if let Some(longest) = (size - done).checked_ilog2() {
+            let piece = 1 << longest.min((offset + done).trailing_zeros());
+            visit(done, piece);
+            done += piece;
+        }
+    }
 }
-updated!(u16: AtomicU16, u32: AtomicU32, u64: AtomicU64);
 
-/// Changes a little-endian value of up to 16 bytes, and returns the old one.
-pub(super) fn update_bytes(bytes: &mut [u8], change: impl FnOnce(u128) -> u128) -> u128 {
-    let mut old = [0; 16];
-    old[..bytes.len()].copy_from_slice(bytes);
-    let old = u128::from_le_bytes(old);
-    bytes.copy_from_slice(&change(old).to_le_bytes()[..bytes.len()]);
-    old
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn any_bytes_are_written_and_read(offset in 0..40usize, data in prop::collection::vec(1..=255u8, 0..80)) {
+            let buffer = Buffer::new(128, true).unwrap();
+            buffer.write(offset, &data);
+            let mut expected = [0; 128];
+            expected[offset..][..data.len()].copy_from_slice(&data);
+            let mut all = [0xff; 128];
+            buffer.duplicate().unwrap().read(0, &mut all);
+            prop_assert_eq!(all, expected);
+            let mut written = vec![0; data.len()];
+            buffer.read(offset, &mut written);
+            prop_assert_eq!(written, data);
+        }
+    }
 }

@@ -1,16 +1,15 @@
 //! Global memory: which addresses exist, and what is behind them.
 
-use super::buffer::update_bytes;
-use super::{ALLOCATIONS, Buffer, HEAP, Touch, VARIABLES};
+use super::{ALLOCATIONS, Buffer, HEAP, Remote, Touch, VARIABLES};
 use crate::chip;
 use crate::history::Past;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use target::{Bytes, Error, Memory, Missing, Result};
+use target::{Bytes, Error, Missing, Result};
 
 const ALIGNMENT: u64 = 512;
 /// A GPU gives large allocations pages of their own, and some programs count on that.
@@ -21,8 +20,8 @@ const GUARD: u64 = 512;
 const REMEMBERED_FREES: usize = 1 << 18;
 /// How far from a region an address may be and still be described by it.
 const NEAR: u64 = 1 << 20;
-/// How much remote memory is held at once.
-const REMOTE_CHUNK: u64 = 1 << 20;
+/// How much of a transfer is held at once, which should fit in the cache.
+const CHUNK: u64 = 256 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Purpose {
@@ -37,7 +36,7 @@ pub enum Purpose {
 
 pub enum Backing {
     Buffer(Buffer),
-    Remote(Arc<dyn Memory + Send + Sync>),
+    Remote(Remote),
 }
 
 /// Consecutive addresses in one state space. Its methods take addresses that it holds.
@@ -77,7 +76,7 @@ impl Region {
 
     pub fn read(&self, address: u64, data: &mut [u8]) -> Result<()> {
         match &self.backing {
-            Backing::Buffer(buffer) => buffer.lend(self.offset(address), data.len(), |own| data.copy_from_slice(own)),
+            Backing::Buffer(buffer) => buffer.read(self.offset(address), data),
             Backing::Remote(memory) => memory.read(address, data)?,
         }
         Ok(())
@@ -93,15 +92,10 @@ impl Region {
 
     /// Atomically replaces a value, and returns the old one.
     pub fn update(&self, address: u64, size: usize, change: &dyn Fn(u128) -> u128) -> Result<u128> {
-        static REMOTE: Mutex<()> = Mutex::new(());
-        if let Some(buffer) = self.buffer() {
-            buffer.mark(self.offset(address), size);
-            return Ok(buffer.update(self.offset(address), size, change));
+        match &self.backing {
+            Backing::Buffer(buffer) => Ok(buffer.update(self.offset(address), size, change)),
+            Backing::Remote(memory) => memory.update(address, size, change),
         }
-        let (_exclusive, bytes) = (REMOTE.lock(), &mut [0; 16][..size]);
-        self.read(address, bytes)?;
-        let old = update_bytes(bytes, change);
-        self.write(address, bytes).map(|()| old)
     }
 
     pub fn inspect(&self, address: u64, size: usize) -> Result<Bytes> {
@@ -338,13 +332,10 @@ impl GlobalMemory {
 
     pub fn read_with(&self, address: u64, size: u64, read: &mut dyn FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
         let region = self.region_holding(address, size)?;
-        match region.buffer() {
-            Some(buffer) => buffer.lend(region.offset(address), size as usize, |bytes| read(0, bytes)),
-            None => in_chunks(size, |offset, chunk| {
-                region.read(address + offset, chunk)?;
-                read(offset, chunk)
-            }),
-        }
+        in_chunks(size, |offset, chunk| {
+            region.read(address + offset, chunk)?;
+            read(offset, chunk)
+        })
     }
 
     pub fn write_with(&self, at: u64, size: u64, write: &mut dyn FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
@@ -352,13 +343,17 @@ impl GlobalMemory {
         let region = self.region_holding(at, size)?;
         let Some(buffer) = region.buffer() else {
             return in_chunks(size, |offset, chunk| {
-                region.read(at + offset, chunk)?;
                 write(offset, chunk)?;
                 region.write(at + offset, chunk)
             });
         };
         buffer.expect_writes(region.offset(at), size as usize);
-        buffer.lend_mut(region.offset(at), size as usize, |bytes| write(0, bytes))?;
+        in_chunks(size, |offset, chunk| {
+            write(offset, chunk)?;
+            buffer.write_unmarked(region.offset(at + offset), chunk);
+            Ok(())
+        })?;
+        // One mark for all the chunks spares a whole allocation its record.
         buffer.mark(region.offset(at), size as usize);
         Ok(())
     }
@@ -366,7 +361,9 @@ impl GlobalMemory {
     pub fn copy(&self, to: u64, from: u64, size: u64) -> Result<()> {
         self.note_outside_write();
         let (destination, source) = (self.region_holding(to, size)?, self.region_holding(from, size)?);
-        if let (Some(target), Some(origin)) = (destination.buffer(), source.buffer()) {
+        if let (Some(target), Some(origin)) = (destination.buffer(), source.buffer())
+            && to.abs_diff(from) >= size
+        {
             target.expect_writes(destination.offset(to), size as usize);
             target.copy_from(destination.offset(to), origin, source.offset(from), size as usize);
             return Ok(());
@@ -381,9 +378,9 @@ impl GlobalMemory {
 }
 
 fn in_chunks(size: u64, mut visit: impl FnMut(u64, &mut [u8]) -> Result<()>) -> Result<()> {
-    let mut chunk = vec![0; size.min(REMOTE_CHUNK) as usize];
-    let mut offsets = (0..size).step_by(REMOTE_CHUNK as usize);
-    offsets.try_for_each(|offset| visit(offset, &mut chunk[..(size - offset).min(REMOTE_CHUNK) as usize]))
+    let mut chunk = vec![0; size.min(CHUNK) as usize];
+    let mut offsets = (0..size).step_by(CHUNK as usize);
+    offsets.try_for_each(|offset| visit(offset, &mut chunk[..(size - offset).min(CHUNK) as usize]))
 }
 
 /// One thread's way into global memory, which remembers the region that each instruction used last.

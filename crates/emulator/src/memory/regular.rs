@@ -1,7 +1,7 @@
 //! The commonest accesses: each half of a warp takes one place, or adjacent places, so only its first lane is checked.
 
 use super::Buffer;
-use crate::vector::{HALF_WARP, Row};
+use crate::vector::{HALF_WARP, Row, Width};
 use bytemuck::Pod;
 use target::WARP_SIZE;
 
@@ -63,15 +63,20 @@ impl<U: Unit, const PARTS: usize> Regular<U, PARTS> {
 
     /// Gives each part's row to `receive`. `origin` is the address of the buffer. `None` if it is out of bounds.
     #[inline(always)]
-    pub fn load(self, (buffer, origin): (&Buffer, u64), mut receive: impl FnMut(usize, &Row)) -> Option<()> {
+    pub fn load(
+        self,
+        (buffer, origin): (&Buffer, u64),
+        width: Width,
+        mut receive: impl FnMut(usize, &Row),
+    ) -> Option<()> {
         let [low, high] = self.offsets(origin);
         if self.is_uniform {
-            let (low, high): ([U; PARTS], [U; PARTS]) = (buffer.get(low)?, buffer.get(high)?);
+            let (low, high): ([U; PARTS], [U; PARTS]) = (buffer.get(low, width)?, buffer.get(high, width)?);
             for part in 0..PARTS {
                 receive(part, &Row::halves([low[part].into(), high[part].into()]));
             }
         } else {
-            let both: [[[U; PARTS]; HALF_WARP]; 2] = [buffer.get(low)?, buffer.get(high)?];
+            let both: [[[U; PARTS]; HALF_WARP]; 2] = [buffer.get_run(low, width)?, buffer.get_run(high, width)?];
             let units = both.as_flattened().as_flattened();
             for part in 0..PARTS {
                 receive(part, &Row::from_fn(|lane| units[lane * PARTS + part].into()));
@@ -82,7 +87,7 @@ impl<U: Unit, const PARTS: usize> Regular<U, PARTS> {
 
     /// `None`, with nothing stored, if it is out of bounds or if lanes store to the same place.
     #[inline(always)]
-    pub fn store(self, (buffer, origin): (&Buffer, u64), rows: [&Row; PARTS]) -> Option<()> {
+    pub fn store(self, (buffer, origin): (&Buffer, u64), width: Width, rows: [&Row; PARTS]) -> Option<()> {
         let offsets = self.offsets(origin);
         if self.is_uniform || offsets[0].max(offsets[1]) > buffer.size().checked_sub(self.extent())? {
             return None;
@@ -94,9 +99,9 @@ impl<U: Unit, const PARTS: usize> Regular<U, PARTS> {
                 units[lane * PARTS + part] = U::cut(row.0[lane]);
             }
         }
-        buffer.put(offsets[0], both[0]);
-        buffer.put(offsets[1], both[1]);
         buffer.mark_each(offsets.into_iter(), self.extent());
+        buffer.put_run(offsets[0], both[0], width);
+        buffer.put_run(offsets[1], both[1], width);
         Some(())
     }
 }

@@ -1,8 +1,9 @@
-//! Accesses by a warp anywhere in one buffer, for which one check covers all the lanes.
+//! Accesses by a warp anywhere in one buffer, for which one check covers all the lanes. Each lane's is atomic.
 
-use super::Buffer;
-use super::buffer::Updated;
-use crate::vector::{ALL_LANES, Row, each_lane, union};
+use super::machine::{self, Place};
+use super::{Buffer, Unit};
+use crate::vector::{ALL_LANES, Row, Width, each_lane, union};
+use bytemuck::Pod;
 use target::{LaneMask, WARP_SIZE};
 
 /// An access that is known to be aligned and in bounds at all 32 addresses.
@@ -37,68 +38,83 @@ impl<'a> Scattered<'a> {
         self.displacement.wrapping_add(self.low.0[lane] as usize)
     }
 
-    /// Where part number `part`, of `unit` bytes, is for each lane.
+    /// Where the `T` of each lane is.
     #[inline(always)]
-    fn pointers(&self, part: usize, unit: usize) -> impl Fn(usize) -> *mut u8 {
-        assert!((part + 1) * unit <= self.size);
-        let start = self.buffer.start().wrapping_add(part * unit);
-        move |lane| start.wrapping_add(self.offset(lane))
+    fn places<T>(&self) -> impl Fn(usize) -> Place {
+        assert!(size_of::<T>() == self.size && self.size.is_power_of_two());
+        let (base, low) = (self.buffer.start().wrapping_add(self.displacement), self.low);
+        #[inline(always)]
+        move |lane| Place { base, offset: low.0[lane] as usize }
     }
 
-    /// Part number `part` of each lane's bytes, zero-extended. `unit` is 1, 2 or 4.
+    /// Gives `receive` a row for each of the `PARTS` units that a lane reads, zero-extended.
     #[inline(always)]
-    pub fn load(&self, part: usize, unit: usize) -> Row {
-        let at = self.pointers(part, unit);
-        // SAFETY: `new` checked `size` bytes for every lane, and `pointers` that the part is among them.
-        unsafe {
-            match unit {
-                4 => Row::from_fn(|lane| at(lane).cast::<u32>().read_unaligned()),
-                2 => Row::from_fn(|lane| at(lane).cast::<u16>().read_unaligned().into()),
-                _ => Row::from_fn(|lane| at(lane).read().into()),
+    pub fn load<U: Unit, const PARTS: usize>(&self, width: Width, mut receive: impl FnMut(usize, &Row)) {
+        let place = self.places::<[U; PARTS]>();
+        // SAFETY: `new` checked that each lane's bytes are in bounds and aligned, and a buffer starts on a cache line.
+        let load = |lane| unsafe { machine::load::<[U; PARTS]>(place(lane), width) };
+        if self.is_one_place() {
+            // On a GPU, lanes that poll a flag together all see the same value.
+            for (part, unit) in load(0).into_iter().enumerate() {
+                receive(part, &Row::splat(unit.into()));
             }
+            return;
+        }
+        let mut values = [[U::zeroed(); PARTS]; WARP_SIZE];
+        for (lane, value) in values.iter_mut().enumerate() {
+            *value = load(lane);
+        }
+        let units = values.as_flattened();
+        for part in 0..PARTS {
+            receive(part, &Row::from_fn(|lane| units[lane * PARTS + part].into()));
         }
     }
 
     #[inline(always)]
-    pub fn store(&self, part: usize, unit: usize, lanes: LaneMask, row: &Row) {
-        let at = self.pointers(part, unit);
-        // SAFETY: as in `load`.
-        unsafe {
-            match unit {
-                4 => each_lane(lanes).for_each(|lane| at(lane).cast::<u32>().write_unaligned(row.0[lane])),
-                2 => each_lane(lanes).for_each(|lane| at(lane).cast::<u16>().write_unaligned(row.0[lane] as u16)),
-                _ => each_lane(lanes).for_each(|lane| at(lane).write(row.0[lane] as u8)),
-            }
+    pub fn store<U: Unit, const PARTS: usize>(&self, lanes: LaneMask, width: Width, rows: [&Row; PARTS]) {
+        let place = self.places::<[U; PARTS]>();
+        self.mark(lanes);
+        for lane in each_lane(lanes) {
+            let value: [U; PARTS] = std::array::from_fn(
+                #[inline(always)]
+                |part| U::cut(rows[part].0[lane]),
+            );
+            // SAFETY: as in `load`.
+            unsafe { machine::store(place(lane), value, width) };
         }
     }
 
-    /// Records that `lanes` have stored all their parts.
     #[inline(always)]
-    pub fn mark(&self, lanes: LaneMask) {
+    fn mark(&self, lanes: LaneMask) {
         self.buffer.mark_aligned(each_lane(lanes).map(|lane| self.offset(lane)), self.size);
+    }
+
+    #[inline(always)]
+    fn is_one_place(&self) -> bool {
+        self.low.uniform(ALL_LANES).is_some()
     }
 
     /// Atomically changes the value of each of `lanes` in turn, and returns what they found.
     #[inline(always)]
-    pub fn update<T: Updated>(&self, lanes: LaneMask, change: impl Fn(usize, T) -> T) -> [T; WARP_SIZE] {
-        let (at, mut found) = (self.pointers(0, size_of::<T>()), [T::default(); WARP_SIZE]);
+    pub fn update<T: Pod + Eq>(&self, lanes: LaneMask, change: impl Fn(usize, T) -> T) -> [T; WARP_SIZE] {
+        let (place, mut found) = (self.places::<T>(), [T::zeroed(); WARP_SIZE]);
         let mut apply = |value: T, lane: usize| {
             found[lane] = value;
             change(lane, value)
         };
         let is_private = self.buffer.is_private();
-        // SAFETY: as in `load`. `new` checked that the offsets are aligned, and a buffer starts on a cache line.
+        self.mark(lanes);
+        // SAFETY: as in `load`.
         unsafe {
-            if self.low.uniform(ALL_LANES).is_some() {
+            if self.is_one_place() {
                 // A counter takes one locked instruction for the whole warp.
-                T::update(at(0), is_private, |value| each_lane(lanes).fold(value, &mut apply));
+                machine::update(place(0), is_private, |value| each_lane(lanes).fold(value, &mut apply));
             } else {
                 for lane in each_lane(lanes) {
-                    T::update(at(lane), is_private, |value| apply(value, lane));
+                    machine::update(place(lane), is_private, |value| apply(value, lane));
                 }
             }
         }
-        self.mark(lanes);
         found
     }
 }

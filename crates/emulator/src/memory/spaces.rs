@@ -1,6 +1,5 @@
 //! All the memory that a warp can reach. Every access by a kernel comes through here.
 
-use super::buffer::update_bytes;
 use super::{Buffer, GlobalView, LocalMemory, Purpose, Region, space_of_page};
 use crate::execute::{Fault, fault};
 use crate::vector::{Row, each_lane};
@@ -207,10 +206,10 @@ impl Spaces<'_> {
         if let Ok(Some(region)) = self.holder(at, size) {
             return region.update(at.offset, size, change).map_err(|_| self.explain(at, size, 1, Direction::Write));
         }
-        let bytes = &mut [0; 16][..size];
-        self.read(lane, at, bytes)?;
-        let old = update_bytes(bytes, change);
-        self.write(lane, at, bytes).map(|()| old)
+        let mut bytes = [0; 16];
+        self.read(lane, at, &mut bytes[..size])?;
+        let old = u128::from_le_bytes(bytes);
+        self.write(lane, at, &change(old).to_le_bytes()[..size]).map(|()| old)
     }
 
     fn update_with_history(&mut self, at: Address, size: usize, change: &dyn Fn(u128) -> u128) -> Result<u128, Fault> {
@@ -225,7 +224,9 @@ impl Spaces<'_> {
         }
         let old = self.holder(at, size).ok().flatten().and_then(|region| region.update(at.offset, size, change).ok());
         let old = old.ok_or_else(|| self.explain(at, size, 1, Direction::Write))?;
-        Ok(old >> 64 << 64 | u128::from(self.global.as_first_read(at.offset, old as u64)))
+        let low = self.global.as_first_read(at.offset, old as u64);
+        let high = if size > 8 { self.global.as_first_read(at.offset, (old >> 64) as u64) } else { 0 };
+        Ok(u128::from(high) << 64 | u128::from(low))
     }
 
     /// Keeps what a warp is about to overwrite, if that is global memory.

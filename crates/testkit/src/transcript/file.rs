@@ -24,6 +24,7 @@ pub struct Transcript {
     /// The same for single variants, by name.
     only_for: HashMap<String, (String, String)>,
     tools: Vec<String>,
+    cores: usize,
     /// With line numbers.
     body: Vec<(usize, String)>,
 }
@@ -62,6 +63,7 @@ impl Transcript {
             ("arguments", name) => self.variants.push(Variant { name, arguments: value.into() }),
             ("program", None) => self.program = Some(value.into()),
             ("requires", None) => self.tools.extend(value.split_whitespace().map(Into::into)),
+            ("cores", None) => self.cores = value.parse()?,
             ("status", None) => self.status = value.parse()?,
             ("order", None) if value == "any" => self.is_unordered = true,
             ("timeout", None) => self.timeout = Duration::from_secs(value.parse()?),
@@ -91,6 +93,9 @@ impl Transcript {
         }
         if backends().contains(&(backend, false)) {
             return Some("this machine has no GPU".into());
+        }
+        if std::thread::available_parallelism().map_or(1, usize::from) < self.cores {
+            return Some(format!("this machine has fewer than {} cores", self.cores));
         }
         self.tools.iter().find(|tool| find_program(tool).is_none()).map(|tool| format!("{tool} is not installed"))
     }
@@ -145,6 +150,7 @@ mod tests {
         assert_eq!(skip("only old: gpu, too old"), None);
         assert_eq!(skip("only new: gpu, too new").unwrap(), "too new");
         assert_eq!(skip("requires: sh"), None);
+        assert_eq!(skip("cores: 99999").unwrap(), "this machine has fewer than 99999 cores");
         assert_eq!(skip("only: gpu, it reads SASS").unwrap(), "it reads SASS");
         assert_eq!(skip("requires: sh no-such-tool").unwrap(), "no-such-tool is not installed");
     }

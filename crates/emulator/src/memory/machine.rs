@@ -1,0 +1,237 @@
+//! The x86-64 instructions by which a [`Buffer`](super::Buffer) is read and written.
+//!
+//! Kernels race, with accesses of any sizes, and so does the program on memory that it shares with them. Rust allows
+//! that neither to plain nor to volatile accesses, nor to atomics of different sizes, so each access is written in
+//! assembly. To the compiler it is an atomic access to each of its bytes. The processor promises more:
+//!
+//! - An aligned move of up to 8 bytes is atomic, and so is one of 16 on any processor with AVX.
+//! - Every load acquires and every store releases, which leaves only `fence.sc` in need of an instruction.
+//!
+//! Every function needs the bytes at `base + offset` to lie in a buffer.
+
+use crate::vector::Width;
+use bytemuck::{Pod, cast};
+use std::arch::asm;
+use std::arch::x86_64::{__m128i, __m256i, __m512i};
+
+/// The most bytes that move as one.
+pub const MAX_ATOMIC_SIZE: usize = 16;
+
+/// Where an access goes. The instruction adds the two itself.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub base: *mut u8,
+    pub offset: usize,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn plus(self, distance: usize) -> Self {
+        Self { base: self.base.wrapping_add(distance), ..self }
+    }
+}
+
+macro_rules! load {
+    ($instruction:literal, $class:ident, $ty:ty, $place:expr) => {{
+        let value: $ty;
+        asm!(
+            concat!($instruction, " [{base} + {offset}]"),
+            value = lateout($class) value,
+            base = in(reg) $place.base,
+            offset = in(reg) $place.offset,
+            options(readonly, nostack, preserves_flags),
+        );
+        value
+    }};
+}
+
+macro_rules! store {
+    ($instruction:literal, $register:literal, $class:ident, $value:expr, $place:expr) => {
+        asm!(
+            concat!($instruction, " [{base} + {offset}], ", $register),
+            value = in($class) $value,
+            base = in(reg) $place.base,
+            offset = in(reg) $place.offset,
+            options(nostack, preserves_flags),
+        )
+    };
+}
+
+/// Reads 1, 2, 4, 8 or 16 bytes as one.
+///
+/// # Safety
+/// They must lie in a buffer, and 16 of them must be aligned.
+#[inline(always)]
+pub unsafe fn load<T: Pod>(place: Place, width: Width) -> T {
+    // SAFETY: the caller vouches for the place, and `width` for AVX.
+    unsafe {
+        match size_of::<T>() {
+            1 => cast(load!("movzx {value:e}, byte ptr", reg, u32, place) as u8),
+            2 => cast(load!("movzx {value:e}, word ptr", reg, u32, place) as u16),
+            4 => cast(load!("mov {value:e},", reg, u32, place)),
+            8 => cast(load!("mov {value},", reg, u64, place)),
+            _ if width.has_avx() => cast(load!("vmovdqa {value},", xmm_reg, __m128i, place)),
+            _ => cast(load!("movdqa {value},", xmm_reg, __m128i, place)),
+        }
+    }
+}
+
+/// Writes 1, 2, 4, 8 or 16 bytes as one.
+///
+/// # Safety
+/// As for [`load`].
+#[inline(always)]
+pub unsafe fn store<T: Pod>(place: Place, value: T, width: Width) {
+    // SAFETY: as in `load`.
+    unsafe {
+        match size_of::<T>() {
+            1 => store!("mov", "{value}", reg_byte, cast::<T, u8>(value), place),
+            2 => store!("mov", "{value:x}", reg, cast::<T, u16>(value), place),
+            4 => store!("mov", "{value:e}", reg, cast::<T, u32>(value), place),
+            8 => store!("mov", "{value}", reg, cast::<T, u64>(value), place),
+            _ if width.has_avx() => store!("vmovdqa", "{value}", xmm_reg, cast::<T, __m128i>(value), place),
+            _ => store!("movdqa", "{value}", xmm_reg, cast::<T, __m128i>(value), place),
+        }
+    }
+}
+
+/// Replaces `expected` with `new` as one step, and returns what it found. `T` has 2, 4, 8 or 16 bytes.
+///
+/// # Safety
+/// As for [`load`].
+#[inline(always)]
+unsafe fn compare_and_swap<T: Pod>(place: Place, expected: T, new: T) -> T {
+    let address = place.base.wrapping_add(place.offset);
+    macro_rules! swap {
+        ($instruction:literal, $ty:ty) => {{
+            let mut found: $ty = cast(expected);
+            asm!($instruction, in(reg) address, in(reg) cast::<T, $ty>(new), inout("rax") found, options(nostack));
+            cast(found)
+        }};
+    }
+    // SAFETY: the caller vouches for the place. rbx, which cannot be an operand, gets its value back.
+    unsafe {
+        match size_of::<T>() {
+            2 => swap!("lock cmpxchg [{0}], {1:x}", u16),
+            4 => swap!("lock cmpxchg [{0}], {1:e}", u32),
+            8 => swap!("lock cmpxchg [{0}], {1}", u64),
+            _ => {
+                let [mut low, mut high]: [u64; 2] = cast(expected);
+                let [new_low, new_high]: [u64; 2] = cast(new);
+                asm!(
+                    "xchg rsi, rbx",
+                    "lock cmpxchg16b [rdi]",
+                    "mov rbx, rsi",
+                    in("rdi") address,
+                    inout("rsi") new_low => _,
+                    in("rcx") new_high,
+                    inout("rax") low,
+                    inout("rdx") high,
+                    options(nostack),
+                );
+                cast([low, high])
+            }
+        }
+    }
+}
+
+/// Changes 2, 4, 8 or 16 bytes as one step, and returns the old value. `change` may be called several times.
+/// `is_private` says that no other thread uses them, which saves a locked instruction.
+///
+/// # Safety
+/// As for [`load`].
+#[inline(always)]
+pub unsafe fn update<T: Pod + Eq>(place: Place, is_private: bool, mut change: impl FnMut(T) -> T) -> T {
+    // SAFETY: the caller vouches for the place.
+    unsafe {
+        let mut old = load(place, Width::BASELINE);
+        loop {
+            let new = change(old);
+            if is_private {
+                store(place, new, Width::BASELINE);
+                return old;
+            }
+            match compare_and_swap(place, old, new) {
+                found if found == old => return old,
+                found => old = found,
+            }
+        }
+    }
+}
+
+/// Reads a power of two of bytes, at least 16, in the widest moves there are. Processors split those only at multiples
+/// of 16, so no aligned value is torn, but their manuals do not promise it.
+///
+/// # Safety
+/// They must lie in a buffer.
+#[inline(always)]
+pub unsafe fn load_run<T: Pod>(place: Place, width: Width) -> T {
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn load_64(place: Place) -> __m512i {
+        // SAFETY: as below.
+        unsafe { load!("vmovdqu64 {value},", zmm_reg, __m512i, place) }
+    }
+    #[inline]
+    #[target_feature(enable = "avx")]
+    unsafe fn load_32(place: Place) -> __m256i {
+        // SAFETY: as below.
+        unsafe { load!("vmovdqu {value},", ymm_reg, __m256i, place) }
+    }
+    let mut run = T::zeroed();
+    let step = width.bytes().min(size_of::<T>());
+    for index in 0..size_of::<T>() / step {
+        let from = place.plus(index * step);
+        let to = (&raw mut run).cast::<u8>().wrapping_add(index * step);
+        // SAFETY: the caller vouches for the place, and `width` for the instructions. `step` bytes of `run` are at `to`.
+        unsafe {
+            match step {
+                64 => to.cast::<__m512i>().write_unaligned(load_64(from)),
+                32 => to.cast::<__m256i>().write_unaligned(load_32(from)),
+                16 if width.has_avx() => {
+                    to.cast::<__m128i>().write_unaligned(load!("vmovdqu {value},", xmm_reg, __m128i, from));
+                }
+                16 => to.cast::<__m128i>().write_unaligned(load!("movdqu {value},", xmm_reg, __m128i, from)),
+                _ => unreachable!("a run is a power of two of at least 16 bytes"),
+            }
+        }
+    }
+    run
+}
+
+/// Writes as [`load_run`] reads.
+///
+/// # Safety
+/// The bytes must lie in a buffer.
+#[inline(always)]
+pub unsafe fn store_run<T: Pod>(place: Place, run: T, width: Width) {
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn store_64(place: Place, value: __m512i) {
+        // SAFETY: as below.
+        unsafe { store!("vmovdqu64", "{value}", zmm_reg, value, place) }
+    }
+    #[inline]
+    #[target_feature(enable = "avx")]
+    unsafe fn store_32(place: Place, value: __m256i) {
+        // SAFETY: as below.
+        unsafe { store!("vmovdqu", "{value}", ymm_reg, value, place) }
+    }
+    let step = width.bytes().min(size_of::<T>());
+    for index in 0..size_of::<T>() / step {
+        let to = place.plus(index * step);
+        let from = (&raw const run).cast::<u8>().wrapping_add(index * step);
+        // SAFETY: as in `load_run`.
+        unsafe {
+            match step {
+                64 => store_64(to, from.cast::<__m512i>().read_unaligned()),
+                32 => store_32(to, from.cast::<__m256i>().read_unaligned()),
+                16 if width.has_avx() => {
+                    store!("vmovdqu", "{value}", xmm_reg, from.cast::<__m128i>().read_unaligned(), to);
+                }
+                16 => store!("movdqu", "{value}", xmm_reg, from.cast::<__m128i>().read_unaligned(), to),
+                _ => unreachable!("a run is a power of two of at least 16 bytes"),
+            }
+        }
+    }
+}
