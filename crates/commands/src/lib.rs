@@ -38,8 +38,6 @@ pub use help::reference;
 use engine::{Ending, Engine, Result};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering};
 use target::cancellation;
 
 /// Where a session's text goes, and where its questions are answered.
@@ -70,8 +68,6 @@ pub struct Session {
     pub options: settings::Options,
     /// The status that `quit` has asked for.
     pub exit_status: Option<i32>,
-    /// Another thread ends the session by putting an exit status here.
-    pub termination: Arc<AtomicI32>,
     /// How the program last ended.
     pub ending: Option<Ending>,
     /// Why the program last stopped, for a front end to take after a command.
@@ -97,7 +93,6 @@ impl Session {
             engine,
             options: Default::default(),
             exit_status: None,
-            termination: Arc::default(),
             ending: None,
             last_stop: None,
             console: RefCell::new(console),
@@ -135,7 +130,7 @@ impl Session {
     /// Runs one command, and the commands of the breakpoints that it stops at.
     pub fn execute(&mut self, line: &str) -> Result<()> {
         let line = line.trim();
-        self.exit_status = self.termination_status().or(self.exit_status);
+        self.exit_status = engine::termination::status().or(self.exit_status);
         if line.is_empty() || line.starts_with('#') || self.exit_status.is_some() {
             return Ok(());
         }
@@ -148,10 +143,6 @@ impl Session {
         self.report_notices();
         outcome?;
         self.run_breakpoint_commands()
-    }
-
-    pub fn termination_status(&self) -> Option<i32> {
-        Some(self.termination.load(Ordering::Relaxed)).filter(|&status| status != 0)
     }
 
     fn dispatch(&mut self, line: &str) -> Result<()> {

@@ -280,7 +280,8 @@ fn shell(session: &mut Session, text: &str) -> Result<()> {
     if let Some(input) = session.engine.settings.stdio[0].as_ref().and_then(|input| input.try_clone().ok()) {
         shell.stdin(input);
     }
-    let status = shell.status().map_err(|error| refusal!("Cannot start the shell: {error}."))?;
+    let status =
+        shell.spawn().and_then(wait_for_shell).map_err(|error| refusal!("Cannot start the shell: {error}."))?;
     session
         .engine
         .store()
@@ -288,6 +289,18 @@ fn shell(session: &mut Session, text: &str) -> Result<()> {
         .set("_shell_exitcode", expr::Value::integer(status.code().unwrap_or(-1).into()));
     session.engine.take_interrupt();
     Ok(())
+}
+
+/// A request to end simtdbg does not wait for the shell.
+fn wait_for_shell(mut shell: std::process::Child) -> std::io::Result<std::process::ExitStatus> {
+    const POLL_INTERVAL: std::time::Duration = std::time::Duration::from_millis(10);
+    while shell.try_wait()?.is_none() {
+        if engine::termination::requested().is_some() {
+            shell.kill()?;
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    shell.wait()
 }
 
 fn change_folder(session: &mut Session, text: &str) -> Result<()> {

@@ -21,11 +21,11 @@ mod wire;
 
 use anyhow::Context as _;
 use commands::Session;
-use engine::{Engine, Settings, signals};
+use engine::{Engine, Settings, signals, termination};
 use serde_json::Value as Json;
 use std::fs::File;
 use std::io::BufReader;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::task::Waker;
@@ -54,7 +54,9 @@ struct Server {
 pub fn serve() -> anyhow::Result<()> {
     // These copies close on exec, and the originals are about to be replaced, so no child can reach the protocol.
     let input = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-    let client = Client::new(File::from(std::io::stdout().as_fd().try_clone_to_owned()?));
+    let answers = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+    termination::watch(Some(answers.as_raw_fd()));
+    let client = Client::new(answers);
 
     let mut settings = Settings::default();
     settings.stdio[0] = Some(File::open("/dev/null")?.into());
@@ -112,8 +114,7 @@ fn read_in_background(input: File, waker: Waker) -> Receiver<Request> {
 
 impl Server {
     fn run(&mut self, requests: &Receiver<Request>) {
-        let endings = [libc::SIGTERM, libc::SIGHUP].map(signals::catch);
-        while !self.is_done && !endings.iter().any(|caught| caught.load(Ordering::SeqCst)) {
+        while !self.is_done && termination::requested().is_none() {
             // One of each in turn, so that neither a busy program nor a busy editor starves the other.
             let had_request = match requests.try_recv() {
                 Ok(request) => {

@@ -34,7 +34,7 @@ pub use event::*;
 pub use focus::{Coordinates, DeviceThread, Focus, HostThread, Position};
 pub use frames::{Frame, is_toolkit_header};
 pub use gpu::run_worker_if_asked;
-pub use host::{Arguments, Ending, signals, x86::Flavor};
+pub use host::{Arguments, Ending, signals, termination, x86::Flavor};
 pub use runtime::KernelSpec;
 pub use settings::*;
 pub use sources::Sources;

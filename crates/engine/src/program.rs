@@ -199,16 +199,21 @@ impl Engine {
                  Use \"continue\" or \"kill\"."
             );
         }
-        let outcomes: Vec<_> = self.pids().into_iter().map(|pid| self.detach_process(pid)).collect();
+        let outcomes: Vec<_> = self.pids().into_iter().map(|pid| self.leave_process(pid)).collect();
+        self.tracer.get_mut().detach_all();
         self.forget_run();
         outcomes.into_iter().collect()
     }
 
-    fn detach_process(&mut self, pid: Pid) -> Result<()> {
-        let gpu = self.stop_everything().and_then(|()| self.detach_gpu(pid));
+    /// All of detaching but the tracer's part, which is done for every process at once.
+    fn leave_process(&mut self, pid: Pid) -> Result<()> {
+        let _shield = target::cancellation::Scope::shielded();
+        // A GPU that cannot be suspended must still be left.
+        let stopped = self.stop_everything();
+        let gpu = self.detach_gpu(pid);
         self.processes.remove(&pid);
         self.forget_watches(pid);
-        self.tracer.get_mut().detach(pid).map_err(Into::into).and(gpu)
+        stopped.and(gpu)
     }
 
     /// Sends a signal to every process of the program.
@@ -221,6 +226,7 @@ impl Engine {
             refuse!("The program is not being run.");
         }
         self.pids().into_iter().for_each(|pid| self.kill_process(pid));
+        self.tracer.get_mut().kill_all();
         self.forget_run();
         Ok(())
     }
@@ -240,10 +246,11 @@ impl Engine {
         for pid in self.pids() {
             if !self.processes[&pid].is_attached {
                 self.kill_process(pid);
-            } else if let Err(error) = self.detach_process(pid) {
+            } else if let Err(error) = self.leave_process(pid) {
                 self.warn(error);
             }
         }
+        self.tracer.get_mut().release_all();
         self.forget_run();
     }
 

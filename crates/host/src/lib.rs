@@ -2,6 +2,7 @@
 
 mod emulate;
 mod event;
+pub mod guard;
 mod launch;
 mod loader;
 mod patches;
@@ -10,6 +11,7 @@ mod ptrace;
 mod registers;
 pub mod signals;
 mod terminal;
+pub mod termination;
 mod thread_locals;
 mod tracer;
 mod wake;
@@ -19,6 +21,7 @@ pub mod x86;
 pub use event::{Ending, Event, EventKind, Run};
 pub use launch::{Arguments, Launch};
 pub use loader::LoadedObject;
+pub use procfs::{may_trace_only_descendants, yama_scope};
 pub use terminal::Terminal;
 pub use tracer::{Argument, Returned, Tracer};
 pub use watchpoints::Access;

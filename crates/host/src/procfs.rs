@@ -22,6 +22,11 @@ pub fn status_field(tid: Tid, name: &str) -> Option<String> {
     status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
 }
 
+/// A set of signals or capabilities.
+pub fn status_mask(tid: Tid, name: &str) -> u64 {
+    status_field(tid, name).and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0)
+}
+
 pub fn is_dead(tid: Tid) -> bool {
     status_field(tid, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
 }
@@ -58,6 +63,19 @@ pub fn locate(tid: Tid, name: &Path) -> PathBuf {
     prefer_plain(&absolute, entry(tid, "root").join(absolute.strip_prefix("/").unwrap_or(&absolute)))
 }
 
+/// The value of kernel.yama.ptrace_scope; 0 without Yama.
+pub fn yama_scope() -> u8 {
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    scope.trim().parse().unwrap_or(0)
+}
+
+/// Whether Yama keeps us from attaching to our user's other processes.
+pub fn may_trace_only_descendants() -> bool {
+    const CAP_SYS_PTRACE: u32 = 19;
+    let is_privileged = || status_mask(std::process::id() as Pid, "CapEff") >> CAP_SYS_PTRACE & 1 != 0;
+    yama_scope() > 0 && !is_privileged()
+}
+
 /// Why `tid` cannot be traced, and what to do about it.
 pub fn explain_refusal(tid: Tid, error: &io::Error) -> String {
     let reason = crate::reason(error);
@@ -67,10 +85,9 @@ pub fn explain_refusal(tid: Tid, error: &io::Error) -> String {
     if let Some(tracer) = status_field(tid, "TracerPid").and_then(|pid| pid.parse().ok()).filter(|&pid| pid != 0) {
         return format!("it is already traced by process {tracer} ({}). Detach that first.", thread_name(tracer));
     }
-    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    let remedy = match scope.trim() {
-        "3" => "kernel.yama.ptrace_scope is 3, which forbids all tracing. Lower it in /etc/sysctl.d and reboot.",
-        "1" | "2" => {
+    let remedy = match yama_scope() {
+        3 => "kernel.yama.ptrace_scope is 3, which forbids all tracing. Lower it in /etc/sysctl.d and reboot.",
+        1 | 2 => {
             "Yama restricts tracing here. Run `sudo sysctl kernel.yama.ptrace_scope=0`, or debug with CAP_SYS_PTRACE \
              (as root; in Docker, with --cap-add=SYS_PTRACE)."
         }

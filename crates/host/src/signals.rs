@@ -78,32 +78,67 @@ fn flag(signal: i32) -> &'static AtomicBool {
 /// Catches `signal` in our own process from now on: it sets the returned flag and ends any
 /// [`Tracer::wait`](crate::Tracer::wait).
 pub fn catch(signal: i32) -> &'static AtomicBool {
-    extern "C" fn handle(signal: i32) {
+    extern "C" fn raise_flag(signal: i32) {
         flag(signal).store(true, Ordering::SeqCst);
         crate::wake::ring_all();
     }
-    // SAFETY: zero is a valid `sigaction`, and the handler only stores to an atomic and writes to eventfds.
+    handle(signal, raise_flag);
+    flag(signal)
+}
+
+/// `handler` may do only what is safe in a signal handler. System calls that it interrupts are restarted.
+pub(crate) fn handle(signal: i32, handler: extern "C" fn(i32)) {
+    set_action(signal, handler as usize);
+    mask(libc::SIG_UNBLOCK, signal);
+}
+
+pub(crate) fn ignore(signal: i32) {
+    set_action(signal, libc::SIG_IGN);
+}
+
+pub(crate) fn use_default(signal: i32) {
+    set_action(signal, libc::SIG_DFL);
+}
+
+fn set_action(signal: i32, handler: libc::sighandler_t) {
+    // SAFETY: zero is a valid `sigaction`, and the callers pass a handler or one of the two constants.
     unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = handle as extern "C" fn(i32) as usize;
-        action.sa_flags = libc::SA_RESTART;
+        let action = libc::sigaction { sa_sigaction: handler, sa_flags: libc::SA_RESTART, ..std::mem::zeroed() };
         libc::sigaction(signal, &action, std::ptr::null_mut());
     }
+}
+
+pub(crate) fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zero is a valid `sigaction`, which the call fills in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Ends our own process with a signal whose default action does that.
+pub(crate) fn die_of(signal: i32) {
+    use_default(signal);
     mask(libc::SIG_UNBLOCK, signal);
-    flag(signal)
+    send(std::process::id() as target::Pid, signal);
+}
+
+pub(crate) fn set_of(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
+    // SAFETY: zero is the empty set.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+        set
+    }
 }
 
 /// Blocks or unblocks a signal for this thread.
 pub(crate) fn mask(how: i32, signal: i32) {
-    // SAFETY: zero is the empty set.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        libc::sigaddset(&mut set, signal);
-        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
-    }
+    // SAFETY: the set is valid, and the old one is not asked for.
+    unsafe { libc::pthread_sigmask(how, &set_of([signal]), std::ptr::null_mut()) };
 }
 
-/// A process that is gone is no error.
+/// A negative `pid` stands for a process group. One that is gone is no error.
 pub fn send(pid: target::Pid, signal: i32) {
     // SAFETY: `kill` takes no pointer.
     unsafe { libc::kill(pid, signal) };

@@ -1,41 +1,43 @@
 //! Sharing the terminal with the program.
 
-use crate::signals;
+use crate::{guard, signals};
 use libc::{STDIN_FILENO, termios};
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use target::Pid;
 
 /// Our controlling terminal, which the program borrows while it runs.
 pub struct Terminal {
-    /// The modes to go back to, while it is lent.
-    ours: Option<termios>,
+    /// Whom it goes back to, while it is lent: the debugger or its guard.
+    lender: Option<(Pid, Modes)>,
     /// The process group that had it last, with the modes that it left.
-    borrower: Option<(Pid, termios)>,
+    borrower: Option<(Pid, Modes)>,
 }
 
 impl Terminal {
     /// `None` unless stdin is a terminal with us in its foreground.
     pub fn open() -> Option<Self> {
-        // SAFETY: takes no pointer.
-        let foreground = unsafe { libc::tcgetpgrp(STDIN_FILENO) };
-        (foreground > 0 && foreground == group_of(0)).then_some(Self { ours: None, borrower: None })
+        is_ours().then_some(Self { lender: None, borrower: None })
     }
 
     /// Puts the process group of `pid` in the foreground, with the terminal modes that it last had.
     pub fn lend(&mut self, pid: Pid) {
         self.take_back();
-        let (group, Some(ours)) = (group_of(pid), modes()) else { return };
+        let (group, lender, Some(ours)) = (group_of(pid), foreground(), Modes::of_input()) else { return };
         let theirs = self.borrower.filter(|(last, _)| *last == group).map_or(ours, |(_, modes)| modes);
-        if hand_to(group, &theirs) {
-            self.ours = Some(ours);
+        if is_ours() && hand_to(STDIN_FILENO, group) {
+            theirs.restore();
+            self.lender = Some((lender, ours));
             self.borrower = Some((group, theirs));
         }
     }
 
     /// Also done on drop.
     pub fn take_back(&mut self) {
-        if let Some(ours) = self.ours.take() {
-            self.borrower = self.borrower.map(|(group, _)| group).zip(modes());
-            hand_to(group_of(0), &ours);
+        if let Some((lender, ours)) = self.lender.take() {
+            self.borrower = self.borrower.map(|(group, _)| group).zip(Modes::of_input());
+            hand_to(STDIN_FILENO, lender);
+            ours.restore();
         }
     }
 }
@@ -46,27 +48,59 @@ impl Drop for Terminal {
     }
 }
 
-fn group_of(pid: Pid) -> Pid {
+/// The settings of the terminal on stdin.
+#[derive(Clone, Copy)]
+pub(crate) struct Modes(termios);
+
+impl Modes {
+    pub fn of_input() -> Option<Self> {
+        // SAFETY: zero is a valid `termios`, which the call fills in.
+        unsafe {
+            let mut modes = std::mem::zeroed();
+            (libc::tcgetattr(STDIN_FILENO, &mut modes) == 0).then_some(Self(modes))
+        }
+    }
+
+    pub fn restore(&self) {
+        // SAFETY: the modes are those that `tcgetattr` gave.
+        from_background(|| unsafe { libc::tcsetattr(STDIN_FILENO, libc::TCSANOW, &self.0) });
+    }
+}
+
+pub(crate) fn group_of(pid: Pid) -> Pid {
     // SAFETY: takes no pointer.
     unsafe { libc::getpgid(pid) }
 }
 
-fn modes() -> Option<termios> {
-    // SAFETY: zero is a valid `termios`, which the call fills in.
-    unsafe {
-        let mut modes = std::mem::zeroed();
-        (libc::tcgetattr(STDIN_FILENO, &mut modes) == 0).then_some(modes)
-    }
+fn foreground() -> Pid {
+    // SAFETY: takes no pointer.
+    unsafe { libc::tcgetpgrp(STDIN_FILENO) }
+}
+
+/// Whether stdin is a terminal with the debugger or its guard in the foreground.
+pub(crate) fn is_ours() -> bool {
+    let group = foreground();
+    group > 0 && (group == group_of(0) || guard::get().is_some_and(|guard| guard.group == group))
+}
+
+/// Moves the controlling terminal from one process group to another, and says whether the first had it.
+pub(crate) fn pass(from: Pid, to: Pid) -> bool {
+    let Ok(terminal) = File::open("/dev/tty") else { return false };
+    // SAFETY: takes no pointer.
+    let owner = unsafe { libc::tcgetpgrp(terminal.as_raw_fd()) };
+    owner == from && hand_to(terminal.as_raw_fd(), to)
 }
 
 /// Fails for a group in another session, such as that of a process that we attached to.
-fn hand_to(group: Pid, modes: &termios) -> bool {
-    // From the background, these calls would otherwise stop us.
+fn hand_to(terminal: i32, group: Pid) -> bool {
+    // SAFETY: takes no pointer.
+    from_background(|| unsafe { libc::tcsetpgrp(terminal, group) }) == 0
+}
+
+/// Changes the terminal without being stopped for it.
+fn from_background(change: impl FnOnce() -> i32) -> i32 {
     signals::mask(libc::SIG_BLOCK, libc::SIGTTOU);
-    // SAFETY: `modes` is valid for reading.
-    let done = unsafe {
-        libc::tcsetpgrp(STDIN_FILENO, group) == 0 && libc::tcsetattr(STDIN_FILENO, libc::TCSANOW, modes) == 0
-    };
+    let result = change();
     signals::mask(libc::SIG_UNBLOCK, libc::SIGTTOU);
-    done
+    result
 }

@@ -9,10 +9,10 @@ mod manual;
 mod output;
 mod prompt;
 mod run;
-mod termination;
 mod trace;
 
 use cli::{Cli, Tool};
+use commands::Console as _;
 use std::process::ExitCode;
 
 /// The status when simtdbg itself fails, where other statuses are the program's.
@@ -24,6 +24,12 @@ const STACK_SIZE: usize = 256 << 20;
 fn main() -> ExitCode {
     engine::run_worker_if_asked();
     let cli = Cli::read();
+    // SAFETY: no thread has been started yet.
+    if may_attach(&cli)
+        && let Err(error) = unsafe { host::guard::split() }
+    {
+        return ExitCode::from(fail(&anyhow::Error::new(error).context("cannot start the debugger's process"), 1) as u8);
+    }
     let work = move || {
         let (outcome, status_on_failure) = match cli.tool {
             None => (prompt::debug(cli.debug), 1),
@@ -42,8 +48,17 @@ fn main() -> ExitCode {
     ExitCode::from(status.unwrap_or(OWN_FAILURE) as u8)
 }
 
+/// A program that simtdbg started needs no guard: the kernel kills it when its tracer dies.
+fn may_attach(cli: &Cli) -> bool {
+    match &cli.tool {
+        None | Some(Tool::Dap) => true,
+        Some(Tool::Explain(options)) => options.attaches(),
+        Some(_) => false,
+    }
+}
+
 fn fail(error: &anyhow::Error, status: i32) -> i32 {
-    eprintln!("simtdbg: {}", commands::describe::without_controls(&format!("{error:#}")));
+    console::Report.print(&commands::describe::without_controls(&format!("simtdbg: {error:#}\n")));
     status
 }
 

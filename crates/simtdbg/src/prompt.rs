@@ -4,7 +4,7 @@ use crate::cli::Debug;
 use crate::console::Standard;
 use anyhow::Context as _;
 use commands::{Console, Session};
-use engine::Engine;
+use engine::{Engine, termination};
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 use rustyline::{CompletionType, Config, Editor};
@@ -19,7 +19,7 @@ pub fn debug(mut options: Debug) -> anyhow::Result<i32> {
         std::env::set_current_dir(folder).with_context(|| folder.display().to_string())?;
     }
     let mut session = Session::new(Engine::new(options.target.settings())?, Box::new(Standard));
-    crate::termination::watch(session.termination.clone());
+    termination::watch(None);
     session.options.is_talkative = !options.batch;
     if !options.quiet && !options.batch {
         Standard.print(&format!("simtdbg {}. Type \"help\" for the commands.\n", env!("CARGO_PKG_VERSION")));
@@ -34,7 +34,7 @@ pub fn debug(mut options: Debug) -> anyhow::Result<i32> {
         false if is_deferred => converse_on_terminal(session, deferred)?,
         false => converse(session)?,
     };
-    if let Some(status) = session.termination_status() {
+    if let Some(status) = termination::status() {
         return Ok(status);
     }
     let child_status = session.ending.filter(|_| options.return_child_result).map(crate::status_of);
@@ -133,9 +133,9 @@ fn converse_on_terminal(session: Session, mut script: Vec<String>) -> anyhow::Re
         }
         let prompt = session.borrow().options.prompt.clone();
         match editor.readline(&prompt) {
+            _ if termination::requested().is_some() => break,
             Ok(text) if text.contains('\n') => drop(session.borrow_mut().run_arguments(&[text])),
             Ok(line) => drop(session.borrow_mut().enter(&line)),
-            Err(_) if session.borrow().termination_status().is_some() => break,
             Err(ReadlineError::Interrupted) => Standard.print_error("Quit\n"),
             Err(ReadlineError::Eof) => drop(session.borrow_mut().enter("quit")),
             Err(ReadlineError::Signal(_)) => {}

@@ -85,11 +85,15 @@ pub fn run(options: Options) -> Result<i32> {
 }
 
 fn debug(mut session: Session, stop: Stop, status: i32) -> Result<i32> {
+    engine::termination::watch(None);
     session.engine.settings.is_unattended = false;
     session.replace_console(Box::new(Standard));
     let shown = session.report(Event::Stopped(Stop { focus_changed: true, ..stop }));
     session.conclude(shown);
     let session = crate::prompt::converse(session)?;
+    if let Some(status) = engine::termination::status() {
+        return Ok(status);
+    }
     Ok(session.exit_status.filter(|status| *status != 0).or(session.ending.map(crate::status_of)).unwrap_or(status))
 }
 

@@ -7,6 +7,7 @@ use crate::panes::{self, View};
 use crate::pty::Pty;
 use crate::terminal::{self, Takeover};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use engine::termination;
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 use ratatui::Terminal;
@@ -63,17 +64,17 @@ impl Screen {
         let outcome = self.serve();
         let Self { terminal, messages, requests, view, .. } = self;
         drop((terminal, requests));
-        let signal = terminal::fatal_signal();
+        let signal = termination::requested();
         if !matches!(outcome, Ok(true)) {
-            wait_for_session(&messages, signal);
+            wait_for_session(&messages);
         }
-        let parting = Parting { typed: view.editor.typed(), signal: signal.map(|signal| signal as i32) };
+        let parting = Parting { typed: view.editor.typed(), signal };
         if signal.is_some() { Ok(parting) } else { outcome.map(|_| parting) }
     }
 
     /// Says whether it was the session that closed the screen.
     fn serve(&mut self) -> io::Result<bool> {
-        while terminal::is_taken() && terminal::fatal_signal().is_none() {
+        while terminal::is_taken() && termination::requested().is_none() {
             let mut next = self.messages.recv_timeout(TICK).ok();
             let (started, is_stale) = (Instant::now(), next.is_some() || self.terminal.size()? != self.view.size);
             while let Some(message) = next.take() {
@@ -219,7 +220,7 @@ fn listing(words: &[String], size: Size) -> String {
 }
 
 /// The screen has gone while the session may be in a command. Ending that lets it release the program in order.
-fn wait_for_session(messages: &Receiver<Message>, signal: Option<Signal>) {
+fn wait_for_session(messages: &Receiver<Message>) {
     let started = Instant::now();
     while started.elapsed() < PARTING_PATIENCE {
         let _ = signal::kill(Pid::this(), Signal::SIGINT);
@@ -227,5 +228,4 @@ fn wait_for_session(messages: &Receiver<Message>, signal: Option<Signal>) {
             return;
         }
     }
-    let _ = signal::kill(Pid::this(), signal);
 }

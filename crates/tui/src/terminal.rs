@@ -4,27 +4,21 @@ use crate::pty::Pty;
 use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
 use crossterm::{cursor, execute, style};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{self, SaFlags, SigAction, SigHandler, SigSet, Signal};
+use nix::sys::signal::{self, Signal};
 use nix::unistd::{dup2_stderr, dup2_stdout};
 use parking_lot::Mutex;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Once;
-use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
-
-const FATAL_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 
 /// What was there before. It is global so that the panic hook of any thread can put it back.
 static TAKEN: Mutex<Option<Original>> = Mutex::new(None);
 
-static CAUGHT: AtomicI32 = AtomicI32::new(0);
-
 struct Original {
     stdout: File,
     stderr: OwnedFd,
-    actions: Vec<(Signal, SigAction)>,
 }
 
 impl Original {
@@ -47,10 +41,6 @@ impl Original {
 impl Drop for Original {
     fn drop(&mut self) {
         self.leave();
-        for (signal, action) in &self.actions {
-            // SAFETY: the action was in force before.
-            let _ = unsafe { signal::sigaction(*signal, action) };
-        }
     }
 }
 
@@ -76,7 +66,6 @@ impl Takeover {
         let mut original = Original {
             stdout: io::stdout().as_fd().try_clone_to_owned()?.into(),
             stderr: io::stderr().as_fd().try_clone_to_owned()?,
-            actions: catch_fatal_signals(),
         };
         original.enter(pty)?;
         *TAKEN.lock() = Some(original);
@@ -125,25 +114,9 @@ pub fn has_input(timeout: Duration) -> bool {
     let _ = poll(&mut wanted, PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX));
     let events = wanted[0].revents().unwrap_or(PollFlags::empty());
     if events.intersects(PollFlags::POLLHUP | PollFlags::POLLERR | PollFlags::POLLNVAL) {
-        CAUGHT.store(libc::SIGHUP, Ordering::SeqCst);
+        engine::termination::request(libc::SIGHUP);
         std::thread::sleep(timeout);
         return false;
     }
     events.contains(PollFlags::POLLIN)
-}
-
-/// The signal that has asked us to end.
-pub fn fatal_signal() -> Option<Signal> {
-    Signal::try_from(CAUGHT.load(Ordering::SeqCst)).ok()
-}
-
-/// Returns the actions that were in force.
-fn catch_fatal_signals() -> Vec<(Signal, SigAction)> {
-    extern "C" fn note(signal: i32) {
-        CAUGHT.store(signal, Ordering::SeqCst);
-    }
-    let action = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
-    // SAFETY: the handler only stores to an atomic.
-    let catch = |signal| Some((signal, unsafe { signal::sigaction(signal, &action) }.ok()?));
-    FATAL_SIGNALS.into_iter().filter_map(catch).collect()
 }

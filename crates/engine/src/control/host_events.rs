@@ -148,7 +148,8 @@ impl Engine {
         self.processes.insert(pid, child);
         if self.is_driver_helper(pid) {
             self.processes.remove(&pid);
-            return Ok(self.tracer.get_mut().detach(pid)?);
+            self.tracer.get_mut().detach(pid);
+            return Ok(());
         }
         if shares_memory {
             return Ok(());

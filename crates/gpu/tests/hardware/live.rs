@@ -43,7 +43,7 @@ fn serve(tracer: &mut Tracer, pid: Pid) -> Option<EventKind> {
     let event = tracer.next_event().unwrap()?;
     match event.kind {
         EventKind::Signal(signal) => tracer.set_signal(event.tid, Some(signal)),
-        EventKind::Forked { .. } => tracer.detach(event.pid).unwrap(),
+        EventKind::Forked { .. } => tracer.detach(event.pid),
         _ => {}
     }
     (event.pid == pid).then_some(event.kind)

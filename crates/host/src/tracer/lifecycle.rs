@@ -4,8 +4,10 @@ use super::{Process, State, Stop, Tracer};
 use crate::loader::Loader;
 use crate::patches::{AddressSpace, SharedSpace};
 use crate::ptrace::{self, Restart};
+use crate::termination::Attachment;
 use crate::watchpoints::Watchpoints;
-use crate::{EventKind, Launch, failed, procfs};
+use crate::{EventKind, Launch, failed, guard, procfs};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 use target::{Pid, Result};
 
@@ -16,7 +18,7 @@ impl Tracer {
     /// Starts a program and leaves it stopped as after [`EventKind::Executed`], which is not reported.
     pub fn spawn(&mut self, launch: Launch) -> Result<Pid> {
         let pid = launch.start()?;
-        self.processes.insert(pid, Process::load(pid, false));
+        self.processes.insert(pid, Process::load(pid, None));
         self.add_thread(pid, pid, State::Stopped(Stop::Syscall));
         Ok(pid)
     }
@@ -29,14 +31,18 @@ impl Tracer {
             Some(owner) if owner != pid.to_string() => {
                 return Err(refusal(&format!("it is a thread of process {owner}.")));
             }
-            _ if pid as u32 == std::process::id() => return Err(refusal("that is the debugger itself.")),
+            _ if pid as u32 == std::process::id() || guard::get().is_some_and(|guard| guard.pid == pid) => {
+                return Err(refusal("that is the debugger itself."));
+            }
             _ if self.processes.contains_key(&pid) => return Err(refusal("it is being debugged already.")),
             _ => {}
         }
+        let attachment = Rc::new(Attachment::begin().ok_or_else(|| refusal("the debugger is ending."))?);
         // Nothing is patched until every thread is ours.
-        self.processes.insert(pid, Process::new(SharedSpace::new(AddressSpace::open(pid)), Loader::default(), true));
+        let space = SharedSpace::new(AddressSpace::open(pid));
+        self.processes.insert(pid, Process::new(space, Loader::default(), Some(attachment.clone())));
         if let Err(cause) = self.seize_threads(pid) {
-            _ = self.detach(pid);
+            self.detach(pid);
             return Err(refusal(&cause));
         }
         self.events.retain(|event| event.pid != pid || event.kind.is_about_position());
@@ -49,7 +55,7 @@ impl Tracer {
             _ = ptrace::set_options(tid, ptrace::FOLLOW_ALL);
         }
         self.process(pid)?.space.get().restore();
-        let mut process = Process::load(first, true);
+        let mut process = Process::load(first, Some(attachment));
         process.loader.refresh(first, &process.space);
         self.processes.insert(pid, process);
         Ok(())
@@ -76,9 +82,8 @@ impl Tracer {
         }
     }
 
-    /// Takes every patch out and lets the process go, with the signals that it was due.
-    pub fn detach(&mut self, pid: Pid) -> Result<()> {
-        self.process(pid)?;
+    /// Takes every patch out and lets the process go, with the signals that it was due. It may have ended already.
+    pub fn detach(&mut self, pid: Pid) {
         // The patches that a vfork child sees are its parent's, and must stay.
         if self.borrows_memory(pid) {
             let start = Instant::now();
@@ -87,10 +92,8 @@ impl Tracer {
             });
         }
         self.halt(|thread| thread.pid == pid);
-        // Nobody else can reap a thread that exits while we trace it.
-        self.collect_while(|tracer| {
-            tracer.threads.iter().any(|(&tid, thread)| thread.pid == pid && tid != pid && !thread.is_stopped())
-        });
+        self.collect();
+        self.collect_while(|tracer| tracer.has_dying_thread(pid));
         if let Some(process) = self.processes.get(&pid) {
             process.space.get().restore();
             let is_watched = !process.watchpoints.is_empty();
@@ -112,7 +115,16 @@ impl Tracer {
         self.forget(pid);
         self.withdraw(|event| event.pid == pid);
         self.pursue_goals();
-        Ok(())
+    }
+
+    /// Whether a thread of the halted process is on its way out. Nobody else can reap it while we trace it.
+    fn has_dying_thread(&self, pid: Pid) -> bool {
+        let threads = || self.threads.iter().filter(|(_, thread)| thread.pid == pid);
+        threads().any(|(&tid, thread)| match thread.is_stopped() {
+            true => !ptrace::is_stopped(tid),
+            // The end of the main thread is announced only after that of all the others.
+            false => tid != pid || !threads().any(|(_, other)| other.is_stopped()),
+        })
     }
 
     fn borrows_memory(&self, pid: Pid) -> bool {
@@ -129,18 +141,34 @@ impl Tracer {
         self.events.retain(|event| event.pid != pid);
         self.pursue_goals();
     }
+
+    /// Detaches from every process, also from children that have not been reported yet.
+    pub fn detach_all(&mut self) {
+        self.end_all(|_| true);
+    }
+
+    /// Kills every process, also children that have not been reported yet.
+    pub fn kill_all(&mut self) {
+        self.end_all(|_| false);
+    }
+
+    /// Kills what we started and detaches from what we attached to.
+    pub fn release_all(&mut self) {
+        self.end_all(|process| process.attachment.is_some());
+    }
+
+    fn end_all(&mut self, is_spared: impl Fn(&Process) -> bool) {
+        _ = self.stop_all();
+        // A parent goes before its vfork child, which then need not run first.
+        while let Some((&pid, process)) = self.processes.iter().min_by_key(|(pid, _)| self.borrows_memory(**pid)) {
+            if is_spared(process) { self.detach(pid) } else { self.kill(pid) }
+        }
+        self.events.clear();
+    }
 }
 
 impl Drop for Tracer {
     fn drop(&mut self) {
-        _ = self.stop_all();
-        // A parent goes before its vfork child, which then need not run first.
-        while let Some((&pid, process)) = self.processes.iter().min_by_key(|(pid, _)| self.borrows_memory(**pid)) {
-            if process.attached {
-                _ = self.detach(pid);
-            } else {
-                self.kill(pid);
-            }
-        }
+        self.release_all();
     }
 }

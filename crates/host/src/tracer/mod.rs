@@ -15,10 +15,12 @@ pub use call::{Argument, Returned};
 use crate::loader::Loader;
 use crate::patches::{AddressSpace, SharedSpace, View};
 use crate::ptrace::{self, Restart};
+use crate::termination::Attachment;
 use crate::wake::Bell;
 use crate::watchpoints::Watchpoints;
 use crate::{Access, Event, EventKind, LoadedObject, Run, failed, procfs, reason, registers, signals, thread_locals};
 use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -39,22 +41,22 @@ struct Process {
     loader: Loader,
     watchpoints: Watchpoints,
     /// We attached to it or to an ancestor.
-    attached: bool,
+    attachment: Option<Rc<Attachment>>,
     /// It got a stop signal that the user did not see. Once they have seen it stopped, `continue` means continue.
     obeys_job_control: bool,
 }
 
 impl Process {
-    fn new(space: SharedSpace, loader: Loader, attached: bool) -> Self {
-        Self { space, loader, watchpoints: Watchpoints::default(), attached, obeys_job_control: false }
+    fn new(space: SharedSpace, loader: Loader, attachment: Option<Rc<Attachment>>) -> Self {
+        Self { space, loader, watchpoints: Watchpoints::default(), attachment, obeys_job_control: false }
     }
 
     /// Takes over the program that the stopped thread `tid` runs.
-    fn load(tid: Tid, attached: bool) -> Self {
+    fn load(tid: Tid, attachment: Option<Rc<Attachment>>) -> Self {
         let mut space = AddressSpace::open(tid);
         let mut loader = Loader::new(tid);
         loader.hook = loader.hook.filter(|&hook| space.hold(hook).is_ok());
-        Self::new(SharedSpace::new(space), loader, attached)
+        Self::new(SharedSpace::new(space), loader, attachment)
     }
 }
 

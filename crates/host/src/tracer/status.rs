@@ -162,7 +162,7 @@ impl Tracer {
                 false => SharedSpace::new(process.space.get().fork(child)),
             };
             thread.lent_to = has(libc::CLONE_VFORK).then_some(child);
-            let process = Process::new(space, process.loader.clone(), process.attached);
+            let process = Process::new(space, process.loader.clone(), process.attachment.clone());
             self.processes.insert(child, process);
             self.report(pid, child, EventKind::Forked { parent, shares_memory });
         }
@@ -185,10 +185,10 @@ impl Tracer {
 
     /// Whichever thread executed the program, it now has the id of the process.
     fn on_exec(&mut self, pid: Pid) -> Option<()> {
-        let attached = self.processes.get(&pid)?.attached;
+        let attachment = self.processes.get(&pid)?.attachment.clone();
         let unattended = self.threads.values().any(|thread| thread.pid == pid && thread.unattended);
         self.forget(pid);
-        self.processes.insert(pid, Process::load(pid, attached));
+        self.processes.insert(pid, Process::load(pid, attachment));
         let thread = self.add_thread(pid, pid, State::Stopped(Stop::Syscall));
         thread.unattended = unattended;
         thread.goal = unattended.then_some(Run::Continue);

@@ -51,7 +51,7 @@ fn detached_children_run_clean_and_the_parent_keeps_its_breakpoints() {
     subject.break_at("work");
     for _ in 0..2 {
         let event = subject.run_to(|_, event| matches!(event.kind, EventKind::Forked { .. }));
-        subject.tracer.detach(event.pid).unwrap();
+        subject.tracer.detach(event.pid);
     }
     let kinds = subject.finish();
     assert_eq!((hits(&kinds), kinds.last()), (1, Some(&SUCCESS)));

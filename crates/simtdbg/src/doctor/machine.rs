@@ -4,7 +4,7 @@ use super::Finding;
 use super::driver::{Device, Driver};
 use engine::{Arguments, Backend, Ending, Engine, Event, Settings};
 use gpu::Unavailable;
-use std::fs::{self, File};
+use std::fs::File;
 
 pub const GPU: &str = "gpu";
 const EMULATOR: &str = "emulator";
@@ -79,15 +79,13 @@ fn trial_run() -> anyhow::Result<()> {
 }
 
 fn attaching() -> Finding {
-    const CAP_SYS_PTRACE: u32 = 19;
-    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    let is_privileged = mask.is_some_and(|mask| mask >> CAP_SYS_PTRACE & 1 != 0);
-    let lack = |remedy| Finding::lack("attaching", format!("kernel.yama.ptrace_scope is {}", scope.trim()), remedy);
-    match scope.trim() {
-        "3" => lack("Lower it in /etc/sysctl.d, and reboot."),
-        "1" | "2" if !is_privileged => lack("Run `sudo sysctl kernel.yama.ptrace_scope=0`, or attach as root."),
+    let scope = host::yama_scope();
+    let lack = |remedy| Finding::lack("attaching", format!("kernel.yama.ptrace_scope is {scope}"), remedy);
+    match scope {
+        3 => lack("Lower it in /etc/sysctl.d, and reboot."),
+        _ if host::may_trace_only_descendants() => {
+            lack("Run `sudo sysctl kernel.yama.ptrace_scope=0`, or attach as root.")
+        }
         _ => Finding::good("attaching", "-p PID is allowed"),
     }
 }

@@ -48,7 +48,7 @@ impl Visit<'_> {
             let faults = Fault::all(self.engine)?;
             let is_over = !faults.is_empty() || matches!(reason, StopReason::Failure) || self.engine.chips().is_err();
             self.findings.faults.extend(faults);
-            if is_over || samples.len() == SAMPLE_COUNT {
+            if is_over || engine::termination::requested().is_some() || samples.len() == SAMPLE_COUNT {
                 return Ok(Process::new(self.engine, &samples)?);
             }
             reason = self.let_run()?;

@@ -13,14 +13,13 @@ pub use fault::Fault;
 pub use hang::Watchdog;
 
 use crate::output::Output;
-use engine::{Engine, Event, Notice, Settings, signals};
+use engine::{Engine, Event, Notice, Settings, termination};
 use hang::{Hang, Process, Sample};
 use serde::Serialize;
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 use target::Pid;
 
 #[derive(clap::Args)]
@@ -37,6 +36,12 @@ pub struct Options {
     directory: Vec<PathBuf>,
     #[command(flatten)]
     output: Output,
+}
+
+impl Options {
+    pub fn attaches(&self) -> bool {
+        !self.pid.is_empty()
+    }
 }
 
 /// The whole report of `explain` or `run`.
@@ -90,10 +95,12 @@ fn read_core(engine: &mut Engine, path: &Path) -> anyhow::Result<Findings> {
 /// The status is 1 if a process cannot be sampled, or if none uses CUDA.
 fn sample_processes(engine: &mut Engine, pids: &[Pid]) -> (Findings, i32) {
     // Dying in the middle of a visit could leave a process with its GPU suspended.
-    let endings = [libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGINT].map(signals::catch);
+    termination::watch(None);
+    // Resuming a process lowers the flag, so Ctrl-C is a request to end.
+    termination::include_interrupt();
     let (mut findings, mut processes, mut status) = (Findings::default(), Vec::new(), 0);
     for (pid, _) in grouped(pids, |pid| **pid) {
-        if endings.iter().any(|ending| ending.load(Ordering::Relaxed)) {
+        if termination::requested().is_some() {
             findings.warnings.push(format!("Interrupted before process {pid} was sampled."));
             status = 1;
             break;

@@ -1,0 +1,1 @@
+gcc -g -pthread "$src/job.c" -o job -ldl
