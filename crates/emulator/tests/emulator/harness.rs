@@ -74,8 +74,8 @@ impl Bench {
     /// Copies `bytes` to the device.
     pub fn upload(&self, bytes: &[u8]) -> u64 {
         let address = self.emulator.allocate(bytes.len() as u64).unwrap();
-        let mut fill = |_, target: &mut [u8]| {
-            target.copy_from_slice(bytes);
+        let mut fill = |offset, piece: &mut [u8]| {
+            piece.copy_from_slice(&bytes[offset as usize..][..piece.len()]);
             Ok(())
         };
         self.emulator.write_with(address, bytes.len() as u64, &mut fill).unwrap();
