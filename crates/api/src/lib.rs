@@ -6,9 +6,11 @@ mod names;
 mod object;
 mod recover;
 mod signatures;
+mod version;
 
 pub use call::{Argument, Call, Launch};
 pub use errors::{can_fail, error_name};
 pub use names::{canonical, glob, is_blocking, is_driver, is_forwarder, is_launch, is_public, matches, matches_any};
 pub use object::padding_from;
 pub use recover::recover_runtime;
+pub use version::runtime_version;

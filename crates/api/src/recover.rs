@@ -2,7 +2,7 @@
 //!
 //! The runtime is one block of code that no linker rearranges. Its public functions lie side by side, and each passes
 //! its own name to profilers. Those that generated code calls lie side by side too, in a fixed order. Other code may
-//! mention the names, so neither group counts unless the second jumps into the first.
+//! mention the names, so neither group counts without the other. Since CUDA 12 the second must also jump into the first.
 
 use crate::object::{MAX_FUNCTION_SIZE, Object};
 use debuginfo::{Image, Symbol};
@@ -26,8 +26,10 @@ const MARGIN: usize = 4;
 /// How many functions before the public ones the others may be. It is about 600.
 const MAX_DISTANCE: usize = 2000;
 
-/// The functions that have no name to go by, in order, with sizes well around those of CUDA 12 and 13.
-const UNNAMED: [(&str, RangeInclusive<u64>); 15] = [
+/// A function that has no name to go by, with sizes well around those of CUDA 11 to 13.
+type Unnamed = (&'static str, RangeInclusive<u64>);
+
+const FIRST: &[Unnamed] = &[
     ("cudaGetExportTable", 60..=120),
     ("__cudaRegisterFatBinary", 30..=70),
     ("__cudaRegisterFatBinaryEnd", 16..=50),
@@ -35,33 +37,44 @@ const UNNAMED: [(&str, RangeInclusive<u64>); 15] = [
     ("__cudaRegisterVar", 100..=160),
     ("__cudaRegisterManagedVar", 100..=160),
     ("__cudaRegisterHostVar", 40..=80),
+];
+const UNTIL_CUDA_11: &[Unnamed] = &[("__cudaRegisterTexture", 70..=120), ("__cudaRegisterSurface", 70..=120)];
+const MIDDLE: &[Unnamed] = &[
     ("__cudaRegisterFunction", 80..=140),
     ("__cudaInitModule", 150..=320),
     ("__cudaPushCallConfiguration", 100..=250),
     ("__cudaPopCallConfiguration", 100..=300),
+];
+const SINCE_CUDA_12: &[Unnamed] = &[
     ("__cudaGetKernel", 70..=400),
     ("__cudaLaunchKernel", 5..=16),
     ("__cudaLaunchKernel_ptsz", 5..=16),
     ("__cudaRegisterUnifiedTable", 40..=120),
 ];
+/// A public function that CUDA 12 removed.
+const ONLY_IN_CUDA_11: &str = "cudaBindTexture";
 
 /// The runtime's functions in a stripped object. There are none if it has no runtime, or symbols for it.
 /// The error is a sentence which says that there is a runtime whose functions cannot be told for sure.
 pub fn recover_runtime(image: &Image) -> Result<Vec<Symbol>, String> {
-    let imports = image.section_data(".dynstr").unwrap_or_default();
-    let imported = IMPORTS.iter().filter(|name| memmem::find(imports, name.as_bytes()).is_some()).count();
-    if imported <= IMPORTS.len() / 2 || image.symbol("__cudaRegisterFatBinary").is_some() {
+    if !has_imports(image) || image.symbol("__cudaRegisterFatBinary").is_some() {
         return Ok(Vec::new());
     }
     let found = Object::new(image).map(|object| runtimes(&object)).unwrap_or_default();
     if found.is_empty() && has_mark(image) {
         return Err(format!(
-            "{} is stripped, and the CUDA runtime in it is not laid out like that of CUDA 12 or 13, so its calls cannot \
+            "{} is stripped, and the CUDA runtime in it is not laid out like that of CUDA 11 to 13, so its calls cannot \
              be seen. Use an unstripped copy, or link it with -cudart shared.",
             image.name()
         ));
     }
     Ok(found)
+}
+
+/// Whether an object imports what a runtime does.
+pub fn has_imports(image: &Image) -> bool {
+    let imports = image.section_data(".dynstr").unwrap_or_default();
+    IMPORTS.iter().filter(|name| memmem::find(imports, name.as_bytes()).is_some()).count() > IMPORTS.len() / 2
 }
 
 fn has_mark(image: &Image) -> bool {
@@ -106,14 +119,16 @@ fn complete(object: &Object, first: usize, mut public: Vec<Symbol>) -> Option<Ve
     if public.len() < MIN_PUBLIC_COUNT || names.len() != public.len() || is_broken_off {
         return None;
     }
-    let unnamed =
-        (first.saturating_sub(MAX_DISTANCE)..first).rev().find_map(|start| unnamed_at(object, start, &public))?;
+    let is_cuda_11 = public.iter().any(|symbol| symbol.name == ONLY_IN_CUDA_11);
+    let row = if is_cuda_11 { [FIRST, UNTIL_CUDA_11, MIDDLE] } else { [FIRST, MIDDLE, SINCE_CUDA_12] }.concat();
+    let mut starts = (first.saturating_sub(MAX_DISTANCE)..first).rev();
+    let unnamed = starts.find_map(|start| unnamed_at(object, start, &row, &public))?;
     public.extend(unnamed);
     Some(public)
 }
 
-fn unnamed_at(object: &Object, start: usize, public: &[Symbol]) -> Option<Vec<Symbol>> {
-    let check = |(function, (name, sizes)): (usize, &(&str, RangeInclusive<u64>))| {
+fn unnamed_at(object: &Object, start: usize, row: &[Unnamed], public: &[Symbol]) -> Option<Vec<Symbol>> {
+    let check = |(function, (name, sizes)): (usize, &Unnamed)| {
         let symbol = symbol(object, function, name).filter(|symbol| sizes.contains(&symbol.size))?;
         let is_confirmed = if crate::is_forwarder(name) {
             object.tail_call(function)? == public.iter().find(|target| target.name == name[2..])?.address
@@ -122,7 +137,7 @@ fn unnamed_at(object: &Object, start: usize, public: &[Symbol]) -> Option<Vec<Sy
         };
         is_confirmed.then_some(symbol)
     };
-    (start..).zip(&UNNAMED).map(check).collect()
+    (start..).zip(row).map(check).collect()
 }
 
 fn symbol(object: &Object, function: usize, name: &str) -> Option<Symbol> {

@@ -28,6 +28,25 @@ fn every_function_is_found_at_its_address_however_it_was_linked() {
     }
 }
 
+/// The shared runtime has the code of the static one, and without one symbol it passes for stripped.
+#[test]
+fn older_runtimes_are_recovered_with_their_versions() {
+    for (release, file, version) in [("11.8.89", "libcudart.so.11.0", 11_080), ("12.4.127", "libcudart.so.12", 12_040)]
+    {
+        let mut bytes = std::fs::read(testkit::runtime(release).join("lib").join(file)).unwrap();
+        let whole = Image::from_elf(file, bytes.as_slice().into()).unwrap();
+        let name = memchr::memmem::find(&bytes, b"__cudaRegisterFatBinary\0").unwrap();
+        bytes[name] = b'x';
+        let recovered = api::recover_runtime(&Image::from_elf(file, bytes.into()).unwrap()).unwrap();
+        let places = |symbols: Vec<debuginfo::Symbol>| -> BTreeSet<_> {
+            symbols.into_iter().map(|symbol| (symbol.name, symbol.address)).collect()
+        };
+        let expected = places(["cuda", "__cuda"].map(|prefix| whole.symbols_with_prefix(prefix)).concat());
+        assert_eq!(expected.symmetric_difference(&places(recovered)).next(), None, "{file}");
+        assert_eq!(api::runtime_version(&whole), Ok(Some(version)));
+    }
+}
+
 #[test]
 fn padding_lies_between_functions() {
     let image = open("pie");

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use capture::{Captured, capture};
 pub use programs::{built, original_folder, source, try_built};
-pub use toolkit::{nvcc, toolkit, try_toolkit};
+pub use toolkit::{nvcc, runtime, toolkit, try_toolkit};
 
 /// The binary under test: `$SIMTDBG`, or else the one that cargo built.
 #[macro_export]

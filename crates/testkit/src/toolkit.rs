@@ -41,6 +41,14 @@ pub fn nvcc() -> Command {
     command
 }
 
+/// The folder, with `include` and `lib`, of the shared runtime of CUDA 11 or 12 that has this version, such as `11.8.89`.
+pub fn runtime(version: &str) -> PathBuf {
+    let folder = root().join("target/cuda").join(format!("runtime-{version}"));
+    let wheel = format!("nvidia-cuda-runtime-cu{}=={version}", version.split('.').next().unwrap_or_default());
+    or_panic(fill_once(&folder, || install(&wheel, &folder)));
+    folder.join("nvidia/cuda_runtime")
+}
+
 /// `$NVCC`, or nvcc on `PATH`, or that of the wheels.
 pub(crate) fn compiler() -> Result<PathBuf> {
     let found = match env::var_os("NVCC") {
@@ -55,13 +63,16 @@ fn fetch() -> Result<PathBuf> {
     let toolkit = folder.join(WHEEL_FOLDER);
     fill_once(&folder, || {
         eprintln!("nvcc is not installed: fetching CUDA {VERSION} into {}", folder.display());
-        let wheels = format!("cuda-toolkit[{COMPONENTS}]=={VERSION}");
-        run(pip(&folder)?.args(["install", "--quiet", "--target"]).arg(&folder).arg(wheels))?;
+        install(&format!("cuda-toolkit[{COMPONENTS}]=={VERSION}"), &folder)?;
         fs::create_dir_all(toolkit.join("nvvm/lib64"))?;
         MISSING_LINKS.iter().try_for_each(|(link, target)| Ok(symlink(target, toolkit.join(link))?))
     })
     .context("cannot fetch nvcc; install Python's pip, or put nvcc on PATH or in $NVCC")?;
     Ok(toolkit)
+}
+
+fn install(requirement: &str, folder: &Path) -> Result<()> {
+    run(pip(folder)?.args(["install", "--quiet", "--target"]).arg(folder).arg(requirement))
 }
 
 /// Python's own pip, or else that of a new virtual environment under `folder`.
