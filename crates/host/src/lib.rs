@@ -23,7 +23,7 @@ pub use launch::{Arguments, Launch};
 pub use loader::LoadedObject;
 pub use procfs::{may_trace_only_descendants, yama_scope};
 pub use terminal::Terminal;
-pub use tracer::{Argument, Returned, Tracer};
+pub use tracer::{Argument, LEAK_CHECK_INSTRUCTION, Returned, Tracer};
 pub use watchpoints::Access;
 
 use target::Error;

@@ -144,6 +144,9 @@ pub struct VectorState {
 }
 
 impl VectorState {
+    /// More than any processor's registers take.
+    pub const MAX_SIZE: usize = 32 << 10;
+
     /// The x87 and xmm registers.
     pub fn legacy(tid: Tid) -> io::Result<Self> {
         Self::read(tid, libc::NT_PRFPREG as usize, 512)
@@ -152,10 +155,11 @@ impl VectorState {
     /// All that the processor has.
     pub fn whole(tid: Tid) -> io::Result<Self> {
         const NT_X86_XSTATE: usize = 0x202;
-        Self::read(tid, NT_X86_XSTATE, 32 << 10).or_else(|_| Self::legacy(tid))
+        Self::read(tid, NT_X86_XSTATE, Self::MAX_SIZE).or_else(|_| Self::legacy(tid))
     }
 
-    fn read(tid: Tid, kind: usize, room: usize) -> io::Result<Self> {
+    /// The register set that has this note type.
+    pub fn read(tid: Tid, kind: usize, room: usize) -> io::Result<Self> {
         let mut bytes = vec![0; room];
         let mut span = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: room };
         // SAFETY: writes within `span`, and shortens it.

@@ -5,12 +5,14 @@
 //! that concerns nobody needs no code of its own, and threads can be halted for a moment without losing their goals.
 
 mod call;
+mod leak_check;
 mod lifecycle;
 mod resume;
 mod status;
 mod system_call;
 
 pub use call::{Argument, Returned};
+pub use leak_check::LEAK_CHECK_INSTRUCTION;
 
 use crate::loader::Loader;
 use crate::patches::{AddressSpace, SharedSpace, View};
