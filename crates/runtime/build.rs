@@ -1,7 +1,7 @@
 //! Builds the libraries that programs load. It calls rustc and the linker itself, since a nested cargo would need a lock.
 
-use shim::functions::{self, STUBS_SYMBOL};
-use shim::protocol::RETURNS_TEXT;
+use shim::functions::{self, ENTRIES_SYMBOL, Function, STUBS_SYMBOL, VERSION_SLOTS};
+use shim::protocol::{RETURNS_TEXT, SLOT_SHIFT};
 use std::error::Error;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,7 @@ fn main() -> Result {
 fn stubs() -> Result<String> {
     let mut text = format!("{STUBS_SYMBOL}:\n");
     for (number, function) in (0..).zip(functions::all()) {
-        let number = number | if function.returns_text() { RETURNS_TEXT } else { 0 };
+        let number = marked(number, function);
         if function.is_driver() {
             writeln!(text, ".globl {function}\nstub {function}, {number}")?;
         } else {
@@ -38,7 +38,17 @@ fn stubs() -> Result<String> {
             writeln!(text, "stub shim_{function}, {number}")?;
         }
     }
-    Ok(text)
+    writeln!(text, "{ENTRIES_SYMBOL}:\n.cfi_startproc")?;
+    for slot in 0..VERSION_SLOTS as u64 {
+        for (number, function) in functions::of_runtime() {
+            writeln!(text, "entry shim_{function}, {}", marked(number, function) | slot << SLOT_SHIFT)?;
+        }
+    }
+    Ok(text + ".cfi_endproc\n")
+}
+
+fn marked(number: u64, function: Function) -> u64 {
+    number | if function.returns_text() { RETURNS_TEXT } else { 0 }
 }
 
 fn linker(folder: &Path, name: &str) -> Command {

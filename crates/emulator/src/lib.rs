@@ -191,6 +191,11 @@ impl Emulator {
         self.scheduler.run(launch, &self.resources)
     }
 
+    /// Whether the launches of a kernel are checked.
+    pub fn checks(&self, kernel: &Kernel) -> bool {
+        kernel.is_checked_under(&self.scheduler.lock().checks)
+    }
+
     /// Blocks while the debugger has the device suspended, so that queued copies hold still too.
     pub fn wait_until_running(&self) {
         self.scheduler.wait_until_running();

@@ -1,8 +1,10 @@
 //! Choosing between the GPU and the emulator, and connecting a process to the choice.
 
+use crate::caches::{self, PrivateCaches};
+use crate::environment::{self, InitialStack, Variable};
+use crate::hooks::{Hook, Purpose};
 use crate::process::{Connection, Cuda, Object};
 use crate::{Backend, Engine, Result};
-use std::ffi::OsString;
 use target::Pid;
 
 /// NVIDIA's libraries that need a GPU, by how their files' names start.
@@ -32,21 +34,56 @@ pub enum Choice {
 
 impl Engine {
     /// Decides for a program that is about to start, and prepares its environment.
-    pub(crate) fn choose_backend(&mut self, environment: &mut Vec<(OsString, OsString)>) -> Result<Choice> {
-        let reason = match self.settings.backend {
-            Backend::Emulator => None,
-            Backend::Gpu => return Ok(gpu::probe().map(|()| Choice::Gpu).map_err(target::Error::from)?),
+    pub(crate) fn choose_backend(&mut self, environment: &mut Vec<Variable>) -> Result<Choice> {
+        let choice = match self.settings.backend {
+            Backend::Emulator => Choice::Emulator { reason: None },
+            Backend::Gpu => gpu::probe().map(|()| Choice::Gpu).map_err(target::Error::from)?,
             Backend::Auto => match gpu::probe() {
-                Ok(()) => return Ok(Choice::Gpu),
-                Err(cause) => Some(cause.to_string()),
+                Ok(()) => Choice::Gpu,
+                Err(cause) => Choice::Emulator { reason: Some(cause.to_string()) },
             },
         };
-        let server = match &self.server {
-            Some(server) => server,
-            None => self.server.insert(runtime::Server::start(self.tracer.get_mut().waker())?),
+        let is_emulated = matches!(choice, Choice::Emulator { .. });
+        if is_emulated && self.server.is_none() {
+            self.server = Some(runtime::Server::start(self.tracer.get_mut().waker())?);
+        }
+        let caches = match is_emulated {
+            true => Some(PrivateCaches::for_emulator()),
+            false => {
+                (self.settings.jit_debug && self.settings.traced_calls.is_none()).then(PrivateCaches::for_jit_debug)
+            }
         };
-        server.prepare_environment(environment);
-        Ok(Choice::Emulator { reason })
+        // Most programs have no such cache, and must not need a folder.
+        self.run.caches = caches.and_then(|caches| caches.inspect_err(|error| self.warn(error)).ok());
+        for variable in self.run.caches.iter().flat_map(PrivateCaches::variables) {
+            environment.retain(|(name, _)| *name != variable.0);
+            environment.push(variable.clone());
+        }
+        Ok(choice)
+    }
+
+    /// Gives a process that has just called exec what its parent may have left out of its environment.
+    pub(crate) fn complete_environment(&mut self, pid: Pid) -> Result<()> {
+        let server = self.server.as_ref().filter(|_| matches!(self.run.backend, Choice::Emulator { .. }));
+        if server.is_none() && self.run.caches.is_none() {
+            return Ok(());
+        }
+        let objects = &self.process(pid)?.objects;
+        let loader = objects.last().filter(|last| environment::is_loader(&last.image));
+        let Some((executable, loader)) = objects.first().zip(loader) else {
+            self.note_lack_of_shim(pid);
+            return Ok(());
+        };
+        let tracer = self.tracer.borrow();
+        let Some(mut stack) = InitialStack::read(&tracer, pid, &loader.image)? else { return Ok(()) };
+        if let Some(caches) = self.run.caches.as_ref().filter(|_| caches::are_forced_on(&executable.image)) {
+            caches.variables().iter().try_for_each(|variable| stack.set(&tracer, variable))?;
+        }
+        let Some(server) = server else { return Ok(stack.write(&tracer).map(drop)?) };
+        let preload = stack.write_with_preload(&tracer, &executable.image, &server.preloads())?;
+        drop(tracer);
+        self.process_mut(pid)?.preload = Some(preload);
+        Ok(())
     }
 
     /// Gives a new process, or one that has called exec, its own runtime and device.
@@ -63,6 +100,9 @@ impl Engine {
         }
         if !self.settings.keeps_spent_registers {
             runtime.let_spent_registers_go();
+        }
+        if self.settings.checks.is_on {
+            runtime.finish_kernels_at_exit();
         }
         let process = self.process_mut(pid)?;
         process.runtime = Some(runtime);
@@ -90,18 +130,51 @@ impl Engine {
     /// Makes every copy of the CUDA runtime jump to the shim, once that is loaded.
     pub(crate) fn connect_backend(&mut self, pid: Pid) -> Result<()> {
         let (Some(server), Some(process)) = (&self.server, self.processes.get_mut(&pid)) else { return Ok(()) };
+        let tracer = self.tracer.get_mut();
+        if let Some(preload) = process.preload.take() {
+            preload.withdraw(&tracer.memory(pid)?)?;
+        }
         let Some(shim) = process.shim().map(|shim| shim.image.bias()) else { return Ok(()) };
+        let mut gaps = Vec::new();
         for object in process.objects.iter_mut().filter(|object| !object.is_interposed) {
-            (object.is_interposed, object.compilers) = (true, crate::compilers::entries(&object.image));
-            let symbols = ["cuda", "__cuda"].into_iter().flat_map(|prefix| object.image.symbols_with_prefix(prefix));
-            let mut jumps: Vec<_> = symbols
-                .filter(|symbol| symbol.is_function)
-                .filter_map(|symbol| Some((symbol.address, shim + server.stub_offset(&symbol.name)?)))
-                .collect();
-            jumps.sort_unstable();
-            jumps.dedup_by_key(|(function, _)| *function);
-            self.tracer.get_mut().redirect(pid, &jumps)?;
+            object.is_interposed = true;
+            if object.is_shim {
+                object.hooks.push(Hook { address: shim + server.unserved_offset(), purpose: Purpose::Unserved });
+                continue;
+            }
+            let compilers = crate::compilers::entries(&object.image).into_iter();
+            object.hooks.extend(compilers.map(|address| Hook { address, purpose: Purpose::Compilation }));
+            match jumps_to_shim(object, server, shim) {
+                Ok(jumps) => tracer.redirect(pid, &jumps)?,
+                Err(reason) => gaps.push(reason),
+            }
+        }
+        for reason in gaps {
+            self.note_gap(reason);
         }
         Ok(())
     }
+}
+
+/// Each function of an object's CUDA runtime, with where it is to jump. The error says why calls to the object go unseen.
+fn jumps_to_shim(object: &Object, server: &runtime::Server, shim: u64) -> Result<Vec<(u64, u64)>, String> {
+    let (image, name) = (&object.image, object.image.name());
+    if object.is_driver() && image.symbol("cuInit").is_some() {
+        return Err(format!(
+            "The program has loaded the driver {name} by its path, so the emulator does not see the calls that go there. \
+             Load it by the name libcuda.so.1."
+        ));
+    }
+    let Some(version) = api::runtime_version(image)? else { return Ok(Vec::new()) };
+    let symbols = ["cuda", "__cuda"].into_iter().flat_map(|prefix| image.symbols_with_prefix(prefix));
+    let mut jumps: Vec<_> = symbols
+        .filter(|symbol| symbol.is_function)
+        .filter_map(|symbol| Some((symbol.address, shim + server.entry_offset(&symbol.name, version)?)))
+        .collect();
+    if jumps.is_empty() {
+        return Err(format!("The emulator does not serve {name}: it has met too many versions of the CUDA runtime."));
+    }
+    jumps.sort_unstable();
+    jumps.dedup_by_key(|(function, _)| *function);
+    Ok(jumps)
 }

@@ -1,7 +1,7 @@
 //! Having NVRTC and nvJitLink keep the PTX in the cubins that they make, for the emulator to run.
 //!
-//! They do so when they are asked for line information, which changes no code. That still works when the program takes
-//! the cubin from its own cache in a later run.
+//! They do so when they are asked for line information, which changes no code. [`crate::caches`] keeps such cubins out
+//! of the libraries' caches.
 
 use crate::{Engine, HostThread, Result};
 use debuginfo::Image;

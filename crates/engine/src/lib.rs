@@ -5,6 +5,7 @@
 
 mod backend;
 mod breakpoints;
+mod caches;
 mod calls;
 mod checks;
 mod code;
@@ -12,11 +13,14 @@ mod compilers;
 mod context;
 mod control;
 mod core_file;
+mod coverage;
 mod declarations;
+mod environment;
 mod event;
 mod focus;
 mod frames;
 mod hardware;
+mod hooks;
 mod host_calls;
 mod names;
 mod process;
@@ -26,7 +30,7 @@ mod settings;
 mod sources;
 
 pub use breakpoints::{Breakpoint, BreakpointKind, BreakpointRequest, Site, SiteKind, Spec, Trigger};
-pub use calls::Allocation;
+pub use calls::{Allocation, without_signature};
 pub use code::{CodeLocation, Instruction, Library};
 pub use context::FrameContext;
 pub use control::Action;
@@ -35,7 +39,7 @@ pub use focus::{Coordinates, DeviceThread, Focus, HostThread, Position};
 pub use frames::{Frame, is_toolkit_header};
 pub use gpu::run_worker_if_asked;
 pub use host::{Arguments, Ending, signals, termination, x86::Flavor};
-pub use runtime::KernelSpec;
+pub use runtime::{Counts, KernelSpec, Ledger};
 pub use settings::*;
 pub use sources::Sources;
 
@@ -82,6 +86,8 @@ pub struct Engine {
     images: process::ImageCache,
     store: RefCell<expr::Store>,
     server: Option<runtime::Server>,
+    /// Of the processes of this run that are gone. It outlives the run, for the report.
+    ledger: Ledger,
     terminal: Option<host::Terminal>,
     interrupt: &'static std::sync::atomic::AtomicBool,
     /// In a cell because an expression, which only borrows the engine, may assign and call.
@@ -102,6 +108,7 @@ impl Engine {
             images: Default::default(),
             store: Default::default(),
             server: None,
+            ledger: Ledger::default(),
             terminal: None,
             tracer: RefCell::new(host::Tracer::new()?),
             interrupt: signals::catch(libc::SIGINT),

@@ -2,8 +2,10 @@
 
 use crate::backend::Choice;
 use crate::calls::{Calls, api_functions};
+use crate::environment::Preload;
 use crate::frames::{Recordings, Signatures, Trail};
 use crate::hardware::Hardware;
+use crate::hooks::{self, Hook};
 use crate::{Breakpoint, Coordinates, Engine, Report, Result, Spec, Trigger, refusal};
 use debuginfo::{Image, Symbol};
 use host::LoadedObject;
@@ -26,6 +28,8 @@ pub struct Process {
     pub expects_interrupt: bool,
     pub is_core: bool,
     pub objects: Vec<Object>,
+    /// Until the loader has read it.
+    pub preload: Option<Preload>,
     pub calls: Calls,
     pub recordings: Recordings,
     pub signatures: Signatures,
@@ -47,8 +51,7 @@ pub struct Object {
     pub is_shim: bool,
     /// Its copy of the CUDA runtime, if it has one, jumps to the shim.
     pub is_interposed: bool,
-    /// Where it compiles device code, if that is for the emulator.
-    pub compilers: Vec<u64>,
+    pub hooks: Vec<Hook>,
 }
 
 impl Object {
@@ -278,7 +281,7 @@ impl Engine {
             || self.settings.traced_calls.is_some()
             || self.breakpoints().iter().any(asks_for_calls)
         {
-            std::mem::take(&mut self.images.doubts).into_iter().for_each(|doubt| self.warn(doubt));
+            std::mem::take(&mut self.images.doubts).into_iter().for_each(|doubt| self.note_gap(doubt));
         }
     }
 
@@ -290,6 +293,7 @@ impl Engine {
         let image = opened.inspect_err(|error| self.warn(format!("Cannot read symbols: {error}"))).ok()?;
         let is_shim = self.server.as_ref().is_some_and(|server| server.is_shim(&loaded.name));
         let image = image.loaded_at(loaded.bias);
-        Some(Object { api: OnceCell::new(), image, loaded, is_shim, is_interposed: is_shim, compilers: Vec::new() })
+        let hooks = hooks::of_leak_checker(&image);
+        Some(Object { api: OnceCell::new(), image, loaded, is_shim, is_interposed: false, hooks })
     }
 }

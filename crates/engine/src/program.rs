@@ -139,6 +139,7 @@ impl Engine {
 
     pub(crate) fn begin_run(&mut self) {
         self.run = Run::default();
+        self.ledger = Default::default();
         self.run.began = Some(std::time::Instant::now());
         self.selection = Default::default();
         self.breakpoints.begin_run();
@@ -162,7 +163,8 @@ impl Engine {
             own_process_group: !self.settings.is_unattended,
         };
         let pid = self.tracer.get_mut().spawn(launch)?;
-        self.adopt(pid, false)
+        self.adopt(pid, false)?;
+        self.complete_environment(pid)
     }
 
     fn adopt(&mut self, pid: Pid, is_attached: bool) -> Result<()> {
@@ -232,6 +234,7 @@ impl Engine {
     }
 
     fn kill_process(&mut self, pid: Pid) {
+        self.close_ledger(pid);
         self.abandon_calls(pid);
         // The runtime goes last, or the program would see its calls fail.
         if pid != NO_HOST {
@@ -262,6 +265,7 @@ impl Engine {
 
     /// The run ends with its last process, and with the status of its first.
     pub(crate) fn process_ended(&mut self, pid: Pid, ending: Ending) {
+        self.close_ledger(pid);
         self.abandon_calls(pid);
         self.report_leaks(pid);
         self.forget_watches(pid);

@@ -1,13 +1,12 @@
 //! Carries out operations, and remembers the fault that ends them.
 
 use crate::error::{Error, Result, require};
-use crate::kernel::Launch;
+use crate::ledger::Accounts;
 use crate::operation::{HostCall, Operation};
 use crate::program_memory::ProgramMemory;
 use crate::transfer::Memories;
 use emulator::Emulator;
 use parking_lot::Mutex;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
@@ -21,6 +20,7 @@ pub type HostRequest = (u64, [u64; 3], mpsc::Sender<()>);
 
 pub struct Executor {
     pub emulator: Emulator,
+    pub accounts: Accounts,
     pub memory: Arc<ProgramMemory>,
     fault: Mutex<Option<Fault>>,
     is_shut_down: AtomicBool,
@@ -44,6 +44,7 @@ impl Executor {
         let (sender, receiver) = mpsc::channel();
         Self {
             emulator: Emulator::default(),
+            accounts: Accounts::default(),
             memory: Arc::new(ProgramMemory::new(pid)),
             fault: Mutex::default(),
             is_shut_down: AtomicBool::new(false),
@@ -95,20 +96,20 @@ impl Executor {
                 self.emulator.destroy_texture(*handle);
                 Ok(())
             }
+            (Operation::Kernel(launch), Ok(())) => {
+                self.accounts.run(&self.emulator, launch.for_emulator(origin)).map_err(Error::from)
+            }
+            (Operation::Kernel(launch), Err(_)) => {
+                self.accounts.note_dropped(&launch.function.kernel);
+                Ok(())
+            }
             (_, Err(_)) => Ok(()),
-            (Operation::Kernel(launch), _) => self.run_kernel(launch, origin),
             (Operation::Host(HostCall { function, data }), _) => self.call_host(*function, [*data, 0, 0]),
             (other, _) => self.access_memory(other).map_err(|_| Error::IllegalAddress),
         };
         if let Err(error) = outcome {
             self.fault.lock().get_or_insert(Fault { error, is_reported: false });
         }
-    }
-
-    /// A bug in the emulator fails the launch, and does not leave its stream waiting for ever.
-    fn run_kernel(&self, launch: &Launch, origin: Origin) -> Result {
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.emulator.run(launch.for_emulator(origin))));
-        Ok(outcome.map_err(|_| Error::LaunchFailure)??)
     }
 
     pub fn access_memory(&self, operation: &Operation) -> Result {

@@ -198,11 +198,3 @@ pub fn bundle(texts: &Texts) -> Vec<u8> {
     let size = (BUNDLE_HEADER_SIZE + body.len()) as u64;
     [&BUNDLE_MAGIC.to_le_bytes()[..], &size.to_le_bytes(), &body].concat()
 }
-
-/// The major version of the PTX in the fatbin at `address`, which tells which toolkit built it.
-pub fn ptx_major_version(memory: &dyn Memory, address: u64) -> Option<u32> {
-    let bytes = read(memory, *parts(memory, address).ok()?.first()?).ok()?;
-    let text = Container::parse(&bytes).ok()?.best_ptx()?.payload().ok()?;
-    let version = text.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b".version "))?;
-    str::from_utf8(version).ok()?.split('.').next()?.parse().ok()
-}

@@ -14,6 +14,7 @@ mod graph;
 mod handles;
 mod image;
 mod kernel;
+mod ledger;
 mod library;
 mod link;
 mod notice;
@@ -27,7 +28,9 @@ mod standalone;
 mod stream;
 mod table;
 mod transfer;
+mod version;
 
+pub use ledger::{Counts, Ledger};
 pub use notice::{Notice, NoticeKind, Timing, Wanted};
 pub use server::{Runtime, Server};
 pub use standalone::{KernelRun, KernelSpec};

@@ -36,6 +36,7 @@ pub struct Process {
     /// `CUDA_LAUNCH_BLOCKING` was set when it first called CUDA.
     pub launches_block: AtomicBool,
     pub is_exiting: AtomicBool,
+    pub finishes_kernels_at_exit: AtomicBool,
     pub constants: Mutex<Constants>,
     pub registry: Mutex<Registry>,
     pub allocations: Allocations,
@@ -74,6 +75,7 @@ impl Process {
             was_forked_too_late: false,
             launches_block: AtomicBool::new(false),
             is_exiting: AtomicBool::new(false),
+            finishes_kernels_at_exit: AtomicBool::new(false),
             constants: Mutex::default(),
             registry: Mutex::default(),
             allocations: Allocations::default(),

@@ -6,17 +6,10 @@ use crate::error::{Error, Refusal, Result};
 use crate::handles::{Handle, PRIMARY_CONTEXT};
 use crate::image;
 use crate::kernel::{Function, Module};
-use crate::program_memory::ProgramMemory;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// The CUDA version that we present.
-pub const VERSION: u32 = 13_000;
-/// The one that we report to a program built with any CUDA 12.
-const VERSION_12: u32 = 12_090;
-const FIRST_PTX_OF_CUDA_13: u32 = 9;
 
 #[derive(Default)]
 pub struct Registry {
@@ -24,7 +17,6 @@ pub struct Registry {
     fatbins: Vec<Fatbin>,
     /// The handles of the kernels used so far, by the addresses of their host stubs.
     resolved: FxHashMap<u64, Handle>,
-    runtime_version: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -76,18 +68,6 @@ impl Registry {
     pub fn unloaded_copy(&self) -> Self {
         let fatbins = self.fatbins.iter().map(|fatbin| Fatbin { loaded: Arc::default(), ..fatbin.clone() });
         Self { fatbins: fatbins.collect(), ..Self::default() }
-    }
-
-    /// The version of the runtime that the program was linked with, whose functions we have replaced.
-    pub fn runtime_version(&mut self, memory: &ProgramMemory) -> u32 {
-        *self.runtime_version.get_or_insert_with(|| {
-            let is_12 = match self.fatbins.iter().find_map(|fatbin| image::ptx_major_version(memory, fatbin.address)) {
-                Some(major) => major < FIRST_PTX_OF_CUDA_13,
-                None => std::fs::read_to_string(format!("/proc/{}/maps", memory.pid))
-                    .is_ok_and(|maps| maps.contains("libcudart.so.12")),
-            };
-            if is_12 { VERSION_12 } else { VERSION }
-        })
     }
 }
 

@@ -1,20 +1,22 @@
 //! Accepts the threads of the programs being debugged, and gives each a thread here.
 
 use crate::call::{self, Thread};
+use crate::ledger::Ledger;
 use crate::library::Library;
 use crate::link::{Link, peer_of};
 use crate::notice::{Notice, Wanted};
 use crate::process::Process;
 use crate::table::Table;
+use crate::version::{self, Version};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
-use shim::functions::STUB_SIZE;
+use shim::functions::{ENTRY_SIZE, STUB_SIZE};
 use shim::protocol::SOCKET_NAME_SIZE;
-use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -60,9 +62,9 @@ impl Server {
         Ok(Self { library, address, directory, waker })
     }
 
-    /// Adds to a program's environment what makes it and its children load the shim.
-    pub fn prepare_environment(&self, environment: &mut Vec<(OsString, OsString)>) {
-        self.library.prepare_environment(environment);
+    /// What `LD_PRELOAD` must list for a program to be served.
+    pub fn preloads(&self) -> String {
+        self.library.preloads()
     }
 
     /// Whether the loader's name for an object is the shim's.
@@ -97,17 +99,21 @@ impl Server {
         (Runtime { process }, device)
     }
 
-    /// Where, from the start of the shim, the stub for a function of the runtime API is. `None` for a name that is not
-    /// to be patched. Every such name starts with `cuda` or `__cuda`.
-    pub fn stub_offset(&self, function: &str) -> Option<u64> {
-        let table = Table::get();
-        let number = table.number_of(function)?;
-        table.entry(number)?.function.is_runtime().then_some(self.library.stubs_offset + number * STUB_SIZE)
+    /// Where, from the start of the shim, a function of this version of the runtime is to jump. `None` for a name that is
+    /// not to be patched, and for a version that finds no slot. Every name to patch starts with `cuda` or `__cuda`.
+    pub fn entry_offset(&self, function: &str, version: Version) -> Option<u64> {
+        let index = Table::get().entry_in_shim(function, version::slot_of(version)?)?;
+        Some(self.library.layout.entries + index * ENTRY_SIZE)
+    }
+
+    /// Where, from the start of the shim, a thread comes when its call cannot reach us.
+    pub fn unserved_offset(&self) -> u64 {
+        self.library.layout.unserved
     }
 
     /// The runtime or driver function whose stub covers this offset in the shim.
     pub fn stub_name(&self, offset: u64) -> Option<String> {
-        let function = Table::get().entry(offset.checked_sub(self.library.stubs_offset)? / STUB_SIZE)?.function;
+        let function = Table::get().entry(offset.checked_sub(self.library.layout.stubs)? / STUB_SIZE)?.function;
         (function.is_runtime() || function.is_driver()).then(|| function.to_string())
     }
 }
@@ -173,6 +179,16 @@ impl Runtime {
     /// See [`emulator::Emulator::let_spent_registers_go`].
     pub fn let_spent_registers_go(&self) {
         self.process.emulator().let_spent_registers_go();
+    }
+
+    /// What has become of the process's launches so far.
+    pub fn ledger(&self) -> Ledger {
+        self.process.executor.accounts.ledger()
+    }
+
+    /// Has the process wait at its exit for as long as its kernels run.
+    pub fn finish_kernels_at_exit(&self) {
+        self.process.finishes_kernels_at_exit.store(true, Ordering::Relaxed);
     }
 
     /// At first none of these is wanted, in a forked child too.

@@ -238,6 +238,10 @@ impl Call<'_> {
             Operation::Graph(steps) => {
                 return steps.iter().try_for_each(|step| self.enqueue(stream, step.clone(), origin));
             }
+            Operation::Kernel(launch) => {
+                self.process.executor.accounts.note_queued(&launch.function.kernel);
+                self.has_queued_kernel.set(true);
+            }
             Operation::Await(event) => after.extend(event.mark()?),
             Operation::Record(event) => recorded = Some((Arc::clone(event), Arc::default())),
             Operation::Host(_) | Operation::Callback { .. } => self.start_host_thread()?,

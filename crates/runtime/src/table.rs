@@ -33,6 +33,8 @@ pub struct Entry {
 pub struct Table {
     entries: Vec<Entry>,
     numbers: FxHashMap<String, u64>,
+    /// The numbers of the runtime's functions, in order.
+    runtime_numbers: Vec<u64>,
 }
 
 /// Handlers by the names of their functions.
@@ -67,7 +69,11 @@ impl Table {
             let (needs, handler) = handlers.find(function).filter(|_| !is_32_bit).cloned().unzip();
             Entry { function, needs: needs.unwrap_or(Needs::Nothing), handler }
         });
-        Self { entries: entries.collect(), numbers: all.iter().map(Function::to_string).zip(0..).collect() }
+        Self {
+            entries: entries.collect(),
+            numbers: all.iter().map(Function::to_string).zip(0..).collect(),
+            runtime_numbers: functions::of_runtime().map(|(number, _)| number).collect(),
+        }
     }
 
     pub fn entry(&self, number: u64) -> Option<&Entry> {
@@ -76,6 +82,12 @@ impl Table {
 
     pub fn number_of(&self, symbol: &str) -> Option<u64> {
         self.numbers.get(symbol).copied()
+    }
+
+    /// Which of the shim's entries a runtime function has, for the version in `slot`.
+    pub fn entry_in_shim(&self, symbol: &str, slot: u64) -> Option<u64> {
+        let index = self.runtime_numbers.binary_search(&self.number_of(symbol)?).ok()?;
+        Some(slot * self.runtime_numbers.len() as u64 + index as u64)
     }
 
     /// The symbols of the function called `name` with their numbers, oldest first.
@@ -95,7 +107,7 @@ pub struct Support {
     pub is_supported: bool,
 }
 
-/// Every documented function of CUDA 12 and 13: the driver's by name, then the runtime's.
+/// Every documented function of CUDA 11.8 to 13: the driver's by name, then the runtime's.
 pub fn supported_functions() -> Vec<Support> {
     let revisions = Table::get().entries.chunk_by(|a, b| a.function.name == b.function.name);
     let documented = revisions.filter(|entries| entries[0].function.name.starts_with("cu"));

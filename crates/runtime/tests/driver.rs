@@ -22,10 +22,9 @@ struct Outcome {
 fn run(program: &str, scenario: &str) -> Outcome {
     let folder = testkit::built("api_calls");
     let mut server = Some(Server::start(Waker::noop().clone()).unwrap());
-    let mut environment = vec![("LD_LIBRARY_PATH".into(), folder.join("link-only").into())];
-    server.as_ref().unwrap().prepare_environment(&mut environment);
     let mut command = Command::new(folder.join(program));
-    command.arg(scenario).current_dir(&folder).envs(environment).stdout(Stdio::piped());
+    command.env("LD_LIBRARY_PATH", folder.join("link-only")).env("LD_PRELOAD", server.as_ref().unwrap().preloads());
+    command.arg(scenario).current_dir(&folder).stdout(Stdio::piped());
     let mut child = command.spawn().unwrap();
     let mut served = vec![server.as_ref().unwrap().serve(child.id() as i32)];
     served[0].0.set_wanted(Wanted { launches: true, allocations: true });
@@ -107,21 +106,13 @@ fn kernels_print_at_synchronisation_and_at_exit() {
 fn only_the_runtime_api_is_patched() {
     let server = Server::start(Waker::noop().clone()).unwrap();
     for name in ["cudaMalloc", "cudaMemcpy_ptds", "cudaGetDeviceProperties_v2", "__cudaLaunchKernel_ptsz"] {
-        assert_eq!(server.stub_name(server.stub_offset(name).unwrap() + 10).as_deref(), Some(name));
+        let [older, newer] = [12_040, 13_000].map(|version| server.entry_offset(name, version).unwrap());
+        assert_ne!(older, newer, "{name}");
     }
     for name in ["cudaCheck", "cudaAddVectors", "__cudaRegisterLinkedBinary_1", "__cudaUnregisterBinaryUtil", "cuInit"]
     {
-        assert_eq!(server.stub_offset(name), None);
+        assert_eq!(server.entry_offset(name, 13_000), None);
     }
-}
-
-#[test]
-fn the_users_preloads_stay_first() {
-    let server = Server::start(Waker::noop().clone()).unwrap();
-    let mut environment = vec![("LD_PRELOAD".into(), "mine.so".into())];
-    server.prepare_environment(&mut environment);
-    let preloads: Vec<_> = std::env::split_paths(&environment[0].1).collect();
-    assert!(preloads[0].ends_with("mine.so") && server.is_shim(&preloads[1]), "{preloads:?}");
 }
 
 #[test]

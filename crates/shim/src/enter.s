@@ -41,6 +41,13 @@ shim_enter:
 	.size \name, . - \name
 	.endm
 
+# An entry does the first instruction of a stub in its own way. Its jump is spelled out so that it is never the short one.
+	.macro entry name, number
+	mov $\number, %eax
+	.byte 0xe9
+	.long \name + 5 - (. + 4)
+	.endm
+
 	.section .note.GNU-stack, "", @progbits
 	.text
 	.balign 16

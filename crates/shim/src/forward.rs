@@ -32,7 +32,14 @@ pub extern "C" fn forward(frame: &Frame) -> u64 {
     });
     // SAFETY: as above.
     unsafe { errno.write(saved) };
-    result.unwrap_or(if frame.function & RETURNS_TEXT == 0 { UNAVAILABLE } else { UNAVAILABLE_TEXT.as_ptr() as u64 })
+    result.unwrap_or_else(|| unserved(frame))
+}
+
+/// The result of a call that cannot reach the runtime. The debugger keeps a breakpoint here, to learn of such a call.
+#[cfg_attr(loadable, unsafe(export_name = "shim_unserved"))]
+#[inline(never)]
+pub extern "C" fn unserved(frame: &Frame) -> u64 {
+    if frame.function & RETURNS_TEXT == 0 { UNAVAILABLE } else { UNAVAILABLE_TEXT.as_ptr() as u64 }
 }
 
 /// A mapped channel. A thread keeps one between calls but not during them, so a call from a signal handler, a host

@@ -6,6 +6,13 @@ use core::fmt;
 pub const STUB_SIZE: u64 = 16;
 /// The symbol at the first stub.
 pub const STUBS_SYMBOL: &str = "shim_stubs";
+/// How many versions of the CUDA runtime the shim can tell apart. For each it has a row of entries, one for each of
+/// [`of_runtime`], which add the slot to the function's number and go on in its stub.
+pub const VERSION_SLOTS: usize = 16;
+/// How far apart the entries are.
+pub const ENTRY_SIZE: u64 = 10;
+/// The symbol at the first entry.
+pub const ENTRIES_SYMBOL: &str = "shim_entries";
 /// No part of CUDA: the runtime has the program call it at exit.
 pub const AT_EXIT: &str = "at_exit";
 /// No part of CUDA: the body of the thread that runs host functions.
@@ -52,6 +59,11 @@ impl fmt::Display for Function {
 pub fn all() -> impl Iterator<Item = Function> {
     let listed = include_str!("../functions.txt").lines().filter(|line| !line.starts_with('#'));
     listed.chain([AT_EXIT, RUN_HOST_FUNCTIONS]).flat_map(symbols_of)
+}
+
+/// The functions of the runtime API, with their numbers.
+pub fn of_runtime() -> impl Iterator<Item = (u64, Function)> {
+    (0..).zip(all()).filter(|(_, function)| function.is_runtime())
 }
 
 fn symbols_of(line: &'static str) -> impl Iterator<Item = Function> {

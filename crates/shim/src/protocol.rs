@@ -9,6 +9,8 @@ use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 /// The symbol of the shim's [`Settings`].
 pub const SETTINGS_SYMBOL: &str = "shim_settings";
+/// The symbol of [`unserved`](crate::forward::unserved).
+pub const UNSERVED_SYMBOL: &str = "shim_unserved";
 /// The room for a path, with its NUL.
 pub const PATH_SIZE: usize = 64;
 /// The length of the socket's abstract name.
@@ -16,6 +18,8 @@ pub const SOCKET_NAME_SIZE: usize = 32;
 pub const TEXT_SIZE: usize = 15 << 10;
 /// Set in [`Frame::function`] if the result is a string and not an error code.
 pub const RETURNS_TEXT: u64 = 1 << 16;
+/// Where [`Frame::function`] has the slot of the runtime that was called.
+pub const SLOT_SHIFT: u64 = 17;
 
 /// The runtime writes these into the shim's file, so that the program's environment need not keep them.
 #[repr(C)]

@@ -89,8 +89,7 @@ impl Running {
             }
             false => None,
         };
-        let entry = kernel.program.address_of(kernel.function, 0);
-        let checks = debugging.filter(|checks| (checks.bugs || checks.nan) && !checks.exempt.contains(&entry));
+        let checks = debugging.filter(|checks| kernel.is_checked_under(checks));
         let history = debugging.filter(|checks| checks.suspends).map(|_| {
             Arc::new(History::new(kernel.uses_heap().then(|| resources.memory.heap()), checks.map(Checker::new)))
         });

@@ -45,6 +45,10 @@ impl Kernel {
             .any(|callee| callee.name.ends_with("malloc") || callee.name == "free")
     }
 
+    pub(crate) fn is_checked_under(&self, checks: &target::Checks) -> bool {
+        (checks.bugs || checks.nan) && !checks.exempt.contains(&self.program.address_of(self.function, 0))
+    }
+
     pub(crate) fn can_reach_a_breakpoint(&self) -> bool {
         self.footprint().functions.iter().any(|&function| self.program.has_breakpoint(function))
     }

@@ -71,7 +71,7 @@ impl Engine {
 }
 
 /// `ns::f<int>` for `void ns::f<int>(int*)`.
-pub(crate) fn without_signature(demangled: &str) -> &str {
+pub fn without_signature(demangled: &str) -> &str {
     let mut depth = 0;
     let start = demangled.char_indices().rev().find(|&(_, c)| {
         depth += i32::from(c == ')') - i32::from(c == '(');

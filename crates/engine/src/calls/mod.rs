@@ -7,7 +7,8 @@ mod tracing;
 
 pub use allocations::Allocation;
 pub(crate) use allocations::Allocations;
-pub(crate) use catching::{names_kernel, without_signature};
+pub(crate) use catching::names_kernel;
+pub use catching::without_signature;
 
 use crate::frames::Recorded;
 use crate::process::Object;
@@ -64,8 +65,8 @@ impl Engine {
         let functions = objects.flat_map(Object::api);
         let is_traced = |name| self.traces_by_breakpoints() && self.is_traced(name);
         let hooked = functions.filter(|symbol| is_traced(&symbol.name) || self.is_driver_hook(pid, &symbol.name));
-        let others = process.objects.iter().flat_map(|object| &object.compilers).chain(&process.calls.return_points);
-        hooked.map(|symbol| symbol.address).chain(others.copied()).collect()
+        let others = process.objects.iter().flat_map(|object| &object.hooks).map(|hook| hook.address);
+        hooked.map(|symbol| symbol.address).chain(others).chain(process.calls.return_points.iter().copied()).collect()
     }
 
     /// The CUDA function that starts at `address`.
@@ -79,9 +80,7 @@ impl Engine {
         if self.process(thread.pid)?.calls.return_points.contains(&address) {
             self.finish_calls(thread, address)?;
         }
-        if self.process(thread.pid)?.objects.iter().any(|object| object.compilers.contains(&address)) {
-            self.ask_for_line_information(thread)?;
-        }
+        self.serve_object_hook(thread, address)?;
         let Some(name) = self.api_function_at(thread.pid, address).map(|symbol| symbol.name.clone()) else {
             return Ok(false);
         };

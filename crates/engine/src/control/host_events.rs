@@ -160,6 +160,7 @@ impl Engine {
     }
 
     fn replace_image(&mut self, pid: Pid) -> Result<()> {
+        self.close_ledger(pid);
         self.abandon_calls(pid);
         let process = self.process_mut(pid)?;
         *process = Process { is_attached: process.is_attached, ..Process::default() };
@@ -172,6 +173,7 @@ impl Engine {
             self.notify(notice);
         }
         self.serve(pid, None)?;
-        self.update_objects(pid)
+        self.update_objects(pid)?;
+        self.complete_environment(pid)
     }
 }

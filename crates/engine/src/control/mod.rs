@@ -47,6 +47,7 @@ pub enum Action {
 pub(crate) struct Run {
     pub main: Pid,
     pub backend: Choice,
+    pub caches: Option<crate::caches::PrivateCaches>,
     /// For the first process that uses the GPU.
     pub standby: Option<gpu::Standby>,
     pub began: Option<std::time::Instant>,

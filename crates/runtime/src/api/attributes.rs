@@ -93,19 +93,27 @@ pub fn attribute(number: u32) -> Option<u32> {
     (1..=LAST_ATTRIBUTE).contains(&number).then(|| known.find(|known| known.0 == number).map_or(0, |known| known.1))
 }
 
+/// The forms of `cudaDeviceProp`, each numbered with its size. CUDA 11's is the start of CUDA 12's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Cuda11 = 728,
+    Cuda12 = 1032,
+    Cuda13 = 1008,
+}
+
 /// The bytes of `cudaDeviceProp`.
-pub fn properties(is_cuda_12: bool) -> Vec<u8> {
+pub fn properties(layout: Layout) -> Vec<u8> {
     let mut bytes = chip::NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
     bytes.extend(UUID);
     bytes.resize(288, 0);
     bytes.extend(chip::MEMORY_SIZE.to_le_bytes());
-    for &(field, attributes) in FIELDS.iter().filter(|(field, _)| is_cuda_12 || *field != IntUntil12) {
+    for &(field, attributes) in FIELDS.iter().filter(|(field, _)| layout != Layout::Cuda13 || *field != IntUntil12) {
         let size = if field == Size { 8 } else { 4 };
         bytes.resize(bytes.len().next_multiple_of(size), 0);
         bytes.extend(attributes.iter().flat_map(|&(_, value)| u64::from(value).to_le_bytes().into_iter().take(size)));
     }
-    bytes.resize(if is_cuda_12 { 1032 } else { 1008 }, 0);
+    bytes.resize(layout as usize, 0);
     bytes
 }
 
@@ -115,9 +123,14 @@ mod tests {
 
     #[test]
     fn properties_follow_each_versions_layout() {
-        let int =
-            |is_cuda_12, offset: usize| bytemuck::pod_read_unaligned::<u32>(&properties(is_cuda_12)[offset..][..4]);
-        assert_eq!([360, 384, 672, 720].map(|at| int(false, at)), [9, chip::SMS, chip::MAX_SHARED_PER_BLOCK, 1]);
-        assert_eq!([360, 388, 696, 744].map(|at| int(true, at)), [9, chip::SMS, chip::MAX_SHARED_PER_BLOCK, 1]);
+        let int = |layout, offset: usize| bytemuck::pod_read_unaligned::<u32>(&properties(layout)[offset..][..4]);
+        assert_eq!(
+            [360, 384, 672, 720].map(|at| int(Layout::Cuda13, at)),
+            [9, chip::SMS, chip::MAX_SHARED_PER_BLOCK, 1]
+        );
+        assert_eq!(
+            [360, 388, 696, 744].map(|at| int(Layout::Cuda12, at)),
+            [9, chip::SMS, chip::MAX_SHARED_PER_BLOCK, 1]
+        );
     }
 }

@@ -1,10 +1,11 @@
 //! The one device: finding it and asking about it.
 
-use super::attributes::{self, MAJOR, MAX_LINEAR_TEXELS, MINOR, PCI_BUS_ID, UUID};
+use super::attributes::{self, Layout, MAJOR, MAX_LINEAR_TEXELS, MINOR, PCI_BUS_ID, UUID};
 use super::{Device, accept, answer};
 use crate::call::{Call, Ptr};
 use crate::error::{Error, Result, require};
 use crate::table::{Handlers, Needs::Driver};
+use crate::version;
 use emulator::chip;
 
 pub fn add(handlers: &mut Handlers) {
@@ -61,8 +62,13 @@ fn attribute(call: &mut Call, out: Ptr<u32>, number: u32, _: Device) -> Result {
 }
 
 fn properties(call: &mut Call, out: Ptr<u8>, _: Device) -> Result {
-    // CUDA 12's header renames the function, and CUDA 13's does not.
-    call.put_list(out, &attributes::properties(call.function.revision == 2))
+    // CUDA 12's header renames the function, and its runtime keeps the plain name for CUDA 11's struct.
+    let layout = match call.function.revision {
+        2 => Layout::Cuda12,
+        _ if call.version >= version::CUDA_13 => Layout::Cuda13,
+        _ => Layout::Cuda11,
+    };
+    call.put_list(out, &attributes::properties(layout))
 }
 
 fn can_access_peer(call: &mut Call, out: Ptr<i32>, _: Device, _: Device) -> Result {

@@ -2,15 +2,15 @@
 
 use super::{accept, answer};
 use crate::call::{Call, Ptr};
-use crate::error::{Description, Error, Result, valid};
-use crate::registry::VERSION;
+use crate::error::{Description, Error, Result, require, valid};
 use crate::table::{Handlers, Needs, Table};
+use crate::version;
 use std::sync::atomic::Ordering;
 
 pub fn add(handlers: &mut Handlers) {
     handlers.add(Needs::Nothing, "cuInit", init);
-    handlers.add(Needs::Nothing, "cudaDriverGetVersion cuDriverGetVersion", answer(VERSION));
-    handlers.add(Needs::Nothing, "cudaRuntimeGetVersion", |call: &mut Call, out| call.put(out, call.runtime_version()));
+    handlers.add(Needs::Nothing, "cudaDriverGetVersion cuDriverGetVersion", answer(version::DRIVER));
+    handlers.add(Needs::Nothing, "cudaRuntimeGetVersion", |call: &mut Call, out| call.put(out, call.version));
     handlers.add(Needs::Nothing, "cudaGetLastError", |call: &mut Call| {
         let error = last_error(call);
         call.thread.last_error = None;
@@ -30,7 +30,8 @@ pub fn add(handlers: &mut Handlers) {
         entry_point(call, name, out, version, flags).map(drop)
     });
     handlers.add(Needs::Driver, "cudaGetDriverEntryPoint", |call: &mut Call, name, out, flags| {
-        entry_point(call, name, out, call.runtime_version(), flags).map(drop)
+        let address = entry_point(call, name, out, call.version, flags)?;
+        require(address != 0 || !call.is_cuda_11(), Error::SymbolNotFound)
     });
     handlers.add(Needs::Context, "cudaProfilerStart cudaProfilerStop cuProfilerStart cuProfilerStop", accept);
 }
@@ -75,7 +76,7 @@ fn entry_point(call: &mut Call, name: String, out: Ptr<u64>, version: u32, flags
         .rfind(|(_, function)| function.since <= version && (is_per_thread || function.per_thread_suffix.is_none()));
     let address = found.map_or(0, |&(number, _)| call.stub(number));
     call.put(out, address)?;
-    if call.is_runtime() || call.function.revision > 1 {
+    if (call.is_runtime() && !call.is_cuda_11()) || call.function.revision > 1 {
         let status = call.argument()?;
         let missing = if revisions.is_empty() { NO_SUCH_NAME } else { VERSION_TOO_OLD };
         call.offer(status, found.map_or(missing, |_| FOUND))?;

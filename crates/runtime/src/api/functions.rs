@@ -91,7 +91,9 @@ fn attribute(function: &Function, number: u32) -> u32 {
 /// `cudaFuncAttributes` has three sizes, and then the other attributes in order.
 fn attributes(call: &mut Call, out: Ptr<[u64; 3]>, function: Arc<Function>) -> Result {
     call.put(out, [1, 2, 3].map(|number| attribute(&function, number).into()))?;
-    let others: Vec<_> = [0].into_iter().chain(4..=LAST_ATTRIBUTE).map(|number| attribute(&function, number)).collect();
+    // CUDA 11's struct ends before the attributes of clusters.
+    let last = if call.is_cuda_11() { CARVEOUT } else { LAST_ATTRIBUTE };
+    let others: Vec<_> = [0].into_iter().chain(4..=last).map(|number| attribute(&function, number)).collect();
     call.put_list(out.at(1).field(0), &others)
 }
 

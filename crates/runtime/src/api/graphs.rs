@@ -28,12 +28,15 @@ pub fn add(handlers: &mut Handlers) {
     handlers.add(Context, "cudaGraphNodeGetDependentNodes cuGraphNodeGetDependentNodes", dependents);
     handlers.add(Context, "cudaGraphAddDependencies cuGraphAddDependencies", change_edges::<true>);
     handlers.add(Context, "cudaGraphRemoveDependencies cuGraphRemoveDependencies", change_edges::<false>);
-    handlers.add(
-        Context,
-        "cudaGraphInstantiate cudaGraphInstantiateWithFlags cuGraphInstantiateWithFlags",
-        instantiate,
-    );
-    handlers.add(Context, "cuGraphInstantiate", |call: &mut Call, out, graph| instantiate(call, out, graph, 0));
+    handlers.add(Context, "cudaGraphInstantiateWithFlags cuGraphInstantiateWithFlags", instantiate);
+    handlers.add(Context, "cuGraphInstantiate", instantiate_with_log);
+    handlers.add(Context, "cudaGraphInstantiate", |call: &mut Call, out, graph| {
+        if call.is_cuda_11() {
+            return instantiate_with_log(call, out, graph);
+        }
+        let flags = call.argument()?;
+        instantiate(call, out, graph, flags)
+    });
     handlers.add(Context, "cudaGraphInstantiateWithParams cuGraphInstantiateWithParams", instantiate_with_parameters);
     handlers.add(Context, "cudaGraphExecDestroy cuGraphExecDestroy", |call: &mut Call, executable: Handle| {
         valid(call.process.graphs.lock().executables.remove(&executable).is_some())?;
@@ -129,6 +132,16 @@ fn instantiate(call: &mut Call, out: Ptr<Handle>, graph: Handle, flags: u64) -> 
     Ok(())
 }
 
+/// The older form has no flags, but room for the node at fault and for a message.
+fn instantiate_with_log(call: &mut Call, out: Ptr<Handle>, graph: Handle) -> Result {
+    let (node, (log, room)): (Ptr<Handle>, (Ptr<u8>, u64)) = call.argument()?;
+    call.offer(node, 0)?;
+    if room > 0 {
+        call.offer(log, 0)?;
+    }
+    instantiate(call, out, graph, 0)
+}
+
 /// The struct has the flags, a stream, and room for the node at fault and a result.
 fn instantiate_with_parameters(call: &mut Call, out: Ptr<Handle>, graph: Handle, parameters: Ptr<u64>) -> Result {
     let outcome = instantiate(call, out, graph, call.get(parameters)?);
@@ -150,7 +163,7 @@ fn update(call: &mut Call, executable: Handle, newer: Handle, out: Ptr<u64>) -> 
     };
     destroy_unused(call)?;
     let (result, node) = outcome.err().map_or((0, 0), |(mismatch, node)| (mismatch as u32, node));
-    if call.is_runtime() || call.function.revision > 1 {
+    if (call.is_runtime() && !call.is_cuda_11()) || call.function.revision > 1 {
         call.offer(out.field(0), [result.into(), node, 0])?;
     } else {
         let result_out = call.argument()?;

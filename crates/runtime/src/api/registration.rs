@@ -3,15 +3,20 @@
 use super::accept;
 use crate::call::Call;
 use crate::error::Result;
+use crate::notice::NoticeKind;
+use crate::process::Process;
 use crate::table::{Handlers, Needs};
 use shim::functions::AT_EXIT;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 /// At exit, work that nobody waited for gets this many periods of running time, so that its output and breakpoints are
-/// not lost. An endless kernel then ends with the process, as on a GPU.
+/// not lost. An endless kernel then ends with the process, as on a GPU. Under the checks, only periods in which no
+/// kernel runs count.
 const EXIT_PERIODS: u32 = 50;
 const EXIT_PERIOD: Duration = Duration::from_millis(100);
+const STILL_RUNNING: &str = "The program is exiting and has not waited for its kernels. They go on under the checks until \
+                             they end. Press Ctrl-C if they never will.";
 
 pub fn add(handlers: &mut Handlers) {
     handlers.add(Needs::Registration, "__cudaRegisterFatBinary", register_fatbin);
@@ -52,11 +57,21 @@ fn init_module(call: &mut Call, fatbin: u64) -> Result<u64> {
 
 fn at_exit(call: &mut Call) -> Result {
     call.process.is_exiting.store(true, Ordering::Relaxed);
-    let pending = call.process.all_streams.pending();
-    for _ in 0..EXIT_PERIODS {
-        let Some(mark) = pending.iter().find(|mark| !mark.is_reached()) else { break };
-        mark.wait_for(EXIT_PERIOD);
-        call.process.emulator().wait_until_running();
+    let Process { executor, all_streams, finishes_kernels_at_exit, .. } = call.process;
+    let pending = all_streams.pending();
+    let mut periods = 0;
+    let mut periods_left = EXIT_PERIODS;
+    while let Some(mark) = pending.iter().find(|mark| !mark.is_reached())
+        && periods_left > 0
+    {
+        let is_busy = executor.accounts.is_busy_during(|| mark.wait_for(EXIT_PERIOD));
+        let must_finish = is_busy && finishes_kernels_at_exit.load(Ordering::Relaxed);
+        periods_left = if must_finish { EXIT_PERIODS } else { periods_left - 1 };
+        periods += 1;
+        if periods == EXIT_PERIODS && must_finish {
+            call.notify(NoticeKind::Warning(STILL_RUNNING.into()));
+        }
+        executor.emulator.wait_until_running();
     }
     call.flush_output()
 }

@@ -13,9 +13,11 @@ use crate::notice::{NoticeKind, Timing};
 use crate::process::Process;
 use crate::stream::Stream;
 use crate::table::{Entry, Needs, Table};
+use crate::version::{self, Version};
 use emulator::ARENA;
 use shim::functions::{AT_EXIT, Function, STUB_SIZE};
-use shim::protocol::{Command, Frame, RETURNS_TEXT};
+use shim::protocol::{Command, Frame, RETURNS_TEXT, SLOT_SHIFT};
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -38,6 +40,10 @@ pub struct Call<'a> {
     pub link: &'a Link,
     pub thread: &'a mut Thread,
     pub function: Function,
+    /// That of the runtime which the program called. For the driver API it is the driver's.
+    pub version: Version,
+    /// A launch that fails after this, as a blocking one can, is already in the ledger.
+    pub has_queued_kernel: Cell<bool>,
     frame: Frame,
     registers_taken: usize,
     stack_taken: u64,
@@ -47,7 +53,8 @@ pub struct Call<'a> {
 
 /// Carries out the call in `frame` and gives its result.
 pub fn serve(process: &Process, link: &Link, thread: &mut Thread, mut frame: Frame) -> u64 {
-    frame.function &= !RETURNS_TEXT;
+    let slot = frame.function >> SLOT_SHIFT;
+    frame.function &= RETURNS_TEXT - 1;
     let Some(entry) = Table::get().entry(frame.function) else { return Error::Unknown as u64 };
     process.executor.memory.note_caller(link.tid());
     let mut call = Call {
@@ -55,6 +62,8 @@ pub fn serve(process: &Process, link: &Link, thread: &mut Thread, mut frame: Fra
         link,
         thread,
         function: entry.function,
+        version: version::in_slot(slot).filter(|_| entry.function.is_runtime()).unwrap_or(version::DRIVER),
+        has_queued_kernel: Cell::new(false),
         frame,
         registers_taken: 0,
         stack_taken: 0,
@@ -79,7 +88,8 @@ impl Call<'_> {
             self.prepare_process();
         }
         if entry.needs >= Needs::Driver || self.function.name == "cuInit" {
-            self.check_caller().map_err(|refusal| self.refuse(refusal))?;
+            version::check(self.version).map_err(|refusal| self.refuse(refusal))?;
+            self.check_caller().map_err(|refusal| self.explain(refusal))?;
         }
         if entry.needs >= Needs::Driver {
             let is_initialized = &self.process.is_initialized;
@@ -165,13 +175,22 @@ impl Call<'_> {
             }
             let names = error.description();
             let error = if self.is_runtime() { names.runtime_name } else { names.driver_name };
+            if ::api::is_launch(self.function.name) && !self.has_queued_kernel.get() {
+                self.process.executor.accounts.note_failed(error);
+            }
             self.notify(NoticeKind::Failed { error });
         }
         error
     }
 
-    /// Tells the user why the call fails.
+    /// Fails a call that may work on a GPU, where the program could have gone on to launches that it now leaves out.
     pub fn refuse(&self, refusal: Refusal) -> Error {
+        self.process.executor.accounts.note_gap(&refusal.reason);
+        self.explain(refusal)
+    }
+
+    /// Tells the user why the call fails.
+    fn explain(&self, refusal: Refusal) -> Error {
         self.notify(NoticeKind::Warning(refusal.reason));
         refusal.error
     }
@@ -198,11 +217,12 @@ impl Call<'_> {
     /// Whether the caller expects the parameters that came with `revision` of this function. CUDA 13's runtime gave the
     /// plain names to the latest revisions.
     pub fn is_at_least(&self, revision: u8) -> bool {
-        self.function.revision >= revision || (self.is_runtime() && self.runtime_version() >= 13_000)
+        self.function.revision >= revision || (self.is_runtime() && self.version >= version::CUDA_13)
     }
 
-    pub fn runtime_version(&self) -> u32 {
-        self.process.registry.lock().runtime_version(&self.process.executor.memory)
+    /// Whether the caller has CUDA 11's runtime. CUDA 12 changed several of its functions and kept their names.
+    pub fn is_cuda_11(&self) -> bool {
+        self.version < version::CUDA_12
     }
 
     /// The address in the program of the stub with this number.

@@ -5,6 +5,7 @@ mod element;
 
 use crate::image;
 use crate::kernel::{Shape, parameters_size};
+use crate::ledger::{Accounts, Ledger};
 use crate::transfer::write_device;
 use argument::{Argument, Buffer};
 use emulator::{Emulator, Kernel, chip};
@@ -67,13 +68,16 @@ impl KernelSpec {
         }
         let (launch, runner) = (self.shape().launch(&kernel, parameters, false), emulator.clone());
         let (sender, outcome) = mpsc::channel();
+        let accounts = Arc::new(Accounts::default());
+        accounts.note_queued(&kernel);
+        let runner_accounts = Arc::clone(&accounts);
         let run = move || {
-            let _ = sender.send(runner.run(launch));
+            let _ = sender.send(runner_accounts.run(&runner, launch));
             waker.wake();
         };
         let thread = std::thread::Builder::new().name("kernel".into()).spawn(run);
         thread.or_else(|error| failed(format!("Cannot start a thread for the kernel: {error}.")))?;
-        Ok((KernelRun { emulator, outcome, saves }, device))
+        Ok((KernelRun { emulator, accounts, outcome, saves }, device))
     }
 
     fn shape(&self) -> Shape {
@@ -161,11 +165,17 @@ impl Save {
 
 pub struct KernelRun {
     emulator: Emulator,
+    accounts: Arc<Accounts>,
     outcome: mpsc::Receiver<Result<(), ExceptionKind>>,
     saves: Vec<Save>,
 }
 
 impl KernelRun {
+    /// What has become of the launch so far.
+    pub fn ledger(&self) -> Ledger {
+        self.accounts.ledger()
+    }
+
     /// Once the kernel has ended, which wakes the waker: prints its output, writes the files, and says if it succeeded.
     pub fn finish(&mut self) -> Option<Result<()>> {
         let outcome = self.outcome.try_recv().ok()?;

@@ -1,5 +1,6 @@
 //! `simtdbg check`: every check of the emulator, on a whole run.
 
+mod coverage;
 mod excerpt;
 mod fault;
 mod finding;
@@ -10,6 +11,7 @@ use crate::console::Report;
 use crate::output::Output;
 use anyhow::{Result, bail};
 use commands::Session;
+use coverage::Coverage;
 use engine::{Action, Backend, CheckSettings, Event, Notice, StopReason, signals};
 use fault::Fault;
 use finding::Finding;
@@ -43,6 +45,8 @@ struct Checker {
     output: Output,
     report: Box<dyn Write>,
     tally: Tally,
+    /// Why the check is incomplete, as far as the engine's ledger does not say.
+    reasons: Vec<String>,
 }
 
 /// Returns the exit status.
@@ -61,21 +65,22 @@ pub fn run(Options { only, leaks, seed, output, invocation }: Options) -> Result
         report: output.open(std::io::stderr())?,
         output,
         tally: Tally::default(),
+        reasons: Vec::new(),
     };
     checker.session.engine.start()?;
     match checker.follow() {
         Ok(status) => checker.tally.program_status = Some(status),
-        Err(error) => checker.tally.incomplete = Some(format!("{error:#}")),
+        Err(error) => checker.reasons.push(format!("{}.", format!("{error:#}").trim_end_matches('.'))),
     }
-    let CheckSettings { only, matched, .. } = &checker.session.engine.settings.checks;
-    for glob in only.iter().filter(|glob| !matched.contains(*glob)) {
-        crate::fail(&anyhow::anyhow!("--only {glob} fits no kernel that the program loaded"), 0);
-    }
-    let Checker { output, mut report, tally, .. } = checker;
+    let Checker { session, output, mut report, mut tally, mut reasons } = checker;
+    let CheckSettings { only, matched, .. } = &session.engine.settings.checks;
+    let unmatched = only.iter().filter(|glob| !matched.contains(*glob));
+    reasons.extend(unmatched.map(|glob| format!("--only {glob} fits no kernel that the program loaded.")));
+    tally.coverage = Coverage::new(&session.engine.ledger(), !tally.is_empty(), reasons);
     output.write(&mut report, &tally)?;
     Ok(match tally.program_status {
         _ if !tally.is_empty() => FOUND_BUGS,
-        Some(status) if tally.incomplete.is_none() => status,
+        Some(status) if tally.coverage.is_complete() => status,
         _ => crate::OWN_FAILURE,
     })
 }
@@ -93,7 +98,7 @@ impl Checker {
                 Some(Event::Stopped(stop)) => {
                     match stop.reason {
                         StopReason::Exception(exception) => self.add_fault(&exception)?,
-                        StopReason::Failure => bail!("the program cannot be run any further"),
+                        StopReason::Failure => bail!("The program cannot be run any further"),
                         // A kernel with no host program has nobody else to take a Ctrl-C.
                         StopReason::Signal(signal) if engine.main_pid().is_none() => return Ok(128 + signal),
                         _ => {}
@@ -119,7 +124,10 @@ impl Checker {
     fn add_fault(&mut self, exception: &Exception) -> Result<()> {
         let Fault { kind, report } = Fault::new(&self.session.engine, exception)?;
         if exception.kind == ExceptionKind::UnsupportedInstruction {
-            self.tally.incomplete = Some(report.summary);
+            let reason = format!("A kernel stopped: {}.", report.summary.trim_end_matches('.'));
+            if !self.reasons.contains(&reason) {
+                self.reasons.push(reason);
+            }
         } else if !self.tally.accounts_for(&report) {
             self.add(kind, &report)?;
         }

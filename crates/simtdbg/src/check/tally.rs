@@ -1,5 +1,6 @@
 //! The findings of a run: each bug once, with its count.
 
+use super::coverage::Coverage;
 use super::finding::Finding;
 use crate::explain::names::counted;
 use crate::explain::stack::{Place, Stack};
@@ -15,8 +16,8 @@ pub struct Tally {
     findings: Vec<Finding>,
     /// `None` if the program's end was not seen.
     pub program_status: Option<i32>,
-    /// Why part of the program went unchecked.
-    pub incomplete: Option<String>,
+    #[serde(flatten)]
+    pub coverage: Coverage,
     #[serde(skip)]
     positions: HashMap<Bug, usize>,
     /// What the device has counted so far under each of its ids.
@@ -77,7 +78,9 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "simtdbg: {}", self.coverage)?;
         match self.findings.len() {
+            0 if !self.coverage.is_complete() => {}
             0 => writeln!(f, "simtdbg: no findings")?,
             count => writeln!(f, "simtdbg: {}", counted(count, "finding"))?,
         }
@@ -86,6 +89,6 @@ impl fmt::Display for Tally {
             let process = finding.pid.filter(|_| has_many_processes).map(|pid| format!(", in process {pid}"));
             writeln!(f, "    {}{}", finding.briefly(), process.unwrap_or_default())?;
         }
-        self.incomplete.iter().try_for_each(|reason| writeln!(f, "simtdbg: the check is incomplete: {reason}"))
+        self.coverage.reasons().iter().try_for_each(|reason| writeln!(f, "simtdbg: the check is incomplete: {reason}"))
     }
 }

@@ -1,0 +1,135 @@
+//! The environment of a program that has just been executed.
+//!
+//! Any process may clear or replace the environment that it passes on, so ours is added at each exec, on the new stack,
+//! before the loader's first instruction. `LD_PRELOAD` is taken out again once the loader has read it.
+
+use debuginfo::Image;
+use host::Tracer;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use target::{HostRegisters, Memory, Pages, Pid, Result};
+
+const WORD: u64 = 8;
+const PRELOAD: &str = "LD_PRELOAD";
+/// Linux's limit on one argument or variable.
+const MAX_VARIABLE_SIZE: usize = 128 << 10;
+/// Where an ELF header has the entry point.
+const ENTRY_OFFSET: u64 = 24;
+/// AddressSanitizer's libraries, by how their names start. It refuses to start behind any other.
+const MUST_COME_FIRST: [&str; 2] = ["libasan.so", "libclang_rt.asan"];
+
+pub type Variable = (OsString, OsString);
+
+/// Whether an object is glibc's dynamic loader.
+pub fn is_loader(image: &Image) -> bool {
+    image.symbol("_rtld_global").is_some()
+}
+
+/// The lists at the top of a new stack. The strings that they point to stay where they are.
+pub struct InitialStack {
+    pid: Pid,
+    /// The lowest address in use.
+    top: u64,
+    arguments: Vec<u64>,
+    environment: Vec<u64>,
+    /// The auxiliary vector, with its last entry.
+    auxiliary: Vec<u64>,
+    /// The text of each variable in `environment`.
+    variables: Vec<Vec<u8>>,
+}
+
+/// Our `LD_PRELOAD`, while it is in a program's environment.
+#[derive(Clone, Copy)]
+pub struct Preload {
+    /// Of the last two entries of the list, which both point to `text`.
+    address: u64,
+    text: u64,
+}
+
+impl InitialStack {
+    /// `None` unless the process stands on the first instruction of `loader`.
+    pub fn read(tracer: &Tracer, pid: Pid, loader: &Image) -> Result<Option<Self>> {
+        let (process_memory, pages) = (tracer.memory(pid)?, Pages::default());
+        let memory = pages.of(&process_memory);
+        let entry = memory.read_u64(loader.bias() + ENTRY_OFFSET).map(|entry| entry.wrapping_add(loader.bias()));
+        let Some(registers) = tracer.registers(pid).ok().filter(|registers| entry == Ok(registers.pc())) else {
+            return Ok(None);
+        };
+        let mut next = registers.sp();
+        let mut word = || {
+            next += WORD;
+            memory.read_u64(next)
+        };
+        let mut list =
+            || std::iter::repeat_with(&mut word).take_while(|item| *item != Ok(0)).collect::<Result<Vec<_>>>();
+        let arguments = list()?;
+        let environment = list()?;
+        let mut auxiliary = Vec::new();
+        while auxiliary.last_chunk().is_none_or(|[kind, _]| *kind != libc::AT_NULL) {
+            auxiliary.extend([word()?, word()?]);
+        }
+        let variables = environment.iter().map(|&text| memory.read_c_string(text, MAX_VARIABLE_SIZE));
+        let variables = variables.collect::<Result<_>>()?;
+        Ok(Some(Self { pid, top: registers.sp(), arguments, environment, auxiliary, variables }))
+    }
+
+    /// Replaces any variables of that name.
+    pub fn set(&mut self, tracer: &Tracer, (name, value): &Variable) -> Result<()> {
+        while let Some(index) = self.variables.iter().position(|variable| value_in(variable, name).is_some()) {
+            self.variables.remove(index);
+            self.environment.remove(index);
+        }
+        self.append(tracer, name, value).map(drop)
+    }
+
+    /// Gives the address of the variable's text.
+    fn append(&mut self, tracer: &Tracer, name: &OsStr, value: &OsStr) -> Result<u64> {
+        let variable = [name.as_bytes(), b"=", value.as_bytes()].concat();
+        self.top -= variable.len() as u64 + 1;
+        tracer.memory(self.pid)?.write(self.top, &[&variable[..], &[0]].concat())?;
+        self.environment.push(self.top);
+        self.variables.push(variable);
+        Ok(self.top)
+    }
+
+    /// Writes the lists below the old ones, and points the stack at them. Gives the address just after the variables.
+    pub fn write(self, tracer: &Tracer) -> Result<u64> {
+        let count = self.arguments.len() as u64;
+        let head = [&[count][..], &self.arguments, &[0], &self.environment].concat();
+        let bytes: Vec<_> =
+            head.iter().chain(&[0]).chain(&self.auxiliary).flat_map(|word| word.to_le_bytes()).collect();
+        let top = (self.top - bytes.len() as u64) / 16 * 16;
+        tracer.memory(self.pid)?.write(top, &bytes)?;
+        tracer.set_register(self.pid, HostRegisters::RSP, &top.to_le_bytes())?;
+        Ok(top + WORD * head.len() as u64)
+    }
+
+    /// Does the same, and has the loader load `libraries` after the user's own preloads, which may wrap CUDA's functions.
+    pub fn write_with_preload(mut self, tracer: &Tracer, executable: &Image, libraries: &str) -> Result<Preload> {
+        // The loader heeds the last of several.
+        let users = self.variables.iter().rev().find_map(|variable| value_in(variable, PRELOAD.as_ref()));
+        let first = executable.needed_libraries().into_iter().next();
+        let sanitizer = first.filter(|name| MUST_COME_FIRST.iter().any(|start| name.starts_with(start)));
+        let list =
+            [users.unwrap_or_default(), sanitizer.unwrap_or_default().as_bytes(), libraries.as_bytes()].join(&b':');
+        let text = self.append(tracer, PRELOAD.as_ref(), &OsString::from_vec(list))?;
+        self.environment.push(text);
+        Ok(Preload { address: self.write(tracer)? - 2 * WORD, text })
+    }
+}
+
+fn value_in<'a>(variable: &'a [u8], name: &OsStr) -> Option<&'a [u8]> {
+    variable.strip_prefix(name.as_bytes())?.strip_prefix(b"=")
+}
+
+impl Preload {
+    /// Ends the list two words earlier. They become an empty entry of the auxiliary vector, which some programs find by
+    /// walking past the environment.
+    pub fn withdraw(self, memory: &dyn Memory) -> Result<()> {
+        // A loader that is run as a command has moved the lists.
+        if [0, WORD].into_iter().any(|offset| memory.read_u64(self.address + offset) != Ok(self.text)) {
+            return Ok(());
+        }
+        memory.write(self.address, &[0, libc::AT_IGNORE].map(u64::to_le_bytes).concat())
+    }
+}

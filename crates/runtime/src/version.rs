@@ -1,0 +1,40 @@
+//! The versions of the CUDA runtime that we stand in for. Some functions have other arguments in each, under one name.
+//!
+//! A process may have several copies of the runtime. Each version has a slot, and its functions jump to that slot's entries
+//! in the shim, so every call says which version it was made to.
+
+use crate::error::{Error, Refusal};
+use shim::functions::VERSION_SLOTS;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+/// As CUDA numbers them: 1000 times the major version plus 10 times the minor.
+pub type Version = u32;
+
+pub const CUDA_12: Version = 12_000;
+pub const CUDA_13: Version = 13_000;
+/// That of the driver which we present.
+pub const DRIVER: Version = CUDA_13;
+const SERVED: Range<Version> = 11_080..14_000;
+
+static SLOTS: [OnceLock<Version>; VERSION_SLOTS] = [const { OnceLock::new() }; VERSION_SLOTS];
+
+/// `None` once other versions have taken every slot.
+pub fn slot_of(version: Version) -> Option<u64> {
+    SLOTS.iter().position(|slot| *slot.get_or_init(|| version) == version).map(|slot| slot as u64)
+}
+
+pub fn in_slot(slot: u64) -> Option<Version> {
+    SLOTS.get(slot as usize)?.get().copied()
+}
+
+pub fn check(version: Version) -> Result<(), Refusal> {
+    if SERVED.contains(&version) {
+        return Ok(());
+    }
+    let (major, minor) = (version / 1000, version % 1000 / 10);
+    Err(Error::NotSupported.because(format!(
+        "The program calls the runtime of CUDA {major}.{minor}, and the emulator serves those of CUDA 11.8 to 13.x. Build it \
+         with one of them, or run it on a GPU."
+    )))
+}

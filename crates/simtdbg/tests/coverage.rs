@@ -1,0 +1,112 @@
+//! `simtdbg check` accounts for every launch, and passes no run that it did not see whole.
+
+use serde_json::{Value, json};
+use std::process::Command;
+use std::time::Duration;
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+const INCOMPLETE: i32 = 125;
+
+struct Outcome {
+    status: i32,
+    report: Value,
+}
+
+/// `arguments` follow `check`, and are split as in a shell.
+fn check_in(folder: &str, arguments: &str) -> Outcome {
+    let scratch = tempfile::tempdir().unwrap();
+    let path = scratch.path().join("report.json");
+    let mut command = Command::new(testkit::simtdbg!());
+    command.current_dir(testkit::built(folder)).args(["check", "--json", "--output"]).arg(&path);
+    command.args(shell_words::split(arguments).unwrap());
+    let testkit::Captured { output, status } = testkit::capture(command, TIMEOUT).unwrap();
+    let report = serde_json::from_slice(&std::fs::read(path).unwrap()).expect(&output);
+    Outcome { status: status.and_then(|status| status.code()).expect(&output), report }
+}
+
+fn check(arguments: &str) -> Outcome {
+    check_in("unchecked", arguments)
+}
+
+impl Outcome {
+    #[track_caller]
+    fn has(&self, status: i32, checked: u64, total: u64) -> &Self {
+        let launches = &self.report["launches"];
+        let found = (self.status, &launches["checked"], &launches["total"]);
+        assert_eq!(found, (status, &json!(checked), &json!(total)), "{:#}", self.report);
+        self
+    }
+
+    #[track_caller]
+    fn lacks(&self, reason: &str) {
+        assert!(self.report["incomplete"].as_str().is_some_and(|text| text.contains(reason)), "{:#}", self.report);
+    }
+
+    #[track_caller]
+    fn is_complete(&self) {
+        assert_eq!((&self.report["incomplete"], &self.report["incomplete_reasons"]), (&Value::Null, &json!([])));
+    }
+}
+
+#[test]
+fn launches_are_counted_over_graphs_and_processes() {
+    check("-- ./unchecked harmless graph wait exec ./unchecked harmless spawn ./unchecked harmless")
+        .has(0, 9, 9)
+        .is_complete();
+}
+
+#[test]
+fn a_bug_is_found_behind_any_environment() {
+    let wrappers =
+        ["env -i", "env LD_PRELOAD=libm.so.6", "sh -c 'unset LD_PRELOAD; \"$0\" \"$@\"'", "./unchecked spawn"];
+    for wrapper in wrappers {
+        check(&format!("-- {wrapper} ./unchecked overrun")).has(1, 1, 1).is_complete();
+    }
+}
+
+#[test]
+fn a_run_with_no_launch_is_incomplete() {
+    check("-- ./unchecked").has(INCOMPLETE, 0, 0).lacks("launched no kernel");
+    check("--only overrun -- ./unchecked harmless").has(INCOMPLETE, 0, 1).lacks("no kernel that --only selects");
+    check("--only harmless -- ./unchecked harmless overrun").has(1, 1, 2).is_complete();
+}
+
+#[test]
+fn a_launch_that_fails_is_missed() {
+    check("-- ./unchecked harmless too_wide").has(INCOMPLETE, 1, 2).lacks("1 launch failed with cudaErrorInvalidConf");
+    check_in("no_ptx", "-- ./no_ptx").has(INCOMPLETE, 0, 1).lacks("without PTX");
+    check_in("clusters", "-- ./clusters").has(INCOMPLETE, 0, 1).lacks("clusters");
+}
+
+#[test]
+fn what_the_emulator_lacks_is_named() {
+    check("-- ./unchecked harmless ipc").has(INCOMPLETE, 1, 1).lacks("cudaIpcGetMemHandle");
+    check("-- ./unchecked harmless unsupported").has(INCOMPLETE, 1, 2).lacks("multimem");
+}
+
+#[test]
+fn launches_after_a_fault_are_missed() {
+    let outcome = check("-- ./unchecked trap harmless harmless wait overrun");
+    outcome.has(1, 1, 4).lacks("2 launches of harmless did not run");
+    outcome.lacks("1 launch failed with cudaErrorLaunchFailure");
+}
+
+#[test]
+fn a_kernel_that_is_cut_off_is_missed() {
+    for end in ["_exit", "signal", "exec /bin/true"] {
+        let outcome = check(&format!("-- ./unchecked harmless wait endless {end}"));
+        outcome.has(INCOMPLETE, 1, 2).lacks("1 launch of endless had not finished");
+    }
+}
+
+#[test]
+fn a_long_kernel_is_finished_at_exit() {
+    check("-- ./unchecked late").has(1, 1, 1).is_complete();
+}
+
+#[test]
+fn calls_that_go_elsewhere_are_missed() {
+    check("-- ./unchecked harmless spawn ./static overrun").has(INCOMPLETE, 1, 1).lacks("without -static");
+    check("-- ./unchecked harmless driver").has(INCOMPLETE, 1, 1).lacks("loaded the driver");
+    check("-- ./unchecked harmless no_descriptors").has(INCOMPLETE, 1, 1).lacks("could not reach the emulator");
+}
