@@ -215,6 +215,16 @@ impl Image {
         self.code().variables_at(self.linked(address), scope, view, self.bias)
     }
 
+    /// The variables that the device function at `address` keeps in memory, in any of its blocks and inlined calls.
+    pub fn variables_in_memory(&self, address: u64) -> Vec<Variable> {
+        self.device().map(|device| device.variables_in_memory(address)).unwrap_or_default()
+    }
+
+    /// Each register that at some point holds the C++ variable which `name` means in `scopes_at(..)[scope]`, in PTX.
+    pub fn registers_of_variable(&self, address: u64, scope: usize, name: &str) -> Vec<target::Register> {
+        self.device().map(|device| device.registers_of_variable(address, scope, name)).unwrap_or_default()
+    }
+
     /// The PTX register (`%r1`, `r1`), parameter or variable of that name, as seen from `address`.
     pub fn ptx_variable(&self, address: u64, name: &str) -> Option<Variable> {
         self.device()?.ptx_variable(self.linked(address), name)

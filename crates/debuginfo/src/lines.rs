@@ -82,7 +82,8 @@ impl LineTable {
         let continues = |other: &&Row| {
             other.line == row.line
                 && function.contains(&other.range.start)
-                && self.line(other.file, other.line).is_some_and(|other| other.file.path == line.file.path)
+                && (other.file == row.file
+                    || self.line(other.file, other.line).is_some_and(|other| other.file.path == line.file.path))
         };
         for before in self.rows[..index].iter().rev().filter(has_code).take_while(continues) {
             // A statement must start a range, or a step would pass it.

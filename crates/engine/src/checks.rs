@@ -2,7 +2,7 @@
 
 use crate::calls::names_kernel;
 use crate::{Coordinates, Engine, Focus, Notice, Report, Result, Sighting, Spec, StopReason, Trigger};
-use debuginfo::{Image, Location, View};
+use debuginfo::{Image, Location, Variable};
 use std::sync::Arc;
 use target::{Checks, Finding, FindingKind, LocalLayout, LocalVariable, Pid, Register, Space, Witness};
 
@@ -101,31 +101,14 @@ fn kernels_of(image: &Image) -> Vec<(String, u64)> {
 /// Where the debug information puts each variable in a function's local memory.
 pub(crate) fn local_layout(image: Image) -> LocalLayout {
     Arc::new(move |address| {
-        let ranges = image.scopes_at(address, View::Source).pop().into_iter().flat_map(|scope| scope.function.ranges);
-        let (mut found, mut previous) = (Vec::new(), None);
-        for pc in ranges.flat_map(|range| range.step_by(ptx::INSTRUCTION_SIZE as usize)) {
-            // Scopes change only where lines do.
-            let row = image.line_at(pc, View::Source).map(|row| row.range);
-            if std::mem::replace(&mut previous, row.clone()) == row {
-                continue;
+        let local = |variable: Variable| match variable.location {
+            Location::Memory { space: Space::Local, base: Some(Register::PtxAddress(depot)), offset } => {
+                let start = offset as u64;
+                let bytes = start..start.saturating_add(variable.ty.size().unwrap_or(0));
+                Some(LocalVariable { depot, bytes, name: variable.name })
             }
-            let scopes = 0..image.scopes_at(pc, View::Source).len();
-            for variable in scopes.flat_map(|scope| image.variables_at(pc, scope, View::Source)) {
-                if let Location::Memory { space: Space::Local, base: Some(Register::PtxAddress(depot)), offset } =
-                    variable.location
-                {
-                    let start = offset as u64;
-                    let local = LocalVariable {
-                        depot,
-                        bytes: start..start.saturating_add(variable.ty.size().unwrap_or(0)),
-                        name: variable.name,
-                    };
-                    if !found.contains(&local) {
-                        found.push(local);
-                    }
-                }
-            }
-        }
-        found
+            _ => None,
+        };
+        image.variables_in_memory(address).into_iter().filter_map(local).collect()
     })
 }

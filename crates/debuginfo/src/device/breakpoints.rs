@@ -1,6 +1,7 @@
 //! Where breakpoints go in device code.
 
 use super::flow::Flow;
+use super::outline::Roadblocks;
 use super::{Device, Position, Routine};
 use crate::code::Code;
 use crate::lines::FilePattern;
@@ -82,13 +83,15 @@ impl Device {
             first.line = moved_to.map_or(first.line.clone(), |row| row.line);
         }
         let routine = self.position(first.address).map(|position| position.routine);
-        let flow = routine.and_then(|routine| self.form.ptx_function(routine)).map(|ptx| Flow::new(ptx.function));
-        let (mut chosen, mut passed) = (Vec::new(), Vec::new());
+        let mut passed = routine.and_then(|routine| self.outline(routine)).map(Roadblocks::new);
+        let mut chosen = Vec::new();
         for found in statements {
             let index = self.position(found.address).and_then(|position| self.form.instruction_at(position));
-            let is_way_in = || flow.as_ref().zip(index).is_some_and(|(flow, index)| flow.reaches(index, &passed));
-            if chosen.is_empty() || is_way_in() {
-                passed.extend(index);
+            let mut place = passed.as_mut().zip(index);
+            if chosen.is_empty() || place.as_mut().is_some_and(|(passed, index)| passed.can_reach(*index)) {
+                if let Some((passed, index)) = place {
+                    passed.add(index);
+                }
                 chosen.push(found);
             }
         }

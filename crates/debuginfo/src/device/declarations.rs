@@ -1,5 +1,6 @@
 //! The names and types of what PTX declares.
 
+use super::outline::Outline;
 use crate::{Encoding, SourceFile, Type, names};
 use ptx::{InstructionIndex, RegisterIndex, StateSpace};
 use std::sync::Arc;
@@ -26,8 +27,9 @@ impl Register {
         Some(register)
     }
 
-    pub fn named(function: &ptx::Function, name: &str, at: InstructionIndex) -> Option<Self> {
-        let index = function.register_named(name, at)?;
+    pub fn named(outline: &Outline, name: &str, at: InstructionIndex) -> Option<Self> {
+        let function = outline.function;
+        let index = outline.register_named(name, at)?;
         if name.contains('.') { Self::element(function, index) } else { Self::whole(function, index) }
     }
 }

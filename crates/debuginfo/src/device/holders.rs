@@ -6,11 +6,17 @@
 //! flow.
 
 use super::flow::Flow;
+use super::outline::Outline;
 use ptx::{InstructionIndex, Operand, RegisterIndex};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Each inlined call copies its arguments. Past this many holders, the oldest copy is forgotten.
+const MAX_HOLDERS: usize = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Holder {
     Register(RegisterIndex),
     /// Whatever the entry with this index says, such as a constant.
@@ -19,8 +25,17 @@ pub enum Holder {
 
 pub type Entries = [(Range<InstructionIndex>, Holder)];
 
-/// `None` until the variable is assigned.
-type State = Option<Vec<Holder>>;
+/// Oldest first. `None` until the variable is assigned.
+type State = Option<Arc<[Holder]>>;
+
+/// The holders of one variable at each instruction up to some point.
+pub struct Holders {
+    /// Each state with the instruction from which it holds, in order.
+    runs: Vec<(InstructionIndex, State)>,
+    /// Those that the variable's entries name.
+    listed: FxHashSet<Holder>,
+    last: InstructionIndex,
+}
 
 /// What an entry says at one instruction.
 #[derive(Clone, Copy)]
@@ -31,7 +46,19 @@ enum Change {
     Lost,
 }
 
-fn changes(function: &ptx::Function, entries: &Entries) -> FxHashMap<InstructionIndex, Change> {
+impl Change {
+    fn apply(change: Option<&Self>, state: State) -> State {
+        match (change, state.as_deref().unwrap_or_default()) {
+            (Some(Self::Assigned(holder)), holders) if !holders.contains(holder) => Some([*holder].into()),
+            (Some(Self::Inherited(holder)), []) => Some([*holder].into()),
+            (Some(Self::Lost), _) => Some([].into()),
+            _ => state,
+        }
+    }
+}
+
+fn changes(outline: &Outline, entries: &Entries) -> FxHashMap<InstructionIndex, Change> {
+    let function = outline.function;
     let flow = Flow::new(function);
     // An entry that stops inside a block says that the value is lost, unless its register was only overwritten.
     let stops = entries.iter().filter(|(range, holder)| {
@@ -42,55 +69,104 @@ fn changes(function: &ptx::Function, entries: &Entries) -> FxHashMap<Instruction
     });
     let mut changes: FxHashMap<_, _> = stops.map(|(range, _)| (range.end, Change::Lost)).collect();
     for (range, holder) in entries {
-        let mut definitions = (0..).zip(&function.instructions).filter_map(|(index, instruction)| {
-            matches!(holder, Holder::Register(it) if instruction.writes(*it)).then_some(index + 1)
-        });
+        let &Holder::Register(register) = holder else {
+            changes.insert(range.start, Change::Assigned(*holder));
+            continue;
+        };
+        let mut writers = outline.writers(register);
         // A parameter's first entry starts before it is loaded.
-        let start = if range.start == 0 { definitions.clone().next().unwrap_or(0) } else { range.start };
-        let is_inherited = definitions.clone().nth(1).is_some() && !definitions.any(|after| after == start);
+        let start = if range.start == 0 { writers.clone().next().map_or(0, |first| first + 1) } else { range.start };
+        let previous = start.checked_sub(1).and_then(|index| function.instructions.get(index as usize));
+        let is_inherited = writers.nth(1).is_some() && !previous.is_some_and(|it| it.writes(register));
         changes.insert(start, if is_inherited { Change::Inherited(*holder) } else { Change::Assigned(*holder) });
     }
     changes
 }
 
-/// All that hold the variable when `target` is about to run. `None` if no path to there assigns it.
-pub fn holders_at(function: &ptx::Function, entries: &Entries, target: InstructionIndex) -> State {
-    let (flow, changes) = (Flow::new(function), changes(function, entries));
-    let mut on_arrival: Vec<Option<State>> = vec![None; function.instructions.len() + 1];
-    let before =
-        |index: InstructionIndex, state: State| match (changes.get(&index), state.as_deref().unwrap_or_default()) {
-            (Some(Change::Assigned(holder)), holders) if !holders.contains(holder) => Some(vec![*holder]),
-            (Some(Change::Inherited(holder)), []) => Some(vec![*holder]),
-            (Some(Change::Lost), _) => Some(Vec::new()),
-            _ => state,
+impl Holders {
+    /// Follows a variable as far as `target`. It reads only the code between its first entry and there, and the loops
+    /// around those.
+    pub fn follow(outline: &Outline, entries: &Entries, target: InstructionIndex) -> Self {
+        let changes = changes(outline, entries);
+        let last = *outline.loop_around(target).end();
+        let mut pending: BTreeSet<_> =
+            changes.keys().copied().filter(|&index| index <= last && outline.is_reachable(index)).collect();
+        let first = pending.first().map_or(last, |&index| *outline.loop_around(index).start());
+        let mut on_arrival: Vec<State> = vec![None; (last - first) as usize + 1];
+        let before = |index, on_arrival: &[State]| {
+            Change::apply(changes.get(&index), on_arrival[(index - first) as usize].clone())
         };
-    let mut pending = vec![(0, None)];
-    while let Some((index, arriving)) = pending.pop() {
-        let Some(known) = on_arrival.get_mut(index as usize) else { continue };
-        let merged = match (known.clone().flatten(), arriving) {
-            (Some(ours), Some::<Vec<_>>(theirs)) => Some(ours.into_iter().filter(|it| theirs.contains(it)).collect()),
-            (ours, theirs) => ours.or(theirs),
-        };
-        if known.replace(merged.clone()).is_some_and(|old| old == merged) {
-            continue;
+        while let Some(index) = pending.pop_first() {
+            let instruction = outline.function.instructions.get(index as usize);
+            let Some((instruction, holders)) = instruction.zip(before(index, &on_arrival)) else { continue };
+            let leaving = after(instruction, holders);
+            for next in Flow::new(outline.function).successors(index).filter(|&next| next <= last) {
+                if merge(&mut on_arrival[(next - first) as usize], &leaving) {
+                    pending.insert(next);
+                }
+            }
         }
-        let Some(instruction) = function.instructions.get(index as usize) else { continue };
-        let state = before(index, merged).map(|holders| after(instruction, holders));
-        pending.extend(flow.successors(index).map(|next| (next, state.clone())));
+        let mut runs = Vec::<(_, State)>::new();
+        for index in first..=last {
+            let state = before(index, &on_arrival).filter(|_| outline.is_reachable(index));
+            if runs.last().is_none_or(|(_, previous)| *previous != state) {
+                runs.push((index, state));
+            }
+        }
+        Self { runs, listed: entries.iter().map(|(_, holder)| *holder).collect(), last }
     }
-    before(target, on_arrival.get(target as usize)?.clone()?)
+
+    pub fn reaches(&self, target: InstructionIndex) -> bool {
+        target <= self.last
+    }
+
+    /// All that hold the variable when `target` is about to run. `None` if no path to there assigns it.
+    pub fn at(&self, target: InstructionIndex) -> Option<Vec<Holder>> {
+        let (_, state) = self.runs[..self.runs.partition_point(|(start, _)| *start <= target)].last()?;
+        Some(self.by_preference(state.as_ref()?))
+    }
+
+    /// The first of [`Self::at`] at each instruction.
+    pub fn preferred(&self) -> impl Iterator<Item = Holder> {
+        self.runs.iter().filter_map(|(_, state)| self.by_preference(state.as_ref()?).first().copied())
+    }
+
+    /// The variable's own newest copy comes first, so that an assignment by the user goes where the program reads it.
+    fn by_preference(&self, holders: &[Holder]) -> Vec<Holder> {
+        let mut holders: Vec<_> = holders.iter().rev().copied().collect();
+        holders.sort_by_key(|holder| !self.listed.contains(holder));
+        holders
+    }
 }
 
-fn after(instruction: &ptx::Instruction, mut holders: Vec<Holder>) -> Vec<Holder> {
+/// Keeps the holders that another path brings too, and says whether that is news.
+fn merge(known: &mut State, arriving: &Arc<[Holder]>) -> bool {
+    *known = Some(match known {
+        None => arriving.clone(),
+        Some(ours) if ours == arriving || ours.iter().all(|it| arriving.contains(it)) => return false,
+        Some(ours) => ours.iter().copied().filter(|it| arriving.contains(it)).collect(),
+    });
+    true
+}
+
+fn after(instruction: &ptx::Instruction, holders: Arc<[Holder]>) -> Arc<[Holder]> {
+    let holds = |register| holders.contains(&Holder::Register(register));
     let copy = match instruction.operands[..] {
         [Operand::Register(to), Operand::Register(from)]
-            if instruction.opcode() == "mov" && instruction.guard.is_none() =>
+            if holds(from) && instruction.opcode() == "mov" && instruction.guard.is_none() =>
         {
-            holders.contains(&Holder::Register(from)).then_some(Holder::Register(to))
+            Some(Holder::Register(to))
         }
         _ => None,
     };
+    if copy.is_none() && !instruction.written().any(holds) {
+        return holders;
+    }
+    let mut holders = holders.to_vec();
     holders.retain(|holder| !matches!(holder, Holder::Register(it) if instruction.writes(*it)));
+    if copy.is_some() && holders.len() == MAX_HOLDERS {
+        holders.remove(1);
+    }
     holders.extend(copy);
-    holders
+    holders.into()
 }

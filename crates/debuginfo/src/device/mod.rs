@@ -9,22 +9,28 @@ mod functions;
 mod guarded;
 mod holders;
 mod inlining;
+mod outline;
 mod ptx_form;
 mod recovery;
 mod register_map;
 mod relocation;
+mod storage;
 mod variables;
 mod writes;
 
 use crate::code::Code;
-use crate::dwarf::Dwarf;
+use crate::dwarf::{Dwarf, ListEntry};
 use crate::elf::Elf;
 use crate::lines::{FilePattern, LineTable};
 use crate::names::{self, Query};
 use crate::{
     DeviceUnwind, Error, Function, LineMatch, LineRow, Location, Scope, SourceFile, Symbol, Type, Variable, View,
 };
+use holders::Holders;
 use inlining::SourceLines;
+use outline::Outline;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
 use target::Space;
 
@@ -34,11 +40,12 @@ struct Routine {
     is_kernel: bool,
     /// By [`View`].
     seen_in: [OnceLock<Box<Function>>; 2],
+    outline: OnceLock<Box<outline::Index>>,
 }
 
 impl Routine {
     fn new(symbol: Symbol, is_kernel: bool) -> Self {
-        Self { symbol, is_kernel, seen_in: Default::default() }
+        Self { symbol, is_kernel, seen_in: Default::default(), outline: OnceLock::new() }
     }
 }
 
@@ -111,12 +118,15 @@ pub struct Device {
     data_symbols: Vec<Symbol>,
     dwarf: OnceLock<Option<Arc<Dwarf>>>,
     source: OnceLock<SourceLines>,
+    /// By location list. Every lane of a warp asks for the same ones.
+    holders: Mutex<FxHashMap<Vec<ListEntry>, Arc<Holders>>>,
 }
 
 impl Device {
     fn new(name: String, form: impl Form + 'static, mut routines: Vec<Routine>, data_symbols: Vec<Symbol>) -> Self {
         routines.sort_by_key(|routine| routine.symbol.address);
-        Self { name, form: Box::new(form), routines, data_symbols, dwarf: OnceLock::new(), source: OnceLock::new() }
+        let (dwarf, source, holders) = Default::default();
+        Self { name, form: Box::new(form), routines, data_symbols, dwarf, source, holders }
     }
 
     pub fn from_ptx(module: Arc<ptx::Module>, base: u64, addresses: &[(ptx::VariableIndex, u64)]) -> Self {
@@ -151,6 +161,11 @@ impl Device {
 
     fn source(&self) -> &SourceLines {
         self.source.get_or_init(|| self.form.read_source_lines(self.dwarf().map(Arc::as_ref)))
+    }
+
+    fn outline<'a>(&'a self, routine: &'a Routine) -> Option<Outline<'a>> {
+        let function = self.form.ptx_function(routine)?.function;
+        Some(Outline { function, index: routine.outline.get_or_init(|| Box::new(outline::Index::new(function))) })
     }
 
     fn position(&self, pc: u64) -> Option<Position<'_>> {

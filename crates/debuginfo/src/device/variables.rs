@@ -1,8 +1,8 @@
 //! Device variables: those of C++ through DWARF, and those that PTX declares.
 
 use super::declarations::{self, Register};
-use super::holders::{self, Holder};
-use super::{Device, Position, PtxFunction};
+use super::holders::{Holder, Holders};
+use super::{Device, Position, PtxFunction, Routine};
 use crate::code::Code;
 use crate::dwarf::{ListEntry, Site};
 use crate::expression::{Machine, OPTIMIZED_OUT};
@@ -10,18 +10,26 @@ use crate::memory::Data;
 use crate::names::{self, Query};
 use crate::{Line, Location, Type, Variable, View};
 use gimli::Reader as _;
+use std::sync::Arc;
 use target::{Missing, Space};
 
 /// A function may declare millions of registers. Past this many they are found by name but not listed.
 const MAX_LISTED_REGISTERS: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
-struct DeviceSite<'a> {
+pub(super) struct DeviceSite<'a> {
     device: &'a Device,
     position: Option<Position<'a>>,
     /// Where the function whose variables are wanted stands.
     line: Option<&'a Line>,
     space: Option<Space>,
+}
+
+impl<'a> DeviceSite<'a> {
+    /// It knows no line, so no variable counts as not yet declared.
+    pub fn at(device: &'a Device, position: Position<'a>) -> Self {
+        Self { device, position: Some(position), line: None, space: None }
+    }
 }
 
 impl Site for DeviceSite<'_> {
@@ -59,11 +67,8 @@ impl Machine for DeviceSite<'_> {
     fn register(&self, number: u64) -> Location {
         let locate = |position| {
             let (ptx, at) = self.device.ptx_at(position)?;
-            Some(self.device.register_location(
-                position,
-                ptx,
-                Register::named(ptx.function, &register_name(number), at)?,
-            ))
+            let register = Register::named(&self.device.outline(position.routine)?, &register_name(number), at)?;
+            Some(self.device.register_location(position, ptx, register))
         };
         self.position.and_then(locate).unwrap_or(OPTIMIZED_OUT)
     }
@@ -114,8 +119,9 @@ impl Device {
     pub fn ptx_variable(&self, address: u64, name: &str) -> Option<Variable> {
         let position = self.position(address)?;
         let declared = self.ptx_at(position).and_then(|(ptx, at)| {
+            let outline = self.outline(position.routine)?;
             let register =
-                |name: &str| Some(self.register_variable(position, ptx, Register::named(ptx.function, name, at)?));
+                |name: &str| Some(self.register_variable(position, ptx, Register::named(&outline, name, at)?));
             let in_memory = || {
                 let module_level =
                     (0..).zip(&ptx.module.variables).filter(|(_, it)| it.owner.is_none()).map(|(index, _)| index);
@@ -159,20 +165,9 @@ impl Device {
         {
             return None;
         }
-        let index_of = |pc| self.form.instruction_at(Position { pc, ..position });
-        let followed = |(index, entry): (usize, &ListEntry)| {
-            let range = index_of(entry.range.start)?..index_of(entry.range.end).unwrap_or(ptx.function.end());
-            let register = sole_register(&entry.expression)
-                .and_then(|number| ptx.function.register_named(&register_name(number), range.start));
-            Some((range, register.map_or(Holder::Entry(index), Holder::Register)))
-        };
-        let entries: Vec<_> = list.iter().enumerate().filter_map(followed).collect();
-        let Some(mut holders) = holders::holders_at(ptx.function, &entries, at) else {
+        let Some(holders) = self.holders(position.routine, list, at)?.at(at) else {
             return Some(Location::Missing(Missing::NotYetAssigned));
         };
-        // The variable's own newest copy comes first, so that an assignment by the user goes where the program reads it.
-        holders.reverse();
-        holders.sort_by_key(|holder| !entries.iter().any(|(_, listed)| listed == holder));
         let locations = holders.into_iter().filter_map(|holder| match holder {
             Holder::Register(index) => {
                 Some(self.register_location(position, ptx, Register::whole(ptx.function, index)?))
@@ -188,6 +183,36 @@ impl Device {
             }
         }
         Some(dead.unwrap_or(OPTIMIZED_OUT))
+    }
+
+    /// The holders of the variable that `list` describes, at least as far as `target`.
+    fn holders(&self, routine: &Routine, list: &[ListEntry], target: ptx::InstructionIndex) -> Option<Arc<Holders>> {
+        if let Some(known) = self.holders.lock().get(list).filter(|known| known.reaches(target)) {
+            return Some(known.clone());
+        }
+        let outline = self.outline(routine)?;
+        let index_of = |pc| self.form.instruction_at(Position { pc, routine });
+        let followed = |(index, entry): (usize, &ListEntry)| {
+            let range = index_of(entry.range.start)?..index_of(entry.range.end).unwrap_or(outline.function.end());
+            let register = sole_register(&entry.expression)
+                .and_then(|number| outline.register_named(&register_name(number), range.start));
+            Some((range, register.map_or(Holder::Entry(index), Holder::Register)))
+        };
+        let entries: Vec<_> = list.iter().enumerate().filter_map(followed).collect();
+        let holders = Arc::new(Holders::follow(&outline, &entries, target));
+        self.holders.lock().insert(list.to_vec(), holders.clone());
+        Some(holders)
+    }
+
+    /// Each PTX register that [`Self::follow_list`] gives somewhere in the function.
+    pub(super) fn registers_on_the_way(
+        &self,
+        position: Position,
+        list: &[ListEntry],
+    ) -> Option<Vec<ptx::RegisterIndex>> {
+        let end = self.form.ptx_function(position.routine)?.function.end();
+        let register = |holder| if let Holder::Register(index) = holder { Some(index) } else { None };
+        Some(self.holders(position.routine, list, end)?.preferred().filter_map(register).collect())
     }
 
     fn ptx_at(&self, position: Position) -> Option<(PtxFunction<'_>, ptx::InstructionIndex)> {

@@ -70,6 +70,10 @@ impl<'a> Die<'a> {
         std::iter::successors(child(self.id.node + 1), move |previous| child(previous.node().end))
     }
 
+    pub(super) fn descendants(self) -> impl ExactSizeIterator<Item = Self> {
+        (self.id.node + 1..self.node().end).map(move |node| self.at(node))
+    }
+
     pub(super) fn children_tagged(self, tag: DwTag) -> impl Iterator<Item = Self> {
         self.children().filter(move |child| child.tag() == tag)
     }

@@ -3,7 +3,50 @@
 use super::{AddressMap, Die, DieId, Dwarf};
 use crate::{Function, Line};
 use gimli::constants::*;
+use std::ops::Range;
 use std::sync::Arc;
+
+/// A smaller block is searched from its start each time.
+const MIN_INDEXED_DESCENDANTS: usize = 64;
+
+/// The blocks in one block, by address. nvcc's can overlap.
+pub struct InnerBlocks(Vec<InnerRange>);
+
+struct InnerRange {
+    range: Range<u64>,
+    /// The greatest end of this range and those before it.
+    reach: u64,
+    /// Where the block comes among [`Die::inner_blocks`].
+    rank: usize,
+    node: u32,
+}
+
+impl InnerBlocks {
+    fn of(parent: Die) -> Self {
+        let mut all = Vec::new();
+        for (rank, block) in parent.inner_blocks().enumerate() {
+            all.extend(block.ranges().into_iter().map(|range| InnerRange {
+                range,
+                reach: 0,
+                rank,
+                node: block.id.node,
+            }));
+        }
+        all.sort_by_key(|it| it.range.start);
+        let mut reach = 0;
+        for inner in &mut all {
+            reach = inner.range.end.max(reach);
+            inner.reach = reach;
+        }
+        Self(all)
+    }
+
+    fn first_at(&self, address: u64) -> Option<u32> {
+        let begun = &self.0[..self.0.partition_point(|it| it.range.start <= address)];
+        let holders = begun.iter().rev().take_while(|it| it.reach > address).filter(|it| it.range.end > address);
+        Some(holders.min_by_key(|it| it.rank)?.node)
+    }
+}
 
 impl Dwarf {
     pub(super) fn bodies(&self, unit: usize) -> &AddressMap {
@@ -59,22 +102,34 @@ impl<'a> Die<'a> {
         self.tag() == DW_TAG_lexical_block && !self.has_any(&[DW_AT_low_pc, DW_AT_ranges])
     }
 
-    fn child_at(self, address: u64) -> Option<Self> {
-        let mut parents = vec![self];
-        while let Some(parent) = parents.pop() {
-            for child in parent.children() {
-                if child.is_grouping() {
-                    parents.push(child);
-                } else if matches!(
-                    child.tag(),
-                    DW_TAG_lexical_block | DW_TAG_inlined_subroutine | DW_TAG_try_block | DW_TAG_catch_block
-                ) && child.ranges().iter().any(|range| range.contains(&address))
-                {
-                    return Some(child);
+    /// The blocks and inlined copies with addresses that are right in it.
+    fn inner_blocks(self) -> impl Iterator<Item = Self> {
+        let mut groups = Vec::new();
+        let mut children = self.children();
+        std::iter::from_fn(move || {
+            loop {
+                let Some(child) = children.next() else {
+                    children = Self::children(groups.pop()?);
+                    continue;
+                };
+                match child.tag() {
+                    _ if child.is_grouping() => groups.push(child),
+                    DW_TAG_lexical_block | DW_TAG_inlined_subroutine | DW_TAG_try_block | DW_TAG_catch_block => {
+                        return Some(child);
+                    }
+                    _ => {}
                 }
             }
+        })
+    }
+
+    fn child_at(self, address: u64) -> Option<Self> {
+        if self.descendants().len() < MIN_INDEXED_DESCENDANTS {
+            return self.inner_blocks().find(|block| block.ranges().iter().any(|range| range.contains(&address)));
         }
-        None
+        let mut indexed = self.dwarf.units[self.id.unit].inner_blocks.lock();
+        let blocks = indexed.entry(self.id.node).or_insert_with(|| InnerBlocks::of(self));
+        Some(self.at(blocks.first_at(address)?))
     }
 
     /// The unqualified names of the functions that are inlined right in it.

@@ -1,11 +1,14 @@
 //! One unit, and the parts of it that have been read so far.
 
+use super::functions::InnerBlocks;
 use super::line_program::{LineProgram, source_files};
 use super::{AddressMap, Sections, load_sections};
 use crate::elf::Elf;
 use crate::lines::{Files, LineTable};
 use crate::memory::{self, Data};
 use gimli::{DwTag, UnitOffset, UnitType};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -19,6 +22,8 @@ pub struct Unit {
     lines: OnceLock<LineTable>,
     /// The nodes of the functions that have code.
     pub bodies: OnceLock<AddressMap>,
+    /// By the node of a large function or block.
+    pub inner_blocks: Mutex<FxHashMap<u32, InnerBlocks>>,
     /// Nodes by the hash of their bare name, sorted.
     pub names: OnceLock<Vec<(u32, u32)>>,
 }
@@ -44,8 +49,8 @@ pub struct Node {
 
 impl Unit {
     pub fn new(sections: Arc<Sections>, header: gimli::UnitHeader<Data>) -> Self {
-        let (root, tree, files, lines, bodies, names) = Default::default();
-        Self { sections, header, root, tree, files, lines, bodies, names }
+        let (root, tree, files, lines, bodies, inner_blocks, names) = Default::default();
+        Self { sections, header, root, tree, files, lines, bodies, inner_blocks, names }
     }
 
     pub fn offset(&self) -> usize {

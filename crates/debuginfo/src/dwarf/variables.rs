@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use target::{Missing, Space};
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ListEntry {
     pub range: Range<u64>,
     pub expression: Data,
@@ -74,6 +75,16 @@ impl Dwarf {
         let parameters = with_dropped(*function, |function| function.parameters().collect());
         let locals = own_blocks.iter().flat_map(|&block| with_dropped(block, locals));
         parameters.into_iter().chain(locals).filter_map(|die| Some(reader.variable(die, die.name()?))).collect()
+    }
+
+    /// The variables of the function at the site, and of all its blocks and inlined calls, that are in memory.
+    pub fn variables_in_memory(self: &Arc<Self>, site: &dyn Site) -> Vec<Variable> {
+        let Some(body) = site.pc().and_then(|pc| self.body_at(pc)) else { return Vec::new() };
+        let mut reader = Reader { dwarf: self, site, frame_base: None };
+        reader.frame_base = reader.location(body, DW_AT_frame_base, false);
+        let variables = body.descendants().filter(|die| matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter));
+        let in_memory = variables.filter(|&die| matches!(reader.place_of(die), Location::Memory { .. }));
+        in_memory.filter_map(|die| Some(reader.variable(die, die.name()?))).collect()
     }
 
     pub fn global(self: &Arc<Self>, query: &Query, near: Option<u64>, site: &dyn Site) -> Option<Variable> {

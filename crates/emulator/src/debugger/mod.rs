@@ -4,13 +4,14 @@ mod inspect;
 mod observer;
 mod warps;
 
-use crate::execute::{Block, Context, ThreadKey};
+use crate::execute::{Block, Context, Path, Paths, ThreadKey};
 use crate::history::{Change, Edit};
 use crate::memory::{GlobalView, generic_address, space_of_page};
 use crate::program::{FunctionId, Program};
 use crate::schedule::{Mode, MotionRequest, State, settle};
 use crate::{Emulator, chip};
 use parking_lot::MutexGuard;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use target::{
@@ -23,6 +24,8 @@ pub struct Debugger {
     emulator: Emulator,
     /// About the last journey back.
     remark: Option<String>,
+    /// The frame whose caller was last looked up, in whichever warp.
+    last_callee: AtomicU32,
 }
 
 fn failed<T>(message: impl Into<String>) -> Result<T> {
@@ -43,7 +46,7 @@ fn find_instruction(state: &State, address: u64) -> Option<(&Program, (FunctionI
 impl Debugger {
     pub fn attach(emulator: Emulator, waker: Waker) -> Self {
         emulator.scheduler.lock().attach(waker);
-        Self { emulator, remark: None }
+        Self { emulator, remark: None, last_callee: AtomicU32::new(0) }
     }
 
     /// The state, if nothing moves, with an id for every warp.
@@ -69,10 +72,36 @@ impl Debugger {
         let mut global = GlobalView::new(&self.emulator.resources.memory);
         let (warp, mut around) = grid.resident[block].open(&grid.launch, &mut global, warp, 0);
         let path = warp.paths.of_lane(lane.lane.into());
-        let Some((frame, pc)) = path.and_then(|path| warp.paths.stack(path).nth(depth)) else {
+        let place = path.and_then(|path| self.place_in_stack(&warp.paths, path, lane.lane, depth));
+        let Some((frame, pc)) = place else {
             return failed(format!("The thread has no frame at depth {depth}."));
         };
         visit(&mut warp.context(&mut around, frame), lane.lane.into(), pc)
+    }
+
+    /// The frame `depth` calls out from a lane's innermost, and its pc. A backtrace asks for one after another, so the
+    /// walk starts where the last one ended if that is on the way.
+    fn place_in_stack(
+        &self,
+        paths: &Paths,
+        path: Path,
+        lane: u8,
+        depth: usize,
+    ) -> Option<(u32, ptx::InstructionIndex)> {
+        if depth == 0 {
+            return Some((path.frame, path.pc));
+        }
+        let frame_at = |index: u32| &paths.frames[index as usize];
+        let wanted = frame_at(path.frame).depth.checked_sub(depth.try_into().ok()?).filter(|&wanted| wanted > 0)?;
+        let last = self.last_callee.load(Relaxed);
+        let is_on_the_way =
+            paths.frames.get(last as usize).is_some_and(|it| it.lanes >> lane & 1 != 0 && it.depth > wanted);
+        let mut callee = if is_on_the_way { last } else { path.frame };
+        while frame_at(callee).depth > wanted + 1 {
+            callee = frame_at(callee).caller;
+        }
+        self.last_callee.store(callee, Relaxed);
+        Some((frame_at(callee).caller, frame_at(callee).call_pc))
     }
 
     /// Writes to what belongs to a thread, in a way that a replay repeats.

@@ -143,11 +143,13 @@ impl Warp {
         let frames = &mut self.paths.frames;
         while frames.pop_if(|last| last.lanes == 0).is_some() {}
         let is_same = |other: &Frame| other.lanes != 0 && Frame { lanes: frame.lanes, ..*other } == frame;
-        if let Some(index) = frames.iter().position(is_same) {
+        // A frame comes after its caller's, so a deep recursion is not searched at each call.
+        let mut later = frame.caller as usize + 1..frames.len();
+        if let Some(index) = later.clone().find(|&index| is_same(&frames[index])) {
             frames[index].lanes |= frame.lanes;
             return index as u32;
         }
-        let index = frames.iter().position(|other| other.lanes == 0).unwrap_or(frames.len());
+        let index = later.find(|&index| frames[index].lanes == 0).unwrap_or(frames.len());
         frames.resize(frames.len().max(index + 1), frame);
         frames[index] = frame;
         index as u32

@@ -17,7 +17,7 @@ pub use block::{Block, Outcome};
 pub use context::{Action, Context, Fault, Flow, fault};
 pub use launch::{BlockPosition, Launch, Running, ThreadKey};
 pub use motion::make_motion;
-pub use paths::{Frame, Path, Wait};
+pub use paths::{Frame, Path, Paths, Wait};
 pub use registers::{Flag, Lane, Registers, Slot, Value};
 pub use stretch::Executor;
 pub use warp::{Step, Warp};

@@ -13,6 +13,8 @@ pub use spec::{Spec, Trigger};
 use crate::{Engine, Result, refusal, refuse};
 use debuginfo::{Function, Image, Line};
 use expr::Expression;
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::rc::Rc;
 use target::Pid;
 
@@ -57,7 +59,7 @@ pub struct Breakpoint {
     was_resolved: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum SiteKind {
     Host,
     Device,
@@ -92,15 +94,19 @@ impl Site {
             .unwrap_or(0)
     }
 
+    fn linkage(&self) -> Option<(&str, Option<&str>)> {
+        self.function.as_ref().map(|function| (function.name.as_str(), function.linkage_name.as_deref()))
+    }
+
+    /// Equal for the sites of one instruction in several processes.
+    fn identity(&self) -> impl Hash + Eq {
+        (self.kind, self.address, self.image.name(), self.linkage())
+    }
+
     fn is_same_code(&self, other: &Self) -> bool {
-        let linkage =
-            |site: &Self| site.function.as_ref().map(|function| (function.name.clone(), function.linkage_name.clone()));
         match (self.kind, other.kind) {
-            (SiteKind::Embedded, SiteKind::Device) => linkage(self) == linkage(other),
-            _ => {
-                (self.kind, self.address, self.image.name()) == (other.kind, other.address, other.image.name())
-                    && linkage(self) == linkage(other)
-            }
+            (SiteKind::Embedded, SiteKind::Device) => self.linkage() == other.linkage(),
+            _ => self.identity() == other.identity(),
         }
     }
 }
@@ -109,13 +115,11 @@ impl Breakpoint {
     /// Its sites as the user thinks of them: once for all processes, and embedded code only until it is loaded.
     pub fn sites(&self) -> Vec<&Site> {
         let (embedded, loaded): (Vec<_>, Vec<_>) = self.sites.iter().partition(|site| site.kind == SiteKind::Embedded);
-        let mut shown: Vec<&Site> = Vec::new();
-        for site in loaded.into_iter().chain(embedded) {
-            if !shown.iter().any(|other| site.is_same_code(other)) {
-                shown.push(site);
-            }
-        }
-        shown
+        let on_device = loaded.iter().filter(|site| site.kind == SiteKind::Device);
+        let loaded_functions: HashSet<_> = on_device.map(|site| site.linkage()).collect();
+        let unloaded = embedded.into_iter().filter(|site| !loaded_functions.contains(&site.linkage()));
+        let mut seen = HashSet::new();
+        loaded.iter().copied().chain(unloaded).filter(|site| seen.insert(site.identity())).collect()
     }
 
     /// The sites in a process that should stop it.

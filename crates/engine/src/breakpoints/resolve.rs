@@ -5,6 +5,7 @@ use crate::frames::{is_api_name, is_toolkit_header};
 use crate::process::is_system;
 use crate::{Engine, declarations};
 use debuginfo::{Function, Image, Line, LineMatch};
+use std::collections::HashMap;
 use std::path::Path;
 use target::Pid;
 
@@ -71,8 +72,9 @@ impl Engine {
             site.condition = request.condition.as_ref().map(|text| self.parse_condition(text, site));
         }
         let breakpoint = &mut self.breakpoints.all[index];
+        let disabled: Vec<_> = breakpoint.sites.iter().filter(|earlier| !earlier.is_enabled).collect();
         for site in &mut found.sites {
-            site.is_enabled = !breakpoint.sites.iter().any(|earlier| !earlier.is_enabled && earlier.is_same_code(site));
+            site.is_enabled = !disabled.iter().any(|earlier| earlier.is_same_code(site));
         }
         breakpoint.was_resolved |= found.sites.iter().any(|site| site.kind != SiteKind::Embedded);
         breakpoint.obstacle = found.obstacle.or(breakpoint.obstacle.take());
@@ -234,10 +236,12 @@ fn key_word(spec: &Spec) -> Option<&str> {
 /// In each file, only the first line with code at or after the one asked for counts.
 fn keep_nearest_lines(spec: &Spec, sites: &mut Vec<Site>) {
     let Spec::Line { .. } = spec else { return };
-    let lines: Vec<_> = sites.iter().filter_map(|site| site.line.clone()).collect();
-    let is_beaten =
-        |line: &Line| lines.iter().any(|other| other.number < line.number && other.file.path == line.file.path);
-    sites.retain(|site| !site.line.as_ref().is_some_and(is_beaten));
+    let mut nearest = HashMap::new();
+    for line in sites.iter().filter_map(|site| site.line.as_ref()) {
+        let number = nearest.entry(line.file.path.clone()).or_insert(line.number);
+        *number = line.number.min(*number);
+    }
+    sites.retain(|site| site.line.as_ref().is_none_or(|line| nearest[&line.file.path] == line.number));
 }
 
 /// Why device code that the host has a stand-in for gave no site.

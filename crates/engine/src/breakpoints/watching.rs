@@ -89,21 +89,16 @@ impl Engine {
     fn registers_of(&self, name: &str, frame: &Frame, lane: LaneId) -> Vec<Watched> {
         let context = self.context_of(frame);
         let here = context.local(name).or_else(|| Names::register(&context, name.strip_prefix(['%', '$'])?));
-        let ranges = frame.function.iter().flat_map(|function| function.ranges.clone());
-        let elsewhere = ranges.flat_map(|range| range.step_by(ptx::INSTRUCTION_SIZE as usize)).flat_map(|pc| {
-            let image = frame.activation.image.as_ref()?;
-            image.variables_at(pc, 0, frame.view).into_iter().find(|variable| variable.name == name)
-        });
-        let mut watched = Vec::new();
-        for variable in here.into_iter().chain(elsewhere) {
-            if let Location::Register(register) = variable.location {
-                let place = Watched::Register { lane, depth: frame.activation.depth, register };
-                if !watched.contains(&place) {
-                    watched.push(place);
-                }
-            }
+        let image = frame.activation.image.as_ref();
+        let mut registers =
+            image.map_or(Vec::new(), |it| it.registers_of_variable(frame.activation.code_address, frame.scope, name));
+        if let Some(Location::Register(register)) = here.map(|variable| variable.location)
+            && !registers.contains(&register)
+        {
+            registers.push(register);
         }
-        watched
+        let depth = frame.activation.depth;
+        registers.into_iter().map(|register| Watched::Register { lane, depth, register }).collect()
     }
 
     /// Makes the debug registers and the device's watches agree with a process's watchpoints.

@@ -3,6 +3,7 @@
 use super::{Activation, State};
 use crate::{DeviceThread, Engine, Focus, Result};
 use debuginfo::{FrameState, Image, Place};
+use std::collections::HashMap;
 use target::{Address, Bytes, Missing, Register};
 
 const STACK_POINTER: Register = Register::General(1);
@@ -13,7 +14,7 @@ pub(crate) struct DeviceState {
     /// Indexes the device's call stack.
     pub index: usize,
     /// Where callees have put this frame's SASS registers. `None` if one of them could not be unwound.
-    moved: Option<Vec<(Register, Place)>>,
+    moved: Option<HashMap<Register, Place>>,
 }
 
 impl DeviceState {
@@ -23,8 +24,7 @@ impl DeviceState {
             return (Place::Register(register), self.index);
         }
         let Some(moved) = &self.moved else { return (Place::Missing(Missing::OptimizedOut), 0) };
-        let place = moved.iter().rfind(|(other, _)| *other == register).map(|(_, place)| place.clone());
-        (place.unwrap_or(Place::Register(register)), 0)
+        (moved.get(&register).cloned().unwrap_or(Place::Register(register)), 0)
     }
 }
 
@@ -50,7 +50,7 @@ impl Engine {
         let process = self.process(thread.pid)?;
         let pcs = self.device_call_stack(thread)?;
         let count = pcs.len();
-        let mut state = DeviceState { thread, index: 0, moved: Some(Vec::new()) };
+        let mut state = DeviceState { thread, index: 0, moved: Some(HashMap::new()) };
         let mut callee: Option<(Option<Image>, u64)> = None;
         Ok(pcs.into_iter().enumerate().map(move |(index, pc)| {
             if let Some((image, address)) = callee.take() {
@@ -72,7 +72,7 @@ impl Engine {
         }))
     }
 
-    fn unwind_sass(&self, callee: &DeviceState, image: &Image, address: u64) -> Option<Vec<(Register, Place)>> {
+    fn unwind_sass(&self, callee: &DeviceState, image: &Image, address: u64) -> Option<HashMap<Register, Place>> {
         let rules = image.unwind_device(address)?;
         let frame = DeviceFrame(self, callee);
         let mut moved = callee.moved.clone()?;
@@ -81,10 +81,10 @@ impl Engine {
                 Place::Register(holder) => callee.place_of(holder).0,
                 place => place,
             };
-            moved.push((*register, place));
+            moved.insert(*register, place);
         }
         let stack_pointer = frame.register(rules.cfa.0).ok()?.to_u64().ok()?.wrapping_add_signed(rules.cfa.1) as u32;
-        moved.push((STACK_POINTER, Place::Value(Bytes::known(stack_pointer.to_le_bytes()))));
+        moved.insert(STACK_POINTER, Place::Value(Bytes::known(stack_pointer.to_le_bytes())));
         Some(moved)
     }
 

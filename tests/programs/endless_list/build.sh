@@ -1,0 +1,1 @@
+g++ -g "$src/endless_list.cpp" -o endless_list
