@@ -1,6 +1,7 @@
 //! A value as a node of a tree view.
 
 use crate::collections::Collection;
+use crate::composites::Composite;
 use crate::containers::{Container, Shape};
 use crate::types::{self, Scalar, pointee_of, record_of};
 use crate::{Context, Error, Result, Value, type_name};
@@ -9,6 +10,7 @@ use debuginfo::TypeKind;
 enum Children {
     Elements(Container),
     Scattered(Collection),
+    Labelled(Vec<(String, Value)>),
     /// Of the array or the record, or the one thing that the pointer points to.
     Parts(Value),
 }
@@ -30,6 +32,9 @@ impl Value {
         if let Some(collection) = Collection::of(&value, context) {
             return collection.map(Children::Scattered);
         }
+        if let Some(composite) = Composite::of(&value, context) {
+            return Ok(Children::Labelled(composite?.into_parts()));
+        }
         Ok(Container::of(&value, context)?.map_or(Children::Parts(value), Children::Elements))
     }
 
@@ -38,6 +43,7 @@ impl Value {
         match self.children(context) {
             Ok(Children::Elements(container)) if container.shape != Shape::String => container.length,
             Ok(Children::Scattered(collection)) => collection.length,
+            Ok(Children::Labelled(parts)) => parts.len() as u64,
             Ok(Children::Parts(value)) => match value.ty().plain() {
                 TypeKind::Array { count, .. } => count.unwrap_or(0),
                 TypeKind::Pointer(target) => target.size().is_some().into(),
@@ -69,6 +75,7 @@ impl Value {
                     collection.elements(context).nth(index as usize).ok_or_else(no_child)??,
                 ));
             }
+            Children::Labelled(parts) => return parts.into_iter().nth(index as usize).ok_or_else(no_child),
             Children::Parts(value) => value,
         };
         match value.ty().plain() {

@@ -30,6 +30,8 @@ pub fn template_name(ty: &Type) -> Option<String> {
 pub enum Shape {
     String,
     Vector(&'static str),
+    /// Elements that it does not own, so it has no capacity.
+    View(&'static str),
     /// `std::vector<bool>`
     Bits,
     Array,
@@ -59,6 +61,16 @@ impl Container {
                 None => field(&["_M_impl"]).and_then(|fields| Self::vector(&fields, context)),
             },
             "std::basic_string" => Self::string(value, context),
+            // nvcc leaves out the namespaces in device code. The members tell these from the user's own.
+            "std::basic_string_view" | "cuda::std::basic_string_view" | "basic_string_view" => {
+                Self::view(Shape::View("std::basic_string_view"), value, context).map(|view| view.map(Self::into_text))
+            }
+            "std::span" => Self::view(Shape::View("std::span"), value, context),
+            "cuda::std::span" => Self::view(Shape::View("cuda::std::span"), value, context),
+            "span" => Self::view(Shape::View("span"), value, context),
+            "std::initializer_list" | "initializer_list" => {
+                Self::view(Shape::View("std::initializer_list"), value, context)
+            }
             "std::array" | "cuda::std::array" => {
                 field(&["_M_elems"]).or_else(|| field(&["__elems_"])).and_then(Self::array)
             }
@@ -132,6 +144,27 @@ impl Container {
         Some(read())
     }
 
+    /// A pointer and a length, with no mark at the end of the elements.
+    fn view(shape: Shape, view: &Value, context: &dyn Context) -> Option<Result<Self>> {
+        let field = |names: &[&str]| names.iter().find_map(|name| view.data_member(name, context));
+        let start = field(&["_M_str", "_M_ptr", "_M_array", "__data_"])?;
+        let extent = || field(&["_M_extent"])?.data_member("_M_extent_value", context);
+        let length = match field(&["_M_len", "__size_"]).or_else(extent) {
+            Some(length) => length,
+            None => Value::integer(static_extent(view.ty())?),
+        };
+        pointee_of(start.ty())?.size()?;
+        let read = || {
+            let length = length.to_i64(context)? as u64;
+            Self::checked(shape, start.pointee(0, context)?, length, length)
+        };
+        Some(read())
+    }
+
+    fn into_text(self) -> Self {
+        if self.first.ty().size() == Some(1) { Self { shape: Shape::String, ..self } } else { self }
+    }
+
     fn thrust(name: &'static str, space: Space, vector: &Value, context: &dyn Context) -> Option<Result<Self>> {
         let storage = vector.data_member("m_storage", context)?;
         let (length, capacity) = (vector.data_member("m_size", context)?, storage.data_member("m_size", context)?);
@@ -160,6 +193,12 @@ impl Container {
     pub fn data(&self) -> Result<Value> {
         Ok(Value::pointer_to(self.first.ty(), self.first.require_address()?))
     }
+}
+
+/// The last template argument of a span whose length is part of its type.
+fn static_extent(span: &Type) -> Option<i64> {
+    let (_, last) = record_of(span)?.name.as_deref()?.rsplit_once(',')?;
+    last.trim_matches(|c: char| !c.is_ascii_digit() && c != '-').parse().ok().filter(|&extent| extent >= 0)
 }
 
 fn distance(start: &Value, end: &Value, context: &dyn Context) -> Result<u64> {

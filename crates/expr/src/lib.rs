@@ -4,6 +4,7 @@ mod ast;
 mod children;
 mod collections;
 mod compile;
+mod composites;
 mod containers;
 mod describe;
 mod evaluate;
@@ -19,6 +20,7 @@ mod types;
 mod value;
 mod vtables;
 
+pub use composites::CONTAINED_VALUE;
 pub use describe::{ptype, whatis};
 pub use expression::Expression;
 pub use number::FloatFormat;

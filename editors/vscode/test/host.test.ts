@@ -25,6 +25,17 @@ session("an empty table from Lua stands for a list or a map", async (editor) => 
   assert.equal(await editor.finish("configurationDone"), 0);
 });
 
+session("an optional and a tuple show what they hold", async (editor) => {
+  await editor.open({ program: built("views") });
+  await editor.breakIn(source("views", "views.cu"), { at: "@host" });
+  await editor.go("configurationDone");
+  const { some, nothing, both } = await editor.children(await editor.scope("Locals"));
+  const parts = [...Object.values(await editor.children(some)), ...Object.values(await editor.children(both))];
+  const expected = [["[contained value]", "5", "(*some)"], ["[0]", "1", "both[0]"], ["[1]", "2.5", "both[1]"]];
+  assert.deepEqual(parts.map((part) => [part.name, part.value, part.evaluateName]), expected);
+  assert.equal(nothing.variablesReference, 0);
+});
+
 session("sources that have moved", async (editor) => {
   const moved = join(scratch, "host_tour.cpp");
   copyFileSync(tour, moved);

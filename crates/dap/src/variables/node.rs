@@ -43,7 +43,7 @@ impl Node {
 
     /// Whether its children are elements rather than members.
     pub fn is_indexed(&self, context: &FrameContext) -> bool {
-        self.value.child(0, context).is_ok_and(|(label, _)| label.starts_with('['))
+        self.value.child(0, context).is_ok_and(|(label, _)| label.starts_with('[') && label != expr::CONTAINED_VALUE)
     }
 
     fn is_pointer(&self, context: &FrameContext) -> bool {
@@ -67,6 +67,7 @@ impl Node {
                 whole = Some(self.whole.as_ref().unwrap_or(&self.value).clone());
                 Some(path.clone())
             }
+            _ if label == expr::CONTAINED_VALUE => Some(format!("({}{path})", if is_pointer { "**" } else { "*" })),
             '*' => Some(format!("(*{path})")),
             '[' if is_pointer => Some(format!("(*{path}){label}")),
             '[' => Some(format!("{path}{label}")),

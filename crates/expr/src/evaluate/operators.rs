@@ -2,12 +2,17 @@
 
 use super::Evaluator;
 use crate::ast::Unary;
+use crate::composites::Composite;
 use crate::containers::Container;
 use crate::number::Number;
 use crate::types::{self, Scalar, pointee_of};
 use crate::{Error, Result, Value};
 use debuginfo::TypeKind;
 use target::{Operator, Space};
+
+fn out_of_range(index: i64, size: u64) -> Error {
+    Error::Invalid(format!("Index {index} is out of range: the size is {size}."))
+}
 
 impl Evaluator<'_> {
     pub(super) fn unary(self, operator: Unary, operand: &Value) -> Result<Value> {
@@ -37,6 +42,9 @@ impl Evaluator<'_> {
             TypeKind::Function { .. } => Ok(operand.clone()),
             _ if Scalar::of(operand.ty()).is_some_and(Scalar::is_integer) => {
                 Ok(Value::at(Scalar::LONG.ty(), operand.to_address(context)?))
+            }
+            _ if let Some(Composite::Optional(contained)) = Composite::of(operand, context).transpose()? => {
+                contained.ok_or_else(|| Error::invalid("The optional holds no value."))
             }
             _ => operand.smart_pointer(context).unwrap_or(operand.clone()).pointee(0, context),
         }
@@ -120,6 +128,11 @@ impl Evaluator<'_> {
                 }
                 Ok(base.part(element, (index as u64).wrapping_mul(types::size_of(element)?)))
             }
+            _ if let Some(Composite::Tuple(elements)) = Composite::of(&base, context).transpose()? => {
+                let index = self.subscript(index)?;
+                let element = usize::try_from(index).ok().and_then(|index| elements.get(index));
+                element.cloned().ok_or_else(|| out_of_range(index, elements.len() as u64))
+            }
             _ => match (Container::of(&base, context)?, base.smart_pointer(context)) {
                 (Some(container), _) => self.element(&container, self.subscript(index)?),
                 (_, Some(pointer)) => self.index(&pointer, index),
@@ -137,7 +150,7 @@ impl Evaluator<'_> {
 
     pub(super) fn element(self, container: &Container, index: i64) -> Result<Value> {
         if !self.is_dry && !u64::try_from(index).is_ok_and(|index| index < container.length) {
-            return Err(Error::Invalid(format!("Index {index} is out of range: the size is {}.", container.length)));
+            return Err(out_of_range(index, container.length));
         }
         container.element(index as u64, self.context)
     }

@@ -2,6 +2,7 @@
 
 use super::{Printer, Style, text};
 use crate::collections::Collection;
+use crate::composites::Composite;
 use crate::containers::{Container, Shape, template_name};
 use crate::{Context, MAX_VALUE_SIZE, Result, Value, type_name, types};
 
@@ -30,20 +31,8 @@ impl Printer<'_> {
             }
             return Ok(true);
         }
-        let field = |name| value.data_member(name, context);
-        if let ("std::optional", Some(payload)) = (&*template, field("_M_payload")) {
-            return self.optional(&payload);
-        }
-        if template == "std::tuple" {
-            let elements = (0..).map_while(|index| Some((format!("[{index}]"), value.tuple_element(index, context)?)));
-            self.out += "std::tuple containing = ";
-            self.labelled(elements);
-            return Ok(true);
-        }
-        if let ("std::pair" | "cuda::std::pair", Some(first), Some(second)) =
-            (&*template, field("first"), field("second"))
-        {
-            self.labelled([("first", first), ("second", second)]);
+        if let Some(composite) = Composite::of(value, context) {
+            self.composite(composite?);
             return Ok(true);
         }
         let Some(pointer) =
@@ -53,24 +42,23 @@ impl Printer<'_> {
         };
         let argument = types::record_of(value.ty()).and_then(|record| record.template_types.first());
         let target = argument.or(types::pointee_of(pointer.ty())).map(type_name).unwrap_or_default();
-        let owners = field("_M_refcount").and_then(|count| count.data_member("_M_pi", context));
+        let owners = value.data_member("_M_refcount", context).and_then(|count| count.data_member("_M_pi", context));
         let counts = owners.map(|owners| self.owner_counts(&owners)).transpose()?.unwrap_or_default();
         self.out += &format!("{template}<{target}>{counts} = ");
         self.labelled([("get()", pointer)]);
         Ok(true)
     }
 
-    fn optional(&mut self, payload: &Value) -> Result<bool> {
-        let [is_engaged, storage] = ["_M_engaged", "_M_payload"].map(|name| payload.data_member(name, self.context));
-        let contained = storage.and_then(|storage| storage.data_member("_M_value", self.context));
-        let (Some(is_engaged), Some(contained)) = (is_engaged, contained) else { return Ok(false) };
-        if is_engaged.is_true(self.context)? {
-            self.out += "std::optional = ";
-            self.labelled([("[contained value]", contained)]);
-        } else {
-            self.out += "std::optional [no contained value]";
+    fn composite(&mut self, composite: Composite) {
+        self.out += match composite {
+            Composite::Optional(None) => "std::optional [no contained value]",
+            Composite::Optional(_) => "std::optional = ",
+            Composite::Tuple(_) => "std::tuple containing = ",
+            Composite::Pair(..) => "",
+        };
+        if !matches!(composite, Composite::Optional(None)) {
+            self.labelled(composite.into_parts());
         }
-        Ok(true)
     }
 
     fn collection(&mut self, collection: &Collection) {
@@ -124,6 +112,7 @@ impl Printer<'_> {
                 return Ok(());
             }
             Shape::Vector(name) => self.out += &format!("{name} of length {length}, capacity {capacity}"),
+            Shape::View(name) => self.out += &format!("{name} of length {length}"),
             Shape::Bits => self.out += &format!("std::vector<bool> of length {length}, capacity {capacity}"),
         }
         self.elements(length, |printer, index| printer.value(&container.element(index, printer.context)?));

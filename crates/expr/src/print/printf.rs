@@ -111,15 +111,22 @@ impl<'a> Conversion<'a> {
         let limit = self.precision.unwrap_or(usize::MAX);
         let value = value.referent(context)?;
         let array = match Container::of(&value, context)? {
-            Some(string) if string.shape == Shape::String => string.prefix(string.length),
+            Some(string) if string.shape == Shape::String => string.prefix(string.length.min(limit as u64)),
             _ if matches!(value.ty().plain(), TypeKind::Array { .. }) && value.address().is_none() => value,
             _ => {
                 let address = value.to_address(context)?;
                 if address.offset == 0 && !crate::types::is_window(address.space) {
                     return Ok(b"(null)".into());
                 }
+                // An array need not end in NUL. One of no length is a flexible member.
+                let is_array = matches!(value.ty().plain(), TypeKind::Array { .. });
+                let size = value.ty().size().filter(|&size| is_array && size > 0);
+                let limit = size.map_or(limit, |size| limit.min(size as usize));
                 let read = text::read_c_string(address, limit, context);
-                return read.error.map_or(Ok(read.text), Err);
+                return match read.error {
+                    Some(error) if read.text.len() < limit => Err(error),
+                    _ => Ok(read.text),
+                };
             }
         };
         Ok(array.known_bytes(context)?.into_iter().take_while(|&byte| byte != 0).take(limit).collect())
