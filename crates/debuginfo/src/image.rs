@@ -258,6 +258,11 @@ impl Image {
         self.host()?.unwind(pc, registers, memory, self.bias)
     }
 
+    /// Whether the host function at `address` takes or returns values otherwise than the ABI and its type say.
+    pub fn has_own_convention(&self, address: u64) -> bool {
+        self.host().is_some_and(|host| host.has_own_convention(self.linked(address)))
+    }
+
     /// How to unwind the SASS frame at `pc`.
     pub fn unwind_device(&self, pc: u64) -> Option<DeviceUnwind> {
         self.device()?.unwind(self.linked(pc))

@@ -80,6 +80,18 @@ impl Type {
         &TypeKind::Void
     }
 
+    pub fn is_vector(&self) -> bool {
+        let mut ty = self;
+        for _ in 0..MAX_TYPE_DEPTH {
+            match ty.kind() {
+                TypeKind::Qualified(Qualifier::Vector, _) => return true,
+                TypeKind::Typedef { target, .. } | TypeKind::Qualified(_, target) => ty = target,
+                _ => break,
+            }
+        }
+        false
+    }
+
     /// In bytes. `None` for void, functions and incomplete types.
     pub fn size(&self) -> Option<u64> {
         let (mut ty, mut count) = (self, 1u64);
@@ -147,6 +159,8 @@ pub enum Qualifier {
     Atomic,
     /// `@shared` and its kin: a pointer to this type holds an offset in that space.
     Space(Space),
+    /// The array under it is a SIMD vector, such as `__m128`.
+    Vector,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -168,6 +182,27 @@ pub struct Record {
     pub static_members: Vec<(String, Type)>,
     pub methods: Vec<Method>,
     pub template_types: Vec<Type>,
+    pub passing: Passing,
+}
+
+/// What a host call needs to know of a class, beyond its members.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Passing {
+    pub copying: Copying,
+    /// Only where the source asks for one.
+    pub alignment: Option<u64>,
+}
+
+/// Whether a class is trivial for the purposes of calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Copying {
+    Bitwise,
+    /// It has virtual parts, a destructor or a copy or move constructor of its own, or it cannot be copied.
+    ByCode,
+    /// Bitwise, unless a base or a member is not.
+    #[default]
+    LikeItsParts,
+    Unknown,
 }
 
 #[derive(Debug, Clone)]

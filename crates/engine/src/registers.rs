@@ -43,6 +43,7 @@ fn record(kind: RecordKind, name: &str, size: u64, members: impl Iterator<Item =
         static_members: Vec::new(),
         methods: Vec::new(),
         template_types: Vec::new(),
+        passing: Default::default(),
     }))
 }
 

@@ -56,6 +56,7 @@ fn qualifier_name(qualifier: Qualifier) -> String {
         Qualifier::Volatile => "volatile".into(),
         Qualifier::Restrict => "__restrict__".into(),
         Qualifier::Atomic => "_Atomic".into(),
+        Qualifier::Vector => "__vector".into(),
         Qualifier::Space(space) => {
             format!("@{}", SPACE_NAMES.iter().find(|(_, own)| *own == space).map_or("", |(name, _)| name))
         }

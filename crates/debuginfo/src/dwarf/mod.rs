@@ -6,6 +6,7 @@ mod functions;
 mod index;
 mod line_program;
 mod lowered;
+mod passing;
 mod types;
 mod unit;
 mod variables;

@@ -49,7 +49,12 @@ impl Dwarf {
                 let counts: Vec<_> = die.children_tagged(DW_TAG_subrange_type).map(Die::constant_length).collect();
                 let inner = counts.iter().skip(1).take(crate::MAX_TYPE_DEPTH).rev();
                 let element = inner.fold(target(), |element, &count| element.array(count));
-                TypeKind::Array { element, count: counts.first().copied().flatten() }
+                let array = TypeKind::Array { element, count: counts.first().copied().flatten() };
+                if die.flag(DW_AT_GNU_vector) {
+                    TypeKind::Qualified(Qualifier::Vector, Type::new(array))
+                } else {
+                    array
+                }
             }
             DW_TAG_structure_type | DW_TAG_class_type | DW_TAG_union_type => {
                 TypeKind::Record(self.record(self.defined(die)))
@@ -99,6 +104,7 @@ impl Dwarf {
             static_members: Vec::new(),
             methods: Vec::new(),
             template_types: Vec::new(),
+            passing: die.passing(),
         };
         for child in die.children() {
             match child.tag() {
@@ -205,8 +211,15 @@ fn restore_bases(record: &mut Record) {
 }
 
 fn base_type(die: Die) -> TypeKind {
-    let name = die.name().unwrap_or_default();
+    let mut name = die.name().unwrap_or_default();
     let size = die.number(DW_AT_byte_size).unwrap_or(0);
+    // clang does not say what the parts of a complex number are.
+    match (&*name, size) {
+        ("complex", 8) => name += " float",
+        ("complex", 16) => name += " double",
+        ("complex", 32) => name += " long double",
+        _ => {}
+    }
     let encoding = match DwAte(die.number(DW_AT_encoding).unwrap_or(0) as u8) {
         _ if name == "void" => return TypeKind::Void,
         DW_ATE_boolean => Encoding::Bool,

@@ -120,6 +120,13 @@ impl Host {
         self.read.dwarf.get_or_init(load).as_ref()
     }
 
+    pub fn has_own_convention(&self, address: u64) -> bool {
+        // GCC names the copies of a function from which it has removed parameters or the result.
+        let is_clone = |symbol: Symbol| [".isra.", ".constprop.", ".part."].iter().any(|it| symbol.name.contains(it));
+        let body = self.dwarf_at(address).and_then(|dwarf| dwarf.body_at(address));
+        body.is_some_and(|body| body.has_own_convention()) || self.symbol_at(address).is_some_and(is_clone)
+    }
+
     fn dwarf_at(&self, address: u64) -> Option<&Arc<Dwarf>> {
         self.elf.segment_at(address).and_then(|_| self.dwarf())
     }

@@ -4,7 +4,7 @@ use super::host_motion::HostMotion;
 use crate::frames::{Activation, is_compiler_helper};
 use crate::process::is_system;
 use crate::{Action, BreakpointRequest, Engine, Focus, Frame, Result, SiteKind, Spec, StopReason, refusal, refuse};
-use debuginfo::{Function, Image, Line, LineRow, Scope, Type};
+use debuginfo::{Function, Image, Line, LineRow, Scope, Type, TypeKind};
 use expr::Value;
 use std::ops::Range;
 use target::{Motion, Space};
@@ -35,7 +35,8 @@ enum Goal {
     },
     Return {
         depth: usize,
-        result: Option<Type>,
+        /// `None` if nothing is returned, and an error if where it is returned is unknown.
+        result: Option<Result<Type>>,
     },
     Reach {
         addresses: Vec<u64>,
@@ -153,7 +154,13 @@ impl Engine {
         }
         let depth = frame.activation.depth;
         let result = |function: &Function| match function.ty.as_ref()?.plain() {
-            debuginfo::TypeKind::Function { result, .. } => result.size().map(|_| result.clone()),
+            TypeKind::Function { result, .. } if !matches!(result.plain(), TypeKind::Void) => {
+                let image = frame.activation.image.as_ref()?;
+                Some(match image.has_own_convention(function.entry) {
+                    true => Err(refusal!("The compiler has given the function a calling convention of its own.")),
+                    false => Ok(result.clone()),
+                })
+            }
             _ => None,
         };
         Ok(match &frame.function {
@@ -192,9 +199,13 @@ impl Engine {
             Next::Stop(unentered) => {
                 self.selection.unentered = (here.pc, unentered);
                 let reason = match &step.goal {
-                    Goal::Return { result, .. } => StopReason::Finished {
-                        value: result.as_ref().and_then(|result| self.return_value(thread, result).ok()),
-                    },
+                    Goal::Return { result, .. } => {
+                        let value = result.clone().map(|result| self.return_value(thread, &result?));
+                        if let Some(Err(error)) = &value {
+                            self.warn(format!("The value returned cannot be shown. {error}"));
+                        }
+                        StopReason::Finished { value: value.and_then(Result::ok) }
+                    }
                     Goal::LeaveInlined { .. } => StopReason::Finished { value: None },
                     Goal::Reach { .. } => StopReason::Arrived,
                     _ => StopReason::Stepped { in_new_frame: here.frame(unentered) != step.origin },

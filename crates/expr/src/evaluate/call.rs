@@ -191,6 +191,9 @@ impl Evaluator<'_> {
 
     /// What C passes where no parameter gives a type.
     fn promote_argument(self, argument: &Value) -> Result<Value> {
+        if argument.ty().is_vector() {
+            return Ok(argument.clone());
+        }
         let argument = self.in_memory(argument)?.decayed(self.context)?;
         let scalar = match Scalar::of(argument.ty()) {
             Some(Scalar::Pointer) | None => return Ok(argument),

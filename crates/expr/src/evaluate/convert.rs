@@ -133,7 +133,7 @@ impl Evaluator<'_> {
             }
             (TypeKind::Array { element, count: Some(count) }, TypeKind::Array { .. }) => {
                 let elements = Self::elements(&value, *count)?;
-                self.array_of(element, *count, pointer_space, elements)
+                Ok(self.array_of(element, *count, pointer_space, elements)?.part(ty, 0))
             }
             (TypeKind::Record(record), TypeKind::Array { .. }) if record.bases.is_empty() => {
                 let mut data = vec![0; check_size(types::size_of(ty)?)?];

@@ -45,7 +45,7 @@ fn referred(ty: &Type) -> &Type {
 fn fit(argument: &Type, parameter: &Type) -> Option<Fit> {
     let (argument, parameter) = (referred(argument), referred(parameter));
     let argument = match argument.plain() {
-        TypeKind::Array { element, .. } => &element.pointer(),
+        TypeKind::Array { element, .. } if !(argument.is_vector() && parameter.is_vector()) => &element.pointer(),
         TypeKind::Function { .. } => &argument.pointer(),
         _ => argument,
     };

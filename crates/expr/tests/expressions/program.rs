@@ -53,6 +53,7 @@ fn record(name: &str, size: u64, fields: &[(&str, &Type, u64)]) -> Record {
         static_members: Vec::new(),
         methods: Vec::new(),
         template_types: Vec::new(),
+        passing: Default::default(),
     }
 }
 

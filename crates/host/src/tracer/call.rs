@@ -9,6 +9,8 @@ use target::{HostProcess, HostRegisters, Memory, Pid, Result, Tid};
 
 /// The bytes below the stack pointer that a function may use without moving it.
 const RED_ZONE: u64 = 128;
+/// Damaged debug information can ask for any alignment.
+const MAX_ALIGNMENT: u64 = 1 << 16;
 const FLOAT_REGISTERS: u16 = 8;
 const DIRECTION_FLAG: u64 = 1 << 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -19,17 +21,41 @@ const BACK_END_PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Debug, Clone)]
 pub enum Argument {
     Integer(u64),
-    /// The low bytes of an SSE register.
-    Float(u64),
+    /// A whole SSE register. The caller counts them, and passes what is left over as [`Self::Stacked`].
+    Vector(u128),
     /// Copied to the stack and passed by address.
     Buffer(Vec<u8>),
+    /// Passed on the stack, whatever registers are free.
+    Stacked {
+        bytes: Vec<u8>,
+        alignment: u64,
+    },
+}
+
+impl Argument {
+    /// That of a [`Self::Buffer`], which suits the widest vectors.
+    pub const BUFFER_ALIGNMENT: u64 = 64;
 }
 
 /// The registers in which a function returns.
 #[derive(Debug, Clone, Copy)]
 pub struct Returned {
     pub integers: [u64; 2],
-    pub floats: [u64; 2],
+    pub vectors: [u128; 2],
+    /// The top two of the x87 stack.
+    pub x87: [u128; 2],
+}
+
+impl Returned {
+    /// Those of a stopped thread.
+    pub fn read(tid: Tid) -> Result<Self> {
+        let all = registers::all(tid)?;
+        let wide = |number| -> Result<u128> {
+            Ok(registers::read(tid, number)?.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)))
+        };
+        let pair = |first| -> Result<_> { Ok([wide(first)?, wide(first + 1)?]) };
+        Ok(Self { integers: [all.rax, all.rdx], vectors: pair(HostRegisters::XMM0)?, x87: pair(HostRegisters::ST0)? })
+    }
 }
 
 /// A call in progress, with what it took from its thread.
@@ -69,22 +95,28 @@ fn set_up(
     let mut top = registers.rsp.wrapping_sub(RED_ZONE);
     let mut integers = HostRegisters::ARGUMENTS.into_iter();
     let mut floats = 0;
-    let mut stacked = Vec::new();
+    let mut stacked = Vec::<u8>::new();
+    let mut stack_alignment = 16;
     for argument in arguments {
         let word = match argument {
-            Argument::Float(bits) if floats < FLOAT_REGISTERS => {
+            Argument::Vector(_) if floats == FLOAT_REGISTERS => return Err(failed("Too many vector arguments.")),
+            Argument::Vector(bits) => {
                 let register = registers::vector_bytes(HostRegisters::XMM0 + floats)?;
-                vectors.bytes[register].copy_from_slice(&u128::from(*bits).to_le_bytes());
+                vectors.bytes[register].copy_from_slice(&bits.to_le_bytes());
                 floats += 1;
                 continue;
             }
-            Argument::Float(bits) => {
-                stacked.extend(bits.to_le_bytes());
+            Argument::Stacked { bytes, alignment } => {
+                let alignment = (*alignment).clamp(8, MAX_ALIGNMENT).next_power_of_two();
+                stack_alignment = stack_alignment.max(alignment);
+                stacked.resize(stacked.len().next_multiple_of(alignment as usize), 0);
+                stacked.extend(bytes);
+                stacked.resize(stacked.len().next_multiple_of(8), 0);
                 continue;
             }
             Argument::Integer(word) => *word,
             Argument::Buffer(bytes) => {
-                top = top.wrapping_sub(bytes.len() as u64) & !15;
+                top = top.wrapping_sub(bytes.len() as u64) & !(Argument::BUFFER_ALIGNMENT - 1);
                 memory.write(top, bytes)?;
                 top
             }
@@ -94,21 +126,12 @@ fn set_up(
             None => stacked.extend(word.to_le_bytes()),
         }
     }
-    registers.rsp = (top.wrapping_sub(stacked.len() as u64) & !15).wrapping_sub(8);
+    registers.rsp = (top.wrapping_sub(stacked.len() as u64) & !(stack_alignment - 1)).wrapping_sub(8);
     // A variadic function is told how many vector registers hold arguments.
     registers.rax = floats.into();
     registers.eflags &= !DIRECTION_FLAG;
     registers::cancel_restart(registers);
     memory.write(registers.rsp, &[&return_address.to_le_bytes()[..], &stacked].concat())
-}
-
-fn read_result(tid: Tid) -> Result<Returned> {
-    let all = registers::all(tid)?;
-    let float = |index| -> Result<u64> {
-        let bytes = registers::read(tid, HostRegisters::XMM0 + index)?;
-        Ok(bytes.first_chunk().map_or(0, |low| u64::from_le_bytes(*low)))
-    };
-    Ok(Returned { integers: [all.rax, all.rdx], floats: [float(0)?, float(1)?] })
 }
 
 impl Tracer {
@@ -146,7 +169,7 @@ impl Tracer {
                 })
             })
             .and_then(|()| match (has_returned(self), is_gone(self)) {
-                (true, _) => read_result(tid),
+                (true, _) => Returned::read(tid),
                 (_, true) => Err(failed("The thread ended during the call.")),
                 _ => Err(failed("The call was interrupted and has been abandoned.")),
             });

@@ -1,5 +1,5 @@
 use super::*;
-use host::Argument::{Buffer, Float, Integer};
+use host::Argument::{Buffer, Integer, Vector};
 use std::io::Write;
 use target::HostRegisters;
 
@@ -11,9 +11,9 @@ fn a_call_passes_arguments_and_leaves_no_trace() {
     subject.tracer.set_register(pid, HostRegisters::XMM0, &[9; 16]).unwrap();
     let before = subject.tracer.registers(pid).unwrap();
     let mut arguments: Vec<_> = (1..=7).map(Integer).collect();
-    arguments.extend([Buffer(b"four\0".to_vec()), Float(1f64.to_bits()), Float(4f64.to_bits())]);
+    arguments.extend([Buffer(b"four\0".to_vec()), Vector(1f64.to_bits().into()), Vector(4f64.to_bits().into())]);
     let returned = subject.tracer.call(pid, subject.address("mix"), &arguments, &|| false).unwrap();
-    assert_eq!(f64::from_bits(returned.floats[0]), 4721.25);
+    assert_eq!(f64::from_bits(returned.vectors[0] as u64), 4721.25);
 
     let error = subject.tracer.call(pid, subject.address("crash"), &[], &|| false).unwrap_err();
     assert!(error.to_string().contains("SIGSEGV"), "{error}");

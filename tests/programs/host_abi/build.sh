@@ -1,0 +1,2 @@
+g++ -std=c++17 -g -w "$src/host_abi.cpp" -o by_gcc
+clang++ -std=c++17 -g -fstandalone-debug -w "$src/host_abi.cpp" -o by_clang
