@@ -69,7 +69,8 @@ impl Engine {
             return Ok(());
         }
         let objects = &self.process(pid)?.objects;
-        let loader = objects.last().filter(|last| environment::is_loader(&last.image));
+        let loader =
+            objects.last().filter(|last| environment::is_loader(&last.image) && environment::can_open_our_files(pid));
         let Some((executable, loader)) = objects.first().zip(loader) else {
             self.note_lack_of_shim(pid);
             return Ok(());
@@ -77,7 +78,7 @@ impl Engine {
         let tracer = self.tracer.borrow();
         let Some(mut stack) = InitialStack::read(&tracer, pid, &loader.image)? else { return Ok(()) };
         if let Some(caches) = self.run.caches.as_ref().filter(|_| caches::are_forced_on(&executable.image)) {
-            caches.variables().iter().try_for_each(|variable| stack.set(&tracer, variable))?;
+            caches.variables().iter().try_for_each(|variable| stack.set(variable))?;
         }
         let Some(server) = server else { return Ok(stack.write(&tracer).map(drop)?) };
         let preload = stack.write_with_preload(&tracer, &executable.image, &server.preloads())?;

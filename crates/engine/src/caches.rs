@@ -9,11 +9,12 @@ use crate::{Result, refusal};
 use debuginfo::Image;
 use tempfile::TempDir;
 
-/// The variables that name the folders of CuPy, Numba and Warp.
-const COMPILED_FOR_US: [&str; 3] = ["CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "WARP_CACHE_PATH"];
-/// Triton's code is its own, but it keeps the timings of its autotuner there too.
-const TIMED_ON_EMULATOR: &str = "TRITON_CACHE_DIR";
-const DRIVER: &str = "CUDA_CACHE_PATH";
+/// The variables that name the folders of CuPy and Numba, which also keep what the driver links.
+const ALWAYS: [&str; 2] = ["CUPY_CACHE_DIR", "NUMBA_CACHE_DIR"];
+/// Warp and Triton would keep code for a device that the machine may not have, and Triton the emulator's timings too.
+const ON_EMULATOR: [&str; 2] = ["WARP_CACHE_PATH", "TRITON_CACHE_DIR"];
+/// The driver's own cache.
+const ON_GPU: [&str; 1] = ["CUDA_CACHE_PATH"];
 /// With this, CuPy also leaves alone a folder that the program chooses for itself.
 const CUPY_IN_MEMORY: &str = "CUPY_CACHE_IN_MEMORY";
 
@@ -25,18 +26,18 @@ pub struct PrivateCaches {
 
 impl PrivateCaches {
     pub fn for_emulator() -> Result<Self> {
-        Self::with(TIMED_ON_EMULATOR)
+        Self::with(&ON_EMULATOR)
     }
 
     pub fn for_jit_debug() -> Result<Self> {
-        Self::with(DRIVER)
+        Self::with(&ON_GPU)
     }
 
-    fn with(other: &str) -> Result<Self> {
+    fn with(others: &[&str]) -> Result<Self> {
         let folder = TempDir::with_prefix("simtdbg-caches-").map_err(|error| {
             refusal!("Cannot make a folder for compiled kernels: {error}. Set TMPDIR to a folder that you can write.")
         })?;
-        let names = COMPILED_FOR_US.into_iter().chain([other]);
+        let names = ALWAYS.iter().chain(others);
         let folders = names.map(|name| (name.into(), folder.path().join(name).into()));
         let variables = folders.chain([(CUPY_IN_MEMORY.into(), "1".into())]).collect();
         Ok(Self { _folder: folder, variables })

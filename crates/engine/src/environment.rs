@@ -6,8 +6,10 @@
 use debuginfo::Image;
 use host::Tracer;
 use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use target::{HostRegisters, Memory, Pages, Pid, Result};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use target::{Error, HostRegisters, Memory, Pages, Pid, Result};
 
 const WORD: u64 = 8;
 const PRELOAD: &str = "LD_PRELOAD";
@@ -25,10 +27,17 @@ pub fn is_loader(image: &Image) -> bool {
     image.symbol("_rtld_global").is_some()
 }
 
+/// Whether a process has our user and sees our /proc. The loader of any other would only complain of our files.
+pub fn can_open_our_files(pid: Pid) -> bool {
+    let owner = |path: String| fs::metadata(path).ok().map(|folder| folder.uid());
+    let us_as_it_sees_us = owner(format!("/proc/{pid}/root/proc/{}", std::process::id()));
+    us_as_it_sees_us.is_some() && us_as_it_sees_us == owner(format!("/proc/{pid}"))
+}
+
 /// The lists at the top of a new stack. The strings that they point to stay where they are.
 pub struct InitialStack {
     pid: Pid,
-    /// The lowest address in use.
+    /// The lowest address in use, not counting the old lists, which we write over.
     top: u64,
     arguments: Vec<u64>,
     environment: Vec<u64>,
@@ -70,36 +79,42 @@ impl InitialStack {
         }
         let variables = environment.iter().map(|&text| memory.read_c_string(text, MAX_VARIABLE_SIZE));
         let variables = variables.collect::<Result<_>>()?;
-        Ok(Some(Self { pid, top: registers.sp(), arguments, environment, auxiliary, variables }))
+        Ok(Some(Self { pid, top: next + WORD, arguments, environment, auxiliary, variables }))
     }
 
     /// Replaces any variables of that name.
-    pub fn set(&mut self, tracer: &Tracer, (name, value): &Variable) -> Result<()> {
+    pub fn set(&mut self, (name, value): &Variable) -> Result<()> {
         while let Some(index) = self.variables.iter().position(|variable| value_in(variable, name).is_some()) {
             self.variables.remove(index);
             self.environment.remove(index);
         }
-        self.append(tracer, name, value).map(drop)
+        self.append(name, value).map(drop)
     }
 
     /// Gives the address of the variable's text.
-    fn append(&mut self, tracer: &Tracer, name: &OsStr, value: &OsStr) -> Result<u64> {
+    fn append(&mut self, name: &OsStr, value: &OsStr) -> Result<u64> {
         let variable = [name.as_bytes(), b"=", value.as_bytes()].concat();
         self.top -= variable.len() as u64 + 1;
-        tracer.memory(self.pid)?.write(self.top, &[&variable[..], &[0]].concat())?;
+        self.store(self.top, &[&variable[..], &[0]].concat())?;
         self.environment.push(self.top);
         self.variables.push(variable);
         Ok(self.top)
     }
 
-    /// Writes the lists below the old ones, and points the stack at them. Gives the address just after the variables.
+    /// Linux grows the stack for a write to this file, which a long command line makes necessary.
+    fn store(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let memory = File::options().write(true).open(format!("/proc/{}/mem", self.pid));
+        memory.and_then(|memory| memory.write_all_at(bytes, address)).map_err(|_| Error::Inaccessible(address))
+    }
+
+    /// Writes the lists, and points the stack at them. Gives the address just after the variables.
     pub fn write(self, tracer: &Tracer) -> Result<u64> {
         let count = self.arguments.len() as u64;
         let head = [&[count][..], &self.arguments, &[0], &self.environment].concat();
         let bytes: Vec<_> =
             head.iter().chain(&[0]).chain(&self.auxiliary).flat_map(|word| word.to_le_bytes()).collect();
         let top = (self.top - bytes.len() as u64) / 16 * 16;
-        tracer.memory(self.pid)?.write(top, &bytes)?;
+        self.store(top, &bytes)?;
         tracer.set_register(self.pid, HostRegisters::RSP, &top.to_le_bytes())?;
         Ok(top + WORD * head.len() as u64)
     }
@@ -112,7 +127,7 @@ impl InitialStack {
         let sanitizer = first.filter(|name| MUST_COME_FIRST.iter().any(|start| name.starts_with(start)));
         let list =
             [users.unwrap_or_default(), sanitizer.unwrap_or_default().as_bytes(), libraries.as_bytes()].join(&b':');
-        let text = self.append(tracer, PRELOAD.as_ref(), &OsString::from_vec(list))?;
+        let text = self.append(PRELOAD.as_ref(), &OsString::from_vec(list))?;
         self.environment.push(text);
         Ok(Preload { address: self.write(tracer)? - 2 * WORD, text })
     }

@@ -64,6 +64,13 @@ fn a_bug_is_found_behind_any_environment() {
     }
 }
 
+/// The list of arguments then fills all the stack that Linux has mapped. It ends at 32 places within a page.
+#[test]
+fn a_bug_is_found_behind_a_long_command_line() {
+    let script = "for count in $(seq 20000 13 20403); do env -i ./unchecked overrun $(yes x | head -n $count); done";
+    check(&format!("-- sh -c '{script}'")).has(1, 32, 32).is_complete();
+}
+
 #[test]
 fn a_run_with_no_launch_is_incomplete() {
     check("-- ./unchecked").has(INCOMPLETE, 0, 0).lacks("launched no kernel");
@@ -82,6 +89,7 @@ fn a_launch_that_fails_is_missed() {
 fn what_the_emulator_lacks_is_named() {
     check("-- ./unchecked harmless ipc").has(INCOMPLETE, 1, 1).lacks("cudaIpcGetMemHandle");
     check("-- ./unchecked harmless unsupported").has(INCOMPLETE, 1, 2).lacks("multimem");
+    check("-- ./unchecked clusters harmless").has(INCOMPLETE, 1, 1).lacks("clusters");
 }
 
 #[test]
@@ -97,6 +105,11 @@ fn a_kernel_that_is_cut_off_is_missed() {
         let outcome = check(&format!("-- ./unchecked harmless wait endless {end}"));
         outcome.has(INCOMPLETE, 1, 2).lacks("1 launch of endless had not finished");
     }
+}
+
+#[test]
+fn a_program_that_is_killed_between_launches_keeps_the_signals_status() {
+    check("-- ./unchecked harmless wait signal harmless").has(137, 1, 1).lacks("ended by SIGKILL");
 }
 
 #[test]

@@ -83,6 +83,7 @@ int main(int, char **argv) {
         if (is("no_descriptors")) launch_without_descriptors(words);
         if (is("wait")) puts(cudaGetErrorName(cudaDeviceSynchronize()));
         if (is("ipc")) cudaIpcGetMemHandle(&handle, words);
+        if (is("clusters")) cudaFuncSetAttribute(harmless, cudaFuncAttributeRequiredClusterWidth, 2);
         if (is("driver")) dlopen("./libcuda.so.1", RTLD_NOW);
         if (is("signal")) raise(SIGKILL);
         if (is("_exit")) _exit(0);

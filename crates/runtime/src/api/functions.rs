@@ -12,6 +12,7 @@ use target::WARP_SIZE;
 
 const MAX_DYNAMIC_SHARED: u32 = 8;
 const CARVEOUT: u32 = 9;
+const CLUSTER_SIDES: [u32; 3] = [11, 12, 13];
 const LAST_ATTRIBUTE: u32 = 15;
 /// PTX has no limit on registers. With this many, they never limit occupancy.
 const REGISTERS: u32 = 32;
@@ -97,11 +98,12 @@ fn attributes(call: &mut Call, out: Ptr<[u64; 3]>, function: Arc<Function>) -> R
     call.put_list(out.at(1).field(0), &others)
 }
 
-fn set_attribute(_: &mut Call, function: Arc<Function>, number: u32, value: i32) -> Result {
+fn set_attribute(call: &mut Call, function: Arc<Function>, number: u32, value: i32) -> Result {
     let room = chip::MAX_SHARED_PER_BLOCK.saturating_sub(function.kernel.static_shared_size());
     match number {
         MAX_DYNAMIC_SHARED if value as u32 <= room => function.max_dynamic_shared.store(value as u32, Relaxed),
         CARVEOUT if (-1..=100).contains(&value) => function.carveout.store(value, Relaxed),
+        _ if CLUSTER_SIDES.contains(&number) && value > 1 => return Err(call.lacks("thread block clusters")),
         // These concern clusters, which a launch refuses.
         11..=LAST_ATTRIBUTE => {}
         _ => return Err(Error::InvalidValue),

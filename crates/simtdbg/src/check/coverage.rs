@@ -2,7 +2,8 @@
 
 use crate::explain::names::listed;
 use engine::{Counts, Ledger};
-use serde::Serialize;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 use std::fmt;
 
 /// How many kernels a reason names.
@@ -11,9 +12,21 @@ const MAX_NAMES: usize = 3;
 #[derive(Default, Serialize)]
 pub struct Coverage {
     launches: Launches,
-    /// The reasons as one text, or `None` if there are none.
-    incomplete: Option<String>,
-    incomplete_reasons: Vec<String>,
+    #[serde(flatten)]
+    reasons: Reasons,
+}
+
+#[derive(Default)]
+struct Reasons(Vec<String>);
+
+/// As one text, which is null if there are none, and as a list.
+impl Serialize for Reasons {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("incomplete", &(!self.0.is_empty()).then(|| self.0.join(" ")))?;
+        fields.serialize_entry("incomplete_reasons", &self.0)?;
+        fields.end()
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -58,20 +71,21 @@ impl Coverage {
             });
         }
         let total = ledger.checked + ledger.exempt + ledger.lost();
-        Self {
-            launches: Launches { total, checked: ledger.checked, left_out: ledger.exempt },
-            incomplete: (!reasons.is_empty()).then(|| reasons.join(" ")),
-            incomplete_reasons: reasons,
-        }
+        let launches = Launches { total, checked: ledger.checked, left_out: ledger.exempt };
+        Self { launches, reasons: Reasons(reasons) }
+    }
+
+    pub fn add_reason(&mut self, reason: String) {
+        self.reasons.0.push(reason);
     }
 
     pub fn is_complete(&self) -> bool {
-        self.incomplete_reasons.is_empty()
+        self.reasons.0.is_empty()
     }
 
     /// Whole sentences.
     pub fn reasons(&self) -> &[String] {
-        &self.incomplete_reasons
+        &self.reasons.0
     }
 }
 

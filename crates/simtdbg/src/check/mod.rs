@@ -12,7 +12,7 @@ use crate::output::Output;
 use anyhow::{Result, bail};
 use commands::Session;
 use coverage::Coverage;
-use engine::{Action, Backend, CheckSettings, Event, Notice, StopReason, signals};
+use engine::{Action, Backend, CheckSettings, Ending, Event, Notice, StopReason, signals};
 use fault::Fault;
 use finding::Finding;
 use std::io::Write;
@@ -68,39 +68,46 @@ pub fn run(Options { only, leaks, seed, output, invocation }: Options) -> Result
         reasons: Vec::new(),
     };
     checker.session.engine.start()?;
-    match checker.follow() {
-        Ok(status) => checker.tally.program_status = Some(status),
-        Err(error) => checker.reasons.push(format!("{}.", format!("{error:#}").trim_end_matches('.'))),
-    }
+    let outcome = checker.follow();
     let Checker { session, output, mut report, mut tally, mut reasons } = checker;
+    let ending = outcome.inspect_err(|error| reasons.push(sentence(format!("{error:#}")))).ok();
+    tally.program_status = ending.map(crate::status_of);
     let CheckSettings { only, matched, .. } = &session.engine.settings.checks;
     let unmatched = only.iter().filter(|glob| !matched.contains(*glob));
     reasons.extend(unmatched.map(|glob| format!("--only {glob} fits no kernel that the program loaded.")));
     tally.coverage = Coverage::new(&session.engine.ledger(), !tally.is_empty(), reasons);
-    output.write(&mut report, &tally)?;
-    Ok(match tally.program_status {
+    let status = match tally.program_status {
         _ if !tally.is_empty() => FOUND_BUGS,
         Some(status) if tally.coverage.is_complete() => status,
         _ => crate::OWN_FAILURE,
-    })
+    };
+    // This reason alone leaves the signal's status, which tells more and is no success either.
+    if let Some(Ending::Killed(signal)) = ending {
+        tally.coverage.add_reason(format!("The program was ended by {}.", signals::name(signal)));
+    }
+    output.write(&mut report, &tally)?;
+    Ok(status)
+}
+
+fn sentence(text: String) -> String {
+    if text.ends_with('.') { text } else { text + "." }
 }
 
 impl Checker {
-    /// Returns the program's status.
-    fn follow(&mut self) -> Result<i32> {
+    fn follow(&mut self) -> Result<Ending> {
         // What has been found is still reported when `timeout` ends the run.
         let is_terminated = signals::catch(libc::SIGTERM);
         while !is_terminated.load(Ordering::Relaxed) {
             let engine = &mut self.session.engine;
             match engine.next_event() {
-                Some(Event::Ended { ending, .. }) => return Ok(crate::status_of(ending)),
+                Some(Event::Ended { ending, .. }) => return Ok(ending),
                 Some(Event::Notice(Notice::Finding(report))) => self.add(report.kind.name(), &report)?,
                 Some(Event::Stopped(stop)) => {
                     match stop.reason {
                         StopReason::Exception(exception) => self.add_fault(&exception)?,
                         StopReason::Failure => bail!("The program cannot be run any further"),
                         // A kernel with no host program has nobody else to take a Ctrl-C.
-                        StopReason::Signal(signal) if engine.main_pid().is_none() => return Ok(128 + signal),
+                        StopReason::Signal(signal) if engine.main_pid().is_none() => return Ok(Ending::Killed(signal)),
                         _ => {}
                     }
                     self.session.engine.resume(Action::Continue)?;
@@ -124,7 +131,7 @@ impl Checker {
     fn add_fault(&mut self, exception: &Exception) -> Result<()> {
         let Fault { kind, report } = Fault::new(&self.session.engine, exception)?;
         if exception.kind == ExceptionKind::UnsupportedInstruction {
-            let reason = format!("A kernel stopped: {}.", report.summary.trim_end_matches('.'));
+            let reason = sentence(format!("A kernel stopped: {}", report.summary));
             if !self.reasons.contains(&reason) {
                 self.reasons.push(reason);
             }
