@@ -77,6 +77,15 @@ impl<'a> Lexer<'a> {
         bytes.truncate(complete);
     }
 
+    /// Passes over text that is not PTX, up to and including `end`. Says whether that is there.
+    pub fn skip_past(&mut self, end: &str) -> bool {
+        let rest = &self.text[self.position..];
+        let Some(length) = rest.find(end) else { return false };
+        self.line += rest[..length].matches('\n').count() as u32;
+        self.position += length + end.len();
+        true
+    }
+
     fn indent_end(&self, mut position: usize) -> usize {
         while matches!(self.byte(position), b' ' | b'\t') {
             position += 1;

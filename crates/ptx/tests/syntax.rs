@@ -241,3 +241,61 @@ fn endless_inlining_is_cut_off() {
     let chain = std::iter::successors(position, |position| position.inlined.as_ref().map(|(_, caller)| caller));
     assert!(chain.count() <= limits::MAX_INLINING as usize + 1);
 }
+
+/// One use of each directive of PTX 9.5, which ptxas 13.5 accepts. `@@DWARF` and `.maxnctapersm` ended with PTX 2.
+const DIRECTIVES: &str = r#"
+.file 1 "a.cu", 1339013327, 64118
+.file 2 "a.ir"
+.pragma "nounroll";
+.common .global .u32 counter;
+.weak .global .attribute(.managed) .u32 total;
+.extern .shared .align 16 .b8 dynamic[];
+.global .texref image = {width = 4, filter_mode = nearest};
+.global .surfref surface;
+.func stop() .noreturn { trap; }
+.func plain() .abi_preserve 8 .abi_preserve_control 2 .language 3, "ptx" { ret; }
+.func same();
+.func also();
+.alias same, plain;
+.entry clustered() .reqntid 32 .reqnctapercluster 1, 1, 1 .blocksareclusters { ret; }
+.entry ranked() .explicitcluster .maxclusterrank 8 .minperctamemory 32 { ret; }
+.visible .entry k(.param .u64 .ptr.global.align 16 p) .maxnreg 32 .language "cuda c++" .maxntid 64, 2 .minnctapersm 1 {
+    .target sm_90a
+    .alias also, plain;
+    .pragma "used_bytes_mask 0xf";
+    prototype: .callprototype _ () .noreturn;
+    callees: .calltargets plain;
+    table: .branchtargets first;
+    .loc 1 7 1
+    .loc_intermediate 2 42 5
+    first: call also;
+    ret;
+}
+.nv_intermediate_source_section {
+    .code_block {
+        .ir_name: "tile ir"
+        .sourceFileName: 2
+        .source_begin
+        #loc = } "unclosed /* é
+        .source_end
+    }
+}
+.section .debug_str { start: .b8 1, 2 end: .b32 end - start }
+.entry last() { ret; }
+"#;
+
+#[test]
+fn every_directive_parses() {
+    let module = module(DIRECTIVES);
+    let function = |name| &module.functions[module.function_named(name).unwrap() as usize];
+    let position = function("k").instructions[0].source.as_ref().unwrap();
+    assert_eq!((position.file, position.line), (1, 7));
+    assert_eq!(function("k").directive("maxntid"), Some(&[64, 2][..]));
+    assert_eq!(function("last").lines.start as usize, module.text.lines().count());
+}
+
+#[test]
+fn an_intermediate_source_has_to_end() {
+    let error = try_module(".nv_intermediate_source_section { .code_block { .source_begin } }").unwrap_err();
+    assert!(error.to_string().contains("no `.source_end`"), "{error}");
+}

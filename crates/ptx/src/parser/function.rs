@@ -77,8 +77,12 @@ impl<'a> Parser<'a> {
             }
             let name = self.advance().text[1..].to_owned();
             let mut values = Vec::new();
-            if self.token.kind == Kind::Number {
-                self.separated(|parser| parser.number().map(|value| values.push(value)))?;
+            if matches!(self.token.kind, Kind::Number | Kind::String) {
+                self.separated(|parser| match parser.token.kind {
+                    // Only `.language` has strings, which mean nothing to us.
+                    Kind::String => parser.take(Kind::String, "a string").map(drop),
+                    _ => parser.number().map(|value| values.push(value)),
+                })?;
             }
             directives.push((name, values));
         }
@@ -140,7 +144,11 @@ impl<'a> Parser<'a> {
             Kind::Word | Kind::Mark(b'@') => self.instruction(),
             Kind::Mark(b'{') => self.scoped(Self::block),
             Kind::Mark(b';') => self.expect(b';'),
-            Kind::Directive if matches!(self.token.text, ".loc" | ".pragma" | ".file") => self.annotation(),
+            Kind::Directive if matches!(self.token.text, ".loc" | ".loc_intermediate" | ".pragma" | ".file") => {
+                self.annotation()
+            }
+            Kind::Directive if self.token.text == ".alias" => self.alias(),
+            Kind::Directive if self.token.text == ".target" => self.target(),
             Kind::Directive => {
                 let linkage = self.linkage();
                 if !matches!(self.token.text, ".entry" | ".func") {

@@ -101,6 +101,7 @@ impl<'a> Parser<'a> {
             ".alias" => self.alias(),
             ";" => self.expect(b';'),
             ".file" | ".loc" | ".pragma" | ".section" => self.annotation(),
+            ".nv_intermediate_source_section" => self.intermediate_sources(),
             _ if self.at_label() => self.label(),
             _ => {
                 let line = self.token.line;
@@ -119,9 +120,30 @@ impl<'a> Parser<'a> {
         match self.advance().text {
             ".file" => self.file(),
             ".loc" => self.position(),
+            ".loc_intermediate" => self.place().map(drop),
             ".section" => self.section(),
             _ => self.skip_statement(),
         }
+    }
+
+    /// Passes over the texts of the IR that the PTX was compiled from, which `.loc_intermediate` refers to.
+    fn intermediate_sources(&mut self) -> Result<()> {
+        self.advance();
+        self.expect(b'{')?;
+        let mut depth = 1usize;
+        while depth > 0 {
+            match self.token.kind {
+                Kind::Mark(b'{') => depth += 1,
+                Kind::Mark(b'}') => depth -= 1,
+                Kind::Invalid | Kind::End => return Err(self.expected("`}`")),
+                _ if self.token.text == ".source_begin" && !self.lexer.skip_past(".source_end") => {
+                    return Err(self.fault("this source has no `.source_end`"));
+                }
+                _ => {}
+            }
+            self.advance();
+        }
+        Ok(())
     }
 
     fn version(&mut self) -> Result<()> {

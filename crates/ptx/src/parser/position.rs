@@ -80,7 +80,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn place(&mut self) -> Result<Place> {
+    pub(super) fn place(&mut self) -> Result<Place> {
         Ok((self.number()?, self.number()?, if self.token.kind == Kind::Number { self.number()? } else { 0 }))
     }
 
