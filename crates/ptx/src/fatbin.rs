@@ -1,7 +1,9 @@
 //! The containers in which nvcc embeds device code.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::io::Read;
+use std::ops::Range;
 
 use crate::limits::{MAX_CONTAINER_SIZE, MAX_INPUT_SIZE};
 
@@ -13,6 +15,8 @@ pub const CONTAINER_MAGIC: u32 = 0xba55_ed50;
 pub const CONTAINER_HEADER_SIZE: usize = 16;
 
 const ENTRY_HEADER_SIZE: usize = 64;
+/// The kind of an entry that holds several others, which `nvcc --concat` compresses together.
+const CONCATENATED: usize = 0x100;
 const FLAG_DEBUG: u64 = 0x2;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
@@ -25,11 +29,39 @@ const MAX_LZ4_RATIO: usize = 255;
 #[error("damaged fatbin: {0}")]
 pub struct Error(pub String);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Ptx,
     Cubin,
-    Other,
+    /// What `-dlto` compiles at link time.
+    LtoIr,
+    TileIr,
+    /// With the number in its header.
+    Unknown(u16),
+}
+
+impl Kind {
+    fn from_number(number: u16) -> Self {
+        match number {
+            1 => Self::Ptx,
+            2 => Self::Cubin,
+            8 => Self::LtoIr,
+            0x80 => Self::TileIr,
+            _ => Self::Unknown(number),
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Ptx => f.write_str("PTX"),
+            Self::Cubin => f.write_str("a cubin"),
+            Self::LtoIr => f.write_str("LTO IR"),
+            Self::TileIr => f.write_str("Tile IR"),
+            Self::Unknown(number) => write!(f, "a fatbin entry of unknown kind {number:#x}"),
+        }
+    }
 }
 
 /// One compilation of a translation unit.
@@ -43,7 +75,15 @@ pub struct Entry<'a> {
     /// Built with `-G`.
     pub is_debug: bool,
     pub source_name: Option<&'a str>,
-    stored: &'a [u8],
+    stored: Stored<'a>,
+    /// Its share of the expanded bytes, if other entries are stored with it.
+    part: Option<Range<usize>>,
+}
+
+/// Bytes that may be compressed.
+#[derive(Debug, Clone, Copy)]
+struct Stored<'a> {
+    bytes: &'a [u8],
     flags: u64,
     expanded_size: usize,
 }
@@ -63,8 +103,8 @@ impl<'a> Entry<'a> {
         (self.is_specific, self.architecture > EMULATED_ARCHITECTURE, self.architecture.abs_diff(EMULATED_ARCHITECTURE))
     }
 
-    /// Reads the entry at the start of `bytes`, and returns what follows it too.
-    fn parse(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Error> {
+    /// Adds the entry at the start of `bytes` to `entries`, or else those that it holds. Returns what follows it.
+    fn parse(bytes: &'a [u8], entries: &mut Vec<Self>) -> Result<&'a [u8], Error> {
         if bytes.len() < ENTRY_HEADER_SIZE {
             return Err(cut_short("an entry's header", ENTRY_HEADER_SIZE, bytes.len()));
         }
@@ -81,29 +121,62 @@ impl<'a> Entry<'a> {
             let size = field::<4>(entry, 16);
             stored = stored.get(..size).ok_or_else(|| cut_short("a compressed entry", size, stored.len()))?;
         }
-        let name = entry.get(field::<4>(entry, 32)..).and_then(|name| name.get(..field::<4>(entry, 36)));
+        let stored = Stored { bytes: stored, flags, expanded_size: field::<8>(entry, 56) };
+        if field::<2>(entry, 0) == CONCATENATED {
+            Self::parse_concatenated(&entry[..header_size], stored, entries)?;
+        } else {
+            entries.push(Self::described_by(entry, stored));
+        }
+        Ok(rest)
+    }
+
+    fn described_by(header: &'a [u8], stored: Stored<'a>) -> Self {
+        let flags = field::<8>(header, 40) as u64;
+        let name = header.get(field::<4>(header, 32)..).and_then(|name| name.get(..field::<4>(header, 36)));
         let name = name.and_then(|name| str::from_utf8(name).ok()).map(|name| name.trim_end_matches('\0'));
-        let entry = Self {
-            kind: match field::<2>(entry, 0) {
-                1 => Kind::Ptx,
-                2 => Kind::Cubin,
-                _ => Kind::Other,
-            },
-            architecture: field::<4>(entry, 28) as u32,
+        Self {
+            kind: Kind::from_number(field::<2>(header, 0) as u16),
+            architecture: field::<4>(header, 28) as u32,
             is_specific: flags & (FLAG_ARCHITECTURE_SPECIFIC | FLAG_FAMILY_SPECIFIC) != 0,
             is_debug: flags & FLAG_DEBUG != 0,
             source_name: name.filter(|name| !name.is_empty()),
             stored,
-            flags,
-            expanded_size: field::<8>(entry, 56),
-        };
-        Ok((entry, rest))
+            part: None,
+        }
+    }
+
+    /// A concatenated entry's header ends in a count, a size and the headers of its members. Each of those has the
+    /// offset of its bytes where others have their own size, so the next is found by its version and that offset.
+    fn parse_concatenated(header: &'a [u8], stored: Stored<'a>, entries: &mut Vec<Self>) -> Result<(), Error> {
+        let missing = || Error("a concatenated entry lacks a member that it announces".into());
+        let table = header.get(field::<4>(header, 20)..).and_then(|table| table.split_at_checked(8));
+        let (count, mut unread) = table.ok_or_else(missing)?;
+        let mut offset = 0;
+        for _ in 0..field::<4>(count, 0) {
+            let is_next = |member: &[u8]| member[2..4] == header[2..4] && field::<4>(member, 4) == offset;
+            let skipped = unread.windows(ENTRY_HEADER_SIZE).step_by(8).position(is_next).ok_or_else(missing)?;
+            let member = &unread[8 * skipped..];
+            let end = offset.saturating_add(field::<8>(member, 8));
+            entries.push(Self { part: Some(offset..end), ..Self::described_by(member, stored) });
+            unread = &member[ENTRY_HEADER_SIZE..];
+            offset = end;
+        }
+        Ok(())
     }
 
     /// The PTX text or the cubin, decompressed. PTX ends in at least one NUL.
     pub fn payload(&self) -> Result<Cow<'a, [u8]>, Error> {
+        let whole = self.stored.expand()?;
+        let Some(part) = self.part.clone() else { return Ok(whole) };
+        let own = whole.get(part.clone()).ok_or_else(|| cut_short("a concatenated entry", part.end, whole.len()))?;
+        Ok(Cow::Owned(own.to_vec()))
+    }
+}
+
+impl<'a> Stored<'a> {
+    fn expand(&self) -> Result<Cow<'a, [u8]>, Error> {
         if self.flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
-            return Ok(Cow::Borrowed(self.stored));
+            return Ok(Cow::Borrowed(self.bytes));
         }
         let size = self.expanded_size;
         if size > MAX_INPUT_SIZE {
@@ -119,14 +192,14 @@ impl<'a> Entry<'a> {
 
     fn expand_zstd(&self) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
         let mut bytes = Vec::new();
-        let decoder = ruzstd::decoding::StreamingDecoder::new(self.stored)?;
+        let decoder = ruzstd::decoding::StreamingDecoder::new(self.bytes)?;
         decoder.take(self.expanded_size as u64 + 1).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 
     fn expand_lz4(&self) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
-        let mut bytes = vec![0; self.expanded_size.min(self.stored.len() * MAX_LZ4_RATIO)];
-        let size = lz4_flex::block::decompress_into(self.stored, &mut bytes).map_err(|cause| cause.to_string())?;
+        let mut bytes = vec![0; self.expanded_size.min(self.bytes.len() * MAX_LZ4_RATIO)];
+        let size = lz4_flex::block::decompress_into(self.bytes, &mut bytes).map_err(|cause| cause.to_string())?;
         bytes.truncate(size);
         Ok(bytes)
     }
@@ -162,9 +235,7 @@ impl<'a> Container<'a> {
         let mut unread = &own[field::<2>(header, 6)..];
         let mut entries = Vec::new();
         while !unread.is_empty() {
-            let entry;
-            (entry, unread) = Entry::parse(unread)?;
-            entries.push(entry);
+            unread = Entry::parse(unread, &mut entries)?;
         }
         Ok((Self { entries }, rest))
     }
@@ -179,6 +250,16 @@ impl<'a> Container<'a> {
     pub fn best_cubin(&self) -> Option<&Entry<'a>> {
         let cubins = self.entries.iter().filter(|entry| entry.kind == Kind::Cubin);
         cubins.min_by_key(|entry| (!entry.is_debug, entry.misfit()))
+    }
+
+    /// Whether it is an object that only a device link with `-dlto` turns into code.
+    pub fn has_only_lto_ir(&self) -> bool {
+        !self.entries.is_empty() && self.entries.iter().all(|entry| entry.kind == Kind::LtoIr)
+    }
+
+    /// The kinds of its entries that are neither PTX nor cubins.
+    pub fn other_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.entries.iter().map(|entry| entry.kind).filter(|kind| !matches!(kind, Kind::Ptx | Kind::Cubin))
     }
 }
 

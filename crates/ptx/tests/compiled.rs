@@ -70,6 +70,26 @@ fn every_compression_gives_back_the_same_code() {
     }
 }
 
+/// Written by the `fatbinary` of CUDA 13.5 with `--concat`. `concatenated.sh` beside it says from what.
+const CONCATENATED: &[u8] = include_bytes!("concatenated.fatbin");
+
+#[test]
+fn a_concatenated_entry_stands_for_its_members() {
+    let container = Container::parse(CONCATENATED).unwrap();
+    let describe = |entry: &fatbin::Entry| (entry.kind, entry.architecture, entry.is_specific);
+    let mut members: Vec<_> = container.entries.iter().map(describe).collect();
+    members.sort();
+    let expected = [Kind::Ptx, Kind::Cubin].map(|kind| [(kind, 80, false), (kind, 90, false), (kind, 100, true)]);
+    assert_eq!(members, expected.as_flattened());
+    for entry in &container.entries {
+        let payload = entry.payload().unwrap();
+        match entry.kind {
+            Kind::Ptx => assert_eq!(parse(&payload).architecture, entry.architecture),
+            _ => assert!(payload.starts_with(b"\x7fELF")),
+        }
+    }
+}
+
 #[test]
 fn of_texts_for_later_chips_the_oldest_generic_one_is_best() {
     assert_eq!(Container::parse(&read("several.fatbin")).unwrap().best_ptx().unwrap().architecture, 100);
@@ -110,10 +130,9 @@ proptest! {
 
     #[test]
     fn a_damaged_fatbin_never_panics(
-        file in prop::sample::select(&["speed.fatbin", "size.fatbin"][..]),
+        mut bytes in prop::sample::select(vec![read("speed.fatbin"), read("size.fatbin"), CONCATENATED.to_vec()]),
         damage in prop::collection::vec((0..400usize, any::<u8>()), 1..4),
     ) {
-        let mut bytes = read(file);
         for (at, byte) in damage {
             bytes[at] = byte;
         }

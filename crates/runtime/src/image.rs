@@ -4,7 +4,8 @@
 use crate::error::{Error, Refusal, Result};
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
-use ptx::fatbin::{self, CONTAINER_HEADER_SIZE, CONTAINER_MAGIC, Container, WRAPPER_MAGIC};
+use ptx::fatbin::{self, CONTAINER_HEADER_SIZE, CONTAINER_MAGIC, Container, Kind, WRAPPER_MAGIC};
+use rustc_hash::FxHashSet;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
@@ -22,6 +23,9 @@ const BUNDLE_HEADER_SIZE: usize = 12;
 const BARE_CUBIN: &str = "This cubin was built without PTX, which the emulator needs. Build it with -lineinfo or -G, or load \
                           its PTX. If a library compiled it, turn on that library's line information and clear its cache.";
 
+const ONLY_LTO_IR: &str = "This device code was built as LTO IR and without PTX, which the emulator needs. Compile and link it \
+                           with -lineinfo, or build it with -arch=sm_90 -dlto, which keeps the PTX too.";
+
 pub type Texts = Vec<Arc<ptx::Module>>;
 
 fn magic_of(bytes: &[u8]) -> Option<u32> {
@@ -38,11 +42,37 @@ fn unreadable(cause: target::Error) -> Refusal {
 
 /// The PTX of the image at `address`.
 pub fn from_memory(memory: &dyn Memory, address: u64) -> Result<Texts, Refusal> {
-    let mut texts = Vec::new();
-    for part in parts(memory, address)? {
-        texts.extend(texts_in(&read(memory, part)?, None)?);
+    let Wrapped { whole, objects } = unwrap(memory, address)?;
+    if objects.is_empty() {
+        return from_bytes(&read(memory, whole)?, None);
     }
-    with_ptx(texts)
+    let objects = objects.into_iter().map(|object| read(memory, object)).collect::<Result<Vec<_>, _>>()?;
+    let holds = |object: &[u8], test: fn(&Container) -> bool| Container::parse(object).is_ok_and(|it| test(&it));
+    let needs_linked = objects.iter().any(|object| holds(object, |container| container.has_only_lto_ir()));
+    let mut texts = Vec::new();
+    for object in &objects {
+        // The link compiles all the LTO IR as one text.
+        if !needs_linked || !holds(object, |container| container.other_kinds().any(|kind| kind == Kind::LtoIr)) {
+            texts.extend(texts_in(object, None)?);
+        }
+    }
+    if needs_linked {
+        let own: FxHashSet<_> = texts.iter().flat_map(|text| strong_definitions(text)).collect();
+        let mut linked = texts_in(&read(memory, whole)?, None)?;
+        linked.retain(|text| !strong_definitions(text).any(|name| own.contains(name)));
+        if linked.is_empty() {
+            return Err(Error::NoKernelImageForDevice.because(ONLY_LTO_IR));
+        }
+        texts.extend(linked);
+    }
+    if texts.is_empty() { Err(lack_of_ptx(&objects.concat())) } else { Ok(texts) }
+}
+
+/// The names that no other text of a link may define.
+fn strong_definitions(text: &ptx::Module) -> impl Iterator<Item = &str> {
+    let functions = text.functions.iter().filter(|it| it.is_defined).map(|it| (it.linkage, &*it.name));
+    let variables = text.variables.iter().map(|it| (it.linkage, &*it.name));
+    functions.chain(variables).filter(|(linkage, _)| *linkage == ptx::Linkage::Visible).map(|(_, name)| name)
 }
 
 pub fn from_file(path: &Path) -> Result<Texts, Refusal> {
@@ -58,30 +88,47 @@ pub fn from_file(path: &Path) -> Result<Texts, Refusal> {
 
 /// An archive may well have no device code.
 fn from_bytes(bytes: &[u8], name: Option<&str>) -> Result<Texts, Refusal> {
-    if bytes.starts_with(&object::archive::MAGIC) { texts_in_archive(bytes) } else { with_ptx(texts_in(bytes, name)?) }
-}
-
-fn with_ptx(texts: Texts) -> Result<Texts, Refusal> {
-    if texts.is_empty() {
-        return Err(Error::NoKernelImageForDevice.because(
-            "This device code was built without PTX, which the emulator needs. Build it with -arch=sm_90, or add \
-             -gencode arch=compute_90,code=compute_90 to nvcc's flags.",
-        ));
+    if bytes.starts_with(&object::archive::MAGIC) {
+        return texts_in_archive(bytes);
     }
-    Ok(texts)
+    let texts = texts_in(bytes, name)?;
+    if texts.is_empty() { Err(lack_of_ptx(fatbins_of(bytes).ok().flatten().unwrap_or(bytes))) } else { Ok(texts) }
 }
 
-/// The images that the one at `address` stands for. After a device link the PTX is only in those of the objects.
-fn parts(memory: &dyn Memory, address: u64) -> Result<Vec<u64>, Refusal> {
+/// Why these containers gave no text.
+fn lack_of_ptx(fatbins: &[u8]) -> Refusal {
+    let containers: Vec<_> = fatbin::containers(fatbins).into_iter().flatten().collect();
+    let reason = match containers.iter().flat_map(Container::other_kinds).max() {
+        Some(Kind::LtoIr) => ONLY_LTO_IR.into(),
+        Some(kind) => format!(
+            "This device code holds {kind}, which the emulator cannot read, and no PTX beside it. Run it on a GPU, or add \
+             -gencode arch=compute_90,code=compute_90 to nvcc's flags."
+        ),
+        None => "This device code was built without PTX, which the emulator needs. Build it with -arch=sm_90, or add \
+                 -gencode arch=compute_90,code=compute_90 to nvcc's flags."
+            .into(),
+    };
+    Error::NoKernelImageForDevice.because(reason)
+}
+
+/// The addresses of the images that a program's wrapper stands for.
+struct Wrapped {
+    whole: u64,
+    /// What a device link made the whole from. Their PTX stays with them.
+    objects: Vec<u64>,
+}
+
+/// An image with no wrapper stands for itself.
+fn unwrap(memory: &dyn Memory, address: u64) -> Result<Wrapped, Refusal> {
     let start = memory.read_c_string(address, 4).map_err(unreadable)?;
     if magic_of(&start) != Some(WRAPPER_MAGIC) {
-        return Ok(vec![address]);
+        return Ok(Wrapped { whole: address, objects: Vec::new() });
     }
     let word = |address: u64, index: u64| memory.read_u64(address.wrapping_add(8 * index)).map_err(unreadable);
-    let (version, container, objects) = (word(address, 0)? >> 32, word(address, 1)?, word(address, 2)?);
-    let listed = (0..MAX_OBJECTS).take_while(|_| version == 2 && objects != 0).map(|index| word(objects, index));
-    let parts: Vec<_> = listed.take_while(|part| !matches!(part, Ok(0))).collect::<Result<_, _>>()?;
-    Ok(if parts.is_empty() { vec![container] } else { parts })
+    let (version, whole, list) = (word(address, 0)? >> 32, word(address, 1)?, word(address, 2)?);
+    let listed = (0..MAX_OBJECTS).take_while(|_| version == 2 && list != 0).map(|index| word(list, index));
+    let objects = listed.take_while(|object| !matches!(object, Ok(0))).collect::<Result<_, _>>()?;
+    Ok(Wrapped { whole, objects })
 }
 
 /// The bytes of an image, which says itself where it ends.
@@ -197,4 +244,25 @@ pub fn bundle(texts: &Texts) -> Vec<u8> {
         texts.iter().flat_map(|text| [&*text.name, "\0", &text.text, "\0"]).flat_map(str::bytes).collect();
     let size = (BUNDLE_HEADER_SIZE + body.len()) as u64;
     [&BUNDLE_MAGIC.to_le_bytes()[..], &size.to_le_bytes(), &body].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A container with one empty entry.
+    fn container_of(kind: u16) -> Vec<u8> {
+        let mut entry = [0; 64];
+        entry[..2].copy_from_slice(&kind.to_le_bytes());
+        entry[4] = 64;
+        [&CONTAINER_MAGIC.to_le_bytes()[..], &[1, 0, 16, 0], &64u64.to_le_bytes(), &entry].concat()
+    }
+
+    #[test]
+    fn code_that_is_not_ptx_is_named() {
+        for (kind, name) in [(8, "LTO IR"), (0x80, "Tile IR"), (0x400, "unknown kind 0x400")] {
+            let reason = from_bytes(&container_of(kind), None).unwrap_err().reason;
+            assert!(reason.contains(name), "{reason}");
+        }
+    }
 }

@@ -38,7 +38,8 @@ impl Layout {
         if is_loaded || file.sections.iter().any(|section| section.is_code() && section.range().start != 0) {
             return Self { starts: final_starts(file), is_final: true };
         }
-        let mut next = 0;
+        // A link leaves the lines of the functions that it discards at address 0, so no code may be there.
+        let mut next = CODE_ALIGNMENT;
         let place = |section: &Section| {
             let end = next + (section.data.len() as u64).next_multiple_of(CODE_ALIGNMENT);
             if section.is_code() { std::mem::replace(&mut next, end) } else { 0 }

@@ -17,20 +17,27 @@ pub fn is_present(image: &Image) -> bool {
 
 pub fn examine(image: &Image) -> Vec<Finding> {
     let read = |section| units_in(image.section_data(section).unwrap_or_default());
-    let (mut units, parts) = match (read(WHOLE_PROGRAMS), read(PARTS)) {
+    let (mut units, mut parts) = match (read(WHOLE_PROGRAMS), read(PARTS)) {
         (Ok(units), Ok(parts)) => (units, parts),
         (Err(error), _) | (_, Err(error)) => return vec![Finding::lack("device code", error, "Build the file again.")],
     };
     let entries = units.iter().chain(&parts).flat_map(|unit| &unit.entries);
     let targets: BTreeSet<_> = entries.filter_map(target).collect();
-    // What the device link made of the parts has no PTX of its own.
-    units.retain(|unit| parts.is_empty() || unit.best_ptx().is_some());
+    // Parts that were only LTO IR were compiled by the device link. What it made of others has no PTX of its own.
+    let was_compiled_at_link = parts.iter().any(Container::has_only_lto_ir);
+    parts.retain(|part| !part.has_only_lto_ir());
+    units.retain(|unit| parts.is_empty() || was_compiled_at_link || unit.best_ptx().is_some());
     units.extend(parts);
     if units.is_empty() {
         return vec![Finding::good("device code", "none in this file; what it loads is seen when it runs")];
     }
     let targets: Vec<_> = targets.iter().map(|(number, prefix)| format!("{prefix}_{number}")).collect();
-    let architecture = units.iter().flat_map(|unit| &unit.entries).map(|entry| entry.architecture).min().unwrap_or(0);
+    let known = units.iter().flat_map(|unit| &unit.entries).filter_map(target);
+    let architecture = known.map(|(number, _)| number).min().unwrap_or(fatbin::EMULATED_ARCHITECTURE);
+    let others = units.iter().flat_map(Container::other_kinds).filter(|&kind| kind != Kind::LtoIr);
+    let unreadable = others.collect::<BTreeSet<_>>().into_iter().map(|kind| {
+        Finding::lack("device code", format!("holds {kind}, which simtdbg cannot read"), "Run that code on a GPU.")
+    });
     let need = |topic, has: fn(&Entry) -> bool, remedy: &str| {
         let (lacking, all) = (units.iter().filter(|unit| !unit.entries.iter().any(has)).count(), units.len());
         match lacking {
@@ -43,13 +50,14 @@ pub fn examine(image: &Image) -> Vec<Finding> {
         "The emulator needs it: build with -arch=sm_{architecture}, or add \
          -gencode arch=compute_{architecture},code=compute_{architecture}."
     );
-    vec![
+    let findings = [
         Finding::good("architectures", targets.join(", ")),
         // A cubin with lines carries the text of its PTX.
         need("PTX", |entry| entry.kind == Kind::Ptx || entry.kind == Kind::Cubin && has_lines(entry), &for_ptx),
         need("device lines", has_lines, "Build with -G, or with -lineinfo to keep the code optimised."),
         need("device variables", |entry| entry.is_debug, "Build with -G."),
-    ]
+    ];
+    findings.into_iter().chain(unreadable).collect()
 }
 
 fn units_in(section: &[u8]) -> Result<Vec<Container<'_>>, fatbin::Error> {
@@ -73,7 +81,11 @@ fn target(entry: &Entry) -> Option<(u32, &'static str)> {
 /// nvcc makes a unit of every file, and links one more into every program.
 fn has_code(unit: &Container) -> bool {
     let is_empty = |entry: &Entry| {
-        let marks: &[&[u8]] = if entry.kind == Kind::Ptx { &[b".entry", b".func"] } else { &[b".text."] };
+        let marks: &[&[u8]] = match entry.kind {
+            Kind::Ptx => &[b".entry", b".func"],
+            Kind::Cubin => &[b".text."],
+            _ => return false,
+        };
         let lacks = |payload: &[u8], mark: &[u8]| !payload.windows(mark.len()).any(|window| window == mark);
         entry.payload().is_ok_and(|payload| marks.iter().all(|mark| lacks(&payload, mark)))
     };

@@ -2,17 +2,19 @@
 //! any SASS that was compiled from them.
 
 use crate::device::Device;
+use crate::lines::Files;
 use crate::{Line, SourceFile};
 use ptx::SourcePosition;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 impl Device {
-    pub(super) fn restore_lines(&self, text: u32, module: &mut ptx::Module) {
+    /// `files` has the numbers that the text is to give them.
+    pub(super) fn restore_lines(&self, text: u32, module: &mut ptx::Module, files: &Files) {
         let named = |(number, file): (u32, &Option<Arc<SourceFile>>)| {
             Some((number, file.as_ref()?.path.to_string_lossy().into_owned()))
         };
-        module.files = (0..).zip(&self.source().lines.files).filter_map(named).collect();
+        module.files = (0..).zip(files).filter_map(named).collect();
         let rows = self.form.ptx_lines().rows_in(&(0..u64::MAX)).iter();
         let mut addresses = FxHashMap::default();
         for row in rows.filter(|row| row.file == text && !row.range.is_empty()) {
@@ -28,19 +30,19 @@ impl Device {
             let run_of = |instruction: &ptx::Instruction| runs.get(instruction.line as usize);
             for run in function.instructions.chunk_by_mut(|a, b| run_of(a) == run_of(b)) {
                 let mut compiled = run.iter().filter_map(|instruction| addresses.get(&instruction.line));
-                let position = compiled.find_map(|&address| self.position_at(address));
+                let position = compiled.find_map(|&address| self.position_at(address, files));
                 run.iter_mut().for_each(|instruction| instruction.source = position.clone());
             }
         }
     }
 
     /// What a `.loc` would say of the SASS at `address`.
-    fn position_at(&self, address: u64) -> Option<Arc<SourcePosition>> {
+    fn position_at(&self, address: u64, files: &Files) -> Option<Arc<SourcePosition>> {
         let source = self.source();
         let row = source.lines.row_at(address)?;
         let at = |line: &Line, inlined| {
             let is_its = |file: &Option<Arc<SourceFile>>| file.as_ref().is_some_and(|file| file.path == line.file.path);
-            let file = source.lines.files.iter().position(is_its)? as u32;
+            let file = files.iter().position(is_its)? as u32;
             Some(Arc::new(SourcePosition { file, line: line.number, column: 0, inlined }))
         };
         let mut inlined = None;

@@ -1,0 +1,1 @@
+__device__ int weights[4] = {3, 5, 7, 11};
