@@ -187,6 +187,8 @@ impl Emulator {
     }
 
     /// Runs a kernel to its end, on the calling thread and maybe others. Several may run at once.
+    ///
+    /// A panic on any of those threads ends the launch, leaves the device usable, and goes on in the caller.
     pub fn run(&self, launch: Launch) -> Result<(), ExceptionKind> {
         self.scheduler.run(launch, &self.resources)
     }

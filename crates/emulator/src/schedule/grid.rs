@@ -2,6 +2,7 @@
 
 use crate::execute::{Block, Outcome, Running};
 use crate::memory::GlobalView;
+use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,6 +12,9 @@ use target::{ExceptionKind, Motion};
 const WINDOW: usize = 64;
 /// How many instructions a warp may run on after another has hit a breakpoint.
 const SETTLING_BUDGET: u64 = 100_000;
+
+/// What a thread panicked with.
+pub type Panic = Box<dyn Any + Send>;
 
 pub struct MotionRequest {
     /// The index among the resident blocks, the warp's number, and the lane.
@@ -28,6 +32,8 @@ pub struct Grid {
     /// Blocks that the debugger started before their turn.
     pub started_early: Vec<u64>,
     pub failure: Option<ExceptionKind>,
+    /// The first panic of one of its threads, which is also a failure.
+    pub panic: Option<Panic>,
     /// One thread runs its blocks, in an order that repeats.
     pub is_ordered: bool,
     /// A warp has hit a breakpoint, and the others have yet to catch up.
@@ -45,6 +51,7 @@ impl Grid {
             helpers: 0,
             started_early: Vec::new(),
             failure: None,
+            panic: None,
             is_ordered: false,
             must_settle: false,
             stopped_at_launch: false,

@@ -62,10 +62,14 @@ impl Scheduler {
         let result = std::thread::scope(|scope| worker::Worker::new(self, &launch, scope, true).work());
         resources.memory.note_outside_write();
         let mut state = self.lock();
-        state.post_findings(&launch, true);
+        let panic = state.grid(launch.id).and_then(|grid| grid.panic.take());
         state.grids.retain(|grid| grid.launch.id != launch.id);
         self.changed.notify_all();
+        state.post_findings(&launch, true);
         self.changed.wait_while(&mut state, |state| launch.is_checked && state.has_unheard_findings());
+        if let Some(payload) = panic {
+            std::panic::resume_unwind(payload);
+        }
         result
     }
 }

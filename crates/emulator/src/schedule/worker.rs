@@ -1,10 +1,12 @@
 //! A host thread that runs blocks of one launch.
 
+use super::grid::Panic;
 use super::{Grid, Mode, Scheduler, State, settle};
 use crate::check::Stall;
 use crate::execute::{Block, Outcome, Running, make_motion};
 use crate::memory::GlobalView;
 use parking_lot::MutexGuard;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, Scope};
@@ -33,6 +35,8 @@ pub struct Worker<'scope, 'env> {
     /// A finished block, whose memory the next can use.
     spare: Option<Block>,
     has_run: bool,
+    /// It counts among its grid's runners.
+    has_blocks_out: bool,
     /// Its last block waits for one that may not have started.
     wants_new_block: bool,
     stall: Stall,
@@ -59,6 +63,7 @@ impl<'scope, 'env> Worker<'scope, 'env> {
             global,
             spare: None,
             has_run: false,
+            has_blocks_out: false,
             wants_new_block: false,
             stall: Stall::default(),
         }
@@ -68,7 +73,32 @@ impl<'scope, 'env> Worker<'scope, 'env> {
         state.grid(self.launch.id).expect("a grid outlives its workers")
     }
 
+    /// A panic fails the launch, and is kept in its grid.
     pub fn work(mut self) -> Result<(), ExceptionKind> {
+        loop {
+            match panic::catch_unwind(AssertUnwindSafe(|| self.work_until_done())) {
+                Ok(result) => return result,
+                Err(payload) => self.scheduler.change(|state| self.give_up(state, payload)),
+            }
+        }
+    }
+
+    /// Leaves nobody waiting for the blocks that a panic has lost.
+    fn give_up(&mut self, state: &mut State, payload: Panic) {
+        let had_blocks_out = std::mem::take(&mut self.has_blocks_out);
+        let grid = self.grid(state);
+        grid.runners -= usize::from(had_blocks_out);
+        grid.resident.clear();
+        grid.motion = None;
+        grid.panic.get_or_insert(payload);
+        grid.fail(ExceptionKind::Other);
+        // The debugger may be waiting for the end of a step.
+        if state.mode == Mode::Suspended {
+            state.suspend_itself();
+        }
+    }
+
+    fn work_until_done(&mut self) -> Result<(), ExceptionKind> {
         let mut state = self.scheduler.lock();
         loop {
             let mode = state.mode;
@@ -147,7 +177,8 @@ impl<'scope, 'env> Worker<'scope, 'env> {
         }
         let is_stalled = self.launch.is_checked && outcome == Some(Outcome::Spinning) && self.end_if_stalled(state);
         state.post_findings(self.launch, false);
-        if outcome == Some(Outcome::Halted) || self.grid(state).failure.is_some() && self.launch.is_debugged {
+        let has_fault_to_show = self.grid(state).failure.is_some() && self.grid(state).panic.is_none();
+        if outcome == Some(Outcome::Halted) || has_fault_to_show && self.launch.is_debugged {
             state.suspend_itself();
         }
         state.announce_when_still();
@@ -225,7 +256,9 @@ impl<'scope, 'env> Worker<'scope, 'env> {
     fn unlocked<T>(&mut self, state: &mut MutexGuard<State>, run: impl FnOnce(&mut Self) -> T) -> T {
         self.launch.interrupt.store(false, Relaxed);
         self.grid(state).runners += 1;
+        self.has_blocks_out = true;
         let result = MutexGuard::unlocked(state, || run(self));
+        self.has_blocks_out = false;
         self.grid(state).runners -= 1;
         self.scheduler.changed.notify_all();
         result

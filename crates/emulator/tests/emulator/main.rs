@@ -9,5 +9,6 @@ mod fast_paths;
 mod harness;
 mod history;
 mod memory;
+mod panics;
 mod session;
 mod watches;
