@@ -1,10 +1,9 @@
 //! The names of the statuses that calls return.
 
+use crate::error_codes::{Api, Error};
 use crate::names::{canonical, is_driver, is_public};
 
 const SUCCESS: u32 = 0;
-/// The answer to a query about work that is still running.
-const NOT_READY: u32 = 600;
 
 /// These return a value. That of the last two is the status of an earlier call.
 const WITHOUT_STATUS: [&str; 5] =
@@ -17,14 +16,13 @@ pub fn can_fail(symbol: &str) -> bool {
 
 /// The name of the error, if `code` as the result of `symbol` means that the call failed.
 pub fn error_name(symbol: &str, code: u32) -> Option<String> {
-    if matches!(code, SUCCESS | NOT_READY) || !can_fail(symbol) {
+    // "Not ready" answers a query about work that is still running.
+    if code == SUCCESS || code == Error::NotReady as u32 || !can_fail(symbol) {
         return None;
     }
-    let (prefix, column) = if is_driver(symbol) { ("CUDA_ERROR_", 1) } else { ("cudaError", 0) };
-    let start = format!("{code} ");
-    let names = include_str!("../errors.txt").lines().find_map(|line| line.strip_prefix(&start));
-    let name = names.and_then(|names| names.split(' ').nth(column)).filter(|&name| name != "-");
-    Some(name.map_or_else(|| format!("error {code}"), |name| format!("{prefix}{name}")))
+    let api = if is_driver(symbol) { Api::Driver } else { Api::Runtime };
+    let name = Error::from_code(code).and_then(|error| error.name(api));
+    Some(name.map_or_else(|| format!("error {code}"), Into::into))
 }
 
 #[cfg(test)]
@@ -35,6 +33,8 @@ mod tests {
     fn each_api_has_its_own_names() {
         assert_eq!(error_name("cudaMemcpy_ptds", 1).unwrap(), "cudaErrorInvalidValue");
         assert_eq!(error_name("cuMemAlloc_v2", 2).unwrap(), "CUDA_ERROR_OUT_OF_MEMORY");
+        assert_eq!(error_name("cuInit", 919).unwrap(), "CUDA_ERROR_FABRIC_NOT_READY");
+        assert_eq!(error_name("cuInit", 9).unwrap(), "error 9");
         assert_eq!(error_name("cuInit", 12345).unwrap(), "error 12345");
     }
 

@@ -1,6 +1,7 @@
 //! What CUDA's functions are called, what they take, and where they are in stripped code.
 
 mod call;
+mod error_codes;
 mod errors;
 mod names;
 mod object;
@@ -9,6 +10,7 @@ mod signatures;
 mod version;
 
 pub use call::{Argument, Call, Launch};
+pub use error_codes::{Api, Error, Refusal};
 pub use errors::{can_fail, error_name};
 pub use names::{canonical, glob, is_blocking, is_driver, is_forwarder, is_launch, is_public, matches, matches_any};
 pub use object::padding_from;

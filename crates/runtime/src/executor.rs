@@ -1,6 +1,7 @@
 //! Carries out operations, and remembers the fault that ends them.
 
 use crate::error::{Error, Result, require};
+use crate::kernel::Launch;
 use crate::ledger::Accounts;
 use crate::operation::{HostCall, Operation};
 use crate::program_memory::ProgramMemory;
@@ -10,7 +11,7 @@ use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
-use target::{Origin, Pid, Tid};
+use target::{ExceptionKind, Origin, Pid, Tid};
 
 /// How often a stream that waits for a value looks at it.
 const POLL_PERIOD: Duration = Duration::from_micros(200);
@@ -82,9 +83,17 @@ impl Executor {
     }
 
     /// Runs an operation of a stream, whose failure is a fault.
-    pub fn run(&self, operation: &Operation, origin: Origin) {
+    pub fn run(&self, operation: Operation, origin: Origin) {
+        // The operation may hold the last use of a module, which should be gone by the time its stream is idle.
+        let outcome = self.accounts.contain(move || self.carry_out(&operation, origin));
+        if let Err(error) = outcome.unwrap_or(Err(Error::LaunchFailure)) {
+            self.fault.lock().get_or_insert(Fault { error, is_reported: false });
+        }
+    }
+
+    fn carry_out(&self, operation: &Operation, origin: Origin) -> Result {
         self.emulator.wait_until_running();
-        let outcome = match (operation, self.halt()) {
+        match (operation, self.halt()) {
             (Operation::Callback { call, stream }, halt) => {
                 self.call_host(call.function, [*stream, halt.err().map_or(0, |error| error as u64), call.data])
             }
@@ -96,9 +105,7 @@ impl Executor {
                 self.emulator.destroy_texture(*handle);
                 Ok(())
             }
-            (Operation::Kernel(launch), Ok(())) => {
-                self.accounts.run(&self.emulator, launch.for_emulator(origin)).map_err(Error::from)
-            }
+            (Operation::Kernel(launch), Ok(())) => self.run_kernel(launch, origin),
             (Operation::Kernel(launch), Err(_)) => {
                 self.accounts.note_dropped(&launch.function.kernel);
                 Ok(())
@@ -106,10 +113,16 @@ impl Executor {
             (_, Err(_)) => Ok(()),
             (Operation::Host(HostCall { function, data }), _) => self.call_host(*function, [*data, 0, 0]),
             (other, _) => self.access_memory(other).map_err(|_| Error::IllegalAddress),
-        };
-        if let Err(error) = outcome {
-            self.fault.lock().get_or_insert(Fault { error, is_reported: false });
         }
+    }
+
+    fn run_kernel(&self, launch: &Launch, origin: Origin) -> Result {
+        let is_debug = launch.function.kernel.syntax().0.is_debug;
+        self.accounts.run(&self.emulator, launch.for_emulator(origin)).map_err(|kind| match kind {
+            // On a GPU only code built with -G checks its stack. Other code runs off the end.
+            ExceptionKind::StackOverflow if !is_debug => Error::IllegalAddress,
+            kind => Error::for_exception(kind),
+        })
     }
 
     pub fn access_memory(&self, operation: &Operation) -> Result {

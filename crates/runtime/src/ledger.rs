@@ -5,7 +5,9 @@
 
 use emulator::{Emulator, Kernel};
 use parking_lot::Mutex;
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use target::ExceptionKind;
@@ -73,6 +75,8 @@ pub struct Accounts {
     ledger: Mutex<Ledger>,
     started: AtomicU64,
     ended: AtomicU64,
+    /// About a panic that the user has not been told of.
+    internal_error: Mutex<Option<String>>,
 }
 
 fn name_of(kernel: &Kernel) -> &str {
@@ -102,12 +106,30 @@ impl Accounts {
         count(&mut ledger.dropped, name_of(kernel), 1);
     }
 
-    /// Runs a launch that was queued. A panic in the emulator abandons it, and does not leave its stream waiting for ever.
+    /// `None` if `work` panics, which is a bug of ours and a gap in the ledger. Whoever waits for the work can then go on.
+    pub fn contain<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let note = |payload: Box<dyn Any + Send>| {
+            let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+            let sentence = format!(
+                "Internal error in the emulator: {}. This is a bug in simtdbg, not in the program. Please report it.",
+                message.unwrap_or("no message")
+            );
+            self.note_gap(&sentence);
+            *self.internal_error.lock() = Some(sentence);
+        };
+        panic::catch_unwind(AssertUnwindSafe(work)).map_err(note).ok()
+    }
+
+    /// A sentence about the latest panic that [`Accounts::contain`] caught. It is given once.
+    pub fn take_internal_error(&self) -> Option<String> {
+        self.internal_error.lock().take()
+    }
+
+    /// Runs a launch that was queued. A panic in the emulator abandons it.
     pub fn run(&self, emulator: &Emulator, launch: emulator::Launch) -> Result<(), ExceptionKind> {
         let kernel = launch.kernel.clone();
         self.started.fetch_add(1, Relaxed);
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| emulator.run(launch)));
-        let outcome = outcome.unwrap_or(Err(ExceptionKind::Other));
+        let outcome = self.contain(|| emulator.run(launch)).unwrap_or(Err(ExceptionKind::Other));
         self.ended.fetch_add(1, Relaxed);
         let is_checked = emulator.checks(&kernel);
         let mut ledger = self.ledger.lock();
@@ -127,5 +149,20 @@ impl Accounts {
         let ended_before = self.ended.load(Relaxed);
         wait();
         self.started.load(Relaxed) > ended_before
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_a_gap_and_is_told_once() {
+        let accounts = Accounts::default();
+        assert_eq!(accounts.contain(|| 1), Some(1));
+        assert_eq!(accounts.contain(|| Vec::<u8>::new()[3]), None);
+        let sentence = accounts.take_internal_error().unwrap();
+        assert!(sentence.starts_with("Internal error in the emulator: index out of bounds"), "{sentence}");
+        assert_eq!((accounts.ledger().gaps, accounts.take_internal_error()), ([sentence].into(), None));
     }
 }

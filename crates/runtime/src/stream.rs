@@ -112,9 +112,7 @@ impl Stream {
     fn work(&self, executor: &Executor) {
         while let Some(Task { after, operation, origin, stamp }) = self.next_task() {
             after.iter().for_each(Mark::wait);
-            executor.run(&operation, origin);
-            // It may hold the last use of a module, which should be gone by the time the stream is idle.
-            drop(operation);
+            executor.run(operation, origin);
             if let Some(stamp) = stamp {
                 stamp.get_or_init(Instant::now);
             }

@@ -2,7 +2,7 @@
 
 use super::{accept, answer};
 use crate::call::{Call, Ptr};
-use crate::error::{Description, Error, Result, require, valid};
+use crate::error::{Api, Error, Result, require, valid};
 use crate::table::{Handlers, Needs, Table};
 use crate::version;
 use std::sync::atomic::Ordering;
@@ -17,10 +17,10 @@ pub fn add(handlers: &mut Handlers) {
         error
     });
     handlers.add(Needs::Nothing, "cudaPeekAtLastError", last_error);
-    handlers.add(Needs::Nothing, "cudaGetErrorName", runtime_text(|description| description.runtime_name));
-    handlers.add(Needs::Nothing, "cudaGetErrorString", runtime_text(|description| description.text));
-    handlers.add(Needs::Nothing, "cuGetErrorName", driver_text(|description| description.driver_name));
-    handlers.add(Needs::Nothing, "cuGetErrorString", driver_text(|description| description.text));
+    handlers.add(Needs::Nothing, "cudaGetErrorName", runtime_text(name_of));
+    handlers.add(Needs::Nothing, "cudaGetErrorString", runtime_text(text_of));
+    handlers.add(Needs::Nothing, "cuGetErrorName", driver_text(name_of));
+    handlers.add(Needs::Nothing, "cuGetErrorString", driver_text(text_of));
     handlers.add(Needs::Nothing, "cuGetProcAddress", |call: &mut Call, name, out, version, flags| {
         let address = entry_point(call, name, out, version, flags)?;
         // Only the first revision, which has no status to give, fails for a name that it does not know.
@@ -48,13 +48,28 @@ fn last_error(call: &mut Call) -> Result<u64> {
     Ok(call.thread.last_error.map_or(0, |error| error as u64))
 }
 
-fn runtime_text(pick: fn(Description) -> &'static str) -> impl Fn(&mut Call, u32) -> Result<u64> {
-    move |call, code| Ok(call.place_text(Description::of(code).map_or("unrecognized error code", pick)).unwrap_or(0))
+fn name_of(code: u32, api: Api) -> Option<&'static str> {
+    match (code, api) {
+        (0, Api::Runtime) => Some("cudaSuccess"),
+        (0, Api::Driver) => Some("CUDA_SUCCESS"),
+        _ => Error::from_code(code)?.name(api),
+    }
 }
 
-fn driver_text(pick: fn(Description) -> &'static str) -> impl Fn(&mut Call, u32, Ptr<u64>) -> Result {
+fn text_of(code: u32, api: Api) -> Option<&'static str> {
+    name_of(code, api).map(|_| Error::from_code(code).map_or("no error", Error::text))
+}
+
+/// What an API says of a code, if it has that.
+type Lookup = fn(u32, Api) -> Option<&'static str>;
+
+fn runtime_text(look_up: Lookup) -> impl Fn(&mut Call, u32) -> Result<u64> {
+    move |call, code| Ok(call.place_text(look_up(code, Api::Runtime).unwrap_or("unrecognized error code")).unwrap_or(0))
+}
+
+fn driver_text(look_up: Lookup) -> impl Fn(&mut Call, u32, Ptr<u64>) -> Result {
     move |call, code, out| {
-        let text = Description::of(code).map(pick);
+        let text = look_up(code, Api::Driver);
         call.put(out, text.map_or(Ok(0), |text| call.place_text(text))?)?;
         valid(text.is_some())
     }

@@ -6,7 +6,7 @@ pub use arguments::{Argument, OnStack, Ptr};
 
 use crate::api::Configuration;
 use crate::capture;
-use crate::error::{Error, Refusal, Result, require};
+use crate::error::{Api, Error, Refusal, Result, require};
 use crate::handles::{Handle, PRIMARY_CONTEXT};
 use crate::link::Link;
 use crate::notice::{NoticeKind, Timing};
@@ -69,7 +69,9 @@ pub fn serve(process: &Process, link: &Link, thread: &mut Thread, mut frame: Fra
         stack_taken: 0,
         substitute: None,
     };
-    let result = if process.notices.is_traced(frame.function) { call.trace(entry) } else { call.dispatch(entry) };
+    let is_traced = process.notices.is_traced(frame.function);
+    let result = process.executor.accounts.contain(|| if is_traced { call.trace(entry) } else { call.dispatch(entry) });
+    let result = result.unwrap_or(Err(Error::Unknown));
     result.unwrap_or_else(|error| call.fail(error) as u64)
 }
 
@@ -173,8 +175,11 @@ impl Call<'_> {
             if self.is_runtime() {
                 self.thread.last_error = Some(error);
             }
-            let names = error.description();
-            let error = if self.is_runtime() { names.runtime_name } else { names.driver_name };
+            if let Some(sentence) = self.process.executor.accounts.take_internal_error() {
+                self.notify(NoticeKind::Warning(sentence));
+            }
+            let api = if self.is_runtime() { Api::Runtime } else { Api::Driver };
+            let error = error.name(api).unwrap_or(error.text());
             if ::api::is_launch(self.function.name) && !self.has_queued_kernel.get() {
                 self.process.executor.accounts.note_failed(error);
             }

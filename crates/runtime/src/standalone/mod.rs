@@ -185,7 +185,8 @@ impl KernelRun {
         let _ = std::io::stderr().write_all(&output.stderr);
         Some(match outcome {
             Ok(()) => self.saves.iter().try_for_each(|save| save.write(&self.emulator)),
-            Err(kind) => failed(format!("The kernel failed: {}.", crate::error::Error::from(kind).description().text)),
+            Err(_) if let Some(sentence) = self.accounts.take_internal_error() => failed(sentence),
+            Err(kind) => failed(format!("The kernel failed: {}.", ::api::Error::for_exception(kind).text())),
         })
     }
 }
