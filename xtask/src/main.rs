@@ -1,6 +1,7 @@
 //! Tasks for working on simtdbg.
 
 mod bench;
+mod soak;
 
 use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
@@ -24,6 +25,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run the whole-program tests many times, and keep the output of each failure
+    Soak(soak::Options),
     /// Time simtdbg beside its peers, and print a Markdown table
     Bench(bench::Options),
 }
@@ -32,6 +35,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo(),
         Task::Test { arguments } => test(&arguments),
+        Task::Soak(options) => soak::run(&options),
         Task::Bench(options) => bench::run(&options),
     }
 }
@@ -76,9 +80,14 @@ fn build_simtdbg() -> Result<PathBuf> {
     fs::canonicalize(&simtdbg).with_context(|| format!("cargo did not make {}", simtdbg.display()))
 }
 
-fn cargo<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<()> {
+fn cargo_command() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    let status = command.args(arguments).current_dir(testkit::root()).status().context("cannot run cargo")?;
+    command.current_dir(testkit::root());
+    command
+}
+
+fn cargo<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let status = cargo_command().args(arguments).status().context("cannot run cargo")?;
     ensure!(status.success(), "cargo failed ({status})");
     Ok(())
 }
