@@ -180,28 +180,47 @@ pub static SETTINGS: &[Setting] = &[
 ];
 
 /// GDB's settings that scripts carry, for things that simtdbg does in one way only.
-const ACCEPTED: &[&str] = &[
-    "set pagination  VALUE",
-    "set height  VALUE",
-    "set width  VALUE",
-    "set verbose  VALUE",
-    "set editing  VALUE",
-    "set history  VALUE",
-    "set style  VALUE",
-    "set language  VALUE",
-    "set auto-load  VALUE",
-    "set debuginfod  VALUE",
-    "set startup-with-shell  VALUE",
-    "set follow-fork-mode  VALUE",
-    "set max-value-size  VALUE",
-    "set print static-members  VALUE",
-    "set print vtbl  VALUE",
-    "set print demangle  VALUE",
-    "set print asm-demangle  VALUE",
-    "set print inferior-events  VALUE",
-    "set cuda kernel_events  VALUE",
-    "set cuda context_events  VALUE",
+/// Each has the check of its value.
+const ACCEPTED: &[(&str, Handler)] = &[
+    ("set pagination  VALUE", accept_switch),
+    ("set height  VALUE", accept_size),
+    ("set width  VALUE", accept_size),
+    ("set verbose  VALUE", accept_switch),
+    ("set editing  VALUE", accept_switch),
+    ("set history  VALUE", accept_subcommand),
+    ("set style  VALUE", accept_subcommand),
+    ("set language  VALUE", accept_name),
+    ("set auto-load  VALUE", accept_subcommand),
+    ("set debuginfod  VALUE", accept_subcommand),
+    ("set startup-with-shell  VALUE", accept_switch),
+    ("set follow-fork-mode  VALUE", |_, text| choice(text, &[("parent", ()), ("child", ())])),
+    ("set max-value-size  VALUE", accept_size),
+    ("set print static-members  VALUE", accept_switch),
+    ("set print vtbl  VALUE", accept_switch),
+    ("set print demangle  VALUE", accept_switch),
+    ("set print asm-demangle  VALUE", accept_switch),
+    ("set print inferior-events  VALUE", accept_switch),
+    ("set cuda kernel_events  VALUE", accept_name),
+    ("set cuda context_events  VALUE", accept_switch),
 ];
+
+fn accept_switch(_: &mut Session, text: &str) -> Result<()> {
+    switch(text).map(drop)
+}
+
+fn accept_size(session: &mut Session, text: &str) -> Result<()> {
+    if required(text, "a number or \"unlimited\"")? == "unlimited" { Ok(()) } else { session.integer(text).map(drop) }
+}
+
+fn accept_name(_: &mut Session, text: &str) -> Result<()> {
+    let is_name = required(text, "a value")?.chars().all(|c| c.is_ascii_alphanumeric() || "+-_".contains(c));
+    if is_name { Ok(()) } else { Err(refusal!("Expected one word, not \"{text}\".")) }
+}
+
+/// As in `set history save on`, where the rest belongs to the first word.
+fn accept_subcommand(session: &mut Session, text: &str) -> Result<()> {
+    accept_name(session, arguments::first_word(text).0)
+}
 
 pub const ACCEPTED_HELP: &str = "Accepted for GDB's scripts, and changes nothing.";
 
@@ -225,7 +244,7 @@ pub fn commands() -> Vec<Command> {
             .aliases(&["p", "pr"]),
         command("show version", show_version, "Show simtdbg's version."),
     ];
-    environment.into_iter().chain(ACCEPTED.iter().map(|usage| command(usage, |_, _| Ok(()), ACCEPTED_HELP))).collect()
+    environment.into_iter().chain(ACCEPTED.iter().map(|&(usage, check)| command(usage, check, ACCEPTED_HELP))).collect()
 }
 
 fn show_switch(value: &bool) -> String {

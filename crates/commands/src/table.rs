@@ -158,15 +158,25 @@ fn split_word(text: &str) -> (&str, &str) {
     (&text[..length], text[length..].trim_start())
 }
 
+/// Whether `word` starts the left side of an assignment, as in `set width = 1`, though it may name a setting too.
+fn starts_assignment(word: &str, after: &str) -> bool {
+    const OPERATORS: [&str; 11] = ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="];
+    const SUFFIXES: [&str; 6] = ["[", ".", "->", "::", "++", "--"];
+    let is_attached = OPERATORS.iter().chain(&SUFFIXES).any(|start| after.starts_with(start));
+    // A setting's value may start with anything else, as in `set cwd ..` and `set args --fast`.
+    let is_setting = words_after(&["set"]).contains(&word);
+    let is_apart =
+        !is_setting && OPERATORS.iter().chain(&["[", "."]).any(|start| after.trim_start().starts_with(start));
+    is_attached || is_apart || OPERATORS.contains(&crate::arguments::first_word(after).0)
+}
+
 /// The command words that a line starts with, written out, and the rest of the line.
 pub fn resolve(line: &str) -> Result<(Vec<&'static str>, &str)> {
     let (mut path, mut rest) = (Vec::new(), line.trim_start());
     loop {
         let (word, after) = split_word(rest);
-        // `set w = 1` assigns to a variable, though `set width` exists.
-        let is_assignment = path == ["set"] && (after.starts_with(['=', '[', '.']) || after.get(1..2) == Some("="));
         let choices = words_after(&path);
-        if word.is_empty() || is_assignment && !choices.contains(&word) {
+        if word.is_empty() || path == ["set"] && starts_assignment(word, &rest[word.len()..]) {
             return Ok((path, rest));
         }
         let aliased = || {
@@ -241,6 +251,19 @@ mod tests {
             ("t a all bt", "thread apply", "all bt"),
             ("cuda thread(10,0,0)", "cuda", "thread(10,0,0)"),
             ("set p = 3", "set", "p = 3"),
+            ("set width = 5", "set", "width = 5"),
+            ("set height=7", "set", "height=7"),
+            ("set wid <<= 1", "set", "wid <<= 1"),
+            ("set style.size = 1", "set", "style.size = 1"),
+            ("set language->id = 1", "set", "language->id = 1"),
+            ("set args[0] = 1", "set", "args[0] = 1"),
+            ("set args = 0", "set", "args = 0"),
+            ("set history++", "set", "history++"),
+            ("set args --fast -n=1", "set args", "--fast -n=1"),
+            ("set cwd ..", "set cwd", ".."),
+            ("set prompt =>", "set prompt", "=>"),
+            ("set var ++i", "set variable", "++i"),
+            ("set var ::count = 1", "set variable", "::count = 1"),
             ("set p pretty", "set print pretty", ""),
             ("!ls", "shell", "ls"),
         ] {
