@@ -8,6 +8,7 @@ mod object;
 mod recover;
 mod signatures;
 mod version;
+mod waits;
 
 pub use call::{Argument, Call, Launch};
 pub use error_codes::{Api, Error, Refusal};
@@ -16,3 +17,4 @@ pub use names::{canonical, glob, is_blocking, is_driver, is_forwarder, is_launch
 pub use object::padding_from;
 pub use recover::recover_runtime;
 pub use version::runtime_version;
+pub use waits::{Goal, Paths, Waits};

@@ -4,7 +4,7 @@ use crate::Session;
 use crate::arguments::{first_word, required};
 use crate::table::{Command, Complete, Repeat, command};
 use debuginfo::TypeKind;
-use engine::{Result, refusal, refuse};
+use engine::{BoundExpression, Result, refusal, refuse};
 use expr::{Expression, PrintOptions, Style, Value};
 
 pub fn commands() -> Vec<Command> {
@@ -68,23 +68,31 @@ impl Session {
     }
 
     pub(crate) fn show_displays(&mut self) {
-        for display in self.displays.all.clone().into_iter().filter(|display| display.is_enabled) {
-            let context = self.engine.context();
-            if Expression::parse(&display.expression, &context).and_then(|parsed| parsed.check_names(&context)).is_ok()
-            {
+        for index in 0..self.displays.all.len() {
+            let display = &mut self.displays.all[index];
+            display.bound.take_if(|bound| bound.is_outdated(&self.engine));
+            if display.is_enabled {
+                let bind = || BoundExpression::new(&display.expression, &self.engine.context()).ok();
+                display.bound = display.bound.take().or_else(bind);
+                let display = display.clone();
                 self.show_display(&display);
             }
         }
     }
 
-    fn show_display(&mut self, Display { number, format, expression, .. }: &Display) {
+    /// Shows nothing where its variables are not in scope.
+    fn show_display(&mut self, Display { number, format, expression, bound, .. }: &Display) {
+        let Some(bound) = bound else { return };
+        let Some(context) = bound.enter(self.engine.context()).filter(|it| bound.has_meaning(it)) else { return };
+        let value = bound.evaluate(&context);
         if format.ends_with(['i', 's']) {
+            let address = value.and_then(|value| Ok(value.to_address(&context)?));
             say!(self, "{number}: x/{format} {expression}");
-            let outcome = crate::examine::examine(self, &format!("/{format} {expression}"));
+            let outcome = address.and_then(|address| crate::examine::examine_at(self, format, address));
             self.conclude(outcome);
             return;
         }
-        let text = format_letter(format).and_then(|letter| self.format(&self.evaluate(expression)?, letter));
+        let text = format_letter(format).and_then(|letter| self.format(&value?, letter));
         say!(
             self,
             "{number}: {}{expression} = {}",
@@ -152,15 +160,12 @@ fn echo(session: &mut Session, text: &str) -> Result<()> {
 }
 
 fn assign(session: &mut Session, text: &str) -> Result<()> {
-    if !required(text, "expression to compute")?.contains(['=', '(', '+', '-']) {
+    let is_call = required(text, "expression to compute")?.contains('(');
+    let parsed = Expression::parse(text, &session.engine.context());
+    if !is_call && !parsed.map_or(text.contains('='), |parsed| parsed.contains_assignment()) {
         refuse!("No setting or assignment in \"{text}\".  Try \"help settings\".");
     }
-    if session.evaluate(text)?.address().is_some_and(|address| address.space == target::Space::Parameter) {
-        session.print_error(
-            "warning: The whole launch shares its parameters, and threads that have loaded one keep its old value.\n",
-        );
-    }
-    Ok(())
+    session.evaluate(text).map(drop)
 }
 
 fn print_type(
@@ -185,6 +190,8 @@ struct Display {
     number: u32,
     format: String,
     expression: String,
+    /// `None` until the first stop where its names have a meaning, if it was asked for with no program running.
+    bound: Option<BoundExpression>,
     is_enabled: bool,
 }
 
@@ -197,19 +204,18 @@ fn display(session: &mut Session, text: &str) -> Result<()> {
     if !format.ends_with(['i', 's']) {
         format_letter(format)?;
     }
-    if session.engine.is_alive() {
-        let context = session.engine.context();
-        Expression::parse(expression, &context)
-            .and_then(|parsed| parsed.check_names(&context))
-            .map_err(|error| context.explain(error))?;
+    let bound = if session.engine.is_alive() {
+        Some(BoundExpression::new(expression, &session.engine.context())?)
     } else {
         Expression::check_syntax(expression)?;
-    }
+        BoundExpression::new(expression, &session.engine.context()).ok()
+    };
     session.displays.last_number += 1;
     let display = Display {
         number: session.displays.last_number,
         format: format.into(),
         expression: expression.into(),
+        bound,
         is_enabled: true,
     };
     if session.engine.is_alive() {
@@ -252,7 +258,7 @@ fn info_display(session: &mut Session, _: &str) -> Result<()> {
         return Ok(());
     }
     say!(session, "Auto-display expressions now in effect:\nNum Enb Expression");
-    for Display { number, format, expression, is_enabled } in &session.displays.all {
+    for Display { number, format, expression, is_enabled, .. } in &session.displays.all {
         say!(session, "{number}:   {}  {}{expression}", if *is_enabled { 'y' } else { 'n' }, slashed(format));
     }
     Ok(())

@@ -81,6 +81,15 @@ pub fn examine(session: &mut Session, text: &str) -> Result<()> {
         let context = session.engine.context();
         plan.next = Some(context.evaluate(expression)?.to_address(&context)?);
     }
+    carry_out(session, plan)
+}
+
+/// As `x/FORMAT` does, for an address that is already known.
+pub fn examine_at(session: &mut Session, format: &str, address: Address) -> Result<()> {
+    carry_out(session, Examination { next: Some(address), ..session.examination.with_format(format)? })
+}
+
+fn carry_out(session: &mut Session, plan: Examination) -> Result<()> {
     let mut address = plan.next.ok_or_else(|| refusal!("Argument required (starting display address)."))?;
     if plan.count < 0 {
         if matches!(plan.format, 'i' | 's') {

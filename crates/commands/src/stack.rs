@@ -43,12 +43,13 @@ impl Session {
         variables.retain(|variable| {
             variable.is_parameter == wants_parameters && pattern.is_none_or(|pattern| pattern.is_match(&variable.name))
         });
+        let kind = if wants_parameters { "arguments" } else { "locals" };
         match (frame.has_variables(), variables.is_empty()) {
-            _ if !wants_parameters && frame.lacks_device_variables() => {
-                say!(self, "{indent}No locals: this device code does not describe them. Build it with nvcc -G.");
+            (_, true) if let Some(why) = frame.why_no_locals().filter(|_| !wants_parameters || frame.is_launcher()) => {
+                say!(self, "{indent}No {kind}. {why}");
             }
             (false, _) => say!(self, "{indent}No symbol table info available."),
-            (true, true) => say!(self, "{indent}No {}.", if wants_parameters { "arguments" } else { "locals" }),
+            (true, true) => say!(self, "{indent}No {kind}."),
             (true, false) => {}
         }
         for variable in variables {

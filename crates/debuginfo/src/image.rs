@@ -83,6 +83,11 @@ impl Image {
         self.bias
     }
 
+    /// Whether both were read from one file at one time, wherever each is loaded.
+    pub fn is_same_code(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(self.code(), other.code())
+    }
+
     pub fn is_device(&self) -> bool {
         self.device().is_some()
     }
@@ -223,6 +228,20 @@ impl Image {
     /// Each register that at some point holds the C++ variable which `name` means in `scopes_at(..)[scope]`, in PTX.
     pub fn registers_of_variable(&self, address: u64, scope: usize, name: &str) -> Vec<target::Register> {
         self.device().map(|device| device.registers_of_variable(address, scope, name)).unwrap_or_default()
+    }
+
+    /// Every location to write for an assignment to a device variable at `address`, where `unentered` inlined calls begin
+    /// that do not count as made yet. From then on, the function's variables are not read from copies that the
+    /// assignment leaves behind.
+    pub fn begin_assignment(
+        &self,
+        variable: &Variable,
+        address: u64,
+        unentered: usize,
+        view: View,
+    ) -> Result<Vec<Location>, Obstacle> {
+        let Some(device) = self.device() else { return Ok(vec![variable.location.clone()]) };
+        device.begin_assignment(variable, address, unentered, view)
     }
 
     /// The PTX register (`%r1`, `r1`), parameter or variable of that name, as seen from `address`.

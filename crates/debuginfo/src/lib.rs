@@ -17,6 +17,7 @@ mod sliding;
 mod symbols;
 mod types;
 
+pub use device::Obstacle;
 pub use expression::Computation;
 pub use image::Image;
 pub use location::*;

@@ -1,5 +1,6 @@
 //! What an [`Image`](crate::Image) answers with. Addresses are those of the running program.
 
+use crate::dwarf::DieId;
 use crate::{Location, Type};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -85,6 +86,15 @@ pub struct Variable {
     pub is_parameter: bool,
     /// It belongs to device code, so its plain pointers are generic addresses.
     pub is_on_device: bool,
+    /// `None` unless the debug information describes it.
+    pub declaration: Option<Declaration>,
+}
+
+/// Tells a variable from the others of its name in one image, wherever the pc is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Declaration {
+    pub(crate) entry: DieId,
+    pub line: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -149,6 +149,8 @@ pub enum Encoding {
     Float,
     Bfloat16,
     Complex,
+    /// Of no known type. It counts as unsigned, and is shown in hexadecimal.
+    Bits,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

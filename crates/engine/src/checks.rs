@@ -38,7 +38,10 @@ impl Engine {
     }
 
     pub(crate) fn receive_finding(&mut self, pid: Pid, finding: Finding) -> Result<()> {
-        let launch = finding.witness.origin.and_then(|origin| self.processes.get(&pid)?.calls.launches.get(&origin));
+        let launch = finding
+            .witness
+            .origin
+            .and_then(|origin| Some(&self.processes.get(&pid)?.calls.launches.get(&origin)?.stack));
         let report = Box::new(Report {
             pid,
             id: Some(finding.id),

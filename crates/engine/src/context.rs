@@ -1,12 +1,15 @@
 //! Reading, writing and evaluating in one frame.
 
+mod assignment;
+
 use crate::frames::{Activation, State, Trail};
-use crate::names::CodeScope;
+use crate::names::{Bindings, CodeScope};
 use crate::process::Connection;
-use crate::{Engine, Error, Focus, Frame, Result, declarations, refusal};
+use crate::{Engine, Error, Focus, Frame, Result, refusal};
 use debuginfo::{FrameState, Place, Type, Variable};
-use expr::{Expression, Names, Value};
+use expr::{Expression, Names, Usage, Value};
 use std::cell::RefCell;
+use std::rc::Rc;
 use target::{Address, Bytes, LaneMask, Memory, Missing, Pid, Register, Space, Warp, lanes_of};
 
 /// What expressions see of the program.
@@ -34,7 +37,7 @@ impl Engine {
         FrameContext {
             engine: self,
             frame: Some(frame.clone()),
-            thread: Some(frame.thread()),
+            thread: Some(frame.running().thread()),
             scope: CodeScope::of_frame(self, frame),
         }
     }
@@ -112,6 +115,15 @@ fn seen_by(thread: Focus, address: Address) -> (Option<target::LaneId>, Address)
 }
 
 impl FrameContext<'_> {
+    pub(crate) fn engine(&self) -> &Engine {
+        self.engine
+    }
+
+    pub(crate) fn with_bindings(mut self, bindings: Rc<Bindings>) -> Self {
+        self.scope.bindings = Some(bindings);
+        self
+    }
+
     pub fn frame(&self) -> Option<&Frame> {
         self.frame.as_ref()
     }
@@ -121,7 +133,7 @@ impl FrameContext<'_> {
     }
 
     fn state(&self) -> target::Result<&State> {
-        self.frame.as_ref().map(|frame| &frame.activation.state).ok_or_else(|| failed("No registers."))
+        self.frame.as_ref().map(|frame| &frame.running().activation.state).ok_or_else(|| failed("No registers."))
     }
 
     /// Only the thread in focus has one, and only on a GPU.
@@ -152,24 +164,8 @@ impl FrameContext<'_> {
 
     /// Says why a name is unknown, where there is more to it than a typing mistake.
     pub fn explain(&self, error: expr::Error) -> Error {
-        let (expr::Error::UnknownSymbol(name), Some(frame)) = (&error, &self.frame) else { return error.into() };
-        match self.declaration_line(frame, name) {
-            _ if !frame.is_live() => refusal!("{error} Only the place of this frame is known, and not its variables."),
-            _ if frame.lacks_device_variables() => {
-                refusal!("{error} This device code does not describe its variables: build it with -G.")
-            }
-            Some(line) => refusal!(
-                "The compiler dropped \"{name}\", which line {line} declares, so it has no value: <optimized out>."
-            ),
-            None => error.into(),
-        }
-    }
-
-    fn declaration_line(&self, frame: &Frame, name: &str) -> Option<usize> {
-        let (start, here) = (frame.function.as_ref()?.declared_at.as_ref()?, frame.line.as_ref()?);
-        let lines = self.engine.sources.lines(&here.file).ok().filter(|_| start.file.path == here.file.path)?;
-        let first = (start.number as usize).checked_sub(1)?;
-        Some(first + 1 + declarations::declaration_of(name, lines.get(first..here.number as usize)?)?)
+        let expr::Error::UnknownSymbol(name) = &error else { return error.into() };
+        self.scope.why_unknown(name).map_or_else(|| error.into(), Error::Refused)
     }
 }
 
@@ -180,6 +176,10 @@ impl Names for FrameContext<'_> {
 
     fn global(&self, name: &str) -> Option<Variable> {
         self.scope.global(name)
+    }
+
+    fn check_not_hidden(&self, name: &str, found: &Variable, usage: Usage) -> expr::Result<()> {
+        self.scope.check_not_hidden(name, found, usage)
     }
 
     fn overloads(&self, name: &str) -> Vec<Variable> {
@@ -230,7 +230,7 @@ impl FrameState for FrameContext<'_> {
     }
 
     fn cfa(&self) -> Option<u64> {
-        self.frame.as_ref()?.cfa()
+        self.frame.as_ref()?.running().cfa()
     }
 
     fn thread_local_block(&self, bias: u64) -> target::Result<u64> {
@@ -270,6 +270,14 @@ impl expr::Context for FrameContext<'_> {
             }
             _ => Err(lost()),
         }
+    }
+
+    fn places_to_assign(&self, variable: &Variable) -> expr::Result<Vec<Place>> {
+        let copies = match &self.frame {
+            Some(frame) => assignment::copies_of(variable, frame.running(), self)?,
+            None => vec![variable.location.clone()],
+        };
+        Ok(copies.iter().map(|copy| copy.resolve(self)).collect::<target::Result<_>>()?)
     }
 
     fn generic_address(&self, address: Address) -> target::Result<u64> {

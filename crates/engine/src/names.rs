@@ -1,18 +1,31 @@
 //! What names mean at one place in the code.
 
+mod bindings;
+mod hiding;
+
+pub(crate) use bindings::Bindings;
+pub use bindings::BoundExpression;
+pub(crate) use hiding::SourceScopes;
+
+use crate::frames::{LaunchingCall, Toolchain, is_api_name};
 use crate::process::is_system;
 use crate::{Engine, Frame, registers};
-use debuginfo::{Encoding, Function, Image, Location, Type, TypeKind, Variable, View};
-use expr::Names;
+use debuginfo::{Encoding, Function, Image, Line, Location, Type, TypeKind, Variable, View};
+use expr::{Names, Usage};
 use std::cell::OnceCell;
+use std::rc::Rc;
 use target::{Missing, Pid, Space};
 
 pub(crate) struct CodeScope<'a> {
     engine: &'a Engine,
     pid: Option<Pid>,
     place: Option<Place>,
+    is_python: bool,
+    /// For a frame that launched a kernel.
+    launching_call: Option<LaunchingCall>,
     variables: OnceCell<Vec<Variable>>,
     fixes_convenience_variables: bool,
+    pub bindings: Option<Rc<Bindings>>,
 }
 
 struct Place {
@@ -20,23 +33,95 @@ struct Place {
     address: u64,
     scope: usize,
     view: View,
+    /// The user may mean its locals, which nobody does in the host code of CUDA or of the system.
+    has_users_locals: bool,
+    function_and_line: OnceCell<(Option<Function>, Option<Line>)>,
+}
+
+impl Place {
+    fn function_and_line(&self) -> &(Option<Function>, Option<Line>) {
+        self.function_and_line.get_or_init(|| {
+            let scopes = self.image.scopes_at(self.address, self.view);
+            let line = match self.scope.checked_sub(1) {
+                Some(inner) => scopes.get(inner).and_then(|callee| callee.called_at.clone()),
+                None => self.image.line_at(self.address, self.view).map(|row| row.line),
+            };
+            (scopes.into_iter().nth(self.scope).map(|scope| scope.function), line)
+        })
+    }
+
+    fn function(&self) -> Option<&Function> {
+        self.function_and_line().0.as_ref()
+    }
+
+    fn line(&self) -> Option<&Line> {
+        self.function_and_line().1.as_ref()
+    }
+
+    fn is_ptx(&self) -> bool {
+        self.image.is_device() && self.line().is_some_and(|line| line.file.text.is_some())
+    }
+
+    fn describes_variables(&self) -> bool {
+        self.function().is_some_and(|function| function.ty.is_some()) && self.image.has_variables()
+    }
+
+    /// `None` in host code.
+    fn toolchain(&self) -> Option<Toolchain> {
+        self.image.is_device().then(|| Toolchain::of(&self.image, self.function(), self.line()))
+    }
+}
+
+/// The namespaces and classes in a qualified name, each with those around it, outermost first.
+fn enclosing_scopes(name: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    name.char_indices().filter_map(move |(at, c)| {
+        depth += i32::from(matches!(c, '<' | '(')) - i32::from(matches!(c, '>' | ')'));
+        (depth == 0 && name[at..].starts_with("::")).then(|| &name[..at])
+    })
 }
 
 impl<'a> CodeScope<'a> {
     pub fn global(engine: &'a Engine) -> Self {
-        Self { engine, pid: None, place: None, variables: OnceCell::new(), fixes_convenience_variables: false }
+        Self {
+            engine,
+            pid: None,
+            place: None,
+            is_python: false,
+            launching_call: None,
+            variables: OnceCell::new(),
+            fixes_convenience_variables: false,
+            bindings: None,
+        }
     }
 
     /// `scope` indexes the functions that `address` is in.
     pub fn at(engine: &'a Engine, pid: Option<Pid>, image: Image, address: u64, scope: usize) -> Self {
-        Self { pid, place: Some(Place { image, address, scope, view: engine.settings.view }), ..Self::global(engine) }
+        let view = engine.settings.view;
+        let mut place =
+            Place { image, address, scope, view, has_users_locals: true, function_and_line: OnceCell::new() };
+        if !place.image.is_device() {
+            let is_cuda = place.function().is_some_and(|function| is_api_name(&function.name));
+            place.has_users_locals = !is_system(&place.image) && !is_cuda;
+        }
+        Self { pid, place: Some(place), ..Self::global(engine) }
     }
 
     pub fn of_frame(engine: &'a Engine, frame: &Frame) -> Self {
         let pid = Some(frame.thread().pid());
-        match frame.activation.image.clone().filter(|_| frame.is_live()) {
-            Some(image) => Self::at(engine, pid, image, frame.activation.code_address, frame.scope),
-            None => Self { pid, ..Self::global(engine) },
+        let Some(image) = frame.activation.image.clone() else {
+            return Self { pid, is_python: frame.is_python(), ..Self::global(engine) };
+        };
+        let has_users_locals = image.is_device() || frame.is_users() && !is_system(&image);
+        let (address, scope, view) = (frame.activation.code_address, frame.scope, engine.settings.view);
+        let place = Place { image, address, scope, view, has_users_locals, function_and_line: OnceCell::new() };
+        let variables = frame.launching_call.as_ref().map_or_else(OnceCell::new, |call| call.variables(frame).into());
+        Self {
+            pid,
+            place: Some(place),
+            launching_call: frame.launching_call.clone(),
+            variables,
+            ..Self::global(engine)
         }
     }
 
@@ -56,6 +141,7 @@ impl<'a> CodeScope<'a> {
             location: Location::Constant(bytes.data),
             is_parameter: false,
             is_on_device: true,
+            declaration: None,
         })
     }
 
@@ -75,46 +161,54 @@ impl<'a> CodeScope<'a> {
         if let Some(global) = name.strip_prefix("::") {
             return vec![global.into()];
         }
-        let scopes = self
-            .place
-            .iter()
-            .flat_map(|place| place.image.scopes_at(place.address, place.view).into_iter().nth(place.scope));
-        let function = scopes.map(|scope| scope.function.name).next().unwrap_or_default();
         let mut names = vec![name.to_string()];
-        let mut depth = 0;
-        for (at, c) in function.char_indices() {
-            depth += i32::from(matches!(c, '<' | '(')) - i32::from(matches!(c, '>' | ')'));
-            if depth == 0 && function[at..].starts_with("::") {
-                names.push(format!("{}::{name}", &function[..at]));
-            }
-        }
+        names.extend(self.own_scopes().map(|scope| format!("{scope}::{name}")));
         names.reverse();
         names
+    }
+
+    fn own_scopes(&self) -> impl Iterator<Item = &str> {
+        enclosing_scopes(self.place.as_ref().and_then(Place::function).map_or("", |function| &function.name))
     }
 
     fn near(&self) -> Option<u64> {
         self.place.as_ref().map(|place| place.address)
     }
 
+    fn unbound_global(&self, name: &str) -> Option<Variable> {
+        let variable = self.qualifications(name).iter().find_map(|name| self.global_variable(name));
+        variable.or_else(|| self.functions(name).into_iter().next()).or_else(|| {
+            let place = self.device_place()?;
+            let variable = place.image.ptx_variable(place.address, name.trim_start_matches("::"))?;
+            matches!(variable.location, Location::Memory { .. }).then_some(variable)
+        })
+    }
+
     fn global_variable(&self, name: &str) -> Option<Variable> {
         let images = self.images(|library| library.symbol(name).is_some());
         let (image, variable) = images.iter().find_map(|image| Some((*image, image.global(name, self.near())?)))?;
-        if image.is_device() || !matches!(variable.location, Location::Memory { .. }) {
+        if image.is_device() && !matches!(variable.location, Location::Missing(_))
+            || matches!(variable.location, Location::Constant(_))
+        {
             return Some(variable);
         }
-        // What the host has of a device variable is a shadow that holds nothing.
+        // What the host has of a device variable is a shadow that holds nothing, and may have no place.
         let on_device =
             |image: &Image| image.global(name, None).filter(|other| matches!(other.location, Location::Memory { .. }));
+        let loaded = || images.iter().filter(|image| image.is_device()).find_map(|image| on_device(image));
+        if image.is_device() {
+            return loaded().or(Some(variable));
+        }
         let word = name.rsplit("::").next();
         if !image.embedded(word).iter().flatten().any(|unit| on_device(unit).is_some()) {
             return Some(variable);
         }
-        let loaded = images.into_iter().filter(|image| image.is_device()).find_map(on_device);
-        loaded.or(Some(Variable { location: Location::Missing(Missing::NotYetAssigned), ..variable }))
+        loaded().or(Some(Variable { location: Location::Missing(Missing::NotYetAssigned), ..variable }))
     }
 
     /// Those on this side, host or device, if there are any.
-    fn functions(&self, name: &str) -> Vec<Variable> {
+    fn functions(&self, written: &str) -> Vec<Variable> {
+        let name = written.trim_start_matches("::");
         // A kernel's `index` or `time` that is not described must not turn into the C library's.
         let images = self.images(|library| self.device_place().is_none() && library.symbol(name).is_some());
         let mut found: Vec<_> = images
@@ -122,12 +216,36 @@ impl<'a> CodeScope<'a> {
             .flat_map(|image| image.functions_named(name).into_iter().map(|function| (function, image.is_device())))
             .filter(|(function, _)| !function.is_inlined)
             .collect();
+        found.retain(|(function, _)| self.distance_of(written, function).is_some());
         let distance = |(function, is_device): &(Function, bool)| {
-            (function.is_device_twin, *is_device != self.device_place().is_some())
+            (function.is_device_twin, *is_device != self.device_place().is_some(), self.distance_of(written, function))
         };
         let least = found.iter().map(distance).min();
         found.retain(|other| Some(distance(other)) == least);
         found.into_iter().map(|(function, is_on_device)| self.function_variable(name, function, is_on_device)).collect()
+    }
+
+    /// How many scopes lie between here and a function that `written` may name. `None` if it cannot mean that one.
+    fn distance_of(&self, written: &str, function: &Function) -> Option<usize> {
+        let is_absolute = written.starts_with("::");
+        let qualifiers = enclosing_scopes(written.trim_start_matches("::")).count();
+        let scopes: Vec<_> = enclosing_scopes(&function.name).collect();
+        let scopes = &scopes[..scopes.len().saturating_sub(qualifiers)];
+        let Some(scope) = scopes.iter().rfind(|scope| !scope.ends_with("(anonymous namespace)")) else {
+            return Some(self.own_scopes().count());
+        };
+        if let Some(inner) = self.own_scopes().position(|own| own == *scope).filter(|_| !is_absolute) {
+            return Some(self.own_scopes().count() - inner - 1);
+        }
+        // A using-directive may bring in the user's own function, but never a method.
+        let may_be_used = qualifiers > 0 || function.ty.is_some() && self.type_named(scope).is_none();
+        (may_be_used || function.linkage_name.as_deref() == Some(written)).then_some(usize::MAX)
+    }
+
+    /// A `__shared__` or static variable of a device function that describes no variables.
+    fn undescribed_static(&self, place: &Place, name: &str) -> Option<Variable> {
+        let is_local = |variable: &Variable| variable.name.starts_with("_ZZ") && self.declaration_line(name).is_some();
+        (!place.describes_variables()).then(|| place.image.ptx_variable(place.address, name).filter(is_local))?
     }
 
     fn function_variable(&self, name: &str, function: Function, is_on_device: bool) -> Variable {
@@ -146,42 +264,46 @@ impl<'a> CodeScope<'a> {
             location: Location::Memory { space, base: None, offset: function.entry as i64 },
             is_parameter: false,
             is_on_device,
+            declaration: None,
         }
     }
 }
 
 impl Names for CodeScope<'_> {
     fn local(&self, name: &str) -> Option<Variable> {
-        let Place { image, address, scope, view } = self.place.as_ref()?;
+        let place @ Place { image, address, scope, view, .. } = self.place.as_ref()?;
         let variables = self.variables.get_or_init(|| {
-            let function = self.device_place().and_then(|_| image.scopes_at(*address, *view).into_iter().nth(*scope));
-            let signature = function.and_then(|scope| self.engine.signature(self.pid, image, &scope.function, *view));
+            let function = self.device_place().and_then(Place::function);
+            let signature = function.and_then(|function| self.engine.signature(self.pid, image, function, *view));
             crate::frames::with_signature(image.variables_at(*address, *scope, *view), signature.as_ref())
         });
+        let is_admitted = |local: &Variable| self.bindings.as_ref().is_none_or(|bindings| bindings.admits(name, local));
+        let named = variables.iter().filter(|variable| variable.name == name && is_admitted(variable));
         // A local hides a parameter.
-        let declared =
-            variables.iter().filter(|variable| variable.name == name).min_by_key(|variable| variable.is_parameter);
-        declared.cloned().or_else(|| {
+        named.min_by_key(|variable| variable.is_parameter).cloned().or_else(|| {
             self.device_place()?;
-            let is_ptx = || image.line_at(*address, *view).is_none_or(|row| row.line.file.text.is_some());
-            registers::builtin_variable(name).or_else(|| is_ptx().then(|| image.ptx_variable(*address, name))?)
+            let in_ptx = || match place.is_ptx() || place.line().is_none() {
+                true => image.ptx_variable(*address, name),
+                false => self.undescribed_static(place, name),
+            };
+            registers::builtin_variable(name).or_else(in_ptx).filter(is_admitted)
         })
     }
 
     fn global(&self, name: &str) -> Option<Variable> {
-        let names = self.qualifications(name);
-        let variable = names.iter().find_map(|name| self.global_variable(name));
-        variable.or_else(|| self.functions(names.last()?).into_iter().next()).or_else(|| {
-            let place = self.device_place()?;
-            place
-                .image
-                .ptx_variable(place.address, name)
-                .filter(|variable| matches!(variable.location, Location::Memory { .. }))
-        })
+        let bound = self.bindings.as_ref().and_then(|it| it.global(name, self.pid, |whole| self.unbound_global(whole)));
+        bound.or_else(|| self.unbound_global(name))
+    }
+
+    fn check_not_hidden(&self, name: &str, found: &Variable, usage: Usage) -> expr::Result<()> {
+        if self.bindings.as_ref().is_some_and(|bindings| bindings.has(name)) {
+            return Ok(());
+        }
+        self.objection(name, found, usage).map_or(Ok(()), |objection| Err(expr::Error::Hidden(objection)))
     }
 
     fn overloads(&self, name: &str) -> Vec<Variable> {
-        self.functions(name.trim_start_matches("::"))
+        self.functions(name)
     }
 
     fn register(&self, name: &str) -> Option<Variable> {

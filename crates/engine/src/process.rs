@@ -33,6 +33,7 @@ pub struct Process {
     pub calls: Calls,
     pub recordings: Recordings,
     pub signatures: Signatures,
+    pub source_scopes: crate::names::SourceScopes,
     pub python: Option<Rc<python::Interpreter>>,
     /// As each thread had it when it was last stopped.
     pub thread_pointers: HashMap<Tid, u64>,

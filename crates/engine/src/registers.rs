@@ -11,7 +11,7 @@ const SASS_UNIFORM_REGISTERS: u16 = 63;
 const SASS_PREDICATES: u8 = 7;
 
 fn variable(name: &str, ty: Type, location: Location, is_on_device: bool) -> Variable {
-    Variable { name: name.into(), ty, location, is_parameter: false, is_on_device }
+    Variable { name: name.into(), ty, location, is_parameter: false, is_on_device, declaration: None }
 }
 
 fn int() -> Type {
@@ -145,7 +145,7 @@ impl Engine {
 
     /// The registers worth listing for a frame, as expressions name them.
     pub fn register_names(&self, frame: &Frame) -> Vec<String> {
-        if frame.thread().device_thread().is_none() {
+        if frame.activation.thread.device_thread().is_none() {
             let first = ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp"].into_iter();
             let rest =
                 HostRegisters::NAMES[8..].iter().copied().chain(["eflags"]).chain(SEGMENTS.map(|(name, _)| name));

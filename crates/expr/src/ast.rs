@@ -14,7 +14,7 @@ pub struct Node {
 pub enum Kind {
     Literal(Value),
     Name(String),
-    /// `::name`
+    /// `::name`, with its colons.
     Global(String),
     /// `%name`
     Register(String),

@@ -2,12 +2,22 @@
 
 use crate::ast::{Kind, Node};
 use crate::evaluate::{Builtin, Evaluator};
-use crate::{Context, Names, Result, Value, compile, lookup, parse};
+use crate::{Context, Names, Result, Usage, Value, compile, lookup, parse};
+use debuginfo::Variable;
 use target::Predicate;
 
 #[derive(Debug, Clone)]
 pub struct Expression {
     root: Node,
+}
+
+/// The variable that a name in an expression stands for.
+#[derive(Debug, Clone)]
+pub struct Meaning {
+    /// As it was written. For a member that was named without its object, this is `this` or the closure.
+    pub name: String,
+    pub variable: Variable,
+    pub is_local: bool,
 }
 
 impl Expression {
@@ -23,19 +33,33 @@ impl Expression {
 
     /// Fails with the first name that means nothing here.
     pub fn check_names(&self, names: &dyn Names) -> Result<()> {
+        self.meanings(names).into_iter().try_for_each(|meaning| meaning.map(drop))
+    }
+
+    /// What each of its names means here, from left to right. A register is listed only if there is no such one.
+    pub fn meanings(&self, names: &dyn Names) -> Vec<Result<Meaning>> {
+        let meaning = |name: &str, usage| {
+            let (variable, members) = lookup::resolve_for(usage, name, names)?;
+            let name = if members.is_empty() { name } else { &variable.name }.to_owned();
+            Ok(Meaning { is_local: names.local(&name).is_some(), name, variable })
+        };
+        let mut meanings = Vec::new();
         let mut pending = vec![&self.root];
         while let Some(node) = pending.pop() {
             let mut children = node.children();
             match &node.kind {
-                Kind::Name(name) => drop(lookup::resolve(name, names)?),
-                Kind::Global(name) => drop(lookup::global(name, names)?),
-                Kind::Register(name) => drop(lookup::register(name, names)?),
+                Kind::Name(name) | Kind::Global(name) => meanings.push(meaning(name, Usage::Operand)),
+                Kind::Register(name) => meanings.extend(lookup::register(name, names).err().map(Err)),
                 Kind::Call(callee, _) if Builtin::called_by(callee, names).is_some() => _ = children.remove(0),
+                Kind::Call(callee, _) if let Kind::Name(name) = &callee.kind => {
+                    meanings.push(meaning(name, Usage::Callee));
+                    children.remove(0);
+                }
                 _ => {}
             }
             pending.extend(children.into_iter().rev());
         }
-        Ok(())
+        meanings
     }
 
     pub fn evaluate(&self, context: &dyn Context) -> Result<Value> {

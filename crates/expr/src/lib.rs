@@ -22,7 +22,7 @@ mod vtables;
 
 pub use composites::CONTAINED_VALUE;
 pub use describe::{ptype, whatis};
-pub use expression::Expression;
+pub use expression::{Expression, Meaning};
 pub use number::FloatFormat;
 pub use parse::{split_list, unescape};
 pub use print::{PrintOptions, Style, format_value, printf};
@@ -31,7 +31,7 @@ pub use type_name::type_name;
 pub use types::Scalar;
 pub use value::Value;
 
-use debuginfo::{FrameState, Type, Variable};
+use debuginfo::{FrameState, Place, Type, Variable};
 use std::cell::RefCell;
 use target::{Address, Bytes, Register, Space};
 
@@ -56,6 +56,9 @@ pub enum Error {
     Syntax(String),
     #[error("No symbol \"{0}\" in current context.")]
     UnknownSymbol(String),
+    /// A name that a local may have, whose value cannot be known. The text is a whole sentence.
+    #[error("{0}")]
+    Hidden(String),
     /// An operand that is needed has no value.
     #[error("value is {0}")]
     Missing(target::Missing),
@@ -87,14 +90,26 @@ impl Error {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// What an expression does with a name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Usage {
+    Operand,
+    Callee,
+}
+
 /// What names mean at one place in the code, in any thread.
 pub trait Names {
     /// A variable, enumerator or function. A function has a function type and its address as a memory location.
     /// Members of `this` and of a lambda's closure are the evaluator's to find, through the variable `this`.
     fn local(&self, name: &str) -> Option<Variable>;
 
-    /// The same outside the function, tried after locals and members. `name` may be qualified.
+    /// The same outside the function, tried after locals and members. `name` may be qualified, or start with `::`.
     fn global(&self, name: &str) -> Option<Variable>;
+
+    /// Fails with [`Error::Hidden`] if `name` may be a local that [`Names::local`] does not know, and so not `found`.
+    fn check_not_hidden(&self, _name: &str, _found: &Variable, _usage: Usage) -> Result<()> {
+        Ok(())
+    }
 
     /// Every function that [`Names::global`] could mean by a name.
     fn overloads(&self, name: &str) -> Vec<Variable> {
@@ -116,6 +131,10 @@ pub trait Context: Names + FrameState {
 
     /// `data` is the whole register.
     fn write_register(&self, register: Register, data: &[u8]) -> target::Result<()>;
+
+    /// Every place that an assignment to `variable` has to change. A place made of pieces may be wider than the
+    /// variable, and then gets its value extended.
+    fn places_to_assign(&self, variable: &Variable) -> Result<Vec<Place>>;
 
     /// The generic address of a byte in a device space.
     fn generic_address(&self, address: Address) -> target::Result<u64>;

@@ -1,7 +1,7 @@
 //! What names mean, which depends on types alone: variables, members and base classes.
 
 use crate::types::{class_behind, record_of};
-use crate::{Context, Error, MAX_TYPE_PARTS, Names, Result, Value};
+use crate::{Context, Error, MAX_TYPE_PARTS, Names, Result, Usage, Value};
 use debuginfo::{BaseClass, BaseOffset, Location, Member, Record, Type, TypeKind, Variable};
 use std::collections::VecDeque;
 use target::Missing;
@@ -76,13 +76,25 @@ pub fn fixed_offset(path: &[Step]) -> Option<u64> {
 pub type Resolved = (Variable, Vec<String>);
 
 pub fn resolve(name: &str, names: &dyn Names) -> Result<Resolved> {
-    let alone = |variable| (variable, Vec::new());
-    let local = names.local(name);
+    resolve_for(Usage::Operand, name, names)
+}
+
+pub fn resolve_for(usage: Usage, name: &str, names: &dyn Names) -> Result<Resolved> {
+    let (variable, members) = match local_or_member(name, names) {
+        Some(resolved) => resolved,
+        None => (global(name, names)?, Vec::new()),
+    };
+    names.check_not_hidden(if members.is_empty() { name } else { &variable.name }, &variable, usage)?;
+    Ok((variable, members))
+}
+
+fn local_or_member(name: &str, names: &dyn Names) -> Option<Resolved> {
+    let local = || Some((names.local(name)?, Vec::new()));
     // In a lambda `this` means the captured one.
-    let local = if name == "this" { implicit_member(name, names).or(local.map(alone)) } else { local.map(alone) };
-    match local.or_else(|| implicit_member(name, names)) {
-        Some(resolved) => Ok(resolved),
-        None => global(name, names).map(alone),
+    if name == "this" {
+        implicit_member(name, names).or_else(local)
+    } else {
+        local().or_else(|| implicit_member(name, names))
     }
 }
 
@@ -119,7 +131,7 @@ fn enumerator(name: &str, names: &dyn Names) -> Option<Variable> {
     let TypeKind::Enum(enumeration) = ty.plain() else { return None };
     let (_, value) = enumeration.enumerators.iter().find(|(name, _)| name == last)?;
     let location = Location::Constant(i128::from(*value).to_le_bytes().into());
-    Some(Variable { name: name.into(), ty, location, is_parameter: false, is_on_device: false })
+    Some(Variable { name: name.into(), ty, location, is_parameter: false, is_on_device: false, declaration: None })
 }
 
 pub fn register(name: &str, names: &dyn Names) -> Result<Variable> {

@@ -1,18 +1,26 @@
 //! Reading and writing a part of a variable, wherever it is kept.
 
+use crate::types::Scalar;
+use crate::value::check_size;
 use crate::{Context, Error, Result};
-use debuginfo::{FrameState, Place};
+use debuginfo::{FrameState, Place, Type};
 use std::ops::Range;
-use target::{Bytes, Missing};
+use target::{Address, Bytes, Missing, Register};
 
-/// Each piece that `range` touches, with the part of the piece that it covers.
-fn overlaps(pieces: &[(Place, u64)], range: Range<usize>) -> impl Iterator<Item = (&Place, Range<usize>)> {
+/// The `part` of a piece of `size` bytes that a range covers.
+struct Overlap<'a> {
+    piece: &'a Place,
+    size: usize,
+    part: Range<usize>,
+}
+
+fn overlaps(pieces: &[(Place, u64)], range: Range<usize>) -> impl Iterator<Item = Overlap<'_>> {
     let mut end = 0usize;
     pieces.iter().filter_map(move |(piece, size)| {
         let start = end;
         end = start.saturating_add(*size as usize);
         let (low, high) = (range.start.max(start), range.end.min(end));
-        (low < high).then(|| (piece, low - start..high - start))
+        (low < high).then(|| Overlap { piece, size: *size as usize, part: low - start..high - start })
     })
 }
 
@@ -25,7 +33,7 @@ pub fn read(place: &Place, range: Range<usize>, context: &dyn Context) -> Result
         Place::Memory(address) => context.read(address.plus(range.start as i64), range.len())?,
         Place::Pieces(pieces) => {
             let mut bytes = Bytes::default();
-            for (piece, part) in overlaps(pieces, range.clone()) {
+            for Overlap { piece, part, .. } in overlaps(pieces, range.clone()) {
                 bytes.append(read(piece, part, context)?);
             }
             if bytes.data.len() < range.len() {
@@ -36,44 +44,85 @@ pub fn read(place: &Place, range: Range<usize>, context: &dyn Context) -> Result
     })
 }
 
-/// Writes all of `data`, or none of it if a part has nowhere to go.
-pub fn write(place: &Place, offset: usize, data: &[u8], context: &dyn Context) -> Result<()> {
-    let mut parts = Vec::new();
-    collect_writable(place, offset..offset.saturating_add(data.len()), &mut parts)?;
-    if parts.iter().map(|(_, range)| range.len()).sum::<usize>() != data.len() {
-        return Err(Error::Missing(Missing::OptimizedOut));
-    }
-    let mut rest = data;
-    for (place, range) in parts {
-        let part;
-        (part, rest) = rest.split_at(range.len());
-        match place {
-            Place::Register(register) => {
-                let mut whole = FrameState::register(context, *register)?.data;
-                whole.get_mut(range).ok_or(Error::Missing(Missing::OptimizedOut))?.copy_from_slice(part);
-                context.write_register(*register, &whole)?;
-            }
-            Place::Memory(address) => context.write_memory(address.plus(range.start as i64), part)?,
-            _ => return Err(Error::not_modifiable()),
-        }
-    }
-    Ok(())
+/// Why a part of a register or of a byte cannot be assigned: the rest would seem to have a value.
+pub fn rest_is_missing(why: Missing) -> Error {
+    Error::Invalid(format!("That shares its storage with a part that is {why}. Assign the whole value."))
 }
 
-fn collect_writable<'a>(
-    place: &'a Place,
-    range: Range<usize>,
-    parts: &mut Vec<(&'a Place, Range<usize>)>,
-) -> Result<()> {
-    match place {
-        Place::Missing(why) => return Err(Error::Missing(*why)),
-        Place::Value(_) => return Err(Error::not_modifiable()),
-        Place::Register(_) | Place::Memory(_) => parts.push((place, range)),
-        Place::Pieces(pieces) => {
-            for (piece, part) in overlaps(pieces, range) {
-                collect_writable(piece, part, parts)?;
+enum Write {
+    Register(Register, Vec<u8>),
+    Memory(Address, Vec<u8>),
+}
+
+/// Writes `data` at `offset` into each copy of a value of type `whole`. Nothing is written if a part has nowhere to go.
+pub fn write(copies: &[Place], offset: u64, data: &[u8], whole: &Type, context: &dyn Context) -> Result<()> {
+    let mut plan = Plan { writes: Vec::new(), context };
+    let size = whole.size().unwrap_or(0) as usize;
+    for place in copies {
+        match place {
+            Place::Memory(address) => plan.writes.push(Write::Memory(address.plus(offset as i64), data.into())),
+            Place::Pieces(pieces) if offset == 0 && data.len() == size => {
+                let width = pieces.iter().fold(0u64, |sum, (_, size)| sum.saturating_add(*size));
+                let data = extended(data, whole, width);
+                plan.add(place, 0, &data, data.len())?;
             }
+            _ => plan.add(place, check_size(offset)?, data, size)?,
         }
     }
-    Ok(())
+    plan.writes.into_iter().try_for_each(|write| match write {
+        Write::Register(register, data) => Ok(context.write_register(register, &data)?),
+        Write::Memory(address, data) => Ok(context.write_memory(address, &data)?),
+    })
+}
+
+/// An integer as a register of `width` bytes holds it.
+fn extended(data: &[u8], ty: &Type, width: u64) -> Vec<u8> {
+    let mut data = data.to_vec();
+    if let Some(scalar) = Scalar::of(ty).filter(|scalar| scalar.is_integer() && width <= 16) {
+        let is_negative = scalar.is_signed() && data.last().is_some_and(|&top| top >= 0x80);
+        data.resize(data.len().max(width as usize), if is_negative { 0xff } else { 0 });
+    }
+    data
+}
+
+struct Plan<'a> {
+    writes: Vec<Write>,
+    context: &'a dyn Context,
+}
+
+impl Plan<'_> {
+    /// The first `size` bytes of `place` belong to the value.
+    fn add(&mut self, place: &Place, offset: usize, data: &[u8], size: usize) -> Result<()> {
+        let range = offset..offset + data.len();
+        match place {
+            Place::Missing(why) => return Err(Error::Missing(*why)),
+            Place::Value(_) => return Err(Error::not_modifiable()),
+            Place::Memory(address) => self.writes.push(Write::Memory(address.plus(offset as i64), data.into())),
+            Place::Register(register) => {
+                let mut whole = FrameState::register(self.context, *register)?;
+                // The storage of a register that has been lost may be another's by now.
+                if whole.gap_in(range.clone()) == Some(Missing::OptimizedOut) || range.end > whole.data.len() {
+                    return Err(Error::Missing(Missing::OptimizedOut));
+                }
+                let mut others = [0..range.start, range.end..size].into_iter().filter(|other| !other.is_empty());
+                if let Some(why) = others.find_map(|other| whole.gap_in(other)) {
+                    return Err(rest_is_missing(why));
+                }
+                whole.data[range].copy_from_slice(data);
+                self.writes.push(Write::Register(*register, whole.data));
+            }
+            Place::Pieces(pieces) => {
+                let mut rest = data;
+                for Overlap { piece, size, part } in overlaps(pieces, range) {
+                    let own;
+                    (own, rest) = rest.split_at(part.len());
+                    self.add(piece, part.start, own, size)?;
+                }
+                if !rest.is_empty() {
+                    return Err(Error::Missing(Missing::OptimizedOut));
+                }
+            }
+        }
+        Ok(())
+    }
 }

@@ -39,7 +39,7 @@ impl Scalar {
             TypeKind::Base { name, size, encoding } => match encoding {
                 Encoding::Bool if *size == 1 => Some(Self::Bool),
                 Encoding::Signed | Encoding::SignedChar => integer(*size, true),
-                Encoding::Bool | Encoding::Unsigned | Encoding::UnsignedChar => integer(*size, false),
+                Encoding::Bool | Encoding::Unsigned | Encoding::UnsignedChar | Encoding::Bits => integer(*size, false),
                 Encoding::Float => FloatFormat::of_size(*size, name).map(Self::Float),
                 Encoding::Bfloat16 => (*size == 2).then_some(Self::Float(FloatFormat::Bfloat)),
                 Encoding::Complex => None,

@@ -26,8 +26,13 @@ pub struct Value {
 enum Owner {
     Nothing,
     Program,
+    /// A variable of the program, of which the compiler may keep several copies.
+    Variable(Arc<Variable>),
     History,
-    Convenience { name: Arc<str>, is_whole: bool },
+    Convenience {
+        name: Arc<str>,
+        is_whole: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -57,7 +62,8 @@ impl Value {
 
     pub fn of_variable(variable: &Variable, context: &dyn Context) -> Result<Self> {
         let pointer_space = if variable.is_on_device { Space::Generic } else { Space::Host };
-        Ok(Self::new(variable.ty.sized_in(context), variable.location.resolve(context)?, Owner::Program, pointer_space))
+        let owner = Owner::Variable(Arc::new(variable.clone()));
+        Ok(Self::new(variable.ty.sized_in(context), variable.location.resolve(context)?, owner, pointer_space))
     }
 
     /// `pointer_space` is what the plain pointers in it point into.
@@ -217,16 +223,22 @@ impl Value {
         let mut data = data.to_vec();
         if let Some(field) = self.bit_field {
             let mask = extend(!0, field.width, false) << field.shift;
-            let merged = bits_of(&self.read_stored(context)?.data) & !mask | bits_of(&data) << field.shift & mask;
+            let stored = self.read_stored(context)?;
+            if let Some(why) = stored.gap_in(0..stored.data.len()).filter(|_| field.width < 8 * field.span()) {
+                return Err(place::rest_is_missing(why));
+            }
+            let merged = bits_of(&stored.data) & !mask | bits_of(&data) << field.shift & mask;
             data = merged.to_le_bytes().into_iter().take(field.span()).collect();
         }
         match (&self.owner, &*self.place) {
             (Owner::Nothing, _) => return Err(Error::invalid("Left operand of assignment is not an lvalue.")),
             (Owner::History, _) => return Err(Error::not_modifiable()),
-            (Owner::Program, Place::Memory(address)) => {
-                context.write_memory(address.plus(self.offset as i64), &data)?
+            (Owner::Program, place) => {
+                place::write(std::slice::from_ref(place), self.offset, &data, &self.ty, context)?
             }
-            (Owner::Program, place) => place::write(place, check_size(self.offset)?, &data, context)?,
+            (Owner::Variable(variable), _) => {
+                place::write(&context.places_to_assign(variable)?, self.offset, &data, &variable.ty, context)?
+            }
             (Owner::Convenience { name, .. }, _) => {
                 let whole = context.store().borrow().get(name);
                 let (old, start) = (whole.bytes(context)?, check_size(self.offset.wrapping_sub(whole.offset))?);

@@ -37,7 +37,7 @@ __device__ double crowd(double x, int n) {
     long long p = n * 0x100000001, q = p + 7, r = q * 3, s = r - p, t = s ^ q;
     long long folded = fold(t, 0);
     double g = a + f, h = b + e, i = c * d;
-    return a + b + c + d + e + f + g + h + i + (p + q + r + s + t + folded) % 1000;
+    return a + b + c + d + e + f + g + h + i + (p + q + r + s + t + folded) % 1000;  // @crowded
 }
 
 __global__ void mingle(double *out, int count, long long wide, float scale) {

@@ -93,10 +93,9 @@ impl Server {
             let reference = self.stop.parents.add(parent);
             scopes.push(json!({"name": name, "presentationHint": hint, "expensive": is_expensive, "variablesReference": reference}));
         };
-        // Only the place of such a frame is known.
-        if !frame.is_python() && !frame.is_launcher() {
+        if frame.is_readable() {
             add("Locals", Some("locals"), false, Parent::Locals(frame_id));
-            if frame.thread().device_thread().is_some() {
+            if frame.thread().device_thread().is_some() && !frame.is_launcher() {
                 add("Warp", None, true, Parent::Warp(frame_id));
                 add("Coordinates", None, false, Parent::Coordinates(frame_id));
             }
@@ -169,8 +168,8 @@ impl Server {
             children.push(("(returned)".into(), Ok(Node::new(Some(id), value.clone(), None))));
         }
         let variables = frame.variables();
-        if variables.is_empty() && frame.lacks_device_variables() {
-            children.push(("(none)".into(), Err(refusal!("device code has variables only if it is built with -G"))));
+        if let Some(why) = frame.why_no_locals().filter(|_| variables.is_empty()) {
+            children.push(("(none)".into(), Err(refusal!("{why}"))));
         }
         // A name means the innermost local that has it, and only then a parameter.
         let mut by_precedence: Vec<_> = variables.iter().enumerate().collect();

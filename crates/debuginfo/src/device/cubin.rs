@@ -5,7 +5,7 @@ use super::frames::Frames;
 use super::inlining::{Builder, Call, SourceLines};
 use super::register_map::{RegisterMap, Stop};
 use super::relocation::Layout;
-use super::{Device, Form, Position, PtxFunction, Routine};
+use super::{Device, Form, Obstacle, Position, PtxFunction, Routine, Storage};
 use crate::dwarf::{self, Dwarf, LineProgram};
 use crate::elf::Elf;
 use crate::expression::OPTIMIZED_OUT;
@@ -170,6 +170,15 @@ impl Cubin {
         function.lines.contains(&line).then_some(index as ptx::InstructionIndex)
     }
 
+    fn ask_register_map<T>(&self, position: Position, ask: impl FnOnce(&RegisterMap, &Stop) -> T) -> Option<T> {
+        let map = self.read.registers.get_or_init(|| RegisterMap::read(self.contents(".nv_debug_info_reg_sass")));
+        let function = self.ptx_function(position.routine)?.function;
+        let entry = position.routine.symbol.address;
+        let origin = |offset| self.origin(function, entry.wrapping_add(offset));
+        let code = self.bytes_at(entry).unwrap_or_default();
+        Some(ask(map, &Stop { function, code, offset: position.pc - entry, origin: &origin }))
+    }
+
     /// The entries of an `.nv.info` section, up to any damage.
     fn attributes(&self, section: &str) -> impl Iterator<Item = (u8, Data)> + use<> {
         const SIZED_FORMAT: u8 = 4;
@@ -281,12 +290,11 @@ impl Form for Cubin {
     }
 
     fn register(&self, position: Position, register: &Register) -> Location {
-        let map = self.read.registers.get_or_init(|| RegisterMap::read(self.contents(".nv_debug_info_reg_sass")));
-        let Some(PtxFunction { function, .. }) = self.ptx_function(position.routine) else { return OPTIMIZED_OUT };
-        let entry = position.routine.symbol.address;
-        let origin = |offset| self.origin(function, entry.wrapping_add(offset));
-        let code = self.bytes_at(entry).unwrap_or_default();
-        map.locate(&Stop { function, code, offset: position.pc - entry, origin: &origin }, register)
+        self.ask_register_map(position, |map, stop| map.locate(stop, register)).unwrap_or(OPTIMIZED_OUT)
+    }
+
+    fn storage(&self, position: Position, register: &Register) -> Result<Storage, Obstacle> {
+        self.ask_register_map(position, |map, stop| map.storage(stop, register)).unwrap_or(Ok(Storage::default()))
     }
 
     fn variable(&self, position: Option<Position>, module: &ptx::Module, index: ptx::VariableIndex) -> Location {

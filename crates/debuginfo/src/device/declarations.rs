@@ -78,11 +78,20 @@ fn base_type(name: &str) -> Option<Type> {
 }
 
 /// Bytes of no known type: an unsigned number if one is that wide.
-pub fn untyped(size: u64) -> Type {
+fn untyped(size: u64) -> Type {
     let number = BASE_TYPES.iter().find(|(name, width, _)| name.starts_with("unsigned") && *width == size);
     match number {
         Some(&(name, ..)) => Type::base(name, size, Encoding::Unsigned),
         None => untyped(1).array(Some(size)),
+    }
+}
+
+/// Bytes that may be a number of any kind, or a pointer.
+pub fn bits(size: u64) -> Type {
+    match size {
+        1 | 2 | 4 | 8 | 16 => Type::base(&format!("b{}", size * 8), size, Encoding::Bits),
+        _ if size.is_multiple_of(4) => bits(4).array(Some(size / 4)),
+        _ => bits(1).array(Some(size)),
     }
 }
 
@@ -111,6 +120,27 @@ pub fn variable_type(variable: &ptx::Variable) -> Type {
     dimensions.fold(type_of(variable.ty, variable.elements), |element, &count| {
         element.array(Some(count).filter(|&count| count != 0))
     })
+}
+
+fn is_untyped(variable: &ptx::Variable) -> bool {
+    matches!(variable.ty, ptx::Type::B8 | ptx::Type::B16 | ptx::Type::B32 | ptx::Type::B64 | ptx::Type::B128)
+}
+
+/// The type of a parameter in PTX: as the function's mangled name has it, or else as it is declared.
+pub fn parameter_type(module: &ptx::Module, function: &ptx::Function, index: ptx::VariableIndex) -> Type {
+    let (variable, types) = (&module.variables[index as usize], parameter_types(&function.name));
+    let number = function.parameters.iter().position(|&it| it == ptx::Parameter::Variable(index));
+    let named = number.filter(|_| types.len() == function.parameters.len()).and_then(|number| types[number].clone());
+    named.filter(|ty| ty.size() <= Some(variable.size)).unwrap_or_else(|| match variable.dimensions[..] {
+        _ if !is_untyped(variable) => variable_type(variable),
+        [] => bits(variable.size),
+        _ => bits(variable.ty.size()).array(Some(variable.size / variable.ty.size())),
+    })
+}
+
+/// The type of a parameter that a compiler has declared, for which `.u64` stands for a pointer too.
+pub fn unnamed_parameter_type(variable: &ptx::Variable) -> Type {
+    if is_untyped(variable) || variable.ty == ptx::Type::U64 { bits(variable.size) } else { variable_type(variable) }
 }
 
 /// The types of a function's parameters, as far as its mangled name tells them: base types and pointers.

@@ -116,6 +116,11 @@ impl Holders {
         Self { runs, listed: entries.iter().map(|(_, holder)| *holder).collect(), last }
     }
 
+    /// Whether the variable's entries name it. Any other is a copy.
+    pub fn is_listed(&self, holder: &Holder) -> bool {
+        self.listed.contains(holder)
+    }
+
     pub fn reaches(&self, target: InstructionIndex) -> bool {
         target <= self.last
     }

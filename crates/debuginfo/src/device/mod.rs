@@ -1,6 +1,7 @@
 //! Device code: PTX as the emulator runs it, and cubins. The two differ only in their [`Form`].
 
 mod breakpoints;
+mod copies;
 mod cubin;
 mod declarations;
 mod flow;
@@ -17,6 +18,8 @@ mod relocation;
 mod storage;
 mod variables;
 mod writes;
+
+pub use copies::Obstacle;
 
 use crate::code::Code;
 use crate::dwarf::{Dwarf, ListEntry};
@@ -41,11 +44,12 @@ struct Routine {
     /// By [`View`].
     seen_in: [OnceLock<Box<Function>>; 2],
     outline: OnceLock<Box<outline::Index>>,
+    edits: Mutex<copies::Edits>,
 }
 
 impl Routine {
     fn new(symbol: Symbol, is_kernel: bool) -> Self {
-        Self { symbol, is_kernel, seen_in: Default::default(), outline: OnceLock::new() }
+        Self { symbol, is_kernel, seen_in: Default::default(), outline: OnceLock::new(), edits: Mutex::default() }
     }
 }
 
@@ -61,6 +65,15 @@ struct PtxFunction<'a> {
 struct Position<'a> {
     routine: &'a Routine,
     pc: u64,
+}
+
+/// Where the machine keeps one element of a PTX register.
+#[derive(Default)]
+struct Storage {
+    /// None if it is dead, and several if it has been spilled.
+    copies: Vec<Location>,
+    /// The other PTX registers in those places.
+    sharers: Vec<String>,
 }
 
 /// What depends on whether the code is PTX or SASS.
@@ -92,6 +105,11 @@ trait Form: Send + Sync {
 
     /// Where one element of a PTX register is.
     fn register(&self, position: Position, register: &declarations::Register) -> Location;
+
+    /// Everything that a write to that element has to change, or would.
+    fn storage(&self, position: Position, register: &declarations::Register) -> Result<Storage, Obstacle> {
+        Ok(Storage { copies: vec![self.register(position, register)], sharers: Vec::new() })
+    }
 
     fn variable(&self, position: Option<Position>, module: &ptx::Module, variable: ptx::VariableIndex) -> Location;
 

@@ -1,8 +1,8 @@
 //! Where ptxas put each PTX register: `.nv_debug_info_reg_sass`.
 
-use super::declarations;
 use super::flow::Flow;
 use super::guarded::GuardedWrite;
+use super::{Obstacle, Storage, declarations};
 use crate::Location;
 use crate::memory::{self, Data};
 use gimli::Reader as _;
@@ -24,6 +24,12 @@ struct Assignment {
 impl Assignment {
     fn covers(&self, offset: u64) -> bool {
         self.defined < offset && offset <= self.last_use
+    }
+
+    /// The two halves of a register do not.
+    fn overlaps(&self, other: &Self) -> bool {
+        let are_halves = self.place >> 24 == class::HALF && other.place >> 24 == class::HALF;
+        if are_halves { self.place == other.place } else { self.storage() == other.storage() }
     }
 
     /// Equal for places that overlap.
@@ -85,6 +91,47 @@ impl RegisterMap {
             Some(parts) => Location::Pieces(parts),
             None => Location::Dead(register.index),
         }
+    }
+
+    /// A spilled word is in its slot and, for a while, in a register too.
+    pub(super) fn storage(&self, stop: &Stop, register: &declarations::Register) -> Result<Storage, Obstacle> {
+        let located = self.locate(stop, register);
+        let Some(all) = self.0.get(&stop.function.name).filter(|_| !matches!(located, Location::Dead(_))) else {
+            return Ok(Storage::default());
+        };
+        let is_here =
+            |it: &&Assignment| it.covers(stop.offset) || it.defined == stop.offset && stop.inherits(register.index);
+        let own: Vec<_> =
+            all.get(&register.name).into_iter().flatten().filter(|it| it.last_use != 0).filter(is_here).collect();
+        if own.iter().any(|it| matches!(it.place >> 24, class::UNIFORM | class::UNIFORM_PREDICATE)) {
+            return Err(Obstacle::SharedByWarp);
+        }
+        let size = register.ty.size();
+        let words =
+            || (0..size.div_ceil(PART_SIZE)).map(|part| own.iter().filter(move |it| u64::from(it.part) == part));
+        let has_several =
+            words().any(|mut word| word.next().is_some_and(|first| word.any(|it| it.place != first.place)));
+        let mut copies = vec![located];
+        if has_several {
+            let is_doubtful = |it: &&Assignment| stop.may_find_overwritten(all, &register.name, it);
+            if GuardedWrite::last_before(stop, register.index).is_some() || own.iter().any(is_doubtful) {
+                return Err(Obstacle::UnreachableCopy);
+            }
+            let copy = |number: usize| {
+                let pieces =
+                    words().map(|word| Some((place(word.take(number + 1).last()?.place)?, size.min(PART_SIZE))));
+                pieces.collect::<Option<_>>().map(Location::Pieces).ok_or(Obstacle::UnreachableCopy)
+            };
+            copies = (0..words().map(Iterator::count).max().unwrap_or(0)).map(copy).collect::<Result<_, _>>()?;
+        }
+        let shares = |name: &str, other: &Assignment| {
+            other.covers(stop.offset)
+                && own.iter().any(|it| it.overlaps(other))
+                && !stop.may_find_overwritten(all, name, other)
+        };
+        let sharers =
+            all.iter().filter(|(name, places)| **name != register.name && places.iter().any(|it| shares(name, it)));
+        Ok(Storage { copies, sharers: sharers.map(|(name, _)| name.clone()).collect() })
     }
 }
 

@@ -52,14 +52,14 @@ impl Site for DeviceSite<'_> {
 }
 
 /// The number of the register that an expression is.
-fn sole_register(expression: &Data) -> Option<u64> {
+pub(super) fn sole_register(expression: &Data) -> Option<u64> {
     let mut code = expression.clone();
     let number = (code.read_u8().ok()? == gimli::DW_OP_regx.0).then(|| code.read_uleb128().ok())?;
     number.filter(|_| code.is_empty())
 }
 
 /// DWARF numbers a PTX register with the characters of its name.
-fn register_name(number: u64) -> String {
+pub(super) fn register_name(number: u64) -> String {
     number.to_be_bytes().into_iter().filter(|&byte| byte != 0).map(char::from).collect()
 }
 
@@ -92,7 +92,7 @@ impl Machine for DeviceSite<'_> {
 }
 
 fn variable(name: String, ty: Type, location: Location, is_parameter: bool) -> Variable {
-    Variable { name, ty, location, is_parameter, is_on_device: true }
+    Variable { name, ty, location, is_parameter, is_on_device: true, declaration: None }
 }
 
 impl Device {
@@ -107,7 +107,9 @@ impl Device {
                 None => self.line_at(position.pc, view).map(|row| row.line),
             };
             let site = DeviceSite { device: self, position: Some(position), line: line.as_ref(), space: None };
-            return dwarf.variables_at(&site, scope);
+            let mut variables = dwarf.variables_at(&site, scope);
+            self.follow_edits(position, &mut variables);
+            return variables;
         }
         if scope + 1 != self.scopes(position, view).len() {
             return Vec::new();
@@ -165,9 +167,11 @@ impl Device {
         {
             return None;
         }
-        let Some(holders) = self.holders(position.routine, list, at)?.at(at) else {
-            return Some(Location::Missing(Missing::NotYetAssigned));
-        };
+        let followed = self.holders(position.routine, list, at)?;
+        let Some(mut holders) = followed.at(at) else { return Some(Location::Missing(Missing::NotYetAssigned)) };
+        if position.routine.edits.lock().any {
+            holders.retain(|holder| followed.is_listed(holder));
+        }
         let locations = holders.into_iter().filter_map(|holder| match holder {
             Holder::Register(index) => {
                 Some(self.register_location(position, ptx, Register::whole(ptx.function, index)?))
@@ -186,7 +190,12 @@ impl Device {
     }
 
     /// The holders of the variable that `list` describes, at least as far as `target`.
-    fn holders(&self, routine: &Routine, list: &[ListEntry], target: ptx::InstructionIndex) -> Option<Arc<Holders>> {
+    pub(super) fn holders(
+        &self,
+        routine: &Routine,
+        list: &[ListEntry],
+        target: ptx::InstructionIndex,
+    ) -> Option<Arc<Holders>> {
         if let Some(known) = self.holders.lock().get(list).filter(|known| known.reaches(target)) {
             return Some(known.clone());
         }
@@ -231,12 +240,12 @@ impl Device {
         let parameter = |(number, (location, size))| {
             let declared = || match *ptx?.function.parameters.get(number)? {
                 ptx::Parameter::Variable(index) => {
-                    Some(declarations::variable_type(&ptx?.module.variables[index as usize]))
+                    Some(declarations::unnamed_parameter_type(&ptx?.module.variables[index as usize]))
                 }
                 ptx::Parameter::Register(_) => None,
             };
             let ty = types.get(number).cloned().flatten().filter(|ty: &Type| ty.size() <= Some(size)).or_else(declared);
-            variable(format!("param_{number}"), ty.unwrap_or_else(|| declarations::untyped(size)), location, true)
+            variable(format!("param_{number}"), ty.unwrap_or_else(|| declarations::bits(size)), location, true)
         };
         located.into_iter().enumerate().map(parameter).collect()
     }
@@ -264,9 +273,13 @@ impl Device {
         let is_parameter = declared.owner.is_some_and(|owner| {
             module.functions[owner as usize].parameters.contains(&ptx::Parameter::Variable(index))
         });
+        let owner = declared.owner.filter(|_| is_parameter).map(|owner| &module.functions[owner as usize]);
         variable(
             declared.name.clone(),
-            declarations::variable_type(declared),
+            owner.map_or_else(
+                || declarations::variable_type(declared),
+                |it| declarations::parameter_type(module, it, index),
+            ),
             self.form.variable(position, module, index),
             is_parameter,
         )

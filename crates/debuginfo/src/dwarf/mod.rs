@@ -25,7 +25,7 @@ use unit::Unit;
 pub use die::{Die, DieId};
 pub use expressions::StoredExpression;
 pub use line_program::{LineProgram, source_files};
-pub use variables::{ListEntry, Site};
+pub use variables::{ListEntry, Listing, Site};
 
 pub type Sections = gimli::Dwarf<Data>;
 

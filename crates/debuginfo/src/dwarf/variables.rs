@@ -2,12 +2,12 @@
 
 use super::die::Value;
 use super::index::Kind;
-use super::{Die, Dwarf, MAX_REFERENCE_CHAIN};
+use super::{Die, DieId, Dwarf, MAX_REFERENCE_CHAIN};
 use crate::expression::{self, Machine, OPTIMIZED_OUT, Surroundings};
 use crate::memory::Data;
 use crate::names::Query;
 use crate::types::Bound;
-use crate::{Line, Location, Type, Variable};
+use crate::{Declaration, Line, Location, Type, Variable};
 use gimli::constants::*;
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,6 +23,15 @@ impl ListEntry {
     pub fn at(list: &[Self], pc: Option<u64>) -> Option<&Self> {
         list.iter().find(|entry| pc.is_some_and(|pc| entry.range.contains(&pc)))
     }
+}
+
+/// Where one variable of a function is, over all of that function.
+pub struct Listing {
+    pub variable: DieId,
+    /// The inlined call that it is a parameter of.
+    pub parameter_of: Option<DieId>,
+    /// A location that never changes is one entry.
+    pub entries: Vec<ListEntry>,
 }
 
 impl Die<'_> {
@@ -85,6 +94,26 @@ impl Dwarf {
         let variables = body.descendants().filter(|die| matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter));
         let in_memory = variables.filter(|&die| matches!(reader.place_of(die), Location::Memory { .. }));
         in_memory.filter_map(|die| Some(reader.variable(die, die.name()?))).collect()
+    }
+
+    /// Those of the function at `address`, and of all its blocks and inlined calls.
+    pub fn listings(&self, address: u64) -> Vec<Listing> {
+        let Some(body) = self.body_at(address) else { return Vec::new() };
+        let start = body.ranges().first().map_or(address, |range| range.start);
+        let listing = |die: Die| {
+            let (origin, location) = die.origins().find_map(|it| Some((it, it.value(DW_AT_location)?)))?;
+            let entries = match location {
+                Value::Exprloc(gimli::Expression(expression)) | Value::Block(expression) => {
+                    vec![ListEntry { range: start..u64::MAX, expression }]
+                }
+                list => origin.location_list(list),
+            };
+            let call =
+                die.parent().filter(|it| it.tag() == DW_TAG_inlined_subroutine && die.tag() == DW_TAG_formal_parameter);
+            Some(Listing { variable: die.id, parameter_of: call.map(|call| call.id), entries })
+        };
+        let variables = body.descendants().filter(|die| matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter));
+        variables.filter_map(listing).collect()
     }
 
     pub fn global(self: &Arc<Self>, query: &Query, near: Option<u64>, site: &dyn Site) -> Option<Variable> {
@@ -155,7 +184,9 @@ impl Reader<'_> {
         {
             location = Location::Missing(Missing::NotYetAssigned);
         }
-        Variable { name, ty, location, is_parameter, is_on_device: self.dwarf.is_device }
+        let line = die.origins().find_map(|die| die.number(DW_AT_decl_line)?.try_into().ok());
+        let declaration = Some(Declaration { entry: die.id, line });
+        Variable { name, ty, location, is_parameter, is_on_device: self.dwarf.is_device, declaration }
     }
 
     fn place_of(&self, die: Die) -> Location {

@@ -117,3 +117,32 @@ fn functions_that_were_loaded_together_all_have_lines() {
         assert!(image.bytes_at(entry).is_some());
     }
 }
+
+/// The registers and slots of some locations.
+fn words(locations: Vec<Location>) -> Vec<String> {
+    let of_one = |location| match location {
+        Location::Pieces(pieces) => words(pieces.into_iter().map(|(piece, _)| piece).collect()),
+        word => vec![format!("{word:?}")],
+    };
+    locations.into_iter().flat_map(of_one).collect()
+}
+
+#[test]
+fn an_assignment_reaches_a_spilled_copy_and_no_other_variable() {
+    let image = compiled("values_spilled.cubin");
+    let source = testkit::source("on_gpu").join("values.cu");
+    let address = image.line_matches("values.cu", testkit::line_of(&source, "crowded"))[0].address;
+    let mut owners = HashMap::new();
+    let mut has_both = false;
+    for variable in image.variables_at(address, 0, View::Source) {
+        let copies = image.begin_assignment(&variable, address, 0, View::Source).unwrap();
+        let places =
+            words(copies).into_iter().filter(|word| word.starts_with("Register") || word.starts_with("Memory"));
+        let places: Vec<_> = places.collect();
+        has_both |= ["Register", "Memory"].iter().all(|kind| places.iter().any(|word| word.starts_with(kind)));
+        for word in places {
+            assert_eq!(*owners.entry(word).or_insert(variable.name.clone()), variable.name);
+        }
+    }
+    assert!(has_both);
+}

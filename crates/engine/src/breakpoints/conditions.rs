@@ -1,9 +1,10 @@
 //! Deciding what the threads that stand on a breakpoint lead to.
 
-use super::{Breakpoint, BreakpointKind, Site, Spec, Trigger};
+use super::{Breakpoint, BreakpointKind, Site, SiteKind, Spec, Trigger};
 use crate::names::CodeScope;
 use crate::{Engine, Focus, FrameContext, Hit, Notice, Result, refusal};
 use expr::Expression;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// A stop that breakpoints call for.
@@ -31,6 +32,7 @@ impl Engine {
         let Breakpoint { sites, request, .. } = self.breakpoint(number)?;
         if let (Spec::Event(_), Some(text)) = (&request.spec, &condition) {
             Expression::check_syntax(text)?;
+            self.bind_watch_condition(number, Some(text))?;
             return self.update_breakpoint(number, |breakpoint| breakpoint.request.condition = condition);
         }
         let parsed: Vec<_> =
@@ -38,18 +40,41 @@ impl Engine {
         let errors: Vec<_> = parsed.iter().flatten().filter_map(|parsed| parsed.as_ref().err()).collect();
         match (errors.first(), &condition) {
             (Some(&error), _) if errors.len() == sites.len() => return Err(error.clone().into()),
-            (Some(error), _) => {
-                let warning =
-                    format!("Breakpoint {number} does not stop at {} of its locations: {error}", errors.len());
-                self.warn(warning);
-            }
             (None, Some(text)) if sites.is_empty() => Expression::check_syntax(text)?,
             _ => {}
         }
         self.update_breakpoint(number, |breakpoint| {
             breakpoint.request.condition = condition;
             breakpoint.sites.iter_mut().zip(parsed).for_each(|(site, parsed)| site.condition = parsed);
-        })
+            breakpoint.told_of_condition.clear();
+        })?;
+        self.warn_of_skipped_sites(self.breakpoints.index_of(number)?);
+        Ok(())
+    }
+
+    /// Says once for each reason that a breakpoint will not stop at the sites that its condition does not fit.
+    pub(super) fn warn_of_skipped_sites(&mut self, index: usize) {
+        let breakpoint = &self.breakpoints.all[index];
+        // One that fits no site stops at each, and gives its error there.
+        if !breakpoint.sites.iter().any(|site| matches!(site.condition, Some(Ok(_)))) {
+            return;
+        }
+        let mut counts = BTreeMap::<_, usize>::new();
+        for site in breakpoint.sites() {
+            let Some(Err(error)) = &site.condition else { continue };
+            let cause = match error {
+                expr::Error::UnknownSymbol(name) => self.names_at(site).why_unknown(name),
+                _ => None,
+            };
+            let side = if site.kind == SiteKind::Host { "host" } else { "device" };
+            *counts.entry(format!("in {side} code: {}", cause.unwrap_or_else(|| error.to_string()))).or_default() += 1;
+        }
+        let number = breakpoint.number;
+        for (reason, count) in counts {
+            if self.breakpoints.all[index].told_of_condition.insert(reason.clone()) {
+                self.warn(format!("Breakpoint {number} does not stop at {count} of its locations, {reason}"));
+            }
+        }
     }
 
     pub(crate) fn has_breakpoint_at(&self, thread: Focus, address: u64) -> bool {
@@ -147,6 +172,9 @@ impl Engine {
             let context =
                 || site.map_or_else(|| self.context_of_thread(thread), |site| self.context_at_site(site, thread));
             if let Some(text) = &breakpoint.request.condition {
+                if let Some(holds) = self.test_watch_condition(breakpoint, thread) {
+                    return holds;
+                }
                 let context = context()?;
                 let value = match site.and_then(|site| site.condition.clone()) {
                     Some(parsed) => {

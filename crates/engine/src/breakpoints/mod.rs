@@ -55,6 +55,8 @@ pub struct Breakpoint {
     pub obstacle: Option<String>,
     sites: Vec<Site>,
     watching: Option<watching::Watching>,
+    /// The reasons that the user has been given why its condition does not fit some sites.
+    told_of_condition: HashSet<String>,
     /// It has had a site in this run, if only in a child that is gone.
     was_resolved: bool,
 }
@@ -215,6 +217,7 @@ impl Engine {
             obstacle: None,
             sites: Vec::new(),
             watching,
+            told_of_condition: HashSet::new(),
             was_resolved: false,
         });
         self.resolve_everywhere(index);

@@ -48,6 +48,7 @@ impl Engine {
         for index in 0..self.breakpoints.all.len() {
             let had_obstacle = self.breakpoints.all[index].obstacle.is_some();
             self.resolve(index, Some(pid), image);
+            self.warn_of_skipped_sites(index);
             let breakpoint = &self.breakpoints.all[index];
             if let (false, Some(obstacle)) = (had_obstacle, &breakpoint.obstacle) {
                 self.warn(format!("Breakpoint {} ({}): {obstacle}", breakpoint.number, breakpoint.request.spec));
@@ -253,7 +254,7 @@ fn lack_in_device_code(spec: &Spec, host: &Image) -> Option<String> {
         }
         Spec::Line { .. } => "the device code there has no line information. Build it with nvcc -G or -lineinfo.",
         _ if units.iter().any(Image::has_variables) => "the compiler left no device code for it. Is it ever called?",
-        _ => "the compiler has inlined or dropped it in optimised device code. Build it with nvcc -G.",
+        _ => "the compiler has inlined or dropped it in optimised device code. Build it with -G, and without -dopt=on.",
     };
     (!units.is_empty()).then(|| reason.into())
 }

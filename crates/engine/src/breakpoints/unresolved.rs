@@ -48,7 +48,7 @@ fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
             let bare_names = names.iter().filter_map(|name| name.split('<').next()?.rsplit("::").next());
             let hint = match suggest(name.rsplit("::").next().unwrap_or(name), bare_names) {
                 hint if hint.is_empty() && lacks_device_lines() => {
-                    " A device function needs nvcc -G, or it is inlined.".into()
+                    " A device function is inlined unless it is built with -G, and without -dopt=on.".into()
                 }
                 hint => hint,
             };

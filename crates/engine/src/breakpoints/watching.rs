@@ -1,13 +1,22 @@
 //! Watchpoints: on the host through the processor's debug registers, and on the emulator's device.
 
 use super::{Breakpoint, Spec};
-use crate::{Engine, Focus, Frame, FrameContext, Result, StopReason, Trigger, refusal, refuse};
+use crate::{BoundExpression, Engine, Focus, Frame, FrameContext, Result, StopReason, Trigger, refusal, refuse};
 use debuginfo::{FrameState, Location};
 use expr::{Names, Value};
-use target::{Access, Address, LaneId, Memory, Pid, Register, Space, Watch, WatchHit, Watched};
+use target::{Access, Address, Bytes, LaneId, Memory, Missing, Pid, Register, Space, Watch, WatchHit, Watched};
 
 /// The widest that one debug register watches.
 const HOST_SLOT_SIZE: u64 = 8;
+const HOST_SLOTS: usize = 4;
+
+/// The address and size of each of the aligned parts that debug registers watch some bytes in.
+fn host_slots(start: u64, size: u64) -> impl Iterator<Item = (u64, u64)> {
+    let end = start.saturating_add(size);
+    let part_at =
+        move |at: u64| (at < end).then(|| (at, 1 << (at | HOST_SLOT_SIZE).trailing_zeros().min((end - at).ilog2())));
+    std::iter::successors(part_at(start), move |&(at, size)| part_at(at + size))
+}
 
 /// The storage that a watchpoint's expression named when it was set.
 pub(super) struct Watching {
@@ -16,13 +25,22 @@ pub(super) struct Watching {
     thread: Focus,
     /// The depth and code of the call that it lasts for, if it is a local's.
     call: Option<(usize, u64)>,
-    /// `None` for a variable in registers, which is read by its name.
+    expression: BoundExpression,
+    condition: Option<BoundCondition>,
+    /// `None` for a variable in registers, which is read through `expression`.
     address: Option<Address>,
     is_on_host: bool,
     on_device: Vec<Watched>,
     /// The debug registers that it holds.
     slots: Vec<usize>,
     seen: Value,
+}
+
+/// A watchpoint's condition, whose names mean what they did where it was set.
+struct BoundCondition {
+    expression: BoundExpression,
+    thread: Focus,
+    depth: usize,
 }
 
 impl Breakpoint {
@@ -36,14 +54,17 @@ impl Engine {
         let frame = self
             .selected_frame()
             .map_err(|_| refusal!("A watchpoint needs a running program. Use \"start\" first."))?;
-        let (thread, context) = (frame.thread(), self.context_of(&frame));
-        let value = context.evaluate(expression)?;
+        let context = self.context_of(&frame);
+        let (frame, bound) = (frame.running(), BoundExpression::new(expression, &context)?);
+        let (thread, value) = (frame.activation.thread, bound.evaluate(&context)?);
         let (seen, size) = (value.fetched(&context)?, value.ty().size().unwrap_or(0));
         let lane = thread.device_thread().map(|thread| thread.lane);
         let mut watching = Watching {
             access,
             thread,
             call: None,
+            expression: bound,
+            condition: None,
             address: value.address(),
             is_on_host: false,
             on_device: Vec::new(),
@@ -67,9 +88,16 @@ impl Engine {
             }
             (Some(address), _) => watching.on_device.push(Watched::Memory { lane, address, size }),
             (None, Some(lane)) => {
-                (watching.on_device, watching.call) = (self.registers_of(expression, &frame, lane), call)
+                (watching.on_device, watching.call) = (self.registers_of(expression, frame, lane), call)
             }
             (None, None) => {}
+        }
+        if let Some(start) = watching.address.filter(|_| watching.is_on_host)
+            && host_slots(start.offset, size).nth(HOST_SLOTS).is_some()
+        {
+            refuse!(
+                "Cannot watch \"{expression}\": its {size} bytes need more than the processor's {HOST_SLOTS} debug registers, of up to {HOST_SLOT_SIZE} aligned bytes each. Watch a part of it."
+            );
         }
         if watching.on_device.is_empty() && !watching.is_on_host {
             refuse!(
@@ -83,6 +111,38 @@ impl Engine {
             watching.on_device.clear();
         }
         Ok(watching)
+    }
+
+    /// Gives a watchpoint's condition the meaning that it has in the selected frame.
+    pub(super) fn bind_watch_condition(&mut self, number: u32, text: Option<&str>) -> Result<()> {
+        let frame =
+            self.selected_frame().ok().filter(|_| self.breakpoint(number).is_ok_and(|it| it.watching.is_some()));
+        let bind = |(text, frame): (&str, Frame)| {
+            let expression = BoundExpression::partly(text, &self.context_of(&frame))?;
+            let activation = &frame.running().activation;
+            Ok::<_, crate::Error>(BoundCondition { expression, thread: activation.thread, depth: activation.depth })
+        };
+        let condition = text.zip(frame).map(bind).transpose()?;
+        self.update_breakpoint(number, |breakpoint| {
+            if let Some(watching) = &mut breakpoint.watching {
+                watching.condition = condition;
+            }
+        })
+    }
+
+    /// Tests a watchpoint's condition for an access by `thread`. `None` for any other breakpoint, or with no condition.
+    pub(super) fn test_watch_condition(&self, breakpoint: &Breakpoint, thread: Focus) -> Option<Result<bool>> {
+        let BoundCondition { expression, thread: owner, depth } = breakpoint.watching.as_ref()?.condition.as_ref()?;
+        let test = || {
+            // A recursive call has the same variables, so the call in which it was set comes first.
+            let own_call = self.own_frames(thread)?.filter(|it| it.activation.depth == *depth);
+            let own_call = own_call.take(if thread == *owner && expression.has_locals() { usize::MAX } else { 0 });
+            let mut frames = own_call.chain(self.own_frames(thread)?);
+            let context = frames.find_map(|frame| expression.enter(self.context_of(&frame)));
+            let context = context.ok_or_else(|| refusal!("The variables that it names are not in scope here."))?;
+            Ok(expression.evaluate(&context)?.is_true(&context)?)
+        };
+        Some(test())
     }
 
     /// Each PTX register that holds a variable at some point in its function.
@@ -121,11 +181,8 @@ impl Engine {
                 continue;
             };
             let access = if watching.access == Access::Write { host::Access::Write } else { host::Access::ReadOrWrite };
-            let (mut at, end) = (start.offset, start.offset + watching.seen.ty().size().unwrap_or(0));
-            while at < end {
-                let size: u64 = 1 << (at | HOST_SLOT_SIZE).trailing_zeros().min((end - at).ilog2());
+            for (at, size) in host_slots(start.offset, watching.seen.ty().size().unwrap_or(0)) {
                 watching.slots.push(tracer.set_watchpoint(pid, at, size as usize, access)?);
-                at += size;
             }
         }
         let Ok(cuda) = self.cuda_mut(pid) else { return Ok(()) };
@@ -139,14 +196,13 @@ impl Engine {
     /// The frame of the call that a local's watchpoint was set in, while that lasts.
     fn watched_frame(&self, watching: &Watching) -> Option<Frame> {
         let (depth, address) = watching.call?;
-        let frames =
-            self.frames(watching.thread, usize::MAX).ok()?.into_iter().filter(|frame| frame.activation.depth == depth);
-        frames.into_iter().find(|frame| {
+        let mut frames = self.own_frames(watching.thread).ok()?.filter(|frame| frame.activation.depth == depth);
+        frames.find(|frame| {
             frame.function.as_ref().is_some_and(|function| function.ranges.iter().any(|range| range.contains(&address)))
         })
     }
 
-    fn read_watched(&self, breakpoint: &Breakpoint, watching: &Watching, reader: &FrameContext) -> Result<Value> {
+    fn read_watched(&self, watching: &Watching, reader: &FrameContext) -> Result<Value> {
         if let Some(address) = watching.address {
             let size = watching.seen.ty().size().unwrap_or(0) as usize;
             let is_global = matches!(address.space, Space::Host | Space::Global | Space::Generic);
@@ -161,8 +217,16 @@ impl Engine {
             let pointer_space = if watching.is_on_host { Space::Host } else { Space::Generic };
             return Ok(Value::from_bytes(watching.seen.ty().clone(), bytes, pointer_space));
         }
-        let context = self.context_of(&self.watched_frame(watching).ok_or_else(|| refusal!("Its frame is gone."))?);
-        Ok(context.evaluate(&breakpoint.request.spec.to_string())?.fetched(&context)?)
+        let (ty, depth) = (watching.seen.ty(), watching.call.map(|(depth, _)| depth));
+        let mut frames = self.own_frames(watching.thread)?.filter(|frame| Some(frame.activation.depth) == depth);
+        match frames.find_map(|frame| watching.expression.enter(self.context_of(&frame))) {
+            Some(context) => Ok(watching.expression.evaluate(&context)?.fetched(&context)?),
+            // Its register has been written outside its block.
+            None => {
+                let nothing = Bytes::missing(ty.size().unwrap_or(0) as usize, Missing::OptimizedOut);
+                Ok(Value::from_bytes(ty.clone(), nothing, Space::Generic))
+            }
+        }
     }
 
     /// The host may have written to device memory since it was last looked at.
@@ -172,7 +236,7 @@ impl Engine {
             let Some(watching) = breakpoint.watches_in(pid).filter(|watching| watching.call.is_none()) else {
                 continue;
             };
-            let value = self.read_watched(breakpoint, watching, &self.context_of_process(pid));
+            let value = self.read_watched(watching, &self.context_of_process(pid));
             if let (Ok(value), Some(watching)) = (value, &mut self.breakpoints.all[index].watching) {
                 watching.seen = value;
             }
@@ -238,9 +302,9 @@ impl Engine {
         let Ok(breakpoint) = self.breakpoint(number) else { return Ok(false) };
         let Some(watching) = &breakpoint.watching else { return Ok(false) };
         let context = self.context_of_thread(thread)?;
-        let (old, new) = (watching.seen.clone(), self.read_watched(breakpoint, watching, &context)?);
+        let (old, new) = (watching.seen.clone(), self.read_watched(watching, &context)?);
         let new_bytes = new.bytes(&context)?;
-        if new_bytes.gaps.iter().any(|(_, why)| *why == target::Missing::OptimizedOut) {
+        if new_bytes.gaps.iter().any(|(_, why)| *why == Missing::OptimizedOut) {
             return Ok(false);
         }
         let has_changed = old.bytes(&context)? != new_bytes;

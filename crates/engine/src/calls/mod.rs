@@ -30,8 +30,14 @@ pub(crate) struct Calls {
     return_points: HashSet<u64>,
     /// The traced calls that the emulator is serving, or has served since they were last reported.
     served: Vec<(tracing::Begun, runtime::Timing)>,
-    pub launches: BTreeMap<Origin, Rc<Recorded>>,
+    pub launches: BTreeMap<Origin, Launcher>,
     pub allocations: Allocations,
+}
+
+/// Who made a launch.
+pub(crate) struct Launcher {
+    pub thread: Tid,
+    pub stack: Rc<Recorded>,
 }
 
 /// What to do when a call returns, given the registers then.
@@ -118,9 +124,10 @@ impl Engine {
         returned.try_for_each(|call| (call.on_return)(self, &registers))
     }
 
-    pub(crate) fn remember_launch(&mut self, pid: Pid, origin: Origin, stack: Rc<Recorded>) -> Result<()> {
+    pub(crate) fn remember_launch(&mut self, thread: HostThread, origin: Origin, stack: Rc<Recorded>) -> Result<()> {
+        let pid = thread.pid;
         let launches = &mut self.process_mut(pid)?.calls.launches;
-        launches.insert(origin, stack);
+        launches.insert(origin, Launcher { thread: thread.tid, stack });
         if launches.len() > MAX_REMEMBERED_LAUNCHES {
             launches.pop_first();
         }

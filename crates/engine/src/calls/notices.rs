@@ -25,7 +25,7 @@ impl Engine {
             NoticeKind::Entered(ref timing) => self.trace_served_call(thread, &notice, timing.clone())?,
             NoticeKind::Launching { origin } => {
                 let stack = self.record_stack(thread, notice.caller, false);
-                self.remember_launch(pid, origin, stack)?;
+                self.remember_launch(thread, origin, stack)?;
             }
             NoticeKind::Allocated { address, size } => {
                 let stack = self.record_stack(thread, notice.caller, false);

@@ -2,15 +2,20 @@
 
 mod device;
 mod host;
+mod launching;
 mod python;
 mod recorded;
 mod signatures;
+mod toolchain;
 mod trail;
+mod triton;
 
 pub(crate) use device::DeviceState;
 pub(crate) use host::HostState;
+pub(crate) use launching::LaunchingCall;
 pub(crate) use recorded::{Recorded, Recordings};
 pub(crate) use signatures::{Signatures, with_signature};
+pub use toolchain::Toolchain;
 pub(crate) use trail::Trail;
 
 use crate::{DeviceThread, Engine, Focus, Result};
@@ -38,7 +43,6 @@ pub(crate) struct Activation {
     pub state: State,
 }
 
-#[expect(clippy::large_enum_variant, reason = "most frames are the host's, and unwinding should not allocate")]
 pub(crate) enum State {
     Host(HostState),
     Device(DeviceState),
@@ -63,6 +67,8 @@ pub struct Frame {
     pub(crate) view: View,
     pub(crate) signature: Option<signatures::Signature>,
     pub(crate) activation: Rc<Activation>,
+    /// For a host frame with variables that launched the kernel.
+    pub(crate) launching_call: Option<LaunchingCall>,
 }
 
 impl Frame {
@@ -96,6 +102,23 @@ impl Frame {
         matches!(self.activation.state, State::Host(_) | State::Device(_))
     }
 
+    /// The frame that has its registers and variables. For one that launched a kernel, that is in a host thread.
+    pub(crate) fn running(&self) -> &Self {
+        if let Some(LaunchingCall::Running(frame)) = &self.launching_call { frame } else { self }
+    }
+
+    /// Whether its variables and registers can be read, which those of Python and of a call that has returned cannot.
+    pub fn is_readable(&self) -> bool {
+        self.running().is_live()
+    }
+
+    /// Why its locals cannot be shown, as whole sentences, where there is more to say than that it has no symbols.
+    pub fn why_no_locals(&self) -> Option<String> {
+        let image = self.activation.image.as_ref().filter(|_| self.lacks_device_variables());
+        let toolchain = image.map(|image| Toolchain::of(image, self.function.as_ref(), self.line.as_ref()));
+        toolchain.map(|it| it.lack_of_variables().into()).or_else(|| self.launching_call.as_ref()?.why_unknown())
+    }
+
     pub fn is_kernel(&self) -> bool {
         matches!(self.activation.state, State::Device(_)) && self.activation.depth == 1 && !self.is_inlined()
     }
@@ -115,6 +138,9 @@ impl Frame {
 
     /// The parameters, then the locals from the innermost block outwards.
     pub fn variables(&self) -> Vec<Variable> {
+        if let Some(call @ LaunchingCall::Running(_)) = &self.launching_call {
+            return call.variables(self);
+        }
         let Activation { image, code_address, .. } = &*self.activation;
         let variables = image
             .as_ref()
@@ -125,7 +151,7 @@ impl Frame {
 
     /// Whether the debug information describes its variables.
     pub fn has_variables(&self) -> bool {
-        self.is_live() && self.function.as_ref().is_some_and(|function| function.ty.is_some())
+        self.is_readable() && self.function.as_ref().is_some_and(|function| function.ty.is_some())
             || !self.variables().is_empty()
     }
 
@@ -218,8 +244,16 @@ impl Engine {
 
     /// The stack that launched a thread's kernel, from the user's own code outwards.
     fn launcher_frames(&self, thread: DeviceThread) -> Vec<Frame> {
-        let Some(recorded) = self.launch_record(thread.pid, thread.grid) else { return Vec::new() };
-        self.expand(recorded.activations.iter().cloned()).skip_while(|frame| !frame.is_users()).collect()
+        let Some(launch) = self.launch_of(thread.pid, thread.grid) else { return Vec::new() };
+        let all = self.expand(launch.stack.activations.iter().cloned());
+        let mut frames: Vec<_> = all.skip_while(|frame| !frame.is_users()).collect();
+        self.follow_launching_calls(thread.pid, &launch, &mut frames);
+        frames
+    }
+
+    /// A thread's own native frames, without those that launched its kernel. Their levels are not counted.
+    pub(crate) fn own_frames(&self, thread: Focus) -> Result<impl Iterator<Item = Frame> + '_> {
+        Ok(self.expand(self.activations(thread)?.map(Rc::new)))
     }
 
     pub(crate) fn activations(&self, thread: Focus) -> Result<Box<dyn Iterator<Item = Activation> + '_>> {
@@ -262,6 +296,7 @@ impl Engine {
             view,
             signature: None,
             activation: activation.clone(),
+            launching_call: None,
         };
         if let State::Python(line) = &activation.state {
             (frame.line, frame.is_mid_line) = (Some(line.clone()), false);

@@ -1,5 +1,6 @@
 //! Stacks that are kept after their thread has moved on: of launches, allocations and traced calls.
 
+use super::launching::Launch;
 use super::{Activation, Frame, State};
 use crate::{Engine, Focus, HostThread, Stack, StackEntry};
 use debuginfo::Line;
@@ -80,9 +81,19 @@ impl Engine {
         self.launch_record(pid, grid).map_or_else(Stack::default, |recorded| self.entries(&recorded))
     }
 
-    pub(super) fn launch_record(&self, pid: Pid, grid: GridId) -> Option<Rc<Recorded>> {
+    pub(super) fn launch_of(&self, pid: Pid, grid: GridId) -> Option<Launch> {
+        let stack = self.launch_record(pid, grid)?;
+        let origin = self.cuda(pid).ok()?.device.borrow().origin(grid);
+        let launches = &self.processes.get(&pid)?.calls.launches;
+        let mut since = origin.filter(|it| launches.contains_key(it)).into_iter().flat_map(|it| launches.range(it..));
+        let thread = since.next().map(|(_, own)| own.thread);
+        let is_repeated = since.any(|(_, later)| Some(later.thread) == thread && Rc::ptr_eq(&later.stack, &stack));
+        Some(Launch { stack, thread, is_latest: thread.is_some() && !is_repeated })
+    }
+
+    fn launch_record(&self, pid: Pid, grid: GridId) -> Option<Rc<Recorded>> {
         let (process, device) = (self.processes.get(&pid)?, self.cuda(pid).ok()?.device.borrow());
-        let recorded = device.origin(grid).and_then(|origin| process.calls.launches.get(&origin).cloned());
+        let recorded = device.origin(grid).and_then(|origin| Some(process.calls.launches.get(&origin)?.stack.clone()));
         recorded.or_else(|| match &device.launch_stack(grid)[..] {
             [] => process.hardware.graphs.sole_launcher(),
             addresses => (process.hardware.launch_marks.stack_in(addresses))

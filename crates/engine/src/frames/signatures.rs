@@ -1,21 +1,31 @@
 //! The parameters of kernels that were built without `-G`, whose device code has only their sizes.
 
+use super::{Toolchain, triton};
 use crate::{Engine, declarations};
 use debuginfo::{Function, Image, Type, TypeKind, Variable, View};
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::rc::Rc;
-use target::Pid;
+use target::{Memory, Pid};
 
-/// What is known of each parameter from elsewhere: its name and its type.
-pub(crate) type Signature = Rc<[(Option<String>, Option<Type>)]>;
+/// What is known of one parameter from elsewhere.
+#[derive(Clone, Default)]
+pub(crate) struct Parameter {
+    pub name: Option<String>,
+    pub ty: Option<Type>,
+}
 
-/// By mangled name.
-pub(crate) type Signatures = RefCell<HashMap<String, Signature>>;
+pub(crate) type Signature = Rc<[Parameter]>;
+
+/// By mangled name and entry: Triton gives all the variants of a kernel one name.
+pub(crate) type Signatures = RefCell<HashMap<(String, u64), Signature>>;
 
 impl Engine {
     /// The names come from the source. The types come from the kernel's stand-in in host code if that was built with
-    /// `-g`, and otherwise from its mangled name.
+    /// `-g`, and otherwise from its mangled name. Triton's cache has both.
     pub(crate) fn signature(
         &self,
         pid: Option<Pid>,
@@ -29,17 +39,50 @@ impl Engine {
         }
         let mangled = function.linkage_name.as_ref().unwrap_or(&function.name);
         let cache = pid.and_then(|pid| self.processes.get(&pid)).map(|process| &process.signatures);
-        if let Some(known) = cache.and_then(|cache| cache.borrow().get(mangled).cloned()) {
+        let key = (mangled.clone(), function.entry);
+        if let Some(known) = cache.and_then(|cache| cache.borrow().get(&key).cloned()) {
             return Some(known);
         }
+        let start = function.declared_at.as_ref();
+        let signature = match (Toolchain::of(image, Some(function), start), start) {
+            (Toolchain::Triton, Some(start)) => self.triton_signature(pid, image, function, &start.file.path),
+            _ => self.cpp_signature(pid, image, function, mangled),
+        };
+        cache.map(|cache| cache.borrow_mut().insert(key, signature.clone()));
+        Some(signature)
+    }
+
+    fn cpp_signature(&self, pid: Option<Pid>, image: &Image, function: &Function, mangled: &str) -> Signature {
         let mut hosts = self.images_of(pid).into_iter().filter(|host| host.section_range(".nv_fatbin").is_some());
         let types = hosts.find_map(|host| of_twin(host, mangled)).unwrap_or_else(|| self.of_mangled_name(mangled));
         let names = self.names_in_source(image, function).unwrap_or_default();
         let count = if types.is_empty() { names.len() } else { types.len() };
         let name = |index: usize| names.get(index).filter(|_| names.len() == count).cloned().flatten();
-        let signature: Signature = (0..count).map(|index| (name(index), types.get(index).cloned().flatten())).collect();
-        cache.map(|cache| cache.borrow_mut().insert(mangled.clone(), signature.clone()));
-        Some(signature)
+        (0..count).map(|index| Parameter { name: name(index), ty: types.get(index).cloned().flatten() }).collect()
+    }
+
+    fn triton_signature(&self, pid: Option<Pid>, image: &Image, function: &Function, source: &Path) -> Signature {
+        let environment = pid.and_then(|pid| self.environment_of(pid));
+        let caches = triton::cache_folders(environment.as_ref().unwrap_or(&self.settings.environment), source);
+        let mut parameters = triton::parameters(&caches, image, &function.name).unwrap_or_default();
+        let outermost = image.scopes_at(function.entry, View::Source).len().saturating_sub(1);
+        parameters.resize(image.variables_at(function.entry, outermost, View::Source).len(), Parameter::default());
+        parameters.into()
+    }
+
+    /// The environment of a live process, with what the program has set in it since it started.
+    fn environment_of(&self, pid: Pid) -> Option<Vec<(OsString, OsString)>> {
+        let symbol = self.images_of(Some(pid)).into_iter().find_map(|image| image.symbol("__environ"))?;
+        let tracer = self.tracer.borrow();
+        let memory = tracer.memory(pid).ok()?;
+        let list = memory.read_u64(symbol.address).ok()?;
+        let pointer = |index: u64| memory.read_u64(list.wrapping_add(8 * index)).ok().filter(|&text| text != 0);
+        let variable = |address| {
+            let text = memory.read_c_string(address, libc::PATH_MAX as usize).ok()?;
+            let (name, value) = text.split_at(text.iter().position(|&byte| byte == b'=')?);
+            Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
+        };
+        Some((0..).map_while(pointer).filter_map(variable).collect())
     }
 
     fn names_in_source(&self, image: &Image, function: &Function) -> Option<Vec<Option<String>>> {
@@ -92,13 +135,13 @@ fn of_twin(host: &Image, mangled: &str) -> Option<Vec<Option<Type>>> {
 pub(crate) fn with_signature(mut variables: Vec<Variable>, signature: Option<&Signature>) -> Vec<Variable> {
     let mut parameters: Vec<_> = variables.iter_mut().filter(|variable| variable.is_parameter).collect();
     let fits = |signature: &&Signature| {
-        let same_size = |(parameter, (_, ty)): (&&mut Variable, &(_, Option<Type>))| {
+        let same_size = |(parameter, Parameter { ty, .. }): (&&mut Variable, &Parameter)| {
             ty.as_ref().is_none_or(|ty| ty.size() == parameter.ty.size())
         };
         signature.len() == parameters.len() && parameters.iter().zip(signature.iter()).all(same_size)
     };
     if let Some(signature) = signature.filter(fits) {
-        for (parameter, (name, ty)) in parameters.iter_mut().zip(signature.iter().cloned()) {
+        for (parameter, Parameter { name, ty }) in parameters.iter_mut().zip(signature.iter().cloned()) {
             parameter.name = name.unwrap_or_else(|| parameter.name.clone());
             parameter.ty = ty.unwrap_or_else(|| parameter.ty.clone());
         }

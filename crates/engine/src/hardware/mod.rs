@@ -215,7 +215,7 @@ impl Engine {
         // What the driver does inside the launch is of no interest.
         let (registers, is_live) = self.exit_from_driver(thread, registers).map_or((registers, true), |it| (it, false));
         let stack = self.record_stack(thread, registers, is_live);
-        self.remember_launch(pid, origin, stack)
+        self.remember_launch(thread, origin, stack)
     }
 
     /// The registers with which a thread will come out of the driver, if the program has called it.

@@ -8,7 +8,7 @@ use crate::containers::Container;
 use crate::lookup::{self, Found};
 use crate::number::Number;
 use crate::types::{self, Scalar};
-use crate::{Error, Result, Value};
+use crate::{Error, Result, Usage, Value};
 use debuginfo::{Method, Type, TypeKind};
 use rustc_apfloat::Float;
 use target::{Operator, Space};
@@ -39,7 +39,7 @@ impl Builtin {
         };
         let is_hidden = names.pointer_space() == Space::Host
             && !name.starts_with("std::")
-            && lookup::resolve(name, names).is_ok_and(|(variable, _)| {
+            && lookup::resolve_for(Usage::Callee, name, names).is_ok_and(|(variable, _)| {
                 !variable.is_on_device
                     && matches!(variable.ty.plain(), TypeKind::Function { parameters, .. } if !parameters.is_empty())
             });
@@ -55,13 +55,13 @@ impl Evaluator<'_> {
         }
         match &callee.kind {
             Kind::Member(object, name) => self.one(object, &|object| self.call_method(object, name, &arguments)),
-            Kind::Name(name) => self.call_named(name, &arguments),
+            Kind::Name(name) | Kind::Global(name) => self.call_named(name, &arguments),
             _ => self.one(callee, &|function| self.call_function(function, None, &arguments)),
         }
     }
 
     fn call_named(self, name: &str, arguments: &[Value]) -> Result<Value> {
-        let (mut variable, mut members) = lookup::resolve(name, self.context)?;
+        let (mut variable, mut members) = lookup::resolve_for(Usage::Callee, name, self.context)?;
         if members.is_empty() && matches!(variable.ty.plain(), TypeKind::Function { .. }) {
             variable = choose(name, self.context.overloads(name), |function| &function.ty, arguments)?;
         }

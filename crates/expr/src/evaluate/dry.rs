@@ -2,8 +2,8 @@
 
 use super::Evaluator;
 use crate::ast::Node;
-use crate::{Context, Names, Result, Store, Value};
-use debuginfo::{FrameState, Type, Variable};
+use crate::{Context, Names, Result, Store, Usage, Value};
+use debuginfo::{FrameState, Place, Type, Variable};
 use std::cell::RefCell;
 use target::{Address, Bytes, Register, Space};
 
@@ -20,6 +20,10 @@ impl Names for Zeros<'_> {
 
     fn global(&self, name: &str) -> Option<Variable> {
         self.0.global(name)
+    }
+
+    fn check_not_hidden(&self, name: &str, found: &Variable, usage: Usage) -> Result<()> {
+        self.0.check_not_hidden(name, found, usage)
     }
 
     fn overloads(&self, name: &str) -> Vec<Variable> {
@@ -56,6 +60,10 @@ impl Context for Zeros<'_> {
 
     fn write_register(&self, _: Register, _: &[u8]) -> target::Result<()> {
         Ok(())
+    }
+
+    fn places_to_assign(&self, _: &Variable) -> Result<Vec<Place>> {
+        Ok(Vec::new())
     }
 
     fn generic_address(&self, address: Address) -> target::Result<u64> {

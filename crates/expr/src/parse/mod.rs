@@ -281,10 +281,11 @@ impl<'a> Parser<'a> {
         if self.cursor.eat("%") {
             return Ok(Kind::Register(self.cursor.identifier().ok_or_else(|| self.cursor.error())?.into()));
         }
-        let kind = if self.cursor.eat("::") { Kind::Global } else { Kind::Name };
+        let is_global = self.cursor.eat("::");
         if type_id::is_builtin(self.cursor.peek()) {
             return Err(Error::invalid("Attempt to use a type name as an expression"));
         }
-        self.qualified_name().map(kind).ok_or_else(|| self.cursor.error())
+        let name = self.qualified_name().ok_or_else(|| self.cursor.error())?;
+        Ok(if is_global { Kind::Global(format!("::{name}")) } else { Kind::Name(name) })
     }
 }

@@ -47,6 +47,7 @@ impl Printer<'_> {
                 self.pointer(target, value.to_address(self.context)?);
                 return Ok(());
             }
+            (TypeKind::Base { encoding: Encoding::Bits, .. }, ..) => format!("{bits:#x}"),
             (TypeKind::Enum(enumeration), ..) => printable(&enumerator(enumeration, number)),
             (_, Scalar::Bool, _) if bits <= 1 => (bits == 1).to_string(),
             _ if types::is_character(value.ty()) => format!("{} {}", decimal(number), text::character(bits as u8)),

@@ -1,6 +1,6 @@
 //! A frame whose memory, registers and names are tables.
 
-use debuginfo::{FrameState, Location, Type, Variable};
+use debuginfo::{FrameState, Location, Place, Type, Variable};
 use expr::{Context, Names, Store, Value};
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -30,7 +30,14 @@ impl Frame {
     /// Globals are named `::name` here, and registers `%name`.
     pub fn declare(&mut self, name: &str, ty: &Type, location: Location) {
         let is_on_device = !matches!(location, Location::Memory { space: Space::Host, .. });
-        let variable = Variable { name: name.into(), ty: ty.clone(), location, is_parameter: false, is_on_device };
+        let variable = Variable {
+            name: name.into(),
+            ty: ty.clone(),
+            location,
+            is_parameter: false,
+            is_on_device,
+            declaration: None,
+        };
         self.variables.insert(name.into(), variable);
     }
 
@@ -51,7 +58,7 @@ impl Names for Frame {
     }
 
     fn global(&self, name: &str) -> Option<Variable> {
-        self.local(&format!("::{name}"))
+        self.local(&format!("::{}", name.trim_start_matches("::")))
     }
 
     fn register(&self, name: &str) -> Option<Variable> {
@@ -97,6 +104,10 @@ impl Context for Frame {
     fn write_register(&self, register: Register, data: &[u8]) -> target::Result<()> {
         self.registers.borrow_mut().insert(register, data.into());
         Ok(())
+    }
+
+    fn places_to_assign(&self, variable: &Variable) -> expr::Result<Vec<Place>> {
+        Ok(vec![variable.location.resolve(self)?])
     }
 
     fn generic_address(&self, address: Address) -> target::Result<u64> {

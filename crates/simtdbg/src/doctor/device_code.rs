@@ -55,7 +55,7 @@ pub fn examine(image: &Image) -> Vec<Finding> {
         // A cubin with lines carries the text of its PTX.
         need("PTX", |entry| entry.kind == Kind::Ptx || entry.kind == Kind::Cubin && has_lines(entry), &for_ptx),
         need("device lines", has_lines, "Build with -G, or with -lineinfo to keep the code optimised."),
-        need("device variables", |entry| entry.is_debug, "Build with -G."),
+        need("device variables", |entry| entry.is_debug, "Build with -G, and without -dopt=on."),
     ];
     findings.into_iter().chain(unreadable).collect()
 }

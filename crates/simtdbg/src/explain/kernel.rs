@@ -43,7 +43,7 @@ impl NamedValue {
         let mut value = describe::variable(variable, context, &options);
         let pointer = match variable.ty.plain() {
             TypeKind::Pointer(_) => word(),
-            TypeKind::Base { size: 8, encoding: Encoding::Unsigned, .. } if !is_declared(context) => {
+            TypeKind::Base { size: 8, encoding: Encoding::Unsigned | Encoding::Bits, .. } if !is_declared(context) => {
                 word().filter(|word| LIKELY_POINTERS.contains(word)).inspect(|word| value = format!("{word:#x}"))
             }
             _ => None,

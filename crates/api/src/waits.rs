@@ -1,0 +1,182 @@
+//! Where host code can get to without waiting for the device.
+//!
+//! While a kernel runs, the thread that launched it cannot have passed a call that waits for it. So the machine code can
+//! show that a function has not returned, or has not been called again. Exceptions and `longjmp` are not followed.
+
+use crate::{canonical, is_blocking, is_public};
+use debuginfo::Image;
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
+use std::collections::{HashMap, HashSet};
+
+/// How many instructions one [`Paths`] reads. After that, anything may be reached.
+const MAX_INSTRUCTIONS: usize = 100_000;
+/// The same for one callee, which after that is taken not to wait.
+const MAX_CALLEE_INSTRUCTIONS: usize = 500;
+/// How many calls deep a wait is looked for.
+const MAX_CALL_DEPTH: usize = 2;
+const MAX_INSTRUCTION_SIZE: usize = 15;
+/// `cudaMemcpyDeviceToHost`, the fourth argument of `cudaMemcpy`.
+const DEVICE_TO_HOST: u64 = 2;
+/// `<<<>>>` launches only if this returns zero, which it does.
+const CONFIGURE_LAUNCH: &str = "__cudaPushCallConfiguration";
+const NEVER_RETURN: [&str; 9] = [
+    "abort",
+    "exit",
+    "_exit",
+    "quick_exit",
+    "__assert_fail",
+    "__cxa_rethrow",
+    "__cxa_throw",
+    "__stack_chk_fail",
+    "_Unwind_Resume",
+];
+
+/// The calls that end a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Waits {
+    /// Those that wait for a kernel in whichever stream.
+    ForDevice,
+    /// Also those that wait for one stream or event, which may not be the kernel's.
+    ForAnything,
+    /// Only the call or other instruction that this address is in.
+    At(u64),
+}
+
+/// Where a path is to lead.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    Return,
+    /// The instruction that this address is in.
+    Address(u64),
+}
+
+/// The paths through the functions of one host object.
+pub struct Paths<'a> {
+    image: &'a Image,
+    /// Whether a call of each function that has been read never comes back without a wait.
+    callees: HashMap<(u64, Waits), bool>,
+    instructions_left: usize,
+}
+
+impl<'a> Paths<'a> {
+    pub fn new(image: &'a Image) -> Self {
+        Self { image, callees: HashMap::new(), instructions_left: MAX_INSTRUCTIONS }
+    }
+
+    /// Whether a thread at `start` may get to `goal` in the same call without passing any of `waits`.
+    pub fn may_lead(&mut self, start: u64, goal: Goal, waits: Waits) -> bool {
+        self.search(start, goal, waits, 0)
+    }
+
+    fn search(&mut self, start: u64, goal: Goal, waits: Waits, depth: usize) -> bool {
+        let mut seen = HashSet::new();
+        let nothing = Known::default();
+        let mut pending = vec![(start, nothing)];
+        while let Some((address, known)) = pending.pop() {
+            let argument = known.fourth_argument;
+            if !seen.insert(address) {
+                continue;
+            }
+            let is_too_long = depth > 0 && seen.len() > MAX_CALLEE_INSTRUCTIONS;
+            let Some(instruction) = self.decode(address).filter(|_| !is_too_long) else { return true };
+            let holds = |address| (instruction.ip()..instruction.next_ip()).contains(&address);
+            if matches!(goal, Goal::Address(wanted) if holds(wanted)) {
+                return true;
+            }
+            if matches!(waits, Waits::At(end) if holds(end)) {
+                continue;
+            }
+            let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
+            match instruction.flow_control() {
+                FlowControl::IndirectBranch => return true,
+                FlowControl::Return if goal == Goal::Return => return true,
+                FlowControl::Return | FlowControl::Exception | FlowControl::Interrupt => {}
+                FlowControl::ConditionalBranch => match instruction.mnemonic() {
+                    Mnemonic::Je if known.is_zero_flag_set => pending.push((target, nothing)),
+                    Mnemonic::Jne if known.is_zero_flag_set => pending.push((next, nothing)),
+                    _ => pending.extend([(next, nothing), (target, nothing)]),
+                },
+                FlowControl::UnconditionalBranch => match self.library_call_ends_path(target, argument, waits) {
+                    // A tail call.
+                    Some(false) if goal == Goal::Return => return true,
+                    Some(_) => {}
+                    None => pending.push((target, known)),
+                },
+                FlowControl::Call if self.call_ends_path(target, argument, waits, depth) => {}
+                FlowControl::Call | FlowControl::IndirectCall => {
+                    let callee = self.image.symbol_at(target);
+                    let is_result_zero = callee.is_some_and(|callee| callee.name.starts_with(CONFIGURE_LAUNCH));
+                    pending.push((next, Known { is_result_zero, ..nothing }));
+                }
+                _ => pending.push((next, known.after(&instruction))),
+            }
+        }
+        false
+    }
+
+    fn decode(&mut self, address: u64) -> Option<Instruction> {
+        self.instructions_left = self.instructions_left.checked_sub(1)?;
+        let code = self.image.bytes_at(address)?;
+        let code = &code[..code.len().min(MAX_INSTRUCTION_SIZE)];
+        Some(Decoder::with_ip(64, code, address, DecoderOptions::NONE).decode()).filter(|it| !it.is_invalid())
+    }
+
+    fn call_ends_path(&mut self, target: u64, argument: Option<u64>, waits: Waits, depth: usize) -> bool {
+        if let Some(ends) = self.library_call_ends_path(target, argument, waits) {
+            return ends;
+        }
+        if depth == MAX_CALL_DEPTH || matches!(waits, Waits::At(_)) {
+            return false;
+        }
+        if let Some(&ends) = self.callees.get(&(target, waits)) {
+            return ends;
+        }
+        let ends = !self.search(target, Goal::Return, waits, depth + 1);
+        self.callees.insert((target, waits), ends);
+        ends
+    }
+
+    /// `None` unless `target` is the start of one of CUDA's functions or of another object's.
+    fn library_call_ends_path(&self, target: u64, argument: Option<u64>, waits: Waits) -> Option<bool> {
+        let symbol = self.image.symbol_at(target).filter(|symbol| symbol.address == target)?;
+        let imported = symbol.name.strip_suffix("@plt");
+        let name = imported.unwrap_or(&symbol.name);
+        let waits_for_device = match canonical(name) {
+            "cudaDeviceSynchronize" | "cuCtxSynchronize" | "cuMemcpyDtoH" => true,
+            "cudaMemcpy" => argument == Some(DEVICE_TO_HOST),
+            _ => false,
+        };
+        let is_wait = match waits {
+            Waits::ForDevice => waits_for_device,
+            Waits::ForAnything => is_blocking(name),
+            Waits::At(_) => false,
+        };
+        let ends = is_wait || NEVER_RETURN.contains(&name);
+        (ends || imported.is_some() || is_public(name)).then_some(ends)
+    }
+}
+
+/// What the instructions since the last branch have left in the registers.
+#[derive(Clone, Copy, Default)]
+struct Known {
+    fourth_argument: Option<u64>,
+    is_result_zero: bool,
+    is_zero_flag_set: bool,
+}
+
+impl Known {
+    fn after(self, instruction: &Instruction) -> Self {
+        let (mnemonic, first) = (instruction.mnemonic(), instruction.op0_register());
+        let fourth_argument = match first {
+            Register::ECX | Register::RCX if mnemonic == Mnemonic::Mov => instruction.try_immediate(1).ok(),
+            Register::ECX | Register::RCX => None,
+            _ => self.fourth_argument,
+        };
+        let is_result = matches!(first, Register::EAX | Register::RAX);
+        Self {
+            fourth_argument,
+            is_result_zero: self.is_result_zero && !is_result,
+            is_zero_flag_set: self.is_result_zero && is_result && mnemonic == Mnemonic::Test,
+        }
+    }
+}
