@@ -217,6 +217,8 @@ impl Error {
             ExceptionKind::InvalidPc => Self::InvalidPc,
             ExceptionKind::Assert => Self::Assert,
             ExceptionKind::Deadlock => Self::LaunchTimeout,
+            ExceptionKind::Hardware(21) => Self::TensorMemoryLeak,
+            ExceptionKind::Hardware(22) => Self::CallRequiresNewerDriver,
             _ => Self::LaunchFailure,
         }
     }

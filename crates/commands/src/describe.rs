@@ -36,8 +36,8 @@ pub fn device_thread(thread: &DeviceThread) -> String {
     let (warp, lane) = (thread.lane.warp, thread.lane.lane);
     format!(
         "CUDA kernel {}, grid {}, block {}, thread {}, device {}, sm {}, warp {}, lane {lane}",
-        thread.kernel(),
-        thread.grid,
+        thread.kernel,
+        thread.grid.cast_signed(),
         thread.block,
         thread.thread,
         warp.device,
@@ -159,21 +159,23 @@ pub fn finding(report: &Report) -> String {
 }
 
 /// An exception's name, and the signal that cuda-gdb reports it as.
-pub fn exception(kind: ExceptionKind) -> (&'static str, &'static str) {
-    match kind {
-        ExceptionKind::IllegalAddress => ("Warp Illegal Address", "CUDA_EXCEPTION_14"),
-        ExceptionKind::MisalignedAddress => ("Warp Misaligned Address", "CUDA_EXCEPTION_6"),
-        ExceptionKind::OutOfRangeAddress => ("Warp Out-of-range Address", "CUDA_EXCEPTION_5"),
-        ExceptionKind::InvalidAddressSpace => ("Warp Invalid Address Space", "CUDA_EXCEPTION_7"),
-        ExceptionKind::IllegalInstruction => ("Warp Illegal Instruction", "CUDA_EXCEPTION_4"),
-        ExceptionKind::UnsupportedInstruction => ("Instruction Not Emulated", "CUDA_EXCEPTION_4"),
-        ExceptionKind::InvalidPc => ("Warp Invalid PC", "CUDA_EXCEPTION_8"),
-        ExceptionKind::StackOverflow => ("Warp Stack Overflow", "CUDA_EXCEPTION_9"),
-        ExceptionKind::Assert => ("Warp Assert", "CUDA_EXCEPTION_12"),
-        ExceptionKind::Trap => ("Trap Instruction", "SIGTRAP"),
-        ExceptionKind::Deadlock => ("Deadlock", "CUDA_EXCEPTION_0"),
-        ExceptionKind::Other => ("Device Exception", "CUDA_EXCEPTION_0"),
-    }
+pub fn exception(kind: ExceptionKind) -> (&'static str, String) {
+    let (name, number) = match kind {
+        ExceptionKind::IllegalAddress => ("Warp Illegal Address", 14),
+        ExceptionKind::MisalignedAddress => ("Warp Misaligned Address", 6),
+        ExceptionKind::OutOfRangeAddress => ("Warp Out-of-range Address", 5),
+        ExceptionKind::InvalidAddressSpace => ("Warp Invalid Address Space", 7),
+        ExceptionKind::IllegalInstruction => ("Warp Illegal Instruction", 4),
+        ExceptionKind::UnsupportedInstruction => ("Instruction Not Emulated", 4),
+        ExceptionKind::InvalidPc => ("Warp Invalid PC", 8),
+        ExceptionKind::StackOverflow => ("Warp Stack Overflow", 9),
+        ExceptionKind::Assert => ("Warp Assert", 12),
+        ExceptionKind::Trap => return ("Trap Instruction", "SIGTRAP".into()),
+        ExceptionKind::Hardware(number) => (target::hardware_exception_names(number).0, number),
+        ExceptionKind::Deadlock => ("Deadlock", 0),
+        ExceptionKind::Other => ("Device Exception", 0),
+    };
+    (name, format!("CUDA_EXCEPTION_{number}"))
 }
 
 #[cfg(test)]

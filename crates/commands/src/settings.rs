@@ -121,7 +121,7 @@ pub static SETTINGS: &[Setting] = &[
         "The prompt."
     ),
     one_of!("backend", engine.settings.backend, ["auto" => Backend::Auto, "gpu" => Backend::Gpu, "emulator" => Backend::Emulator], "What runs the kernels of the next run."),
-    one_of!("cuda break_on_launch", engine.settings.break_on_launch, ["none" => false, "application" => true, "all" => true], "Whether each kernel stops at its first instruction."),
+    one_of!("cuda break_on_launch", engine.settings.break_on_launch, ["none" => false, "application" => true, "all" => true], "Whether each kernel stops at its first statement."),
     one_of!("cuda source", engine.settings.view, ["auto" => View::Source, "cpp" => View::Source, "ptx" => View::Ptx], "Whether to list and step device code as PTX even where it has C++ source."),
     one_of!("cuda api_failures", engine.settings.api_failures, ["ignore" => ApiFailures::Warn, "hide" => ApiFailures::Hide, "stop" => ApiFailures::Stop], "Whether a failed CUDA call gives a warning, is hidden, or stops the program."),
     flag!(

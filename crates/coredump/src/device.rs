@@ -6,8 +6,8 @@ use crate::format::{CallEntry, Kind, LaneEntry};
 use crate::sections::Owner;
 use crate::state::{GridState, WarpState};
 use target::{
-    Address, Bytes, Chip, Code, Device, DeviceEvent, Dim3, Error, Grid, GridId, LaneId, Missing, Module, Motion,
-    Predicate, Register, Result, Special, WARP_SIZE, Warp, WarpId,
+    Address, Bytes, Chip, Code, Device, DeviceEvent, Dim3, Error, Grid, GridId, LaneId, LaunchId, Missing, Module,
+    Motion, Predicate, Register, Result, Special, WARP_SIZE, Warp, WarpId,
 };
 
 const DEEPEST_STACK: usize = 1 << 16;
@@ -32,7 +32,7 @@ impl Core {
     }
 
     pub(crate) fn grid_state(&self, lane: LaneId) -> Result<&GridState> {
-        self.state.grids.get(&(lane.warp.device, self.warp_state(lane)?.warp.grid)).ok_or_else(no_thread)
+        self.state.grids.get(&self.warp_state(lane)?.warp.launch()).ok_or_else(no_thread)
     }
 
     fn lane_entry(&self, lane: LaneId) -> Result<(Owner, LaneEntry)> {
@@ -101,8 +101,12 @@ impl Device for Core {
 
     fn grids(&self) -> Result<Vec<Grid>> {
         let mut grids: Vec<_> = self.state.grids.values().map(|state| state.grid.clone()).collect();
-        grids.sort_by_key(|grid| (grid.device, grid.id));
+        grids.sort_by_key(Grid::launch);
         Ok(grids)
+    }
+
+    fn parent(&self, launch: LaunchId) -> Option<LaunchId> {
+        self.state.grids.get(&launch)?.parent
     }
 
     fn warps(&self) -> Result<Vec<Warp>> {

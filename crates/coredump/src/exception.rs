@@ -5,8 +5,8 @@ use gpu::Evidence;
 use gpu::sass::{Instruction, barrier_before};
 use target::{Address, Device, ExceptionKind, LaneId, Register, Warp};
 
-/// No GPU maps anything outside this.
-const POSSIBLE_ADDRESSES: std::ops::Range<u64> = 1 << 16..1 << 47;
+/// No GPU maps anything below this.
+const LOWEST_ADDRESS: u64 = 1 << 16;
 
 /// An exception as the driver gives it.
 #[derive(Clone, Copy)]
@@ -36,6 +36,7 @@ pub fn code_of(kind: ExceptionKind) -> u32 {
         ExceptionKind::StackOverflow => 9,
         ExceptionKind::Assert => 12,
         ExceptionKind::IllegalAddress => 14,
+        ExceptionKind::Hardware(number) => number,
         ExceptionKind::Deadlock | ExceptionKind::Other => u32::MAX,
     }
 }
@@ -48,6 +49,11 @@ impl Core {
         let barrier = pc.and_then(|pc| barrier_before(pc, |address| self.instruction(address)));
         let is_waiting = warp.hit_lanes == 0 && barrier.is_some();
         let mut exception = fault.map(|fault| gpu::diagnose(fault.code, fault.pc, active, self));
+        if let (Some(exception), Some(text)) =
+            (&mut exception, self.state.fault_texts.get(&(warp.id.device, warp.id.sm)))
+        {
+            gpu::add_driver_text(exception, text);
+        }
         if let Some(exception) = exception.as_mut().filter(|_| active.is_none() && self.sections.damage().is_some()) {
             exception.detail = Some("in a warp that the file lacks".into());
         }
@@ -60,13 +66,14 @@ impl Evidence for Core {
         self.cubin_at(pc)?.instruction(pc)
     }
 
-    fn register(&self, lane: LaneId, number: u16) -> Option<u32> {
-        Some(self.read_register(lane, 0, Register::General(number)).ok()?.to_u64().ok()? as u32)
+    fn register(&self, lane: LaneId, register: Register) -> Option<u32> {
+        Some(self.read_register(lane, 0, register).ok()?.to_u64().ok()? as u32)
     }
 
     fn is_mapped(&self, lane: LaneId, address: Address, size: usize) -> bool {
         let is_global = self.through_windows(lane, address) == address;
         let is_absent = || self.read(Some(lane), address, size).is_ok_and(|bytes| !bytes.gaps.is_empty());
-        POSSIBLE_ADDRESSES.contains(&address.offset) && !(self.state.has_global_memory && is_global && is_absent())
+        (LOWEST_ADDRESS..self.state.address_limit).contains(&address.offset)
+            && !(self.state.has_global_memory && is_global && is_absent())
     }
 }

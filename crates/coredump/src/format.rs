@@ -137,7 +137,10 @@ records! {
         is_blocking: u32, host_thread: u32,
     }
     BankEntry at least 16 { address: u64, size: u32, id: u32 }
-    SmEntry at least 8 { id: u32, padding: u32, exception: u32, has_error_pc: u32, error_pc: u64 }
+    SmEntry at least 8 {
+        id: u32, padding: u32, exception: u32, has_error_pc: u32, error_pc: u64,
+        has_target_block: u32, target_block: Dim3, exception_text: u64,
+    }
     BlockEntry at least 24 { grid: u64, index: Dim3, padding: u32 }
     WarpEntry at least 32 {
         error_pc: u64, id: u32, live_lanes: u32, active_lanes: u32, is_broken: u32, has_error_pc: u32, padding: u32,

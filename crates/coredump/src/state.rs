@@ -7,8 +7,10 @@ use crate::format::{
 };
 use crate::sections::{Id, Owner, Sections};
 use std::collections::HashMap;
-use target::{Chip, Dim3, Grid, GridId, WARP_SIZE, Warp, WarpId};
+use target::{Chip, Dim3, Grid, LaunchId, WARP_SIZE, Warp, WarpId};
 
+/// Hosts with other processors have more, which shows in the addresses that a core holds.
+const X86_ADDRESS_LIMIT: u64 = 1 << 47;
 const MOST_DEVICES: usize = 256;
 const MOST_CONTEXTS: usize = 1024;
 const MOST_GRIDS: usize = 1 << 16;
@@ -18,6 +20,7 @@ const MOST_THREADS_IN_BLOCK: u64 = 1 << 16;
 
 pub struct GridState {
     pub grid: Grid,
+    pub parent: Option<LaunchId>,
     pub owner: Owner,
     pub parameters_offset: u64,
     pub context: Option<ContextEntry>,
@@ -39,7 +42,11 @@ pub struct State {
     pub memory: Vec<(u64, Id)>,
     /// It was not left out, so an address that no section holds was not mapped.
     pub has_global_memory: bool,
-    pub grids: HashMap<(u32, GridId), GridState>,
+    /// No GPU of the program's host maps anything from here on.
+    pub address_limit: u64,
+    pub grids: HashMap<LaunchId, GridState>,
+    /// What the driver says of an exception, by device and SM.
+    pub fault_texts: HashMap<(u32, u32), String>,
     pub warps: HashMap<WarpId, WarpState>,
     /// Stand-ins with no live lanes, for faulted warps that had exited or that the file has lost.
     pub departed: Vec<(Warp, Fault)>,
@@ -67,6 +74,9 @@ impl State {
         let memory = [Kind::GlobalMemory, Kind::ManagedMemory].into_iter().flat_map(|kind| sections.children(0, kind));
         state.memory = memory.map(|(_, id)| (sections.header(id).address, id)).collect();
         state.memory.sort_unstable();
+        let code = state.grids.values().map(|state| state.grid.entry);
+        let highest = state.memory.last().map(|(address, _)| *address).into_iter().chain(code).max().unwrap_or(0);
+        state.address_limit = highest.max(X86_ADDRESS_LIMIT).checked_next_power_of_two().unwrap_or(u64::MAX);
         let flags =
             sections.child(Owner::FILE, Kind::Metadata).map_or(0, |id| MetadataEntry::read(sections.data(id)).flags);
         // Older drivers record no flags, and constant banks are sections of global memory too.
@@ -97,8 +107,9 @@ impl State {
                 stopped_at_launch: false,
             };
             let context = contexts.iter().map(|(_, context)| *context).find(|context| context.id == entry.context);
-            let state = GridState { grid, owner, parameters_offset: entry.parameters_offset, context };
-            self.grids.insert((device.entry, entry.id), state);
+            let parent = grid.launch().parent_with(entry.parent);
+            let state = GridState { grid, parent, owner, parameters_offset: entry.parameters_offset, context };
+            self.grids.insert(state.grid.launch(), state);
         }
     }
 
@@ -113,13 +124,18 @@ impl State {
     fn read_sm(&mut self, sections: &Sections, device: u32, owner: Owner, sm: &SmEntry) -> Result<(), String> {
         self.count_entry()?;
         let mut stray = Fault::new(sm.exception, sm.has_error_pc, sm.error_pc);
+        if sm.exception_text != 0 {
+            self.fault_texts.extend(sections.string(sm.exception_text).map(|text| ((device, sm.id), text)));
+        }
         for (block_owner, block) in sections.entries::<BlockEntry>(owner, Kind::Blocks) {
             self.count_entry()?;
             for (warp_owner, entry) in sections.entries::<WarpEntry>(block_owner, Kind::Warps) {
                 self.count_entry()?;
                 let id = WarpId { device, sm: sm.id, warp: entry.id };
-                let grid =
-                    self.grids.get(&(device, block.grid)).filter(|state| state.grid.grid_dim.contains(block.index));
+                let grid = self
+                    .grids
+                    .get(&LaunchId { device, grid: block.grid })
+                    .filter(|state| state.grid.grid_dim.contains(block.index));
                 let lanes = sections.entries::<LaneEntry>(warp_owner, Kind::Lanes).map(|(_, lane)| lane);
                 match grid.and_then(|state| warp(id, &state.grid, block.index, &entry, lanes)) {
                     Some((warp, fault)) => {

@@ -49,7 +49,7 @@ fn find_groups(engine: &Engine) -> Result<Vec<Group>> {
     let focus = engine.focus().ok().and_then(|focus| focus.device_thread());
     let rank = |thread: &DeviceThread| {
         let (block, index) = (thread.grid_dim.index_of(thread.block), thread.block_dim.index_of(thread.thread));
-        (Some(*thread) != focus, thread.grid, block, index)
+        (Some(*thread) != focus, thread.kernel, block, index)
     };
     let join = |group: &mut (DeviceThread, u64), (thread, count): (DeviceThread, u64)| {
         *group = (std::cmp::min_by_key(group.0, thread, rank), group.1 + count);
@@ -60,12 +60,12 @@ fn find_groups(engine: &Engine) -> Result<Vec<Group>> {
         let pc_of = |thread: &DeviceThread| warp.pcs[usize::from(thread.lane.lane)];
         for run in threads.chunk_by(|left, right| pc_of(left) == pc_of(right)) {
             let first = focus.filter(|focus| focus.lane.warp == warp.id && run.contains(focus)).unwrap_or(run[0]);
-            join(by_pc.entry((warp.grid, pc_of(&first))).or_insert((first, 0)), (first, run.len() as u64));
+            join(by_pc.entry((first.kernel, pc_of(&first))).or_insert((first, 0)), (first, run.len() as u64));
         }
     }
     let mut by_line = BTreeMap::new();
-    for ((grid, pc), found) in by_pc {
-        join(by_line.entry((grid, place_of(engine, pc))).or_insert((found.0, 0)), found);
+    for ((kernel, pc), found) in by_pc {
+        join(by_line.entry((kernel, place_of(engine, pc))).or_insert((found.0, 0)), found);
     }
     let mut groups: Vec<_> =
         by_line.into_iter().map(|((_, place), (thread, count))| Group { thread, count, place }).collect();

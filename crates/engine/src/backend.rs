@@ -35,10 +35,11 @@ pub enum Choice {
 impl Engine {
     /// Decides for a program that is about to start, and prepares its environment.
     pub(crate) fn choose_backend(&mut self, environment: &mut Vec<Variable>) -> Result<Choice> {
+        let visibility = gpu::Visibility::of(environment);
         let choice = match self.settings.backend {
             Backend::Emulator => Choice::Emulator { reason: None },
-            Backend::Gpu => gpu::probe().map(|()| Choice::Gpu).map_err(target::Error::from)?,
-            Backend::Auto => match gpu::probe() {
+            Backend::Gpu => gpu::probe(&visibility).map(|()| Choice::Gpu).map_err(target::Error::from)?,
+            Backend::Auto => match gpu::probe(&visibility) {
                 Ok(()) => Choice::Gpu,
                 Err(cause) => Choice::Emulator { reason: Some(cause.to_string()) },
             },

@@ -21,6 +21,7 @@ impl Engine {
             bugs: wanted.is_on,
             nan: self.breakpoints().iter().any(catches_nan),
             suspends: !self.settings.is_unattended,
+            fails_at_brkpt: self.settings.is_unattended,
             seed: wanted.seed,
             exempt: kernels
                 .into_iter()

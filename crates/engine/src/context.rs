@@ -71,7 +71,13 @@ impl Engine {
         }
         let device = self.device_of(thread.pid()).map_err(|_| inaccessible)?;
         let (lane, address) = seen_by(thread, address);
-        device.borrow().read_memory(lane, address, size)
+        match device.borrow().read_memory(lane, address, size) {
+            Err(target::Error::InSystemMemory(at)) => {
+                let mut data = vec![0; size];
+                self.tracer.borrow().memory(thread.pid())?.read(at, &mut data).map(|()| Bytes::known(data))
+            }
+            outcome => outcome,
+        }
     }
 
     fn write_memory(&self, thread: Focus, address: Address, data: &[u8]) -> target::Result<()> {
@@ -84,7 +90,10 @@ impl Engine {
         let device = self.device_of(thread.pid()).map_err(|_| target::Error::Inaccessible(address.offset))?;
         let (lane, address) = seen_by(thread, address);
         self.forget_trail(thread.pid());
-        device.borrow_mut().write_memory(lane, address, data)
+        match device.borrow_mut().write_memory(lane, address, data) {
+            Err(target::Error::InSystemMemory(at)) => self.tracer.borrow().memory(thread.pid())?.write(at, data),
+            outcome => outcome,
+        }
     }
 
     pub(crate) fn forget_trail(&self, pid: Pid) {

@@ -1,7 +1,8 @@
 //! Which thread and frame commands apply to.
 
 use crate::{Engine, Frame, Result, refusal, refuse};
-use target::{Chip, Dim3, Grid, GridId, LaneId, Pid, Tid, Warp, lanes_of};
+use std::collections::HashMap;
+use target::{Chip, Dim3, Grid, GridId, LaneId, LaunchId, Pid, Tid, Warp, lanes_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct HostThread {
@@ -15,6 +16,8 @@ pub struct HostThread {
 pub struct DeviceThread {
     pub pid: Pid,
     pub lane: LaneId,
+    /// The number by which the user names its launch.
+    pub kernel: u64,
     pub grid: GridId,
     pub block: Dim3,
     pub thread: Dim3,
@@ -23,10 +26,11 @@ pub struct DeviceThread {
 }
 
 impl DeviceThread {
-    pub fn new(pid: Pid, grid: &Grid, warp: &Warp, lane: u8) -> Self {
+    fn new(pid: Pid, kernel: u64, grid: &Grid, warp: &Warp, lane: u8) -> Self {
         Self {
             pid,
             lane: LaneId { warp: warp.id, lane },
+            kernel,
             grid: grid.id,
             block: warp.block,
             thread: grid.block_dim.position_of(u64::from(warp.first_thread) + u64::from(lane)),
@@ -35,9 +39,8 @@ impl DeviceThread {
         }
     }
 
-    /// Launches are also counted from 0, as kernels.
-    pub fn kernel(&self) -> u64 {
-        self.grid.saturating_sub(1)
+    pub fn launch(&self) -> LaunchId {
+        LaunchId { device: self.lane.warp.device, grid: self.grid }
     }
 
     /// Whether it is still one of the live threads of `warp`, whose slot may have been used again.
@@ -74,6 +77,7 @@ pub type Position = [Option<u32>; 3];
 /// Picks device threads by any of their logical and physical coordinates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Coordinates {
+    pub kernel: Option<u64>,
     pub grid: Option<GridId>,
     pub block: Position,
     pub thread: Position,
@@ -100,7 +104,7 @@ fn position_fits(wanted: Position, index: Dim3) -> bool {
 impl Coordinates {
     pub fn of(thread: &DeviceThread) -> Self {
         let Self { grid, block, thread: index, .. } = Self::logical(thread.grid, thread.block, thread.thread);
-        Self { grid, block, thread: index, ..Self::physical(thread.lane) }
+        Self { kernel: Some(thread.kernel), grid, block, thread: index, ..Self::physical(thread.lane) }
     }
 
     pub(crate) fn logical(grid: GridId, block: Dim3, thread: Dim3) -> Self {
@@ -119,16 +123,14 @@ impl Coordinates {
 
     pub fn matches(&self, thread: &DeviceThread) -> bool {
         let LaneId { warp, lane } = thread.lane;
-        self.matches_block(thread.grid, thread.block)
+        fits(self.kernel, thread.kernel)
+            && fits(self.grid, thread.grid)
+            && position_fits(self.block, thread.block)
             && position_fits(self.thread, thread.thread)
             && fits(self.device, warp.device)
             && fits(self.sm, warp.sm)
             && fits(self.warp, warp.warp)
             && fits(self.lane, lane.into())
-    }
-
-    pub fn matches_block(&self, grid: GridId, block: Dim3) -> bool {
-        fits(self.grid, grid) && position_fits(self.block, block)
     }
 
     fn is_physical(&self) -> bool {
@@ -138,10 +140,11 @@ impl Coordinates {
     /// Takes what encloses the outermost given coordinate from `current`, so that `thread 5` stays in its block.
     fn within(mut self, current: &DeviceThread) -> Self {
         let current = Self::of(current);
-        let is_logical = self.grid.is_some() || self.block != ANY || self.thread != ANY;
+        let names_launch = self.kernel.or(self.grid).is_some();
+        let is_logical = names_launch || self.block != ANY || self.thread != ANY;
         match (is_logical, self.is_physical()) {
-            (true, false) if self.grid.is_none() => {
-                self.grid = current.grid;
+            (true, false) if !names_launch => {
+                self.kernel = current.kernel;
                 if self.block == ANY {
                     self.block = current.block;
                 }
@@ -234,13 +237,30 @@ impl Engine {
         let Ok(cuda) = self.cuda(pid) else { return Ok(Vec::new()) };
         let device = cuda.device.borrow();
         let grids = device.grids()?;
+        let number = |grid: &Grid| {
+            let mut numbers = cuda.kernel_numbers.borrow_mut();
+            // A parent comes first, though it may have left the device.
+            if let Some(parent) = Some(grid.launch()).filter(|it| it.is_nested()).and_then(|it| device.parent(it)) {
+                numbers.of(parent);
+            }
+            numbers.of(grid.launch())
+        };
+        let launches: HashMap<_, _> = grids.iter().map(|grid| (grid.launch(), (number(grid), grid))).collect();
         let with_threads = |warp: Warp| {
-            let grid = grids.iter().find(|grid| (grid.device, grid.id) == (warp.id.device, warp.grid));
-            let threads =
-                lanes_of(warp.live_lanes).filter_map(|lane| Some(DeviceThread::new(pid, grid?, &warp, lane))).collect();
+            let thread = |lane| {
+                launches.get(&warp.launch()).map(|&(kernel, grid)| DeviceThread::new(pid, kernel, grid, &warp, lane))
+            };
+            let threads = lanes_of(warp.live_lanes).filter_map(thread).collect();
             (warp, threads)
         };
         Ok(device.warps()?.into_iter().map(with_threads).collect())
+    }
+
+    /// The number of the kernel that launched this thread's, if a kernel did and the device knows which.
+    pub fn parent_kernel(&self, thread: &DeviceThread) -> Option<u64> {
+        let cuda = self.cuda(thread.pid).ok()?;
+        let parent = cuda.device.borrow().parent(thread.launch())?;
+        Some(cuda.kernel_numbers.borrow_mut().of(parent))
     }
 
     /// The live device thread with these coordinates that is most like the one last in focus.
@@ -254,7 +274,10 @@ impl Engine {
         if let Some(thread) = self.nearest_thread(focus.pid(), &wanted)? {
             return Ok(thread);
         }
-        let Some(grid) = grids.iter().find(|grid| fits(wanted.grid, grid.id)) else {
+        let numbers = &self.cuda(focus.pid())?.kernel_numbers;
+        let is_wanted =
+            |grid: &&Grid| fits(wanted.grid, grid.id) && fits(wanted.kernel, numbers.borrow_mut().of(grid.launch()));
+        let Some(grid) = grids.iter().find(is_wanted) else {
             refuse!("That kernel is not running.");
         };
         let corner = |position: Position| {
@@ -270,7 +293,7 @@ impl Engine {
         if wanted.is_physical() {
             refuse!("No live thread is there.");
         }
-        let is_resident = self.warps()?.iter().any(|(warp, _)| (warp.grid, warp.block) == (grid.id, block));
+        let is_resident = self.warps()?.iter().any(|(warp, _)| (warp.launch(), warp.block) == (grid.launch(), block));
         match grid.first_pending_block {
             Some(first) if !is_resident && grid.grid_dim.index_of(block) >= first => {
                 self.cuda_mut(focus.pid())?.device.get_mut().start_block(grid.id, block)?;
@@ -287,14 +310,16 @@ impl Engine {
         let threads = self.warps_of(pid)?.into_iter().flat_map(|(_, threads)| threads);
         let distance = |thread: &DeviceThread| {
             let last = self.selection.device_thread?;
+            let is_elsewhere = thread.lane.warp.device != last.lane.warp.device;
             Some(if wanted.is_physical() {
                 [
+                    is_elsewhere,
                     thread.lane.warp.sm != last.lane.warp.sm,
                     thread.lane.warp.warp != last.lane.warp.warp,
                     thread.lane.lane != last.lane.lane,
                 ]
             } else {
-                [thread.grid != last.grid, thread.block != last.block, thread.thread != last.thread]
+                [is_elsewhere, thread.grid != last.grid, thread.block != last.block, thread.thread != last.thread]
             })
         };
         Ok(threads.filter(|thread| wanted.matches(thread)).min_by_key(distance))

@@ -22,6 +22,7 @@ mod frames;
 mod hardware;
 mod hooks;
 mod host_calls;
+mod kernel_numbers;
 mod names;
 mod process;
 mod program;

@@ -2,10 +2,12 @@
 
 use crate::backend::Choice;
 use crate::calls::{Calls, api_functions};
+use crate::control::LaunchStops;
 use crate::environment::Preload;
 use crate::frames::{Recordings, Signatures, Trail};
 use crate::hardware::Hardware;
 use crate::hooks::{self, Hook};
+use crate::kernel_numbers::KernelNumbers;
 use crate::{Breakpoint, Coordinates, Engine, Report, Result, Spec, Trigger, refusal};
 use debuginfo::{Image, Symbol};
 use host::LoadedObject;
@@ -109,6 +111,8 @@ pub struct Cuda {
     pub moment: Option<Moment>,
     pub is_suspended: bool,
     pub breaks_on_launch: bool,
+    pub launch_stops: LaunchStops,
+    pub kernel_numbers: RefCell<KernelNumbers>,
     pub breakpoints: HashMap<u64, Option<Predicate>>,
     /// Where warps may still stand on a breakpoint that was removed during this suspension.
     pub removed_breakpoints: HashSet<u64>,
@@ -133,6 +137,8 @@ impl Cuda {
             moment: None,
             is_suspended: false,
             breaks_on_launch: false,
+            launch_stops: LaunchStops::default(),
+            kernel_numbers: RefCell::default(),
             breakpoints: HashMap::new(),
             removed_breakpoints: HashSet::new(),
             handled: HashSet::new(),
@@ -148,6 +154,7 @@ impl Cuda {
     pub fn forget_suspension(&mut self) {
         self.trail.take();
         self.handled.clear();
+        self.launch_stops.forget_suspension();
         self.removed_breakpoints.clear();
         self.forget_motion();
     }

@@ -149,7 +149,7 @@ impl Engine {
         let mut environment = self.settings.environment.clone();
         self.run.backend = self.choose_backend(&mut environment)?;
         if matches!(self.run.backend, Choice::Gpu) && self.settings.traced_calls.is_none() {
-            self.run.standby = gpu::Standby::new(self.waker()).ok();
+            self.run.standby = gpu::Standby::new(self.waker(), gpu::Visibility::of(&environment)).ok();
         }
         let shares_terminal = self.settings.is_unattended || self.settings.stdio[0].is_some();
         self.terminal = if shares_terminal { None } else { host::Terminal::open() };
@@ -179,7 +179,8 @@ impl Engine {
         self.update_objects(pid)
     }
 
-    /// Stops a running process and takes it as the program. A [`StopReason::Attached`] event follows.
+    /// Stops a running process and takes it as the program. A stop follows, for [`StopReason::Attached`] or for an
+    /// exception at which its GPU stands.
     pub fn attach(&mut self, pid: Pid) -> Result<()> {
         self.release();
         self.tracer.get_mut().attach(pid)?;
@@ -188,8 +189,10 @@ impl Engine {
         }
         self.begin_run();
         self.run.backend = Choice::Gpu;
-        let joined =
-            self.adopt(pid, true).and_then(|()| self.attach_gpu(pid)).and_then(|()| self.pause(StopReason::Attached));
+        let joined = self.adopt(pid, true).and_then(|()| self.attach_gpu(pid)).and_then(|()| {
+            let has_faulted = self.report_exception(pid, &self.warps_of(pid)?)?;
+            if has_faulted { Ok(()) } else { self.pause(StopReason::Attached) }
+        });
         joined.inspect_err(|_| self.release())
     }
 
@@ -212,7 +215,7 @@ impl Engine {
         let _shield = target::cancellation::Scope::shielded();
         // A GPU that cannot be suspended must still be left.
         let stopped = self.stop_everything();
-        let gpu = self.detach_gpu(pid);
+        let gpu = self.leave_gpu(pid);
         self.processes.remove(&pid);
         self.forget_watches(pid);
         stopped.and(gpu)

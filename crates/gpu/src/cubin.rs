@@ -1,7 +1,7 @@
 //! The code in a relocated cubin.
 
-use crate::sass::{INSTRUCTION_SIZE, Instruction};
-use object::read::elf::{ElfFile64, FileHeader};
+use crate::sass::{INSTRUCTION_SIZE, Instruction, OLDEST_ARCHITECTURE};
+use object::read::elf::{ElfFile64, ElfSymbol64, FileHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,7 +12,14 @@ pub struct Cubin<B> {
     pub architecture: u32,
     /// Where the code that starts at each address lies in `bytes`.
     sections: BTreeMap<u64, Range<usize>>,
+    /// The first instruction of each kernel that is on the device.
+    pub kernels: Vec<u64>,
+    /// Its kernels may launch others.
+    pub launches_kernels: bool,
 }
+
+/// The flag in a symbol's `st_other` that marks a kernel.
+const ENTRY: u8 = 0x10;
 
 impl<B: AsRef<[u8]>> Cubin<B> {
     pub fn parse(bytes: B) -> Option<Self> {
@@ -33,7 +40,12 @@ impl<B: AsRef<[u8]>> Cubin<B> {
             (start != 0 && range.end <= bytes.as_ref().len()).then_some((start, range))
         };
         let sections = starts.into_iter().filter_map(place).collect();
-        Some(Self { bytes, architecture, sections })
+        let is_kernel = |symbol: &ElfSymbol64<LittleEndian>| symbol.elf_symbol().st_other.0 & ENTRY != 0;
+        let functions = elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.address() != 0);
+        let kernels = functions.filter(is_kernel).map(|symbol| symbol.address()).collect();
+        let mut names = elf.symbols().filter_map(|symbol| symbol.name().ok());
+        let launches_kernels = names.any(|name| name.contains("LaunchDevice") || name == "cudaGraphLaunch");
+        Some(Self { bytes, architecture, sections, kernels, launches_kernels })
     }
 
     pub fn has_code(&self) -> bool {
@@ -48,10 +60,7 @@ impl<B: AsRef<[u8]>> Cubin<B> {
 
     pub fn instruction(&self, address: u64) -> Option<Instruction> {
         let bits = u128::from_le_bytes(*self.code_from(address)?.first_chunk()?);
-        address.is_multiple_of(INSTRUCTION_SIZE).then_some(Instruction {
-            bits,
-            address,
-            architecture: self.architecture,
-        })
+        let is_decodable = self.architecture >= OLDEST_ARCHITECTURE && address.is_multiple_of(INSTRUCTION_SIZE);
+        is_decodable.then_some(Instruction { bits, address, architecture: self.architecture })
     }
 }

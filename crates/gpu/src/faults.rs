@@ -1,20 +1,20 @@
 //! Exceptions: their kinds, and which lanes accessed which address.
 
-use crate::sass::{Flow, Instruction, MemoryOperand};
-use target::{Address, Exception, ExceptionKind, LaneId, LaneMask, Space, WarpId, lanes_of};
+use crate::sass::{AccessKind, Flow, Instruction, MemoryOperand};
+use target::{Address, Exception, ExceptionKind, LaneId, LaneMask, Register, Space, WarpId, lanes_of};
 
 /// How many instructions a warp may have run past its fault for the address to be recovered.
 const MAX_OVERRUN: usize = 256;
 
 /// The driver's number for a failed assertion.
 pub const ASSERTION: u32 = 12;
+const INVALID_ARRIVAL: u32 = 31;
 
 /// What a live device or a core file knows about the moment of an exception.
 pub trait Evidence {
     fn instruction(&self, pc: u64) -> Option<Instruction>;
 
-    /// A general register.
-    fn register(&self, lane: LaneId, number: u16) -> Option<u32>;
+    fn register(&self, lane: LaneId, register: Register) -> Option<u32>;
 
     /// True when unsure.
     fn is_mapped(&self, lane: LaneId, address: Address, size: usize) -> bool;
@@ -25,18 +25,15 @@ fn classify(code: u32) -> (ExceptionKind, Option<&'static str>) {
     match code {
         4 | 25..=28 => (IllegalInstruction, None),
         5 | 29 => (OutOfRangeAddress, None),
-        6 => (MisalignedAddress, None),
+        6 | 11 => (MisalignedAddress, None),
         7 => (InvalidAddressSpace, None),
         8 | 23 | 24 => (InvalidPc, None),
-        9 | 33 | 35 => (StackOverflow, None),
-        10 | 14 | 30 => (IllegalAddress, None),
+        2 | 3 | 9 | 33 | 35 => (StackOverflow, None),
+        1 | 10 | 14 | 30 => (IllegalAddress, None),
         ASSERTION => (Assert, None),
         17 => (OutOfRangeAddress, Some("outside the shared memory of a block in the cluster")),
-        18 | 34 => (Other, Some("an access to a block of the cluster that is not running")),
         19 => (StackOverflow, Some("a stack canary was overwritten")),
-        20 => (Other, Some("an access to tensor memory that is not allocated")),
-        21 => (Other, Some("tensor memory was not freed before the exit")),
-        _ => (Other, None),
+        _ => (Hardware(code), None),
     }
 }
 
@@ -53,13 +50,19 @@ pub fn diagnose(
     if kind != ExceptionKind::Assert && culprit.is_some_and(|instruction| instruction.flow() == Flow::Trap) {
         kind = ExceptionKind::Trap;
     }
+    // Drivers before 590 have no number of its own for this.
+    if kind == ExceptionKind::IllegalInstruction && culprit.is_some_and(|it| it.is_mbarrier_operation()) {
+        kind = ExceptionKind::Hardware(INVALID_ARRIVAL);
+    }
     let mut exception = Exception { kind, lanes: 0, pc, address: None, detail: detail.map(String::from) };
     match (kind, warp) {
         (ExceptionKind::Assert, Some((_, lanes, _))) => exception.lanes = lanes,
         (ExceptionKind::IllegalAddress | ExceptionKind::MisalignedAddress, Some(warp)) => {
             culprit.and_then(|culprit| find_access(&mut exception, warp, culprit, evidence));
         }
-        (ExceptionKind::Other, _) => _ = exception.detail.get_or_insert(format!("the driver's exception {code}")),
+        (ExceptionKind::Hardware(number), _) => {
+            exception.detail = Some(format!("the driver's exception {number}"));
+        }
         (_, None) => exception.detail = Some("in a warp that has exited since".into()),
         _ => {}
     }
@@ -76,8 +79,7 @@ fn find_access(
     let operand = culprit.memory_operand().filter(|_| !culprit.is_guarded())?;
     check_unchanged(culprit, operand, pc, evidence).filter(|()| !may_be_in_loop(culprit, evidence))?;
     for lane in lanes_of(lanes).map(|lane| LaneId { warp, lane }) {
-        let half = |number| evidence.register(lane, number).map(u64::from);
-        let offset = (half(operand.register + 1)? << 32 | half(operand.register)?).wrapping_add_signed(operand.offset);
+        let offset = address_in(lane, operand, evidence)?;
         let address = Address::new(Space::Generic, offset);
         let is_at_fault = match exception.kind {
             ExceptionKind::MisalignedAddress => !offset.is_multiple_of(operand.size as u64),
@@ -86,11 +88,34 @@ fn find_access(
         if is_at_fault {
             exception.lanes |= 1 << lane.lane;
             exception.address.get_or_insert(address);
-            exception.detail =
-                Some(format!("a {}-byte {}", operand.size, if operand.is_store { "write" } else { "read" }));
+            let action = match operand.kind {
+                AccessKind::Read => "read",
+                AccessKind::Write => "write",
+                AccessKind::Atomic => "atomic operation",
+            };
+            let article = if operand.size == 8 { "an" } else { "a" };
+            exception.detail = Some(format!("{article} {}-byte {action}", operand.size));
         }
     }
     Some(())
+}
+
+fn address_in(lane: LaneId, operand: MemoryOperand, evidence: &dyn Evidence) -> Option<u64> {
+    let read = |kind: fn(u16) -> Register, low: Option<u16>, is_pair: bool| {
+        let Some(low) = low else { return Some(0) };
+        let word = |number| evidence.register(lane, kind(number)).map(u64::from);
+        Some(if is_pair { word(low + 1)? << 32 } else { 0 } | word(low)?)
+    };
+    let own = read(Register::General, operand.register, operand.is_pair)?;
+    Some(own.wrapping_add(read(Register::Uniform, operand.uniform, true)?).wrapping_add_signed(operand.offset))
+}
+
+/// Adds what drivers from 580 on may have to say of an exception, which is often nothing.
+pub fn add_driver_text(exception: &mut Exception, text: &str) {
+    if !text.trim().is_empty() {
+        let parts: Vec<_> = exception.detail.as_deref().into_iter().chain([text.trim()]).collect();
+        exception.detail = Some(parts.join("; "));
+    }
 }
 
 /// Succeeds if the only way from `culprit` leads to `pc`, and leaves the operand's registers alone.
@@ -101,7 +126,7 @@ fn check_unchanged(culprit: Instruction, operand: MemoryOperand, pc: u64, eviden
             return Some(());
         }
         instruction = evidence.instruction(match instruction.flow() {
-            _ if instruction.may_write(operand.register) => return None,
+            _ if instruction.may_write(operand.register.unwrap_or(u16::MAX)) => return None,
             Flow::Straight => instruction.next(),
             Flow::Branch { target, is_conditional: false } => target,
             _ => return None,

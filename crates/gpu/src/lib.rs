@@ -7,6 +7,7 @@
 mod api;
 pub mod cubin;
 mod disassembly;
+mod environment;
 mod faults;
 mod live;
 mod probe;
@@ -14,7 +15,8 @@ pub mod sass;
 mod session;
 
 pub use disassembly::{SassInstruction, disassemble};
-pub use faults::{Evidence, diagnose};
+pub use environment::Visibility;
+pub use faults::{Evidence, add_driver_text, diagnose};
 pub use live::{DriverLibrary, Gpu, RECORDING_VARIABLE, Standby, is_driver_library, run_worker_if_asked};
 pub use probe::{Unavailable, probe};
 

@@ -1,5 +1,6 @@
 //! Whether a GPU can be debugged on this machine.
 
+use crate::Visibility;
 use crate::api::{Library, OLDEST_VERSION};
 use std::path::Path;
 
@@ -21,6 +22,10 @@ pub enum Unavailable {
     Watchdog,
     #[error("the driver's debugger API, version {major}.{minor}, is not supported")]
     UnsupportedVersion { major: u32, minor: u32 },
+    #[error("the driver cannot say when a kernel has stopped")]
+    NoSuspensionEvents,
+    #[error("its chip, sm_{0}, is older than Volta")]
+    OldChip(u32),
 }
 
 impl Unavailable {
@@ -40,6 +45,8 @@ impl Unavailable {
             Self::UnsupportedVersion { .. } => {
                 format!("Install a driver for CUDA {}.{} or later.", OLDEST_VERSION.0, OLDEST_VERSION.1)
             }
+            Self::NoSuspensionEvents => "Install a driver for CUDA 12.9 or later.".into(),
+            Self::OldChip(_) => "Choose a GPU of sm_70 or later in CUDA_VISIBLE_DEVICES.".into(),
         }
     }
 }
@@ -51,7 +58,7 @@ impl From<Unavailable> for target::Error {
 }
 
 /// Loads the driver without initialising it. A watchdog shows only later, as an error of [`Gpu::start`](crate::Gpu::start).
-pub fn probe() -> Result<(), Unavailable> {
+pub fn probe(visibility: &Visibility) -> Result<(), Unavailable> {
     let library = Library::open(Path::new(DRIVER))?;
     let is_gpu =
         |name: &str| name == "dxg" || name.strip_prefix("nvidia").is_some_and(|rest| rest.parse::<u32>().is_ok());
@@ -60,7 +67,7 @@ pub fn probe() -> Result<(), Unavailable> {
     {
         return Err(Unavailable::NoDevice);
     }
-    if std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|list| list.trim().is_empty() || list.starts_with('-')) {
+    if visibility.hides_all() {
         return Err(Unavailable::Hidden);
     }
     library.negotiate()?;

@@ -13,9 +13,13 @@ use regex::Regex;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 fn main() -> ExitCode {
-    let tests: [(&str, fn()); 6] = [
+    let tests: [(&str, fn()); _] = [
         ("twenty_attachments_leave_the_result_right", twenty_attachments_leave_the_result_right),
         ("termination_releases_the_program", termination_releases_the_program),
+        ("a_waiting_fault_is_announced_and_reaches_the_program", a_waiting_fault_is_announced_and_reaches_the_program),
+        ("a_fault_outlasts_detaching", a_fault_outlasts_detaching),
+        ("a_fault_right_after_detaching_reaches_the_program", a_fault_right_after_detaching_reaches_the_program),
+        ("the_programs_environment_chooses_the_back_end", the_programs_environment_chooses_the_back_end),
         ("values_agree_with_the_emulator", || compare_values("values", &at_breakpoints())),
         ("spilled_values_agree_with_the_emulator", || compare_values("values_spilled", &at_breakpoints())),
         ("kept_values_agree_with_the_emulator", || compare_values("values", &by_steps())),
@@ -82,6 +86,72 @@ fn termination_releases_the_program() {
     kill(Pid::from_raw(debugger.id() as i32), Signal::SIGTERM).unwrap();
     debugger.wait().unwrap();
     assert_ends_well(child);
+}
+
+/// The `sticky` program, once it has printed a line that has `text`. It prints the errors of three calls.
+fn sticky(mode: &str, waits: bool, text: &str) -> (String, impl FnOnce() -> Vec<String> + use<>) {
+    let (reader, writer) = std::io::pipe().unwrap();
+    let mut command = Command::new(testkit::built("sticky").join("sticky"));
+    command.envs(waits.then_some(("CUDA_DEVICE_WAITS_ON_EXCEPTION", "1")));
+    let mut child = command.arg(mode).stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+    drop(command);
+    let mut lines = BufReader::new(reader).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains(text)), "{mode}");
+    let pid = child.id().to_string();
+    let errors = move || {
+        let errors = lines.filter(|line| line.starts_with("cuda")).collect();
+        assert!(child.wait().unwrap().success());
+        errors
+    };
+    (pid, errors)
+}
+
+fn a_waiting_fault_is_announced_and_reaches_the_program() {
+    const INVITATION: &str = "You can now attach";
+    for (mode, announcement, error) in [
+        ("wild", "Warp Illegal Address", "cudaErrorIllegalAddress"),
+        ("exited", "Warp Illegal Address", "cudaErrorIllegalAddress"),
+        ("misaligned", "Warp Misaligned Address", "cudaErrorMisalignedAddress"),
+        ("assert", "Warp Assert", "cudaErrorAssert"),
+    ] {
+        let (pid, errors) = sticky(mode, true, INVITATION);
+        let output = batch(simtdbg(["detach"]), &["-p", &pid]);
+        assert!(output.contains(announcement), "{mode}: {output}");
+        assert_eq!(errors(), [error; 3], "{mode}");
+    }
+    let (pid, errors) = sticky("wild", true, INVITATION);
+    let mut explain = Command::new(testkit::simtdbg!());
+    explain.args(["explain", "-p", &pid]);
+    let report = testkit::capture(explain, PATIENCE).unwrap().output;
+    assert!(report.contains("illegal memory access in kernel store"), "{report}");
+    assert_eq!(errors(), ["cudaErrorIllegalAddress"; 3]);
+}
+
+fn a_fault_outlasts_detaching() {
+    let program = testkit::built("sticky").join("sticky");
+    for commands in [&["run", "detach"][..], &["break cudaGetLastError", "run", "continue", "detach"]] {
+        let output = batch(simtdbg(commands.iter().copied()), &["--args", program.to_str().unwrap(), "wild"]);
+        assert_eq!(output.lines().filter(|line| *line == "cudaErrorIllegalAddress").count(), 3, "{output}");
+    }
+}
+
+/// The kernel's time runs out while it is suspended.
+fn a_fault_right_after_detaching_reaches_the_program() {
+    let (pid, errors) = sticky("late", false, "launched");
+    let output = batch(simtdbg(["info cuda kernels", "shell sleep 2", "detach"]), &["-p", &pid]);
+    assert!(output.contains("store_late"), "{output}");
+    assert_eq!(errors(), ["cudaErrorIllegalAddress"; 3]);
+}
+
+fn the_programs_environment_chooses_the_back_end() {
+    let program = testkit::built("launch_stops").join("launches");
+    for (ours, programs, is_emulated) in [("", "0", false), ("0", "-1", true)] {
+        let setting = format!("set environment CUDA_VISIBLE_DEVICES {programs}");
+        let mut debugger = simtdbg([&*setting, "break fill", "run"]);
+        debugger.env("CUDA_VISIBLE_DEVICES", ours);
+        let output = batch(debugger, &[program.to_str().unwrap()]);
+        assert!(output.contains("hit Breakpoint 1") && output.contains("CPU emulator") == is_emulated, "{output}");
+    }
 }
 
 /// The line of a stop, and its values by frame and name.

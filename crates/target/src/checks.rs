@@ -84,6 +84,8 @@ pub struct Checks {
     pub nan: bool,
     /// [`DeviceEvent::Suspended`](crate::DeviceEvent) follows each new finding, with its thread on its instruction.
     pub suspends: bool,
+    /// A `brkpt` ends its launch, as it does without a debugger.
+    pub fails_at_brkpt: bool,
     /// Varies the schedule repeatably.
     pub seed: Option<u64>,
     /// The kernels that are left unchecked, by entry address.

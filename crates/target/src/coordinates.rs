@@ -59,8 +59,33 @@ impl fmt::Display for Dim3 {
     }
 }
 
-/// Counts the launches on one device from 1.
+/// Counts the host's launches on one device from 1. A launch that a kernel made has a negative one, read as signed.
 pub type GridId = u64;
+
+/// Names a launch within a process, whose devices each count their own grids.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LaunchId {
+    pub device: u32,
+    pub grid: GridId,
+}
+
+impl LaunchId {
+    /// Whether a kernel made it, and not the host.
+    pub fn is_nested(self) -> bool {
+        self.grid.cast_signed() < 0
+    }
+
+    /// The parent, given the grid id that the driver reports for it, which is 0 where it does not say.
+    pub fn parent_with(self, grid: GridId) -> Option<Self> {
+        (self.is_nested() && grid != 0).then_some(Self { grid, ..self })
+    }
+
+    /// One number for both parts, which grows with the grid.
+    pub fn ordinal(self) -> u64 {
+        const MAX_DEVICES: u64 = 256;
+        self.grid.wrapping_mul(MAX_DEVICES) + u64::from(self.device) % MAX_DEVICES
+    }
+}
 
 /// A warp's slot on the chip, which it keeps while it lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

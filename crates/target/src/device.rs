@@ -1,6 +1,6 @@
 //! The interface to whatever runs kernels: the emulator, a GPU or a core file.
 
-use crate::{Address, Bytes, Dim3, GridId, LaneId, LaneMask, Predicate, Register, Result, WARP_SIZE, WarpId};
+use crate::{Address, Bytes, Dim3, GridId, LaneId, LaneMask, LaunchId, Predicate, Register, Result, WARP_SIZE, WarpId};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;
@@ -74,13 +74,18 @@ pub trait Device {
     }
 
     /// The return addresses of the host stack that made a launch, innermost first, where the device keeps them.
-    fn launch_stack(&self, _grid: GridId) -> Vec<u64> {
+    fn launch_stack(&self, _launch: LaunchId) -> Vec<u64> {
         Vec::new()
     }
 
     /// Ties a launch to the host call that made it.
-    fn origin(&self, grid: GridId) -> Option<Origin> {
-        Some(grid)
+    fn origin(&self, launch: LaunchId) -> Option<Origin> {
+        Some(launch.ordinal())
+    }
+
+    /// The launch whose kernel made this one, where the device knows.
+    fn parent(&self, _launch: LaunchId) -> Option<LaunchId> {
+        None
     }
 
     /// Whether to give [`DeviceEvent::Launching`], where the device can.
@@ -172,6 +177,12 @@ pub struct Grid {
     pub stopped_at_launch: bool,
 }
 
+impl Grid {
+    pub fn launch(&self) -> LaunchId {
+        LaunchId { device: self.device, grid: self.id }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warp {
     pub id: WarpId,
@@ -189,6 +200,12 @@ pub struct Warp {
     pub waiting_lanes: LaneMask,
     pub pcs: [u64; WARP_SIZE],
     pub exception: Option<Exception>,
+}
+
+impl Warp {
+    pub fn launch(&self) -> LaunchId {
+        LaunchId { device: self.id.device, grid: self.grid }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -219,5 +236,23 @@ pub enum ExceptionKind {
     Trap,
     /// No thread of a launch can ever move again.
     Deadlock,
+    /// Any other that a GPU raises, by the driver's number for it.
+    Hardware(u32),
     Other,
+}
+
+/// The name of an [`ExceptionKind::Hardware`], and the same in plain words.
+pub fn hardware_exception_names(number: u32) -> (&'static str, &'static str) {
+    match number {
+        13 => ("Lane Syscall Error", "failure in a call to the driver, such as malloc or free"),
+        15 | 16 => ("Lane Invalid System Atomic", "system-scope atomic on memory that does not allow it"),
+        18 | 34 => ("Cluster Block Not Present", "access to a block of the cluster that is not running"),
+        20 => ("Warp Tensor Memory Access", "access to tensor memory that is not allocated"),
+        21 => ("Warp Tensor Memory Leak", "exit with tensor memory still allocated"),
+        22 => ("Warp Call Requires Newer Driver", "call that needs a newer driver"),
+        31 => ("Warp Invalid Arrival", "arrival at an mbarrier that is locked or expects no more"),
+        32 => ("Cluster Poison", "uncorrectable memory error in an access to the cluster"),
+        36 => ("Tensor Copy Error", "failed tensor copy (TMA)"),
+        _ => ("Device Exception", "device exception"),
+    }
 }

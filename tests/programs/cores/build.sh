@@ -6,3 +6,4 @@ cp "$src"/*.core.gz .
 # This cuts off the threads and the section headers.
 gzip -dc wild_G_skip.core.gz >whole.core
 head -c 320000 whole.core >truncated.core
+python3 "$src/variants.py" "$src"

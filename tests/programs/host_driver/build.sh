@@ -1,2 +1,10 @@
-gcc -shared -fPIC -Wl,-soname,libcuda.so.1 "$src/driver.c" -o libcuda.so.1
-gcc "$src/main.c" libcuda.so.1 -Wl,-rpath,\$ORIGIN -o program
+# variant FOLDER FLAGS...
+variant() {
+    mkdir -p "$1"
+    gcc -shared -fPIC -pthread -Wl,-soname,libcuda.so.1 "$src/driver.c" "${@:2}" -o "$1/libcuda.so.1"
+    gcc -g -fPIC "$src/main.c" "$1/libcuda.so.1" -Wl,-rpath,\$ORIGIN -o "$1/program"
+}
+variant .
+variant descriptor -DDESCRIPTOR
+variant pascal '-DCHIP="sm_60"'
+variant silent -DCAPABILITIES=1

@@ -33,7 +33,7 @@ struct Search {
 impl Search {
     fn add_match(&mut self, thread: DeviceThread, line: Option<Line>, has_focus: bool) {
         let number = |thread: &DeviceThread| thread.block_dim.index_of(thread.thread);
-        let block = |thread: &DeviceThread| (thread.lane.warp.device, thread.grid, thread.block);
+        let block = |thread: &DeviceThread| (thread.kernel, thread.block);
         match self.runs.last_mut() {
             Some(run)
                 if block(&run.last) == block(&thread)
@@ -102,7 +102,7 @@ fn print_runs(session: &Session, runs: &[Run]) {
     let mut table = Columns::new(&["Kernel", "Block", "Thread", "Count", "Line"]).left_from(4);
     for Run { first, last, count, line, has_focus } in runs.iter().take(limit) {
         let line = line.as_ref().map(describe::line).unwrap_or_default();
-        table.row(*has_focus, &[&first.kernel(), &first.block, &span(first.thread, last.thread), count, &line]);
+        table.row(*has_focus, &[&first.kernel, &first.block, &span(first.thread, last.thread), count, &line]);
     }
     if !table.is_empty() {
         session.print(&table.to_string());
@@ -117,6 +117,6 @@ fn print_runs(session: &Session, runs: &[Run]) {
 }
 
 fn absent_blocks(grid: &Grid, warps: &[(Warp, Vec<DeviceThread>)]) -> u64 {
-    let own = warps.iter().filter(|(warp, _)| (warp.id.device, warp.grid) == (grid.device, grid.id));
+    let own = warps.iter().filter(|(warp, _)| warp.launch() == grid.launch());
     grid.grid_dim.count().saturating_sub(own.map(|(warp, _)| warp.block).collect::<HashSet<_>>().len() as u64)
 }

@@ -160,8 +160,7 @@ impl Session {
         let mut rows: Vec<_> = numbers_around(&focus, is_block)
             .map(|number| LaneRow { number, state: LaneState::Exited, line: None, cells: Vec::new() })
             .collect();
-        let is_beside =
-            |warp: &Warp| (warp.id.device, warp.grid, warp.block) == (focus.lane.warp.device, focus.grid, focus.block);
+        let is_beside = |warp: &Warp| (warp.launch(), warp.block) == (focus.launch(), focus.block);
         for (warp, threads) in self.engine.warps()?.into_iter().filter(|(warp, _)| is_beside(warp)) {
             for thread in threads {
                 let number = warp.first_thread + u32::from(thread.lane.lane);

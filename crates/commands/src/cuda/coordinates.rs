@@ -33,7 +33,7 @@ impl Axis {
         let (warp, triple) =
             (thread.lane.warp, |index: target::Dim3| [index.x, index.y, index.z].map(u64::from).into());
         match self {
-            Self::Kernel => vec![thread.kernel()],
+            Self::Kernel => vec![thread.kernel],
             Self::Grid => vec![thread.grid],
             Self::Block => triple(thread.block),
             Self::Thread => triple(thread.thread),
@@ -47,6 +47,7 @@ impl Axis {
     pub fn describe(self, thread: &DeviceThread) -> String {
         match self.value_in(thread)[..] {
             [x, y, z] => format!("{} ({x},{y},{z})", self.name()),
+            [grid] if self == Self::Grid => format!("grid {}", grid.cast_signed()),
             ref value => format!("{} {}", self.name(), value[0]),
         }
     }
@@ -82,7 +83,11 @@ pub fn parse(text: &str) -> Result<Vec<(Axis, Value)>> {
             refuse!("Name a coordinate before \"{number}\", as in \"thread {number}\".")
         };
         let bad = || refusal!("\"{number}\" is not a valid {} coordinate.", axis.name());
-        let number = if number == "*" { None } else { Some(number.parse().map_err(|_| bad())?) };
+        let number = match (number, *axis) {
+            ("*", _) => None,
+            (_, Axis::Grid) => Some(number.parse().map(i64::cast_unsigned).map_err(|_| bad())?),
+            _ => Some(number.parse().map_err(|_| bad())?),
+        };
         let limit = if matches!(axis, Axis::Block | Axis::Thread) { 3 } else { 1 };
         match value {
             Value::Unsaid => *value = Value::Numbers(vec![number]),
@@ -124,7 +129,7 @@ pub fn resolve(
         };
         let position = || -> Result<Position> { Ok([narrow(0)?, narrow(1)?, narrow(2)?]) };
         match axis {
-            Axis::Kernel => wanted.grid = number(0).map(|kernel| kernel.saturating_add(1)),
+            Axis::Kernel => wanted.kernel = number(0),
             Axis::Grid => wanted.grid = number(0),
             Axis::Block => wanted.block = position()?,
             Axis::Thread => wanted.thread = position()?,
@@ -153,7 +158,7 @@ mod tests {
             assert_eq!(read(text).unwrap().thread, [Some(10), Some(2), Some(0)], "{text}");
         }
         let both = read("kernel 0, block (1,*), thread 3").unwrap();
-        assert_eq!((both.grid, both.block, both.thread), (Some(1), [Some(1), None, None], [Some(3), None, None]));
+        assert_eq!((both.kernel, both.block, both.thread), (Some(0), [Some(1), None, None], [Some(3), None, None]));
     }
 
     #[test]

@@ -92,7 +92,7 @@ pub fn warps(session: &mut Session, text: &str) -> Result<()> {
         let pc = format!("{:#018x}", warp.pcs[usize::from(first.lane.lane)]);
         table.section(format!("Device {} SM {}", warp.id.device, warp.id.sm));
         let is_current = session.device_focus().is_some_and(|focus| focus.lane.warp == warp.id);
-        table.row(is_current, &[&warp.id.warp, &active, &divergent, &pc, &first.kernel(), &warp.block, &first.thread]);
+        table.row(is_current, &[&warp.id.warp, &active, &divergent, &pc, &first.kernel, &warp.block, &first.thread]);
     }
     session.print_table(table, "warps")
 }

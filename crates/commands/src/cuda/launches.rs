@@ -9,8 +9,8 @@ pub fn kernels(session: &mut Session, text: &str) -> Result<()> {
     let titles = ["Kernel", "Parent", "Dev", "Grid", "Status", "SMs Mask", "GridDim", "BlockDim", "Invocation"];
     let mut table = Columns::new(&titles).left_from(titles.len() - 1);
     let warps = session.pick(&session.filter(text, &[])?)?;
-    for launch in warps.chunk_by(|(a, _), (b, _)| (a.id.device, a.grid) == (b.id.device, b.grid)) {
-        let focus = session.device_focus().filter(|focus| focus.grid == launch[0].0.grid);
+    for launch in warps.chunk_by(|(a, _), (b, _)| a.launch() == b.launch()) {
+        let focus = session.device_focus().filter(|focus| focus.launch() == launch[0].0.launch());
         let thread = focus.unwrap_or(launch[0].1[0]);
         let device = thread.lane.warp.device;
         let sms = session.engine.chips()?.get(device as usize).map_or(0, |chip| chip.sms);
@@ -26,10 +26,10 @@ pub fn kernels(session: &mut Session, text: &str) -> Result<()> {
         table.row(
             focus.is_some(),
             &[
-                &thread.kernel(),
-                &"-",
+                &thread.kernel,
+                &session.engine.parent_kernel(&thread).map_or("-".into(), |parent| parent.to_string()),
                 &device,
-                &thread.grid,
+                &thread.grid.cast_signed(),
                 &"Active",
                 &mask,
                 &thread.grid_dim,
@@ -48,13 +48,13 @@ fn block_number(thread: &DeviceThread) -> u64 {
 pub fn blocks(session: &mut Session, text: &str) -> Result<()> {
     let mut blocks: Vec<_> =
         session.pick(&session.filter(text, &[])?)?.into_iter().map(|(_, threads)| threads[0]).collect();
-    blocks.dedup_by_key(|thread| (thread.grid, thread.block));
+    blocks.dedup_by_key(|thread| (thread.kernel, thread.block));
     let mut table = Columns::new(&["BlockIdx", "To BlockIdx", "Count", "State"]);
-    for run in blocks.chunk_by(|a, b| a.grid == b.grid && block_number(a) + 1 == block_number(b)) {
+    for run in blocks.chunk_by(|a, b| a.kernel == b.kernel && block_number(a) + 1 == block_number(b)) {
         let is_current = session
             .device_focus()
-            .is_some_and(|focus| run.iter().any(|thread| (thread.grid, thread.block) == (focus.grid, focus.block)));
-        table.section(format!("Kernel {}", run[0].kernel()));
+            .is_some_and(|focus| run.iter().any(|thread| (thread.kernel, thread.block) == (focus.kernel, focus.block)));
+        table.section(format!("Kernel {}", run[0].kernel));
         table.row(is_current, &[&run[0].block, &run[run.len() - 1].block, &run.len(), &"running"]);
     }
     session.print_table(table, "blocks")
@@ -76,12 +76,12 @@ pub fn threads(session: &mut Session, text: &str) -> Result<()> {
     };
     let mut table =
         Columns::new(&["BlockIdx", "ThreadIdx", "To BlockIdx", "ThreadIdx", "Count", "PC", "Filename", "Line"]);
-    for run in threads.chunk_by(|(a, a_pc), (b, b_pc)| (a.grid, a_pc, number(a) + 1) == (b.grid, b_pc, number(b))) {
+    for run in threads.chunk_by(|(a, a_pc), (b, b_pc)| (a.kernel, a_pc, number(a) + 1) == (b.kernel, b_pc, number(b))) {
         let ((first, pc), (last, _)) = (run[0], run[run.len() - 1]);
         let line = session.engine.locate(pc).row.map(|row| row.line);
         let (file, line) = line.map_or(("n/a".into(), 0), |line| (line.file.name.clone(), line.number));
         let is_current = session.device_focus().is_some_and(|focus| run.iter().any(|(thread, _)| **thread == focus));
-        table.section(format!("Kernel {}", first.kernel()));
+        table.section(format!("Kernel {}", first.kernel));
         table.row(
             is_current,
             &[&first.block, &first.thread, &last.block, &last.thread, &run.len(), &format!("{pc:#018x}"), &file, &line],

@@ -138,7 +138,8 @@ impl Writer<'_> {
             let lane = warps.iter().find(|warp| warp.grid == grid.id).map(|warp| first_lane(warp));
             let (parameters_offset, bytes) = lane.and_then(|lane| self.parameters(lane)).unwrap_or_default();
             let Grid { id, entry, grid_dim, block_dim, .. } = **grid;
-            entries.push(GridEntry { id, entry, grid_dim, block_dim, parameters_offset, ..Default::default() });
+            let parent = self.device.parent(grid.launch()).map_or(0, |parent| parent.grid);
+            entries.push(GridEntry { id, parent, entry, grid_dim, block_dim, parameters_offset, ..Default::default() });
             parameters.push(bytes);
         }
         for (grid, bytes) in self.file.table(device, Kind::Grids, &entries)?.zip(parameters) {
@@ -248,10 +249,10 @@ fn sm_entry(warps: &[&Warp]) -> SmEntry {
     let error_pc = exception.and_then(|exception| exception.pc);
     SmEntry {
         id: warps[0].id.sm,
-        padding: 0,
         exception: exception.map_or(0, |exception| exception::code_of(exception.kind)),
         has_error_pc: error_pc.is_some().into(),
         error_pc: error_pc.unwrap_or(0),
+        ..Default::default()
     }
 }
 

@@ -206,8 +206,8 @@ impl Device for Debugger {
         Ok(grids.collect())
     }
 
-    fn origin(&self, grid: GridId) -> Option<target::Origin> {
-        Some(self.emulator.scheduler.lock().grid(grid)?.launch.origin)
+    fn origin(&self, launch: target::LaunchId) -> Option<target::Origin> {
+        Some(self.emulator.scheduler.lock().grid(launch.grid)?.launch.origin)
     }
 
     fn warps(&self) -> Result<Vec<Warp>> {

@@ -59,6 +59,7 @@ pub struct Running {
     pub workspace: Option<u64>,
     pub stack_size: u64,
     pub is_debugged: bool,
+    pub stops_at_brkpt: bool,
     /// Asks whoever runs its blocks to put them down.
     pub interrupt: AtomicBool,
     pub observation: Mutex<Observation>,
@@ -106,6 +107,7 @@ impl Running {
             workspace,
             stack_size: resources.limit(Limit::StackSize),
             is_debugged: debugging.is_some(),
+            stops_at_brkpt: debugging.is_some_and(|checks| !checks.fails_at_brkpt),
             observation: Mutex::new(checks.map(Observation::new).unwrap_or_default()),
             is_checked: checks.is_some(),
             is_observed: checks.is_some().into(),

@@ -162,7 +162,7 @@ impl Warp {
         self.paths.frames[path.frame as usize].local_top = local_top;
 
         let passing = if executed > u64::from(matches!(flow, Flow::Break | Flow::Stay)) { 0 } else { path.passing };
-        if flow == Flow::Break && launch.is_debugged && lanes & !passing & stoppable != 0 {
+        if flow == Flow::Break && launch.stops_at_brkpt && lanes & !passing & stoppable != 0 {
             hit = lanes & !passing;
         }
         let has_stayed = flow == Flow::Stay || flow == Flow::Break && hit != 0;
@@ -215,7 +215,9 @@ impl Warp {
         let mut step = Step::Moved;
         match flow {
             Flow::Next | Flow::Stay | Flow::Fault => return Ok(step),
-            Flow::Break if !around.launch.is_debugged => return Err(fault(ExceptionKind::Trap, "a brkpt instruction")),
+            Flow::Break if !around.launch.stops_at_brkpt => {
+                return Err(fault(ExceptionKind::Trap, "a brkpt instruction"));
+            }
             Flow::Break | Flow::Poll | Flow::Sleep => {
                 (self.paths.list[index].pc, self.paths.list[index].passing) = (pc + 1, 0);
                 let is_alone = self.paths.list.len() == 1;

@@ -9,7 +9,7 @@ fn a_window_of_blocks_stops_together() {
     let mut session = Session::start("", "HERE: mov.u32 %r0, %t;", 100, 40);
     session.break_at("HERE", None);
     let warps = session.wait();
-    assert_eq!((warps.len(), session.device.origin(warps[0].grid)), (128, Some(ORIGIN)));
+    assert_eq!((warps.len(), session.device.origin(warps[0].launch())), (128, Some(ORIGIN)));
     assert!(warps.iter().all(|warp| warp.hit_lanes == warp.live_lanes && warp.pcs[0] == session.address("HERE")));
 
     session.device.start_block(warps[0].grid, Dim3::new(90, 0, 0)).unwrap();

@@ -89,6 +89,8 @@ impl Engine {
             };
             wanted.insert(site.address, either);
         }
+        let first_statements = self.cuda(pid).into_iter().flat_map(|cuda| cuda.launch_stops.addresses());
+        wanted.extend(first_statements.map(|address| (address, None)));
         wanted
     }
 }

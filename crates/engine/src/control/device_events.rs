@@ -9,11 +9,10 @@ pub(super) fn pc_of(warp: &Warp, lanes: LaneMask) -> u64 {
     warp.pcs.get(lanes.trailing_zeros() as usize).copied().unwrap_or(0)
 }
 
-/// Stands in the place of a pc, among what has been handled, for a warp's exception and for its grid's launch.
+/// Stands in the place of a pc, among what has been handled, for a warp's exception.
 const EXCEPTION: u64 = u64::MAX;
-const LAUNCH: u64 = u64::MAX - 1;
 
-fn among(threads: &[DeviceThread], lanes: LaneMask) -> impl Iterator<Item = DeviceThread> + '_ {
+pub(super) fn among(threads: &[DeviceThread], lanes: LaneMask) -> impl Iterator<Item = DeviceThread> + '_ {
     threads.iter().copied().filter(move |thread| lanes >> thread.lane.lane & 1 == 1)
 }
 
@@ -113,20 +112,12 @@ impl Engine {
     }
 
     /// Puts the thread with the coordinates that were last in focus first, and leaves the rest in order.
-    fn in_order_of_preference(&self, mut threads: Vec<DeviceThread>) -> Vec<DeviceThread> {
+    pub(super) fn in_order_of_preference(&self, mut threads: Vec<DeviceThread>) -> Vec<DeviceThread> {
         let last = self.selection.device_thread.map(|last| (last.block, last.thread));
         if let Some(index) = threads.iter().position(|thread| Some((thread.block, thread.thread)) == last) {
             threads[..=index].rotate_right(1);
         }
         threads
-    }
-
-    /// Notes that these warps have had their stop, and says if that is news.
-    fn mark_handled<'a>(&mut self, pid: Pid, warps: impl Iterator<Item = &'a Warp>, cause: u64) -> Result<bool> {
-        let handled = &mut self.cuda_mut(pid)?.handled;
-        let is_news = !handled.iter().any(|(_, other)| *other == cause);
-        handled.extend(warps.map(|warp| (warp.id, cause)));
-        Ok(is_news)
     }
 
     pub(crate) fn report_exception(&mut self, pid: Pid, warps: &[(Warp, Vec<DeviceThread>)]) -> Result<bool> {
@@ -141,10 +132,15 @@ impl Engine {
         else {
             return Ok(false);
         };
+        if self.allow_if_brkpt(pid, exception)? {
+            return self.examine_device(pid);
+        }
+        let handled = &mut self.cuda_mut(pid)?.handled;
+        let is_news = !handled.iter().any(|(_, cause)| *cause == EXCEPTION);
         // The launch is lost, so its breakpoints no longer matter.
-        let hits = warps.iter().map(|(warp, _)| (warp.id, pc_of(warp, warp.hit_lanes)));
-        self.cuda_mut(pid)?.handled.extend(hits);
-        if !self.mark_handled(pid, faulted().map(|(warp, ..)| warp), EXCEPTION)? {
+        handled.extend(warps.iter().map(|(warp, _)| (warp.id, pc_of(warp, warp.hit_lanes))));
+        handled.extend(faulted().map(|(warp, ..)| (warp.id, EXCEPTION)));
+        if !is_news {
             return Ok(false);
         }
         self.selection.unentered = (0, 0);
@@ -156,19 +152,6 @@ impl Engine {
             Some(thread) => self.stop(Focus::Device(thread), reason)?,
             None => self.stop_in_process(pid, reason)?,
         }
-        Ok(true)
-    }
-
-    fn report_launch(&mut self, pid: Pid, warps: &[(Warp, Vec<DeviceThread>)]) -> Result<bool> {
-        let grids = self.cuda(pid)?.device.borrow().grids()?;
-        let is_launched = |warp: &Warp| grids.iter().any(|grid| grid.id == warp.grid && grid.stopped_at_launch);
-        let launched = || warps.iter().filter(|(warp, _)| is_launched(warp));
-        let threads = self.in_order_of_preference(launched().flat_map(|(_, threads)| threads.clone()).collect());
-        let Some(&thread) = threads.first() else { return Ok(false) };
-        if !self.mark_handled(pid, launched().map(|(warp, _)| warp), LAUNCH)? {
-            return Ok(false);
-        }
-        self.stop(Focus::Device(thread), StopReason::KernelLaunched)?;
         Ok(true)
     }
 
@@ -222,7 +205,7 @@ impl Engine {
         }
         let Some(warp) = warp else {
             self.run.step = None;
-            let same_launch = crate::Coordinates { grid: Some(thread.grid), ..Default::default() };
+            let same_launch = crate::Coordinates { kernel: Some(thread.kernel), ..Default::default() };
             return match self.nearest_thread(pid, &same_launch)? {
                 Some(other) => self.stop(Focus::Device(other), StopReason::ThreadExited),
                 None => self.resume_everything(),

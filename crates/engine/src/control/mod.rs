@@ -3,8 +3,11 @@
 mod device_events;
 mod host_events;
 mod host_motion;
+mod launch_stops;
 mod reverse;
 mod stepping;
+
+pub(crate) use launch_stops::LaunchStops;
 
 use crate::backend::Choice;
 use crate::breakpoints::Verdict;

@@ -244,7 +244,7 @@ impl Engine {
 
     /// The stack that launched a thread's kernel, from the user's own code outwards.
     fn launcher_frames(&self, thread: DeviceThread) -> Vec<Frame> {
-        let Some(launch) = self.launch_of(thread.pid, thread.grid) else { return Vec::new() };
+        let Some(launch) = self.launch_of(thread.pid, thread.launch()) else { return Vec::new() };
         let all = self.expand(launch.stack.activations.iter().cloned());
         let mut frames: Vec<_> = all.skip_while(|frame| !frame.is_users()).collect();
         self.follow_launching_calls(thread.pid, &launch, &mut frames);

@@ -7,7 +7,7 @@ use debuginfo::Line;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::rc::Rc;
-use target::{GridId, HostRegisters, Pid};
+use target::{HostRegisters, LaunchId, Pid};
 
 const MAX_RECORDED_FRAMES: usize = 512;
 
@@ -77,13 +77,13 @@ impl Engine {
     }
 
     /// The host and Python stack that made a launch, as far as it is known.
-    pub fn launch_stack(&self, pid: Pid, grid: GridId) -> Stack {
-        self.launch_record(pid, grid).map_or_else(Stack::default, |recorded| self.entries(&recorded))
+    pub fn launch_stack(&self, pid: Pid, launch: LaunchId) -> Stack {
+        self.launch_record(pid, launch).map_or_else(Stack::default, |recorded| self.entries(&recorded))
     }
 
-    pub(super) fn launch_of(&self, pid: Pid, grid: GridId) -> Option<Launch> {
-        let stack = self.launch_record(pid, grid)?;
-        let origin = self.cuda(pid).ok()?.device.borrow().origin(grid);
+    pub(super) fn launch_of(&self, pid: Pid, launch: LaunchId) -> Option<Launch> {
+        let stack = self.launch_record(pid, launch)?;
+        let origin = self.cuda(pid).ok()?.device.borrow().origin(launch);
         let launches = &self.processes.get(&pid)?.calls.launches;
         let mut since = origin.filter(|it| launches.contains_key(it)).into_iter().flat_map(|it| launches.range(it..));
         let thread = since.next().map(|(_, own)| own.thread);
@@ -91,10 +91,12 @@ impl Engine {
         Some(Launch { stack, thread, is_latest: thread.is_some() && !is_repeated })
     }
 
-    fn launch_record(&self, pid: Pid, grid: GridId) -> Option<Rc<Recorded>> {
+    fn launch_record(&self, pid: Pid, launch: LaunchId) -> Option<Rc<Recorded>> {
         let (process, device) = (self.processes.get(&pid)?, self.cuda(pid).ok()?.device.borrow());
-        let recorded = device.origin(grid).and_then(|origin| Some(process.calls.launches.get(&origin)?.stack.clone()));
-        recorded.or_else(|| match &device.launch_stack(grid)[..] {
+        let recorded =
+            device.origin(launch).and_then(|origin| Some(process.calls.launches.get(&origin)?.stack.clone()));
+        recorded.or_else(|| match &device.launch_stack(launch)[..] {
+            [] if launch.is_nested() => None,
             [] => process.hardware.graphs.sole_launcher(),
             addresses => (process.hardware.launch_marks.stack_in(addresses))
                 .or_else(|| Some(self.stack_from_addresses(pid, addresses, false).into())),

@@ -2,6 +2,7 @@
 
 use super::Call;
 use crate::frames::Recorded;
+use crate::process::Connection;
 use crate::{Engine, Result};
 use std::rc::Rc;
 
@@ -27,6 +28,10 @@ impl GraphLaunches {
     pub fn sole_launcher(&self) -> Option<Rc<Recorded>> {
         let (first, others) = self.in_flight.split_first()?;
         others.iter().all(|other| Rc::ptr_eq(&other.stack, &first.stack)).then(|| first.stack.clone())
+    }
+
+    pub(super) fn awaits_first_launch(&self, symbol: &str) -> bool {
+        self.count == 0 && api::is_launch(symbol)
     }
 
     pub(super) fn needs_hook(&self, symbol: &str) -> bool {
@@ -71,6 +76,9 @@ impl Engine {
         graphs.in_flight.push(GraphLaunch { number: graphs.count, stream, stack });
         if graphs.count > 1 {
             return Ok(());
+        }
+        if let Ok(Connection::Gpu(gpu)) = self.cuda_mut(pid).map(|cuda| cuda.device.get_mut()) {
+            gpu.expect_graphs()?;
         }
         let has_one_device =
             self.cuda(pid).is_ok_and(|cuda| cuda.device.borrow().chips().is_ok_and(|all| all.len() == 1));

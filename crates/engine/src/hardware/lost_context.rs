@@ -1,35 +1,29 @@
 //! Going on after a kernel has faulted.
 //!
 //! The driver hands an exception to the debugger in place of the program, whose calls would all succeed. So the GPU is let
-//! go, and the calls are made to fail as they would have without a debugger.
+//! go, which ends its kernels, and the calls are made to fail with the error that they would have had without a debugger.
 
 use super::Call;
 use crate::{Engine, Result};
 use target::{ExceptionKind, HostRegisters, Pid};
 
 /// The `CUresult` for an exception.
-fn error_for(kind: ExceptionKind) -> u32 {
-    match kind {
-        ExceptionKind::IllegalAddress | ExceptionKind::OutOfRangeAddress => 700,
-        ExceptionKind::Assert => 710,
-        ExceptionKind::StackOverflow => 714,
-        ExceptionKind::IllegalInstruction => 715,
-        ExceptionKind::MisalignedAddress => 716,
-        ExceptionKind::InvalidAddressSpace => 717,
-        ExceptionKind::InvalidPc => 718,
-        _ => 719,
-    }
+pub(super) fn error_for(kind: ExceptionKind) -> u32 {
+    api::Error::for_exception(kind) as u32
 }
 
 fn ends_context(symbol: &str) -> bool {
     matches!(api::canonical(symbol), "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxRelease" | "cuCtxDestroy")
 }
 
-/// Whether a function needs a working context, or ends one.
 pub(super) fn is_affected(symbol: &str) -> bool {
+    needs_context(symbol) || ends_context(symbol)
+}
+
+pub(super) fn needs_context(symbol: &str) -> bool {
     const FAMILIES: [&str; 9] =
         ["cuMem", "cuLaunch", "cuStream", "cuEvent", "cuModule", "cuArray", "cuGraphLaunch", "cuTex", "cuCtxSync"];
-    FAMILIES.iter().any(|family| symbol.starts_with(family)) || ends_context(symbol)
+    FAMILIES.iter().any(|family| symbol.starts_with(family))
 }
 
 impl Engine {
@@ -43,14 +37,13 @@ impl Engine {
         for thread in threads {
             let registers = self.tracer.get_mut().registers(thread.tid).ok();
             let Some(exit) = registers.and_then(|now| self.exit_from_driver(thread, now)) else { continue };
-            let fail = move |engine: &mut Self, registers: &HostRegisters| match super::has_succeeded(registers) {
-                true => engine.set_registers(thread.tid, [(HostRegisters::RAX, error.into())]),
-                false => Ok(()),
+            let fail = move |engine: &mut Self, _: &HostRegisters| {
+                engine.set_registers(thread.tid, [(HostRegisters::RAX, error.into())])
             };
             self.await_return_to(thread, (exit.pc(), exit.sp()), false, Box::new(fail))?;
         }
         self.plant_breakpoints(pid)?;
-        self.detach_gpu(pid)
+        self.detach_gpu(pid).map(drop)
     }
 
     pub(super) fn refuse_call(&mut self, call: Call, symbol: &str, error: u32) -> Result<()> {

@@ -4,6 +4,7 @@ mod failures;
 mod graphs;
 mod handles;
 mod jit;
+mod lasting_error;
 mod launch_marks;
 mod lost_context;
 
@@ -14,7 +15,7 @@ use crate::{ApiFailures, Engine, HostThread, Result, Spec, Trigger, refusal};
 use gpu::{DriverLibrary, Gpu};
 use std::collections::HashMap;
 use std::path::Path;
-use target::{ExceptionKind, HostRegisters, Memory, Origin, Pid, Tid};
+use target::{Exception, ExceptionKind, HostRegisters, Memory, Origin, Pid, Tid};
 
 const INITIALIZE: &str = "cuInit";
 const REPORT_FAILURE: &str = "cudbgReportDriverApiError";
@@ -89,7 +90,9 @@ impl Engine {
                     || self.breakpoints().iter().any(|it| it.request.spec == Spec::Event(Trigger::Error))
             }
             _ if graphs::is_concerned(symbol) => {
-                self.settings.records_gpu_launches && process.hardware.graphs.needs_hook(symbol)
+                let graphs = &process.hardware.graphs;
+                self.settings.records_gpu_launches && graphs.needs_hook(symbol)
+                    || self.settings.break_on_launch && graphs.awaits_first_launch(symbol)
             }
             _ if api::is_driver(symbol) && api::is_launch(symbol) => {
                 self.settings.records_gpu_launches && process.hardware.launch_marks.are_usable
@@ -233,11 +236,37 @@ impl Engine {
         }
     }
 
-    /// Leaves the GPU as it would be without a debugger. The host is stopped.
-    pub(crate) fn detach_gpu(&mut self, pid: Pid) -> Result<()> {
+    /// A `brkpt` stops like a breakpoint if somebody is there to go on from it. Says whether `exception` is such a one.
+    pub(crate) fn allow_if_brkpt(&mut self, pid: Pid, exception: &Exception) -> Result<bool> {
+        let may_go_on = exception.kind == ExceptionKind::Trap && !self.settings.is_unattended;
+        let is_brkpt = |pc: &u64| {
+            let text = self
+                .process(pid)
+                .ok()
+                .and_then(|it| it.device_images().find_map(|image| image.ptx_instruction_at(*pc)));
+            text.is_some_and(|text| text.contains("brkpt"))
+        };
+        let address = exception.pc.filter(|pc| may_go_on && is_brkpt(pc));
+        match (address, self.cuda_mut(pid)?.device.get_mut()) {
+            (Some(address), Connection::Gpu(gpu)) => Ok(gpu.allow_brkpt(address).map(|()| true)?),
+            _ => Ok(false),
+        }
+    }
+
+    /// Leaves the GPU and the program's calls as they would be without a debugger. The host is stopped.
+    pub(crate) fn leave_gpu(&mut self, pid: Pid) -> Result<()> {
+        let fault = self.detach_gpu(pid);
+        let hardware = &self.process(pid)?.hardware;
+        let kind = hardware.fault.or(fault.as_ref().ok().copied().flatten());
+        let error = hardware.sticky_error.or(kind.map(lost_context::error_for));
+        error.map_or(Ok(()), |error| self.make_error_last(pid, error)).and(fault.map(drop))
+    }
+
+    /// Returns the exception that the GPU stood at.
+    fn detach_gpu(&mut self, pid: Pid) -> Result<Option<ExceptionKind>> {
         let connection = self.process_mut(pid)?.cuda.take().map(|cuda| cuda.device.into_inner());
         let (Some(Connection::Gpu(gpu)), Some(&tid)) = (connection, self.tracer.get_mut().threads(pid).first()) else {
-            return Ok(());
+            return Ok(None);
         };
         Ok(gpu.detach(&mut self.tracer.get_mut().host_process(tid)?)?)
     }

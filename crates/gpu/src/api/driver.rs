@@ -11,6 +11,8 @@ use std::sync::OnceLock;
 pub const OLDEST_VERSION: (u32, u32) = (12, 5);
 /// The first that has [`Function::ReadCpuCallStack`].
 const LAUNCH_STACK_VERSION: (u32, u32) = (12, 9);
+/// The first that has [`Function::GetExceptionString`].
+const EXCEPTION_STRING_VERSION: (u32, u32) = (13, 0);
 /// Newer drivers are asked to behave as this one, which is what the bindings were tested with.
 const NEWEST_VERSION: Version = Version { major: 13, minor: 0, revision: 163 };
 const MAX_ARGUMENTS: usize = 8;
@@ -69,8 +71,10 @@ pub enum Function {
     GetConstBankAddress = 131,
     SingleStepWarp = 132,
     ReadAllVirtualReturnAddresses = 133,
+    GetSupportedCapabilities = 134,
     ReadSmException = 135,
     ReadCpuCallStack = 145,
+    GetExceptionString = 146,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -150,7 +154,7 @@ impl Library {
 
     /// Makes this process the API's client.
     pub fn connect(&self) -> Result<Table, Unavailable> {
-        let version @ Version { major, minor, revision } = self.negotiate()?;
+        let Version { major, minor, revision } = self.negotiate()?;
         type GetApi = extern "C" fn(u32, u32, u32, &mut *const Slot) -> u32;
         let mut slots = std::ptr::null();
         // SAFETY: those are the documented types, and no thread of the driver runs yet.
@@ -163,7 +167,11 @@ impl Library {
         if get_api(major, minor, revision, &mut slots) != 0 || slots.is_null() {
             return Err(Unavailable::UnsupportedVersion { major, minor });
         }
-        let last = if version.has_launch_stacks() { Function::ReadCpuCallStack } else { Function::ReadSmException };
+        let last = match (major, minor) {
+            version if version >= EXCEPTION_STRING_VERSION => Function::GetExceptionString,
+            version if version >= LAUNCH_STACK_VERSION => Function::ReadCpuCallStack,
+            _ => Function::ReadSmException,
+        };
         // SAFETY: the table of this version is at least that long, and lives as long as the library.
         Ok(Table(unsafe { std::slice::from_raw_parts(slots, last as usize + 1) }))
     }
@@ -214,9 +222,11 @@ impl Status {
     pub const INVALID_WARP: Self = Self(0x0d);
     pub const ALREADY_SUSPENDED: Self = Self(0x0f);
     pub const RUNNING: Self = Self(0x10);
+    pub const NOT_STARTED: Self = Self(0x14);
     pub const NO_EVENT: Self = Self(0x16);
     pub const SOME_WATCHDOGGED: Self = Self(0x17);
     pub const NOT_DEVICE_MEMORY: Self = Self(0x1e);
+    pub const CANNOT_ATTACH: Self = Self(0x28);
     pub const CANNOT_RESUME_WARP: Self = Self(0x29);
     pub const NOT_SUPPORTED: Self = Self(0x2e);
     /// Ours: the driver's answer was shorter than its layout.
@@ -228,7 +238,7 @@ impl Status {
 impl From<Status> for target::Error {
     fn from(status: Status) -> Self {
         let cause = match status.0 {
-            0x18 => return Unavailable::Watchdog.into(),
+            0x17 | 0x18 => return Unavailable::Watchdog.into(),
             0x27 => return Unavailable::NoDevice.into(),
             0x04 => "an argument is out of range",
             0x06 | 0x0b..=0x0e | 0x15 | 0x2a => "that thread is not on the GPU",
@@ -238,7 +248,7 @@ impl From<Status> for target::Error {
             0x14 => "its debugger did not start. Check that libcudadebugger.so.1 has the driver's version",
             0x1c => "it has lost touch with the program",
             0x25 | 0x26 => "the system is out of resources",
-            0x28 => "the program is in a state that allows no attaching. Try again",
+            0x28 => "it allows no attaching, as under MPS (nvidia-cuda-mps-server) or another CUDA tool",
             0x2e => "it does not support that",
             _ if status == Status::NOT_RECORDED => "the recording does not have that call. Record it again",
             _ => "it failed internally. Run the program again",

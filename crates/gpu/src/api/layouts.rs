@@ -1,7 +1,7 @@
 //! The packed structures that the driver fills in.
 
 use super::Status;
-use target::{Dim3, GridId, LaneMask, Tid, WARP_SIZE, WarpId, lanes_of};
+use target::{Dim3, GridId, LaneMask, LaunchId, Tid, WARP_SIZE, WarpId, lanes_of};
 
 pub struct Reader<'a>(pub &'a [u8]);
 
@@ -50,7 +50,7 @@ pub enum Event {
     ImageLoaded { image: Image, is_system: bool },
     ImageUnloaded(Image),
     FunctionsLoaded { device: u32, module: u64 },
-    Launch { device: u32, tid: Tid, grid: GridId, info: GridInfo },
+    Launch { launch: LaunchId, tid: Tid, info: GridInfo },
     ContextCreated { device: u32 },
     Suspended { has_fault: bool },
     AttachComplete,
@@ -72,12 +72,14 @@ impl Event {
                 let is_system = fields.u32()? & 1 != 0;
                 if kind == 0x1 { Self::ImageLoaded { image, is_system } } else { Self::ImageUnloaded(image) }
             }
-            0x2 => Self::Launch {
-                device: fields.u32()?,
-                tid: fields.u32()? as Tid,
-                grid: fields.u64()?,
-                info: GridInfo::parse_tail(fields)?,
-            },
+            0x2 => {
+                let (device, tid) = (fields.u32()?, fields.u32()? as Tid);
+                Self::Launch {
+                    launch: LaunchId { device, grid: fields.u64()? },
+                    tid,
+                    info: GridInfo::parse_tail(fields)?,
+                }
+            }
             0x4 => Self::InternalError(Status(fields.u32()?)),
             0x7 => Self::ContextCreated { device: fields.u32()? },
             0xa => Self::AttachComplete,
@@ -96,6 +98,8 @@ pub struct GridInfo {
     pub block_dim: Dim3,
     /// One of the driver's own kernels, such as that of a memset.
     pub is_system: bool,
+    /// The grid whose kernel launched this one, or 0.
+    pub parent: GridId,
 }
 
 impl GridInfo {
@@ -109,7 +113,13 @@ impl GridInfo {
     /// From the handles of context, module and function on.
     fn parse_tail(mut fields: Reader) -> Result<Self, Status> {
         let entry = fields.skip(24)?.u64()?;
-        Ok(Self { entry, grid_dim: fields.dim3()?, block_dim: fields.dim3()?, is_system: fields.u32()? == 1 })
+        Ok(Self {
+            entry,
+            grid_dim: fields.dim3()?,
+            block_dim: fields.dim3()?,
+            is_system: fields.u32()? == 1,
+            parent: fields.u64()?,
+        })
     }
 }
 
@@ -151,6 +161,10 @@ impl WarpState {
             }
         }
         Ok(warp)
+    }
+
+    pub fn launch(&self) -> LaunchId {
+        LaunchId { device: self.id.device, grid: self.grid }
     }
 
     /// Where the lanes that run next are.

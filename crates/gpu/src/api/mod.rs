@@ -11,11 +11,12 @@ pub use recording::{Recorder, Replay};
 use driver::Argument::{In, Out, Word};
 use driver::{Argument, Driver, Function};
 use layouts::{BulkLayout, Reader};
-use target::{Chip, GridId, LaneId, WarpId};
+use target::{Chip, GridId, LaneId, LaunchId, WarpId};
 
 type Result<T> = std::result::Result<T, Status>;
 
 const MAX_NAME: usize = 256;
+const MAX_EXCEPTION_TEXT: usize = 1024;
 /// Deeper call stacks are cut off.
 const MAX_CALL_DEPTH: usize = 1024;
 /// P0 to P6 and the constant PT; the uniform ones are as many.
@@ -97,6 +98,20 @@ fn stack(addresses: &[u8], depth: &[u8]) -> Result<Vec<u64>> {
     Ok(addresses.take(Reader(depth).u32()? as usize).collect())
 }
 
+fn text_of(bytes: Vec<u8>) -> String {
+    bytes.into_iter().take_while(|&byte| byte != 0).map(char::from).collect()
+}
+
+/// What a debugger can ask of the driver, as bits. A driver ignores those that it lacks.
+pub mod capability {
+    pub const LAZY_LOADING: u32 = 1 << 0;
+    pub const SUSPENSION_EVENTS: u32 = 1 << 1;
+    pub const EXCEPTIONS_IN_EXITED_WARPS: u32 = 1 << 2;
+    pub const NO_CONTEXT_PUSH_EVENTS: u32 = 1 << 3;
+    pub const LAUNCH_STACKS: u32 = 1 << 5;
+    pub const FLUSH_PRINTF_ON_SUSPENSION: u32 = 1 << 6;
+}
+
 pub struct Api(Box<dyn Driver>);
 
 impl Api {
@@ -123,6 +138,10 @@ impl Api {
 
     pub fn initialize(&self) -> Result<()> {
         self.act(Function::Initialize, &[])
+    }
+
+    pub fn capabilities(&self) -> Result<u32> {
+        self.ask_number(Function::GetSupportedCapabilities, &[Out(4)])
     }
 
     pub fn finalize(&self) -> Result<()> {
@@ -169,7 +188,7 @@ impl Api {
         let number = |function| self.ask_number(function, &[word(device), Out(4)]);
         let text = |function| -> Result<String> {
             let [bytes] = self.ask(function, &[word(device), Out(MAX_NAME), count(MAX_NAME)])?;
-            Ok(bytes.into_iter().take_while(|&byte| byte != 0).map(char::from).collect())
+            Ok(text_of(bytes))
         };
         let [bus, slot] = self.ask(Function::GetDevicePciBusInfo, &[word(device), Out(4), Out(4)])?;
         Ok(Chip {
@@ -254,7 +273,12 @@ impl Api {
         Ok(Fault { code: Reader(&code).u32()?, pc: (has_pc != [0]).then_some(Reader(&pc).u64()?) })
     }
 
-    pub fn grid_info(&self, device: u32, grid: GridId) -> Result<GridInfo> {
+    pub fn exception_text(&self, lane: LaneId) -> Result<String> {
+        let arguments = of_lane(lane, [Out(MAX_EXCEPTION_TEXT), count(MAX_EXCEPTION_TEXT), Word(0)]);
+        self.ask(Function::GetExceptionString, &arguments).map(|[bytes]| text_of(bytes))
+    }
+
+    pub fn grid_info(&self, LaunchId { device, grid }: LaunchId) -> Result<GridInfo> {
         let [info] = self.ask(Function::GetGridInfo, &[word(device), Word(grid), Out(GridInfo::SIZE)])?;
         GridInfo::parse(Reader(&info))
     }
@@ -274,7 +298,7 @@ impl Api {
     }
 
     /// The host's return addresses at a launch, innermost first.
-    pub fn launch_stack(&self, device: u32, grid: GridId) -> Result<Vec<u64>> {
+    pub fn launch_stack(&self, LaunchId { device, grid }: LaunchId) -> Result<Vec<u64>> {
         let arguments = [word(device), Word(grid), Out(8 * MAX_CALL_DEPTH), count(MAX_CALL_DEPTH), Out(4)];
         let [addresses, depth] = self.ask(Function::ReadCpuCallStack, &arguments)?;
         // The driver gives the last byte of each call.

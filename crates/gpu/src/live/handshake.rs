@@ -1,29 +1,36 @@
 //! Telling the program's copy of the driver that it is being debugged, or no longer is.
 
 use super::link::Link;
-use super::protocol::Request;
+use super::protocol::{Opening, Request};
+use super::summons::summon;
 use super::{Gpu, decode};
-use crate::api::Version;
-use crate::failed;
+use crate::api::{Version, capability};
+use crate::environment::variable_of;
+use crate::sass::OLDEST_ARCHITECTURE;
+use crate::{Unavailable, Visibility, failed};
 use object::{Object, ObjectSymbol, ReadCache};
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::task::Waker;
 use std::time::{Duration, Instant};
-use target::{HostProcess, Result};
+use target::{Device, Error, ExceptionKind, HostProcess, Result};
 
-/// Lazy loading of functions, events for suspensions, exceptions in exited warps, no events for pushed contexts.
-const CAPABILITIES: u32 = 0b1111;
-const LAUNCH_STACKS: u32 = 1 << 5;
+const CAPABILITIES: u32 = capability::LAZY_LOADING
+    | capability::SUSPENSION_EVENTS
+    | capability::EXCEPTIONS_IN_EXITED_WARPS
+    | capability::NO_CONTEXT_PUSH_EVENTS
+    | capability::FLUSH_PRINTF_ON_SUSPENSION;
 const TRANSIT_PATIENCE: Duration = Duration::from_secs(20);
+/// A clean-up that takes longer than this may be waiting for a kernel.
+const CLEAN_UP_PATIENCE: Duration = Duration::from_millis(500);
 
 const CLIENT_PID: &str = "cudbgApiClientPid";
 const CLIENT_REVISION: &str = "cudbgApiClientRevision";
 const SESSION_ID: &str = "cudbgSessionId";
 const WANTED_CAPABILITIES: &str = "cudbgDebuggerCapabilities";
 const IS_DEBUGGED: &str = "cudbgIpcFlag";
-const IS_INITIALIZED: &str = "cudbgDebuggerInitialized";
+pub const IS_INITIALIZED: &str = "cudbgDebuggerInitialized";
 const CAN_ATTACH: &str = "cudbgAttachHandlerAvailable";
 const MUST_RUN: &str = "cudbgResumeForAttachDetach";
 
@@ -55,19 +62,19 @@ impl Exports {
         Ok(Self(exports.collect()))
     }
 
-    fn address(&self, name: &str) -> Result<u64> {
+    pub fn address(&self, name: &str) -> Result<u64> {
         self.0
             .get(name)
             .copied()
             .ok_or_else(|| failed(format!("The program's libcuda has no {name}. Update the driver.")))
     }
 
-    fn get(&self, host: &dyn HostProcess, name: &str) -> Result<u32> {
+    pub fn get(&self, host: &dyn HostProcess, name: &str) -> Result<u32> {
         let mut word = [0; 4];
         host.read(self.address(name)?, &mut word).map(|()| u32::from_le_bytes(word))
     }
 
-    fn set(&self, host: &dyn HostProcess, name: &str, value: u32) -> Result<()> {
+    pub fn set(&self, host: &dyn HostProcess, name: &str, value: u32) -> Result<()> {
         host.write(self.address(name)?, &value.to_le_bytes())
     }
 
@@ -76,27 +83,34 @@ impl Exports {
     }
 }
 
+pub fn no_answer() -> Error {
+    failed("The program's CUDA driver does not answer. Try again.")
+}
+
 /// A worker that opens the Debugger API while a program starts, since that takes 0.1 to 0.2 s.
-pub struct Standby(Link);
+pub struct Standby {
+    link: Link,
+    visibility: Visibility,
+}
 
 impl Standby {
-    pub fn new(waker: Waker) -> Result<Self> {
-        Self::with_driver(Path::new(crate::probe::DRIVER), waker)
+    pub fn new(waker: Waker, visibility: Visibility) -> Result<Self> {
+        Self::with_driver(Path::new(crate::probe::DRIVER), waker, visibility)
     }
 
-    fn with_driver(path: &Path, waker: Waker) -> Result<Self> {
-        let link = Link::spawn(waker)?;
+    fn with_driver(path: &Path, waker: Waker, visibility: Visibility) -> Result<Self> {
+        let link = Link::spawn(waker, &visibility)?;
         link.tell(&Request::Load(path.into()))?;
         // A worker that cannot load the driver ends, and its first answer says why.
-        _ = link.tell(&Request::Open { is_attaching: false });
-        Ok(Self(link))
+        _ = link.tell(&Request::Open(Opening::Start));
+        Ok(Self { link, visibility })
     }
 
     /// Waits until it is ready. Also gives the file of its driver.
     fn open(self, driver: &DriverLibrary) -> Result<(Gpu, Option<PathBuf>)> {
-        let (version, file) = decode(&self.0.answer()?)?;
-        self.0.answer()?;
-        Ok((Gpu::new(self.0, Exports::read(driver)?, version), file))
+        let (version, file) = decode(&self.link.answer()?)?;
+        self.link.answer()?;
+        Ok((Gpu::new(self.link, Exports::read(driver)?, version), file))
     }
 }
 
@@ -109,12 +123,15 @@ impl Gpu {
         standby: Option<Standby>,
         waker: Waker,
     ) -> Result<Self> {
-        let ready = standby.and_then(|standby| standby.open(driver).ok());
+        let visibility = Visibility::of_process(host.pid());
+        let ready =
+            standby.filter(|standby| standby.visibility == visibility).and_then(|standby| standby.open(driver).ok());
         // The program may have brought a driver of its own.
         let (gpu, _) = match ready.filter(|(_, file)| *file == driver.path.canonicalize().ok()) {
             Some(ready) => ready,
-            None => Standby::with_driver(&driver.path, waker)?.open(driver)?,
+            None => Standby::with_driver(&driver.path, waker, visibility)?.open(driver)?,
         };
+        gpu.require_known_chip()?;
         let told = gpu.introduce(host).and_then(|()| gpu.exports.set(host, IS_DEBUGGED, 1));
         told.inspect_err(|_| _ = gpu.exports.withdraw(host)).map(|()| gpu)
     }
@@ -126,7 +143,7 @@ impl Gpu {
         if exports.get(host, CAN_ATTACH)? == 0 {
             return Ok(None);
         }
-        let link = Link::spawn(waker)?;
+        let link = Link::spawn(waker, &Visibility::of_process(host.pid()))?;
         let (version, _): (Version, Option<PathBuf>) = decode(&link.ask(&Request::Load(driver.path.clone()))?)?;
         let mut gpu = Self::new(link, exports, version);
         gpu.introduce(host).and_then(|()| gpu.join(host)).inspect_err(|_| _ = gpu.exports.withdraw(host))?;
@@ -134,15 +151,18 @@ impl Gpu {
     }
 
     /// Takes the breakpoints out and lets the device run on. The stopped program runs for a moment.
-    pub fn detach(mut self, host: &mut dyn HostProcess) -> Result<()> {
+    ///
+    /// Returns the exception that the device stood at, which the driver will not tell the program of.
+    pub fn detach(mut self, host: &mut dyn HostProcess) -> Result<Option<ExceptionKind>> {
         let left = self.leave(host);
         // The next debugger may come at once.
         _ = self.link.dismiss().map(|mut worker| worker.wait());
-        self.exports.withdraw(host).and(left)
+        let has_ended = self.exports.get(host, IS_DEBUGGED).is_err();
+        if has_ended { Ok(None) } else { self.exports.withdraw(host).and(left) }
     }
 
     fn introduce(&self, host: &dyn HostProcess) -> Result<()> {
-        let capabilities = CAPABILITIES | if self.has_launch_stacks() { LAUNCH_STACKS } else { 0 };
+        let capabilities = CAPABILITIES | if self.has_launch_stacks() { capability::LAUNCH_STACKS } else { 0 };
         let values = [
             (CLIENT_PID, self.link.pid()),
             (CLIENT_REVISION, self.version.revision),
@@ -153,32 +173,45 @@ impl Gpu {
     }
 
     fn join(&mut self, host: &mut dyn HostProcess) -> Result<()> {
-        host.call(self.exports.address("cudbgApiAttach")?, &[])?;
-        self.link.ask(&Request::Open { is_attaching: true })?;
-        if self.exports.get(host, MUST_RUN)? != 0 {
-            self.run_until_arrived(host)?;
+        self.link.ask(&Request::Open(summon(&self.exports, host)?))?;
+        if self.exports.get(host, MUST_RUN)? != 0 && !self.run_until_arrived(host, TRANSIT_PATIENCE)? {
+            return Err(no_answer());
         }
         self.exports.set(host, IS_DEBUGGED, 1)?;
         self.is_still = true;
         self.change(&Request::FinishAttach)
     }
 
-    fn leave(&self, host: &mut dyn HostProcess) -> Result<()> {
-        self.link.ask(&Request::BeginDetach)?;
+    fn leave(&self, host: &mut dyn HostProcess) -> Result<Option<ExceptionKind>> {
+        // Such a program would take the trap for a second exception, and wait for another debugger.
+        let waits = variable_of(host.pid(), "CUDA_DEVICE_WAITS_ON_EXCEPTION").is_some_and(|value| value != "0");
+        let fault = self.ask(&Request::BeginDetach { may_end_kernels: !waits })?;
         host.call(self.exports.address("cudbgApiDetach")?, &[])?;
         let resume_flag = self.exports.get(host, MUST_RUN)?;
         self.exports.set(host, IS_INITIALIZED, 0)?;
         self.link.ask(&Request::Release { resume_flag })?;
-        if resume_flag != 0 { self.run_until_arrived(host) } else { Ok(()) }
+        if resume_flag == 0 || self.run_until_arrived(host, CLEAN_UP_PATIENCE)? {
+            return Ok(fault);
+        }
+        self.link.ask(&Request::Unblock)?;
+        self.run_until_arrived(host, TRANSIT_PATIENCE)?.then_some(fault).ok_or_else(no_answer)
     }
 
-    fn run_until_arrived(&self, host: &mut dyn HostProcess) -> Result<()> {
+    fn require_known_chip(&self) -> Result<()> {
+        match self.chips()?.iter().map(|chip| chip.architecture).max() {
+            Some(newest) if newest < OLDEST_ARCHITECTURE => Err(Unavailable::OldChip(newest).into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// False if the time runs out.
+    fn run_until_arrived(&self, host: &mut dyn HostProcess, patience: Duration) -> Result<bool> {
         let start = Instant::now();
         let mut arrived = Ok(false);
         host.run_until(&mut |_| {
             arrived = self.ask(&Request::HasArrived);
-            arrived != Ok(false) || start.elapsed() > TRANSIT_PATIENCE
+            arrived != Ok(false) || start.elapsed() > patience
         })?;
-        if arrived? { Ok(()) } else { Err(failed("The program's CUDA driver does not answer. Try again.")) }
+        arrived
     }
 }

@@ -2,7 +2,7 @@
 
 use super::protocol::{Message, News, Request, receive, receive_frame, send};
 use super::worker;
-use crate::failed;
+use crate::{Visibility, failed};
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::{self, BufReader};
@@ -36,15 +36,17 @@ fn lost() -> Error {
 }
 
 impl Link {
-    pub fn spawn(waker: Waker) -> Result<Self> {
-        Self::connect(waker).map_err(|error| failed(format!("Cannot start the GPU's worker: {error}.")))
+    pub fn spawn(waker: Waker, visibility: &Visibility) -> Result<Self> {
+        Self::connect(waker, visibility).map_err(|error| failed(format!("Cannot start the GPU's worker: {error}.")))
     }
 
-    fn connect(waker: Waker) -> io::Result<Self> {
+    fn connect(waker: Waker, visibility: &Visibility) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let reader = socket.try_clone()?;
+        let mut command = Command::new("/proc/self/exe");
+        visibility.apply(&mut command);
         // In a group of its own, it does not get the terminal's Ctrl-C.
-        let worker = Command::new("/proc/self/exe")
+        let worker = command
             .arg0(std::env::args_os().next().unwrap_or_default())
             .arg(worker::ARGUMENT)
             .process_group(0)

@@ -3,6 +3,7 @@
 mod handshake;
 mod link;
 mod protocol;
+mod summons;
 mod worker;
 
 pub use handshake::{DriverLibrary, Standby, is_driver_library};
@@ -18,8 +19,8 @@ use serde::de::DeserializeOwned;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use target::{
-    Address, Bytes, Chip, Code, Device, DeviceEvent, Dim3, Grid, GridId, LaneId, LaneMask, Module, Motion, Predicate,
-    Register, Result, Warp, WarpId,
+    Address, Bytes, Chip, Code, Device, DeviceEvent, Dim3, Grid, GridId, LaneId, LaneMask, LaunchId, Module, Motion,
+    Predicate, Register, Result, Warp, WarpId,
 };
 
 /// All the GPUs of one process.
@@ -65,6 +66,16 @@ impl Gpu {
         self.change(&Request::SetDefersModules(defers))
     }
 
+    /// To be called before the program's first graph launch, for [`Device::set_break_on_launch`] to stop in graphs.
+    pub fn expect_graphs(&mut self) -> Result<()> {
+        self.change(&Request::ExpectGraphs)
+    }
+
+    /// `trap` and `brkpt` are one machine instruction, which counts as an exception. This makes one a `brkpt`.
+    pub fn allow_brkpt(&mut self, address: u64) -> Result<()> {
+        self.change(&Request::AllowBrkpt(address))
+    }
+
     fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
         decode(&self.link.ask(request)?)
     }
@@ -77,7 +88,9 @@ impl Gpu {
         if let Some(answer) = answers.get(&key) {
             return decode(answer);
         }
-        decode(answers.entry(key).or_insert(self.link.ask(request)?))
+        // The worker may know better after a failure, as when a warp has gone unseen.
+        let answer = self.link.ask(request).inspect_err(|_| answers.clear())?;
+        decode(answers.entry(key).or_insert(answer))
     }
 
     fn change<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
@@ -154,8 +167,12 @@ impl Device for Gpu {
         self.change(&Request::SetAnnouncesLaunches(enabled))
     }
 
-    fn launch_stack(&self, grid: GridId) -> Vec<u64> {
-        self.read(&Request::LaunchStack(grid)).unwrap_or_default()
+    fn launch_stack(&self, launch: LaunchId) -> Vec<u64> {
+        self.read(&Request::LaunchStack(launch)).unwrap_or_default()
+    }
+
+    fn parent(&self, launch: LaunchId) -> Option<LaunchId> {
+        self.read(&Request::Parent(launch)).ok()?
     }
 
     fn candidates(&self, warp: WarpId, lanes: LaneMask, condition: &Predicate) -> Result<LaneMask> {

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use target::{
-    Address, Dim3, Error, GridId, LaneId, LaneMask, ModuleId, Motion, Origin, Predicate, Register, Tid, WarpId,
+    Address, Dim3, Error, GridId, LaneId, LaneMask, LaunchId, ModuleId, Motion, Origin, Predicate, Register, Tid,
+    WarpId,
 };
 
 /// Each gets one [`Message::Answer`], except for `Acknowledge`.
@@ -13,15 +14,19 @@ use target::{
 pub enum Request {
     /// Loads the driver. The answer is the version of the API, and the file that it came from.
     Load(PathBuf),
-    Open {
-        is_attaching: bool,
-    },
+    Open(Opening),
     FinishAttach,
-    BeginDetach,
+    BeginDetach {
+        may_end_kernels: bool,
+    },
     Release {
         resume_flag: u32,
     },
     HasArrived,
+    /// Lets the devices run while detaching is under way.
+    Unblock,
+    ExpectGraphs,
+    AllowBrkpt(u64),
     /// The engine is done with the last [`News`].
     Acknowledge,
     Suspend,
@@ -37,7 +42,8 @@ pub enum Request {
     WriteMemory(Option<LaneId>, Address, Vec<u8>),
     Chips,
     Grids,
-    LaunchStack(GridId),
+    LaunchStack(LaunchId),
+    Parent(LaunchId),
     Warps,
     Warp(WarpId),
     Candidates(WarpId, LaneMask, Predicate),
@@ -46,6 +52,15 @@ pub enum Request {
     ReadMemory(Option<LaneId>, Address, usize),
     GenericAddress(LaneId, Address),
     ReturnValue(LaneId, usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Opening {
+    /// The program has yet to initialise CUDA.
+    Start,
+    Attach,
+    /// The program's driver has forked a helper, which the API must start.
+    AttachThroughStub,
 }
 
 /// Its bytes follow it as a frame of their own: those of an answer's value, or of a module's cubin.

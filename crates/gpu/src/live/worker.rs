@@ -1,7 +1,7 @@
 //! The process that holds the Debugger API for one program. The API's state is global to a process, and a crash or a
 //! hang in the driver must not take the debugger with it.
 
-use super::protocol::{Message, News, Request, encode, receive, send, send_frame};
+use super::protocol::{Message, News, Opening, Request, encode, receive, send, send_frame};
 use crate::api::{Api, Library, Recorder, Table};
 use crate::failed;
 use crate::session::{Awaited, Session};
@@ -61,9 +61,9 @@ impl<'a> Worker<'a> {
         answer(socket, loaded.clone().map(|(identity, _)| encode(&identity)).map_err(Into::into))?;
         let (_, table) = loaded.ok()?;
 
-        let Request::Open { is_attaching } = receive(socket).ok()? else { return None };
+        let Request::Open(opening) = receive(socket).ok()? else { return None };
         let (sender, inputs) = channel();
-        let opened = open(table, sender.clone(), is_attaching);
+        let opened = open(table, sender.clone(), opening);
         answer(socket, opened.as_ref().map(|_| Vec::new()).map_err(Clone::clone))?;
         let session = opened.ok()?;
 
@@ -101,6 +101,7 @@ impl<'a> Worker<'a> {
                     );
                     let suspends = matches!(request, Request::Suspend | Request::FinishAttach);
                     let outcome = self.execute(request);
+                    self.session.notice_lost_warp(&outcome);
                     // The engine looks at a device as soon as it is suspended, so all its modules come first.
                     while let Some(event) = suspends.then(|| self.session.queued_event()).flatten() {
                         self.tell(Ok(event))?;
@@ -139,9 +140,12 @@ impl<'a> Worker<'a> {
         let device = &mut self.session;
         match request {
             Request::FinishAttach => reply(device.finish_attach()),
-            Request::BeginDetach => reply(device.begin_detach()),
+            Request::BeginDetach { may_end_kernels } => reply(device.begin_detach(may_end_kernels)),
             Request::Release { resume_flag } => reply(device.release(resume_flag)),
             Request::HasArrived => reply(device.has_arrived()),
+            Request::Unblock => reply(device.resume_devices()),
+            Request::ExpectGraphs => reply(device.expect_graphs()),
+            Request::AllowBrkpt(address) => reply(device.allow_brkpt(address)),
             Request::Suspend => reply(device.suspend()),
             Request::Resume => reply(device.resume()),
             Request::Advance(lane, motion) => reply(device.advance(lane, motion)),
@@ -157,7 +161,8 @@ impl<'a> Worker<'a> {
             Request::WriteMemory(lane, address, data) => reply(device.write_memory(lane, address, &data)),
             Request::Chips => reply(device.chips()),
             Request::Grids => reply(device.grids()),
-            Request::LaunchStack(grid) => reply(Ok(device.launch_stack(grid))),
+            Request::LaunchStack(launch) => reply(Ok(device.launch_stack(launch))),
+            Request::Parent(launch) => reply(Ok(device.parent(launch))),
             Request::Warps => reply(device.warps()),
             Request::Warp(id) => reply(device.warp(id)),
             Request::Candidates(warp, lanes, condition) => reply(device.candidates(warp, lanes, &condition)),
@@ -166,20 +171,20 @@ impl<'a> Worker<'a> {
             Request::ReadMemory(lane, address, size) => reply(device.read_memory(lane, address, size)),
             Request::GenericAddress(lane, address) => reply(device.generic_address(lane, address)),
             Request::ReturnValue(lane, size) => reply(device.return_value(lane, size)),
-            Request::Load(_) | Request::Open { .. } | Request::Acknowledge => Err(failed("The GPU is open already.")),
+            Request::Load(_) | Request::Open(_) | Request::Acknowledge => Err(failed("The GPU is open already.")),
         }
     }
 }
 
-fn open(table: Table, notices: Sender<Input>, is_attaching: bool) -> Result<Session> {
+fn open(table: Table, notices: Sender<Input>, opening: Opening) -> Result<Session> {
     let api = match std::env::var_os(RECORDING_VARIABLE).map(File::create) {
         Some(Ok(file)) => Api::new(Recorder { driver: table, file }),
         Some(Err(error)) => return Err(failed(format!("Cannot create the file in {RECORDING_VARIABLE}: {error}."))),
         None => Api::new(table),
     };
-    let mut session = Session::open(api, is_attaching)?;
+    let mut session = Session::open(api, opening != Opening::Start)?;
     table.on_event(move || _ = notices.send(Input::Notice))?;
-    if is_attaching {
+    if opening == Opening::AttachThroughStub {
         session.begin_attach()?;
     }
     Ok(session)
@@ -194,7 +199,7 @@ fn answer(socket: &UnixStream, outcome: Result<Vec<u8>>) -> Option<()> {
 fn listen(socket: UnixStream, inputs: &Sender<Input>, table: Table, awaited: &Awaited) {
     let mut socket = BufReader::new(socket);
     while let Ok(request) = receive(&mut socket) {
-        let cancels = matches!(request, Request::Suspend | Request::BeginDetach);
+        let cancels = matches!(request, Request::Suspend | Request::BeginDetach { .. });
         _ = inputs.send(Input::Request(request));
         if cancels {
             end_move(&Api::new(table), awaited);

@@ -1,24 +1,24 @@
 //! The breakpoints that the engine wants, and the traps that are in the device's code at the moment.
 
+use super::launches::LaunchTraps;
 use super::modules::{Loaded, Modules};
 use crate::api::{Api, WarpState};
 use crate::failed;
 use std::cell::RefCell;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use target::{GridId, LaneMask, Predicate, Result, WarpId};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use target::{LaneMask, Predicate, Result, WarpId};
 
 #[derive(Default)]
 pub struct Breakpoints {
     wanted: BTreeMap<u64, Option<Predicate>>,
-    /// The first instruction of each launch, by device and grid, that is to stop there.
-    launches: BTreeMap<(u32, GridId), u64>,
+    pub launches: LaunchTraps,
+    /// The device's code has had a trap of ours.
+    pub has_planted: bool,
     /// With their devices. They are brought in line just before something runs, so a series of steps touches few.
     traps: BTreeMap<u64, u32>,
     /// The pc and active lanes with which a warp was found, and the lanes in which the condition may hold.
     verdicts: RefCell<HashMap<WarpId, (u64, LaneMask, LaneMask)>>,
-    /// The launches that have been seen at their first instruction since the device last ran.
-    caught: RefCell<HashSet<(u32, GridId)>>,
 }
 
 impl Breakpoints {
@@ -38,23 +38,8 @@ impl Breakpoints {
         self.wanted.keys().copied()
     }
 
-    pub fn catch_launch(&mut self, api: &Api, modules: &Modules, launch: (u32, GridId), entry: u64) -> Result<()> {
-        if modules.device_of(entry).is_some() {
-            self.plant(api, modules, entry)?;
-            self.launches.insert(launch, entry);
-        }
-        Ok(())
-    }
-
-    pub fn note_launch(&self, warp: &WarpState) {
-        let launch = (warp.id.device, warp.grid);
-        if self.launches.get(&launch).is_some_and(|&entry| warp.active_pc() == Some(entry)) {
-            self.caught.borrow_mut().insert(launch);
-        }
-    }
-
-    pub fn has_caught(&self, launch: (u32, GridId)) -> bool {
-        self.caught.borrow().contains(&launch)
+    pub fn is_planted(&self, address: u64) -> bool {
+        self.traps.contains_key(&address)
     }
 
     /// The active lanes of a warp that stands on a breakpoint, without those that `evaluate` rules out.
@@ -79,19 +64,13 @@ impl Breakpoints {
         self.verdicts.get_mut().clear();
     }
 
-    /// A launch is reported once.
-    pub fn forget_launches(&mut self) {
-        let caught = self.caught.take();
-        self.launches.retain(|launch, _| !caught.contains(launch));
-    }
-
     pub fn drop_within(&mut self, module: &Loaded) {
         self.wanted.retain(|&address, _| !module.contains(address));
     }
 
     /// The code is about to go, or has gone, so failures do not matter.
     pub fn unplant_within(&mut self, api: &Api, module: &Loaded) {
-        self.launches.retain(|_, entry| !module.contains(*entry));
+        self.launches.forget_code(|entry| module.contains(entry));
         for (address, device) in self.traps.extract_if(.., |&address, _| module.contains(address)) {
             _ = api.unset_breakpoint(device, address);
         }
@@ -99,12 +78,14 @@ impl Breakpoints {
 
     pub fn clear(&mut self, api: &Api, modules: &Modules) -> Result<()> {
         self.wanted.clear();
-        self.launches.clear();
+        self.launches.is_on = false;
         self.plant_all(api, modules)
     }
 
     pub fn plant_all(&mut self, api: &Api, modules: &Modules) -> Result<()> {
-        self.plant_only(api, modules, &self.addresses().chain(self.launches.values().copied()).collect())
+        // A chip that is too old to be debugged has kernels, but no instructions that we know.
+        let entries = self.launches.addresses(modules).filter(|&entry| modules.device_of(entry).is_some());
+        self.plant_only(api, modules, &self.addresses().chain(entries).collect())
     }
 
     pub fn plant_only(&mut self, api: &Api, modules: &Modules, addresses: &BTreeSet<u64>) -> Result<()> {
@@ -120,6 +101,7 @@ impl Breakpoints {
             let device = device.ok_or_else(|| failed(format!("No instruction on the GPU starts at {address:#x}.")))?;
             api.set_breakpoint(device, address)?;
             trap.insert(device);
+            self.has_planted = true;
         }
         Ok(())
     }

@@ -54,11 +54,10 @@ impl Session {
                     self.events.extend(old.farewell());
                 }
             }
-            Event::Launch { device, tid, grid, info } if !info.is_system => {
-                if self.breaks_on_launch {
-                    self.breakpoints.catch_launch(&self.api, &self.modules, (device, grid), info.entry)?;
-                }
-                self.events.extend(self.announces_launches.then_some(DeviceEvent::Launching { origin: grid, tid }));
+            Event::Launch { launch, tid, info } if !info.is_system => {
+                self.breakpoints.launches.expect(launch, info.entry);
+                let origin = launch.ordinal();
+                self.events.extend(self.announces_launches.then_some(DeviceEvent::Launching { origin, tid }));
             }
             Event::Suspended { has_fault } => self.has_faulted.set(self.has_faulted.get() || has_fault),
             Event::AttachComplete | Event::DetachComplete => {
@@ -86,7 +85,9 @@ impl Session {
     fn on_stop(&mut self) -> Result<()> {
         self.suspend_devices()?;
         self.fetch_modules()?;
-        let is_of_interest = self.all_warps().map_or(true, |warps| warps.iter().any(|warp| warp.hit_lanes != 0));
+        let is_of_interest = self
+            .all_warps()
+            .map_or(true, |warps| warps.iter().any(|warp| warp.hit_lanes != 0 || warp.exception.is_some()));
         if is_of_interest || self.has_faulted.get() || self.resident_grids()?.iter().any(|grid| grid.stopped_at_launch)
         {
             self.events.push_back(DeviceEvent::Suspended);

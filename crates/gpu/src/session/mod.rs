@@ -2,13 +2,16 @@
 
 mod breakpoints;
 mod census;
+mod detaching;
 mod events;
+mod launches;
 mod modules;
 mod motion;
 mod storage;
+mod traps;
 mod warps;
 
-use crate::api::{Api, GridInfo, Owner, Status};
+use crate::api::{Api, GridInfo, Owner, Status, capability};
 use crate::{Unavailable, failed};
 use breakpoints::Breakpoints;
 use census::Census;
@@ -16,13 +19,18 @@ use modules::Modules;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 use target::{
-    Address, Bytes, Chip, Device, DeviceEvent, Dim3, Grid, GridId, LaneId, LaneMask, Motion, Predicate, Register,
-    Result, Warp, WarpId,
+    Address, Bytes, Chip, Device, DeviceEvent, Dim3, Grid, GridId, LaneId, LaneMask, LaunchId, Motion, Predicate,
+    Register, Result, Warp, WarpId,
 };
+use traps::OwnTraps;
 
 /// The warp that a call into the driver is waiting for, which may be for ever.
 pub type Awaited = Arc<Mutex<Option<WarpId>>>;
+
+/// How long the debugger inside a program that is being attached to may take to start.
+const START_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Session {
     api: Api,
@@ -35,7 +43,8 @@ pub struct Session {
     owes_acknowledgement: bool,
     /// Attaching or detaching is under way, and the program must not wait for the engine.
     is_in_transit: bool,
-    breaks_on_launch: bool,
+    is_detaching: bool,
+    own_traps: OwnTraps,
     announces_launches: bool,
     /// Modules are fetched and reported only at a suspension.
     defers_modules: bool,
@@ -45,7 +54,7 @@ pub struct Session {
     has_stepped: bool,
     journey: Option<motion::Journey>,
     awaited: Awaited,
-    grids: RefCell<HashMap<(u32, GridId), GridInfo>>,
+    grids: RefCell<HashMap<LaunchId, GridInfo>>,
     census: RefCell<Census>,
     cache: Cache,
 }
@@ -60,10 +69,19 @@ struct Cache {
 
 impl Session {
     pub fn open(api: Api, is_attaching: bool) -> Result<Self> {
-        match api.initialize() {
-            Ok(()) | Err(Status::SOME_WATCHDOGGED) => {}
-            Err(Status::NOT_SUPPORTED) => return Err(Unavailable::NoDebuggerLibrary.into()),
-            Err(status) => return Err(status.into()),
+        let start = Instant::now();
+        loop {
+            match api.initialize() {
+                Ok(()) | Err(Status::SOME_WATCHDOGGED) => break,
+                Err(Status::NOT_SUPPORTED) => return Err(Unavailable::NoDebuggerLibrary.into()),
+                Err(Status::NOT_STARTED) if is_attaching && start.elapsed() < START_PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Err(status) => return Err(status.into()),
+            }
+        }
+        if api.capabilities()? & capability::SUSPENSION_EVENTS == 0 {
+            return Err(Unavailable::NoSuspensionEvents.into());
         }
         if !is_attaching {
             api.report_launches(false)?;
@@ -76,7 +94,8 @@ impl Session {
             events: VecDeque::new(),
             owes_acknowledgement: false,
             is_in_transit: is_attaching,
-            breaks_on_launch: false,
+            is_detaching: false,
+            own_traps: OwnTraps::default(),
             announces_launches: false,
             defers_modules: false,
             is_suspended: false,
@@ -113,6 +132,20 @@ impl Session {
         if defers { Ok(()) } else { self.fetch_modules() }
     }
 
+    /// The program is about to launch a graph, whose kernels the driver will not announce.
+    pub fn expect_graphs(&mut self) -> Result<()> {
+        self.breakpoints.launches.expect_graphs();
+        if self.is_suspended { Ok(()) } else { self.breakpoints.plant_all(&self.api, &self.modules) }
+    }
+
+    /// The trap instruction at `address` is a `brkpt`, from which a kernel may go on.
+    pub fn allow_brkpt(&mut self, address: u64) -> Result<()> {
+        self.require_suspended()?;
+        self.cache.warps.take();
+        self.own_traps.allow_brkpt(address);
+        Ok(())
+    }
+
     pub fn begin_attach(&mut self) -> Result<()> {
         Ok(self.api.initialize_attach_stub()?)
     }
@@ -123,36 +156,10 @@ impl Session {
         self.suspend()
     }
 
-    pub fn begin_detach(&mut self) -> Result<()> {
-        self.suspend()?;
-        self.breakpoints.clear(&self.api, &self.modules)?;
-        self.is_in_transit = true;
-        self.acknowledge()?;
-        Ok(self.api.clear_attach_state()?)
-    }
-
-    /// `resume_flag` is the driver's own, which says whether the program must run to clean up.
-    pub fn release(&mut self, resume_flag: u32) -> Result<()> {
-        if resume_flag != 0 {
-            self.api.request_cleanup(resume_flag)?;
-        }
-        self.resume_devices()
-    }
-
     /// Takes in the driver's events, and says whether attaching or detaching is complete.
     pub fn has_arrived(&mut self) -> Result<bool> {
         self.drain()?;
         Ok(!self.is_in_transit)
-    }
-
-    /// Leaves a program that still lives running without breakpoints.
-    pub fn close(mut self) {
-        if self.breakpoints.clear(&self.api, &self.modules).is_ok() && self.is_suspended && !self.has_faulted.get() {
-            _ = self.resume_devices();
-        }
-        self.events.clear();
-        _ = self.acknowledge();
-        _ = self.api.finalize();
     }
 
     fn suspend_devices(&mut self) -> Result<()> {
@@ -161,12 +168,13 @@ impl Session {
         Ok(())
     }
 
-    fn resume_devices(&mut self) -> Result<()> {
+    pub fn resume_devices(&mut self) -> Result<()> {
         (self.is_suspended, self.has_stepped) = (false, false);
         self.cache = Cache::default();
         self.grids.take();
         self.census.take();
         self.breakpoints.forget_hits();
+        self.own_traps.forget_all();
         Ok(self.devices.iter().try_for_each(|&device| self.api.resume(device))?)
     }
 
@@ -176,7 +184,7 @@ impl Session {
 
     /// The driver would skip the faulting instruction and report success, so the program would go on with wrong data.
     fn require_healthy(&self) -> Result<()> {
-        match self.has_faulted.get() {
+        match self.has_faulted.get() || self.own_traps.has_fatal() {
             true => Err(failed(
                 "A kernel cannot go on after an exception on the GPU. Use `continue` to let the program see its error.",
             )),
@@ -222,7 +230,7 @@ impl Device for Session {
         }
         self.suspend()?;
         self.require_healthy()?;
-        self.breakpoints.forget_launches();
+        self.breakpoints.launches.release_warps();
         self.breakpoints.plant_all(&self.api, &self.modules)?;
         self.resume_devices()
     }
@@ -230,7 +238,7 @@ impl Device for Session {
     fn advance(&mut self, lane: LaneId, motion: Motion) -> Result<()> {
         self.require_suspended()?;
         self.require_healthy()?;
-        self.breakpoints.forget_launches();
+        self.breakpoints.launches.pass_caught();
         self.census.get_mut().take(&self.api, &self.devices)?;
         self.journey = Some(self.plan_journey(lane, motion)?);
         Ok(())
@@ -248,19 +256,26 @@ impl Device for Session {
     }
 
     fn set_break_on_launch(&mut self, enabled: bool) -> Result<()> {
-        self.breaks_on_launch = enabled;
-        Ok(self.api.report_launches(enabled || self.announces_launches)?)
+        if enabled {
+            let running = self.resident_grids().unwrap_or_default();
+            self.breakpoints.launches.turn_on(running.iter().map(|grid| (grid.launch(), grid.entry)));
+        }
+        self.breakpoints.launches.is_on = enabled;
+        self.set_announces_launches(self.announces_launches)
     }
 
     fn set_announces_launches(&mut self, enabled: bool) -> Result<()> {
         self.announces_launches = enabled;
-        self.set_break_on_launch(self.breaks_on_launch)
+        Ok(self.api.report_launches(enabled || self.breakpoints.launches.is_on)?)
     }
 
     /// Only while the grid is on the device, and if it was launched after we came.
-    fn launch_stack(&self, grid: GridId) -> Vec<u64> {
-        let found = self.resident_grids().unwrap_or_default().into_iter().find(|other| other.id == grid);
-        found.and_then(|found| self.api.launch_stack(found.device, grid).ok()).unwrap_or_default()
+    fn launch_stack(&self, launch: LaunchId) -> Vec<u64> {
+        self.api.launch_stack(launch).unwrap_or_default()
+    }
+
+    fn parent(&self, launch: LaunchId) -> Option<LaunchId> {
+        launch.parent_with(self.grid_info(launch).ok()?.parent)
     }
 
     fn candidates(&self, warp: WarpId, lanes: LaneMask, condition: &Predicate) -> Result<LaneMask> {

@@ -59,6 +59,10 @@ impl Modules {
         self.loaded.iter().position(|module| is_wanted(&module.image)).map(|index| self.loaded.remove(index))
     }
 
+    pub fn cubins(&self) -> impl Iterator<Item = &Cubin<Arc<[u8]>>> {
+        self.loaded.iter().filter_map(|module| Some(&module.code.as_ref()?.1))
+    }
+
     pub fn device_of(&self, address: u64) -> Option<u32> {
         self.loaded.iter().find(|module| module.contains(address)).map(|module| module.image.device)
     }

@@ -8,10 +8,12 @@ use crate::api::{Status, WarpState};
 use crate::sass::{Flow, INSTRUCTION_SIZE};
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
-use target::{Device, DeviceEvent, LaneId, LaneMask, Motion, Result, WARP_SIZE};
+use target::{Device, DeviceEvent, Dim3, GridId, LaneId, LaneMask, Motion, Result, WARP_SIZE};
 
 pub struct Journey {
     pub lane: LaneId,
+    /// Another warp may get the lane's slot once it has exited.
+    block: (GridId, Dim3),
     motion: Motion,
     /// The length of the call stack at the start.
     depth: usize,
@@ -53,8 +55,10 @@ fn return_address(stack: &[u64], depth: usize) -> Option<u64> {
 
 impl Session {
     pub(super) fn plan_journey(&self, lane: LaneId, motion: Motion) -> Result<Journey> {
+        let warp = self.live_state(lane)?;
         Ok(Journey {
             lane,
+            block: (warp.grid, warp.block),
             motion,
             depth: self.call_stack(lane)?.len(),
             has_moved: false,
@@ -67,6 +71,7 @@ impl Session {
     pub(super) fn pursue_journey(&mut self) -> Result<()> {
         let Some(mut journey) = self.journey.take() else { return Ok(()) };
         let goes_on = self.travel(&mut journey);
+        let goes_on = if self.notice_lost_warp(&goes_on) { Ok(false) } else { goes_on };
         if goes_on == Ok(true) {
             self.journey = Some(journey);
         } else {
@@ -75,13 +80,27 @@ impl Session {
         goes_on.map(drop)
     }
 
+    /// Says whether the driver has denied a warp that we took to be there. All warps are then read anew.
+    pub fn notice_lost_warp<T>(&mut self, outcome: &Result<T>) -> bool {
+        let is_lost = outcome.as_ref().is_err_and(|error| *error == Status::INVALID_WARP.into());
+        if is_lost {
+            self.cache = Cache::default();
+            self.devices.iter().for_each(|&device| _ = self.census.get_mut().forget_device(&self.api, device));
+        }
+        is_lost
+    }
+
     /// Returns whether there is more to do.
     fn travel(&mut self, journey: &mut Journey) -> Result<bool> {
         let lane = journey.lane;
         let bit = 1 << (lane.lane % 32);
-        let Some(warp) = self.state_of(lane.warp)?.filter(|warp| warp.live_lanes & bit != 0) else { return Ok(false) };
+        let is_there = |warp: &WarpState| (warp.grid, warp.block) == journey.block && warp.live_lanes & bit != 0;
+        let Some(warp) = self.state_of(lane.warp)?.filter(is_there) else { return Ok(false) };
         if warp.fault.is_some() || self.has_faulted.get() {
             self.has_faulted.set(true);
+            return Ok(false);
+        }
+        if journey.has_moved && self.own_traps.of(lane.warp).is_some() {
             return Ok(false);
         }
         let (stack, is_active) = (self.call_stack(lane)?, warp.active_lanes & bit != 0);
@@ -100,10 +119,27 @@ impl Session {
         };
         journey.run_from = matches!(next, Move::Run(_)).then_some(position);
         journey.has_moved |= is_active;
-        journey.has_arrived |= is_active
-            && self.modules.instruction(stack[0]).is_some_and(|code| code.flow() == Flow::Trap && !code.is_guarded());
-        self.make_move(lane, &warp, next)?;
-        Ok(true)
+        let stops = self.make_move(lane, &warp, next)?;
+        self.take_stock(&warp, stops.as_ref()).map(|()| true)
+    }
+
+    /// Finds what else a move has done. `stops` has the addresses at which a run was to end, and is `None` for a step.
+    fn take_stock(&mut self, before: &WarpState, stops: Option<&BTreeSet<u64>>) -> Result<()> {
+        let instruction = before.active_pc().and_then(|pc| self.modules.instruction(pc));
+        let after = self.state_of(before.id)?.filter(|after| (after.grid, after.block) == (before.grid, before.block));
+        // Without saying so, the driver lets warps of other SMs run at a cluster's barrier. An exit may do so too.
+        if after.is_none() || instruction.is_some_and(|it| it.is_cluster_barrier()) {
+            self.census.get_mut().forget_device(&self.api, before.id.device)?;
+        }
+        let Some(after) = after else { return Ok(()) };
+        let is_unexplained = match stops {
+            Some(stops) => after.active_pc().is_some_and(|pc| !stops.contains(&pc) && !before.pcs.contains(&pc)),
+            None => instruction.is_some_and(|it| it.flow() == Flow::Trap),
+        };
+        if is_unexplained {
+            self.note_own_trap(&after);
+        }
+        Ok(())
     }
 
     /// Lets the other lanes run until the scheduler turns to the one at `pc`.
@@ -172,15 +208,17 @@ impl Session {
         Some(fence)
     }
 
-    fn make_move(&mut self, lane: LaneId, warp: &WarpState, next: Move) -> Result<()> {
+    /// Returns where a run was to end, or `None` if it made a step.
+    fn make_move(&mut self, lane: LaneId, warp: &WarpState, next: Move) -> Result<Option<BTreeSet<u64>>> {
         self.cache = Cache::default();
         self.has_stepped = true;
         self.census.get_mut().forget_neighbours(warp.id);
         self.breakpoints.forget_hit(warp.id);
+        self.own_traps.forget(warp.id);
         if let Move::Run(mut fence) = next {
             fence.retain(|&address| self.modules.device_of(address) == Some(warp.id.device));
             // The driver wants one address at which no lane stands. The kernel's start will do, and is never reached.
-            let entry = self.grid_info(warp.id.device, warp.grid)?.entry;
+            let entry = self.grid_info(warp.launch())?.entry;
             if let Some(target) = fence.iter().copied().chain([entry]).find(|target| !warp.pcs.contains(target)) {
                 fence.remove(&target);
                 self.breakpoints.plant_only(&self.api, &self.modules, &fence)?;
@@ -189,13 +227,17 @@ impl Session {
                     Err(Status::CANNOT_RESUME_WARP) => {
                         self.census.get_mut().forget_device(&self.api, warp.id.device)?
                     }
-                    outcome => return Ok(outcome?),
+                    outcome => {
+                        fence.insert(target);
+                        return Ok(outcome.map(|()| Some(fence))?);
+                    }
                 }
             }
         }
         // The warps that a barrier needs must not stop on their way to it.
         self.breakpoints.plant_only(&self.api, &self.modules, &BTreeSet::new())?;
-        Ok(self.awaiting(warp, || self.api.step_warp(lane))?)
+        self.awaiting(warp, || self.api.step_warp(lane))?;
+        Ok(None)
     }
 
     fn awaiting<T>(&self, warp: &WarpState, call: impl FnOnce() -> T) -> T {

@@ -54,7 +54,7 @@ impl Session {
 
     fn special(&self, lane: LaneId, special: Special) -> Result<Option<u32>> {
         let state = self.live_state(lane)?;
-        let grid = self.grid_info(lane.warp.device, state.grid)?;
+        let grid = self.grid_info(state.launch())?;
         let along = |extent: Dim3, axis: u8| [extent.x, extent.y, extent.z].get(usize::from(axis)).copied();
         Ok(match special {
             Special::ThreadIdx(axis) => {
@@ -148,10 +148,12 @@ impl Session {
         }
         let (segment, offset) = self.locate(lane, address)?;
         match action(segment, offset) {
-            Err(Status::NOT_DEVICE_MEMORY) => action(Segment::Pinned, offset),
-            outcome => outcome,
+            Err(Status::NOT_DEVICE_MEMORY) => {
+                action(Segment::Pinned, offset).map_err(|_| Error::InSystemMemory(offset))
+            }
+            Err(Status::RUNNING) => Err(Status::RUNNING.into()),
+            outcome => outcome.map_err(|_| Error::Inaccessible(address.offset)),
         }
-        .map_err(|status| if status == Status::RUNNING { status.into() } else { Error::Inaccessible(address.offset) })
     }
 
     pub(super) fn load(&self, lane: Option<LaneId>, address: Address, size: usize) -> Result<Vec<u8>> {

@@ -3,21 +3,21 @@
 use super::Session;
 use crate::api::{Fault, GridInfo, WarpState};
 use crate::failed;
-use crate::faults::{Evidence, diagnose};
-use crate::sass::{Flow, INSTRUCTION_SIZE, Instruction, barrier_before};
+use crate::faults::{Evidence, add_driver_text, diagnose};
+use crate::sass::{Instruction, barrier_before};
 use std::collections::{BTreeSet, HashMap};
 use target::{
-    Address, Error, Exception, Grid, GridId, LaneId, LaneMask, LaneWords, Predicate, Register, Result, Space,
-    WARP_SIZE, Warp, WarpId, WarpReader,
+    Address, Error, Exception, ExceptionKind, Grid, LaneId, LaneMask, LaneWords, LaunchId, Predicate, Register, Result,
+    Space, WARP_SIZE, Warp, WarpId, WarpReader, lanes_of,
 };
 
 impl Session {
-    pub(super) fn grid_info(&self, device: u32, grid: GridId) -> Result<GridInfo> {
-        if let Some(&info) = self.grids.borrow().get(&(device, grid)) {
+    pub(super) fn grid_info(&self, launch: LaunchId) -> Result<GridInfo> {
+        if let Some(&info) = self.grids.borrow().get(&launch) {
             return Ok(info);
         }
-        let info = self.api.grid_info(device, grid)?;
-        self.grids.borrow_mut().insert((device, grid), info);
+        let info = self.api.grid_info(launch)?;
+        self.grids.borrow_mut().insert(launch, info);
         Ok(info)
     }
 
@@ -40,8 +40,10 @@ impl Session {
         let mut warps = Vec::new();
         let states = self.census.borrow_mut().all(&self.api, &self.devices)?;
         for state in states {
-            if state.fault.is_some() || !self.grid_info(state.id.device, state.grid)?.is_system {
-                self.breakpoints.note_launch(&state);
+            if state.fault.is_some() || !self.grid_info(state.launch())?.is_system {
+                if state.active_pc() == Some(self.grid_info(state.launch())?.entry) {
+                    self.breakpoints.launches.note_entry(&state);
+                }
                 warps.push(self.describe(&state)?);
             }
         }
@@ -74,16 +76,26 @@ impl Session {
 
     pub(super) fn first_thread(&self, state: &WarpState) -> Result<u32> {
         let (lane, thread) = state.thread;
-        let number = self.grid_info(state.id.device, state.grid)?.block_dim.index_of(thread);
+        let number = self.grid_info(state.launch())?.block_dim.index_of(thread);
         Ok(number.saturating_sub(lane.into()) as u32)
     }
 
     pub(super) fn describe(&self, state: &WarpState) -> Result<Warp> {
         self.has_faulted.set(self.has_faulted.get() || state.fault.is_some());
         let active_lanes = state.active_lanes & state.live_lanes;
-        let flow = |back: u64| Some(self.modules.instruction(state.active_pc()?.wrapping_sub(back))?.flow());
-        let is_at_brkpt =
-            state.is_broken && !self.has_stepped && [0, INSTRUCTION_SIZE].map(flow).contains(&Some(Flow::Trap));
+        if state.is_broken && !self.has_stepped && !state.active_pc().is_some_and(|pc| self.breakpoints.is_planted(pc))
+        {
+            self.note_own_trap(state);
+        }
+        let own_trap = self.own_traps.of(state.id);
+        let fatal_trap = own_trap.filter(|&trap| self.own_traps.is_fatal(trap)).map(|trap| Exception {
+            kind: ExceptionKind::Trap,
+            lanes: trap.lanes,
+            pc: Some(trap.address),
+            address: None,
+            detail: None,
+        });
+        let brkpt_lanes = own_trap.filter(|_| fatal_trap.is_none()).map_or(0, |trap| trap.lanes);
         // The hardware shows a waiting warp after its barrier, where a step also leaves those that have passed it.
         let barrier = || barrier_before(state.active_pc()?, |address| self.modules.instruction(address));
         let is_waiting = !state.is_broken && !self.has_stepped && barrier().is_some();
@@ -94,16 +106,21 @@ impl Session {
             first_thread: self.first_thread(state)?,
             live_lanes: state.live_lanes,
             active_lanes,
-            hit_lanes: self.hit_lanes(state).unwrap_or(if is_at_brkpt { active_lanes } else { 0 }),
+            hit_lanes: self.hit_lanes(state).unwrap_or(brkpt_lanes),
             waiting_lanes: if is_waiting { active_lanes } else { 0 },
             pcs: state.pcs,
-            exception: state.fault.map(|fault| self.explain(fault, Some(state))),
+            exception: state.fault.map(|fault| self.explain(fault, Some(state))).or(fatal_trap),
         })
     }
 
     fn explain(&self, fault: Fault, warp: Option<&WarpState>) -> Exception {
         let warp = warp.map(|warp| (warp.id, warp.active_lanes & warp.live_lanes, warp.active_pc().unwrap_or(0)));
-        diagnose(fault.code, fault.pc, warp, self)
+        let mut exception = diagnose(fault.code, fault.pc, warp, self);
+        let lane = warp.and_then(|(warp, lanes, _)| Some(LaneId { warp, lane: lanes_of(lanes).next()? }));
+        if let Some(Ok(text)) = lane.map(|lane| self.api.exception_text(lane)) {
+            add_driver_text(&mut exception, &text);
+        }
+        exception
     }
 
     /// `None` unless it stands on a breakpoint.
@@ -117,10 +134,10 @@ impl Session {
 
     pub(super) fn resident_grids(&self) -> Result<Vec<Grid>> {
         let live = self.all_warps()?.iter().filter(|warp| warp.live_lanes != 0);
-        let launches: BTreeSet<_> = live.map(|warp| (warp.id.device, warp.grid)).collect();
-        let describe = |(device, id)| {
-            let GridInfo { entry, grid_dim, block_dim, .. } = self.grid_info(device, id)?;
-            let stopped_at_launch = self.breakpoints.has_caught((device, id));
+        let launches: BTreeSet<_> = live.map(Warp::launch).collect();
+        let describe = |launch @ LaunchId { device, grid: id }| {
+            let GridInfo { entry, grid_dim, block_dim, .. } = self.grid_info(launch)?;
+            let stopped_at_launch = self.breakpoints.launches.has_caught(launch);
             Ok(Grid { device, id, entry, grid_dim, block_dim, first_pending_block: None, stopped_at_launch })
         };
         launches.into_iter().map(describe).collect()
@@ -132,12 +149,12 @@ impl Evidence for Session {
         self.modules.instruction(pc)
     }
 
-    fn register(&self, lane: LaneId, number: u16) -> Option<u32> {
-        self.register_word(lane, Register::General(number)).ok()?
+    fn register(&self, lane: LaneId, register: Register) -> Option<u32> {
+        self.register_word(lane, register).ok()?
     }
 
     fn is_mapped(&self, lane: LaneId, address: Address, size: usize) -> bool {
-        !matches!(self.load(Some(lane), address, size), Err(Error::Inaccessible(_)))
+        !matches!(self.load(Some(lane), address, size), Err(Error::Inaccessible(_) | Error::InSystemMemory(_)))
     }
 }
 

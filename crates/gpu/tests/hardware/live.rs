@@ -51,6 +51,10 @@ fn serve(tracer: &mut Tracer, pid: Pid) -> Option<EventKind> {
 
 impl Program {
     pub fn start(command: &str) -> Self {
+        Self::try_start(command).unwrap()
+    }
+
+    pub fn try_start(command: &str) -> target::Result<Self> {
         let ((program, arguments), (output, writer)) = (parse(command), std::io::pipe().unwrap());
         let mut tracer = Tracer::new().unwrap();
         let (arguments, environment) = (Arguments::Shell(arguments.into()), std::env::vars_os().collect());
@@ -70,8 +74,8 @@ impl Program {
         while serve(&mut tracer, pid) != Some(EventKind::Breakpoint(init)) {}
         tracer.remove_breakpoint(pid, init).unwrap();
         let waker = tracer.waker();
-        let gpu = Gpu::start(&mut tracer.host_process(pid).unwrap(), &driver, None, waker).unwrap();
-        Self { gpu: Some(gpu), tracer, pid, output }
+        let gpu = Gpu::start(&mut tracer.host_process(pid).unwrap(), &driver, None, waker)?;
+        Ok(Self { gpu: Some(gpu), tracer, pid, output })
     }
 
     pub fn with_bench(&mut self, run: impl FnOnce(&mut Bench)) {
@@ -128,7 +132,7 @@ fn attach() {
 }
 
 fn detach_started() {
-    assert_eq!(gpu::probe(), Ok(()));
+    assert_eq!(gpu::probe(&gpu::Visibility::of(&[])), Ok(()));
     let mut program = Program::start(DIVERGE);
     program.with_bench(|bench| _ = stop_at(bench, "branch"));
     program.detach_gpu();

@@ -145,8 +145,8 @@ fn launches(bench: &mut Bench) {
         let warps = bench.run();
         let grid = bench.device.grids().unwrap().remove(0);
         assert_eq!((grid.entry, warps[0].pcs[0], grid.stopped_at_launch), (bench.symbol(kernel), grid.entry, true));
-        assert_eq!(bench.launches.last().copied(), bench.device.origin(grid.id));
-        assert!(bench.device.launch_stack(grid.id).len() > 2);
+        assert_eq!(bench.launches.last().copied(), bench.device.origin(grid.launch()));
+        assert!(bench.device.launch_stack(grid.launch()).len() > 2);
     }
 }
 

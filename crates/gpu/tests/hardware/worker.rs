@@ -1,11 +1,12 @@
-//! The handshake and the worker, against a driver with no device: tests/programs/host_driver.
+//! The handshake and the worker, against a driver with an idle device: tests/programs/host_driver.
 
 use crate::live::Program;
-use target::Device;
+use target::{Device, WarpId};
 
 const COMMAND: &str = "host_driver/program ";
 
-pub const ALL: &[(&str, fn())] = &[("handshake", handshake), ("detach", detach), ("crash", crash)];
+pub const ALL: &[(&str, fn())] =
+    &[("handshake", handshake), ("detach", detach), ("crash", crash), ("old_chip", old_chip)];
 
 fn handshake() {
     let mut program = Program::start(COMMAND);
@@ -23,9 +24,16 @@ fn detach() {
     assert_eq!(program.finish(), "0\n");
 }
 
+fn old_chip() {
+    let refusal = Program::try_start("host_driver/pascal/program ").err().unwrap().to_string();
+    assert!(refusal.contains("sm_60, is older than Volta"), "{refusal}");
+}
+
 fn crash() {
     let mut program = Program::start(COMMAND);
-    assert!(program.gpu.as_ref().unwrap().chips().unwrap_err().to_string().contains("crashed"));
+    let gpu = program.gpu.as_mut().unwrap();
+    gpu.suspend().unwrap();
+    assert!(gpu.warp(WarpId { device: 0, sm: 0, warp: 0 }).unwrap_err().to_string().contains("crashed"));
     program.gpu = None;
     assert_eq!(program.finish(), "163\n");
 }

@@ -1,11 +1,10 @@
 //! Calling the program's functions.
 
 use super::{State, Stop, Thread, Tracer};
-use crate::patches::SharedSpace;
 use crate::ptrace::{self, Registers, Restart, VectorState};
 use crate::{EventKind, Run, failed, registers, signals};
-use std::time::{Duration, Instant};
-use target::{HostProcess, HostRegisters, Memory, Pid, Result, Tid};
+use std::time::Duration;
+use target::{HostRegisters, Memory, Pid, Result, Tid};
 
 /// The bytes below the stack pointer that a function may use without moving it.
 const RED_ZONE: u64 = 128;
@@ -14,8 +13,6 @@ const MAX_ALIGNMENT: u64 = 1 << 16;
 const FLOAT_REGISTERS: u16 = 8;
 const DIRECTION_FLAG: u64 = 1 << 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
-/// How long a GPU back end may keep the program running: it has no user to interrupt it.
-const BACK_END_PATIENCE: Duration = Duration::from_secs(60);
 
 /// An argument of a call into the program.
 #[derive(Debug, Clone)]
@@ -271,47 +268,6 @@ impl Tracer {
         }
         // The sleeps above may have taken a wake-up that was meant for `wait`.
         self.bell.ring();
-        outcome
-    }
-
-    /// The process for a GPU back end, whose calls run on thread `tid`.
-    pub fn host_process(&mut self, tid: Tid) -> Result<impl HostProcess + '_> {
-        let pid = self.thread(tid)?.pid;
-        Ok(Borrowed { space: self.process(pid)?.space.clone(), tracer: self, pid, tid })
-    }
-}
-
-struct Borrowed<'a> {
-    tracer: &'a mut Tracer,
-    space: SharedSpace,
-    pid: Pid,
-    tid: Tid,
-}
-
-impl Memory for Borrowed<'_> {
-    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
-        self.space.read(address, buffer)
-    }
-
-    fn write(&self, address: u64, data: &[u8]) -> Result<()> {
-        self.space.write(address, data)
-    }
-}
-
-impl HostProcess for Borrowed<'_> {
-    fn pid(&self) -> Pid {
-        self.pid
-    }
-
-    fn call(&mut self, function: u64, arguments: &[u64]) -> Result<u64> {
-        let arguments: Vec<_> = arguments.iter().copied().map(Argument::Integer).collect();
-        let start = Instant::now();
-        Ok(self.tracer.call(self.tid, function, &arguments, &|| start.elapsed() > BACK_END_PATIENCE)?.integers[0])
-    }
-
-    fn run_until(&mut self, done: &mut dyn FnMut(&dyn Memory) -> bool) -> Result<()> {
-        let outcome = self.tracer.run_unattended(self.pid, None, &mut |_| done(&self.space));
-        self.tracer.pursue_goals();
         outcome
     }
 }

@@ -4,6 +4,7 @@
 //! stops and queues events; [`resume`] restarts every stopped thread that has a goal and no queued event. So a stop
 //! that concerns nobody needs no code of its own, and threads can be halted for a moment without losing their goals.
 
+mod borrowed;
 mod call;
 mod leak_check;
 mod lifecycle;

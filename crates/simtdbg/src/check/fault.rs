@@ -46,7 +46,7 @@ impl Fault {
             count: alike.map(|fault| u64::from(fault.lanes.count_ones())).sum::<u64>().max(1),
             witness,
             other: None,
-            host_stack: thread.map(|thread| engine.launch_stack(pid, thread.grid)),
+            host_stack: thread.map(|thread| engine.launch_stack(pid, thread.launch())),
             allocation,
             variable: None,
         };

@@ -20,7 +20,7 @@ pub fn examine() -> (Vec<Finding>, Option<&'static str>) {
             "Allow ptrace: in Docker, use --cap-add=SYS_PTRACE; leave any other debugger or tracer.",
         ),
     };
-    let probed = gpu::probe();
+    let probed = gpu::probe(&gpu::Visibility::of(&std::env::vars_os().collect::<Vec<_>>()));
     let backend = trial.ok.then_some(if probed.is_ok() { GPU } else { EMULATOR });
     let mut findings = hardware(probed);
     findings.extend([trial, attaching()]);

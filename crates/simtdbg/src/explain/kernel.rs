@@ -93,7 +93,7 @@ impl Kernel {
             let parameters = frame.variables().into_iter().filter(|variable| variable.is_parameter);
             parameters.map(|parameter| NamedValue::new(&parameter, &context)).collect()
         });
-        let launch_stack = Stack::of_caller(&engine.launch_stack(pid, grid.id));
+        let launch_stack = Stack::of_caller(&engine.launch_stack(pid, grid.launch()));
         Self {
             name: engine.locate(grid.entry).function.map(|function| function.name),
             device: grid.device,

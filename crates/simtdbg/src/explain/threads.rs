@@ -108,6 +108,7 @@ mod tests {
     fn blocks_with_the_same_threads_fold() {
         let (grid_dim, block_dim) = (Dim3::new(8, 1, 1), Dim3::new(4, 4, 1));
         let thread = |(block, thread)| DeviceThread {
+            kernel: 0,
             pid: 1,
             lane: LaneId { warp: WarpId { device: 0, sm: 0, warp: 0 }, lane: 0 },
             grid: 1,

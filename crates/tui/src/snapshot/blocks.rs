@@ -31,12 +31,10 @@ impl Blocks {
     /// Of the launch in focus, or else the oldest.
     pub fn of(engine: &Engine, warps: &[(Warp, Vec<DeviceThread>)]) -> Option<Self> {
         let focus = engine.focus().ok()?.device_thread();
-        let is_chosen = |grid: &target::Grid| {
-            focus.is_none_or(|focus| (focus.lane.warp.device, focus.grid) == (grid.device, grid.id))
-        };
+        let is_chosen = |grid: &target::Grid| focus.is_none_or(|focus| focus.launch() == grid.launch());
         let grid = engine.grids().ok()?.into_iter().find(is_chosen)?;
         let mut resident = BTreeMap::new();
-        for (warp, _) in warps.iter().filter(|(warp, _)| (warp.id.device, warp.grid) == (grid.device, grid.id)) {
+        for (warp, _) in warps.iter().filter(|(warp, _)| warp.launch() == grid.launch()) {
             let state = state_of(warp);
             let block = resident.entry(grid.grid_dim.index_of(warp.block)).or_insert(state);
             *block = match (*block, state) {

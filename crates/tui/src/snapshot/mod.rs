@@ -56,7 +56,7 @@ impl Camera {
 fn status(engine: &Engine) -> String {
     match engine.focus() {
         Ok(Focus::Device(thread)) => {
-            format!("kernel {}, block {}, thread {}", thread.kernel(), thread.block, thread.thread)
+            format!("kernel {}, block {}, thread {}", thread.kernel, thread.block, thread.thread)
         }
         Ok(Focus::Host(thread)) => format!("host thread {}, {}", thread.number, describe::host_thread(&thread)),
         Err(_) => "not running".into(),

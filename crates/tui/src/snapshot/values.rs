@@ -77,7 +77,7 @@ fn put_valueless_last(table: &mut LaneTable) {
 }
 
 fn is_same_block(a: &LaneTable, b: &LaneTable) -> bool {
-    (a.focus.pid, a.focus.grid, a.focus.block) == (b.focus.pid, b.focus.grid, b.focus.block)
+    (a.focus.pid, a.focus.kernel, a.focus.block) == (b.focus.pid, b.focus.kernel, b.focus.block)
 }
 
 fn differences(old: &LaneTable, new: &LaneTable) -> HashSet<(u32, usize)> {

@@ -35,7 +35,7 @@ struct Culprit<'a> {
     exception: Exception,
 }
 
-/// With no breakpoint set, a warp is held only by a `brkpt` or a `trap` in its code.
+/// In a core that the driver wrote, a warp is held only by a `brkpt` or a `trap` in its code.
 fn exception_of(warp: &Warp) -> Option<Exception> {
     let trap = Exception { kind: ExceptionKind::Trap, lanes: warp.hit_lanes, pc: None, address: None, detail: None };
     warp.exception.clone().or((warp.hit_lanes != 0).then_some(trap))
@@ -68,7 +68,7 @@ impl Fault {
         let pid = engine.focus().map_or(0, |focus| focus.pid());
         let kernel = |grid: &Grid| {
             let mut threads = warps.iter().flat_map(|(_, threads)| threads);
-            let thread = threads.find(|thread| (thread.lane.warp.device, thread.grid) == (grid.device, grid.id));
+            let thread = threads.find(|thread| thread.launch() == grid.launch());
             Kernel::new(engine, pid, grid, thread.copied())
         };
         let fault =

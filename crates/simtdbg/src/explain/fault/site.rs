@@ -49,6 +49,7 @@ fn in_plain_words(kind: ExceptionKind) -> &'static str {
         ExceptionKind::Assert => "failed assertion",
         ExceptionKind::Trap => "trap",
         ExceptionKind::Deadlock => "deadlock",
+        ExceptionKind::Hardware(number) => target::hardware_exception_names(number).1,
         ExceptionKind::Other => "device exception",
     }
 }
@@ -108,11 +109,10 @@ impl Site {
         let has_not_moved = first.exception.lanes != 0 && !is_in_driver && first.present_stack(engine) == addresses;
         let mut site = Self {
             kind: in_plain_words(first.exception.kind),
-            detail: first
-                .exception
-                .detail
-                .clone()
-                .filter(|_| !suspects.is_empty() || first.exception.kind == ExceptionKind::Other),
+            detail: first.exception.detail.clone().filter(|_| {
+                !suspects.is_empty()
+                    || matches!(first.exception.kind, ExceptionKind::Hardware(_) | ExceptionKind::Other)
+            }),
             address: first.exception.address.map(|address| BadAddress::new(engine, kernel, address)),
             variables: suspects
                 .first()

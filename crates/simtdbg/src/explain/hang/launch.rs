@@ -97,7 +97,7 @@ fn common_loop(code: &mut Code, sightings: &[Sighting]) -> Option<Vec<u64>> {
 impl Launch {
     /// `None` if the last of `samples` has none of its threads.
     pub fn new(engine: &Engine, pid: Pid, grid: &Grid, samples: &[Sample]) -> Option<Self> {
-        let launch = (grid.device, grid.id);
+        let launch = grid.launch();
         let mut seen = Vec::new();
         for (key, warp) in samples.last()?.warps_of(launch) {
             let history: Vec<_> = samples.iter().filter_map(|sample| sample.0.get(key)).collect();

@@ -4,7 +4,7 @@ use super::{Hang, Process, SAMPLE_COUNT, SAMPLE_INTERVAL, Sample, in_each_proces
 use engine::{Engine, Result};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
-use target::{GridId, Pid};
+use target::{LaunchId, Pid};
 
 /// A kernel is noticed at most two such parts of the limit late.
 const LOOKS_PER_LIMIT: u32 = 8;
@@ -14,7 +14,7 @@ pub struct Watchdog {
     limit: Duration,
     next_look: Instant,
     /// When each launch in flight was first seen, by process, device and grid.
-    first_seen: HashMap<(Pid, u32, GridId), Instant>,
+    first_seen: HashMap<(Pid, LaunchId), Instant>,
     /// Taken since a launch became overdue.
     samples: HashMap<Pid, Vec<Sample>>,
 }
@@ -36,7 +36,7 @@ impl Watchdog {
     pub fn look(&mut self, engine: &mut Engine) -> Result<Option<Hang>> {
         self.look_again_soon();
         let launches = in_each_process(engine, |engine, pid| {
-            Ok(engine.grids()?.into_iter().map(move |grid| (pid, grid.device, grid.id)))
+            Ok(engine.grids()?.into_iter().map(move |grid| (pid, grid.launch())))
         })?;
         let first_seen = |launch| (launch, self.first_seen.get(&launch).copied().unwrap_or_else(Instant::now));
         self.first_seen = launches.into_iter().flatten().map(first_seen).collect();

@@ -1,5 +1,12 @@
 //! Just enough of the machine code, from Volta on, to tell where a thread can go next and which address it accessed.
 
+mod access;
+
+use access::Family;
+pub use access::{AccessKind, MemoryOperand};
+
+/// Volta. Earlier chips have another encoding, with 8 bytes to an instruction.
+pub const OLDEST_ARCHITECTURE: u32 = 70;
 pub const INSTRUCTION_SIZE: u64 = 16;
 /// The predicate that is always true.
 const PT: u64 = 7;
@@ -31,16 +38,6 @@ pub enum Flow {
     Unknown,
 }
 
-/// The operand of a load or store with a 64-bit address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct MemoryOperand {
-    /// The low half of a pair.
-    pub register: u16,
-    pub offset: i64,
-    pub size: usize,
-    pub is_store: bool,
-}
-
 impl Instruction {
     fn field(&self, start: u32, width: u32) -> u64 {
         (self.bits >> start) as u64 & ((1 << width) - 1)
@@ -63,13 +60,39 @@ impl Instruction {
         self.field(12, 4) != PT
     }
 
+    /// The number of the predicate that guards it, and the value with which it executes.
+    pub fn guard(&self) -> (u8, bool) {
+        (self.field(12, 3) as u8, self.field(15, 1) == 0)
+    }
+
+    /// SYNCS, which operates on an mbarrier.
+    pub fn is_mbarrier_operation(&self) -> bool {
+        self.architecture >= 90 && self.opcode() == 0x1a7
+    }
+
+    /// UCGABAR_WAIT.
+    pub fn is_cluster_barrier(&self) -> bool {
+        self.architecture >= 90 && self.field(0, 12) == 0xdc7
+    }
+
+    /// BRX and its kin, whose targets are in a table.
+    pub fn is_indirect_branch(&self) -> bool {
+        matches!(self.opcode(), 0x149 | 0x14c | 0x158 | 0x159)
+    }
+
+    /// EXIT, which a guard or its own predicate may make conditional.
+    pub fn always_exits(&self) -> bool {
+        self.opcode() == 0x14d && !self.is_guarded() && self.field(87, 4) == PT
+    }
+
     pub fn flow(&self) -> Flow {
         match self.opcode() {
-            0x147 => self.branch(),                                         // BRA
-            0x143 => Flow::Call,                                            // CALL.ABS
-            0x150 => Flow::Return,                                          // RET
-            0x141 | 0x148 => Flow::Converge,                                // BSYNC, WARPSYNC
-            0x11d => Flow::Barrier,                                         // BAR
+            0x147 => self.branch(),          // BRA
+            0x143 => Flow::Call,             // CALL.ABS
+            0x150 => Flow::Return,           // RET
+            0x141 | 0x148 => Flow::Converge, // BSYNC, WARPSYNC
+            0x11d => Flow::Barrier,          // BAR
+            _ if self.is_cluster_barrier() => Flow::Barrier,
             0x15c => Flow::Trap,                                            // BPT
             0x144 | 0x149 | 0x14a | 0x14c | 0x14d | 0x14f => Flow::Unknown, // CALL.REL, BRX, JMP, JMX, EXIT, RTT
             0x158 | 0x159 | 0x15b => Flow::Unknown,                         // BRXU, JMXU, KILL
@@ -88,33 +111,27 @@ impl Instruction {
         }
     }
 
-    /// Only for the form `desc[URn][Rn.64+offset]` of LD, LDG, ST and STG.
-    pub fn memory_operand(&self) -> Option<MemoryOperand> {
-        let is_store = match self.opcode() {
-            0x180 | 0x181 => false,
-            0x185 | 0x186 => true,
-            _ => return None,
-        };
-        let has_descriptor = self.architecture >= 80 && self.field(90, 2) == 3 && self.field(76, 1) == 1;
-        let size = *[1, 1, 2, 2, 4, 8, 16].get(self.field(73, 3) as usize)?;
-        let operand =
-            MemoryOperand { register: self.field(24, 8) as u16, offset: self.signed_field(40, 24), size, is_store };
-        has_descriptor.then_some(operand)
-    }
-
     /// False only if it certainly leaves the pair of general registers that starts at `low` alone.
     pub fn may_write(&self, low: u16) -> bool {
-        let width = match self.opcode() {
-            // ST, STG, STL, STS, NOP, MEMBAR, ERRBAR and BSSY have no result.
-            0x185..=0x188 | 0x118 | 0x192 | 0x1ab | 0x145 => return false,
+        let width = match (self.family(), self.opcode()) {
+            (Some(Family::Store | Family::WideStore | Family::Reduction | Family::AsyncCopy), _) => return false,
+            (Some(Family::WideLoad), _) => return self.may_write_from(16, 4, low) || self.may_write_from(64, 4, low),
+            (Some(family), _) => self.access_size(family).map_or(4, |size| size.div_ceil(4) as u16),
+            // STL, STS, NOP, MEMBAR, ERRBAR and BSSY have no result.
+            (_, 0x187 | 0x188 | 0x118 | 0x192 | 0x1ab | 0x145) => return false,
             _ if self.flow() != Flow::Straight => return false,
             // MOV, SEL, IADD3, LEA, LOP3, SHF, FMUL, FADD, FFMA and IMAD have one word.
-            0x002 | 0x007 | 0x010..=0x012 | 0x019 | 0x020 | 0x021 | 0x023 | 0x024 => 1,
-            0x025 => 2, // IMAD.WIDE
-            0x180..=0x184 => self.memory_operand().map_or(4, |operand| operand.size.div_ceil(4) as u16),
+            (_, 0x002 | 0x007 | 0x010..=0x012 | 0x019 | 0x020 | 0x021 | 0x023 | 0x024) => 1,
+            (_, 0x025) => 2,         // IMAD.WIDE
+            (_, 0x182..=0x184) => 4, // LDC, LDL, LDS
             _ => return true,
         };
-        let first = self.field(16, 8) as u16;
+        self.may_write_from(16, width, low)
+    }
+
+    /// Whether `width` registers, from the one that the field at `start` names, overlap the pair at `low`.
+    fn may_write_from(&self, start: u32, width: u16, low: u16) -> bool {
+        let first = self.field(start, 8) as u16;
         first <= low.saturating_add(1) && low < first + width
     }
 }
@@ -155,9 +172,15 @@ mod tests {
     }
 
     #[test]
+    fn only_waiting_at_a_cluster_barrier_blocks() {
+        let flow = |low| decode(90, 0, low, 0x000f_e200_0800_0000).flow();
+        assert_eq!([0x79c7, 0x7dc7].map(flow), [Flow::Straight, Flow::Barrier]);
+    }
+
+    #[test]
     fn a_load_may_overwrite_its_own_address() {
         let store = decode(90, 0, 0x0000_0000_0800_7985, 0x0033_de00_0c10_1904);
-        assert_eq!(store.memory_operand(), Some(MemoryOperand { register: 8, offset: 0, size: 4, is_store: true }));
+        assert_eq!(store.memory_operand().map(|operand| operand.register), Some(Some(8)));
         assert!(!store.may_write(8));
         let load = decode(90, 0, 0x0000_0004_0404_7980, 0x0032_1e00_0c10_1900);
         assert!(load.may_write(4) && !load.may_write(6));

@@ -1,0 +1,103 @@
+//! Lending a stopped process to a GPU back end, which calls into its driver and lets it run.
+
+use super::{Argument, Tracer};
+use crate::patches::SharedSpace;
+use crate::{procfs, registers};
+use std::time::{Duration, Instant};
+use target::{HostProcess, Memory, Pid, Result, Tid};
+
+/// How long a back end may keep the program running: it has no user to interrupt it.
+const CALL_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a thread has to come out of the C library before it is made to call all the same.
+const SAFE_POINT_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Those that the allocator, `fork` and `pthread_create` make while they hold their locks.
+const LOCKED_SYSTEM_CALLS: [i64; 8] = [
+    libc::SYS_mmap,
+    libc::SYS_munmap,
+    libc::SYS_mremap,
+    libc::SYS_mprotect,
+    libc::SYS_madvise,
+    libc::SYS_brk,
+    libc::SYS_clone,
+    libc::SYS_clone3,
+];
+
+impl Tracer {
+    /// The process for a GPU back end, whose calls run on thread `tid`.
+    pub fn host_process(&mut self, tid: Tid) -> Result<impl HostProcess + '_> {
+        let pid = self.thread(tid)?.pid;
+        Ok(Borrowed { space: self.process(pid)?.space.clone(), tracer: self, pid, tid })
+    }
+}
+
+struct Borrowed<'a> {
+    tracer: &'a mut Tracer,
+    space: SharedSpace,
+    pid: Pid,
+    tid: Tid,
+}
+
+impl Borrowed<'_> {
+    /// Whether the thread may be inside `malloc` or the loader, which the driver's functions would enter again.
+    fn is_in_critical_section(&self) -> bool {
+        let Ok(registers) = registers::all(self.tid) else { return false };
+        let system_call = Some(registers.orig_rax as i64).filter(|&number| number >= 0);
+        match (procfs::name_of_file_at(self.tid, registers.rip), system_call) {
+            (Some(name), _) if name.starts_with("ld-") => true,
+            (_, Some(number)) => LOCKED_SYSTEM_CALLS.contains(&number),
+            (name, None) => name.is_some_and(|name| {
+                name.starts_with("libc.so") || name.starts_with("libc-") || name.contains("malloc")
+            }),
+        }
+    }
+
+    fn run(&mut self, is_done: &mut dyn FnMut(&Tracer) -> bool) -> Result<()> {
+        let outcome = self.tracer.run_unattended(self.pid, None, is_done);
+        self.tracer.pursue_goals();
+        outcome
+    }
+}
+
+impl Memory for Borrowed<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        self.space.read(address, buffer)
+    }
+
+    fn write(&self, address: u64, data: &[u8]) -> Result<()> {
+        self.space.write(address, data)
+    }
+}
+
+impl HostProcess for Borrowed<'_> {
+    fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    fn call(&mut self, function: u64, arguments: &[u64]) -> Result<u64> {
+        let start = Instant::now();
+        while self.is_in_critical_section() && start.elapsed() < SAFE_POINT_PATIENCE {
+            let mut has_run = false;
+            self.run(&mut |_| std::mem::replace(&mut has_run, true))?;
+        }
+        let arguments: Vec<_> = arguments.iter().copied().map(Argument::Integer).collect();
+        Ok(self.tracer.call(self.tid, function, &arguments, &|| start.elapsed() > CALL_PATIENCE)?.integers[0])
+    }
+
+    fn run_until(&mut self, done: &mut dyn FnMut(&dyn Memory) -> bool) -> Result<()> {
+        let space = self.space.clone();
+        self.run(&mut |_| done(&space))
+    }
+
+    fn run_to(&mut self, address: u64, patience: Duration) -> Result<bool> {
+        let (pid, start, mut has_arrived) = (self.pid, Instant::now(), false);
+        self.space.get().hold(address)?;
+        let outcome = self.run(&mut |tracer| {
+            has_arrived =
+                tracer.threads.values().any(|thread| (thread.pid, thread.reported_at) == (pid, Some(address)));
+            has_arrived || start.elapsed() > patience
+        });
+        self.space.get().release(address);
+        outcome.map(|()| has_arrived)
+    }
+}

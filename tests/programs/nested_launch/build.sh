@@ -1,0 +1,1 @@
+cuda -g -G -rdc=true "$src/nested.cu" -o nested
