@@ -10,9 +10,8 @@ use std::ops::RangeInclusive;
 const MOST_INSTRUCTIONS: usize = 1 << 20;
 
 /// Where an instruction can lead, within its function.
-#[derive(Clone, Copy)]
 struct Exits {
-    jump: Option<u64>,
+    jumps: Vec<u64>,
     next: Option<u64>,
 }
 
@@ -51,14 +50,26 @@ impl<'a> Code<'a> {
     fn sass_exits(&self, function: &Function) -> HashMap<u64, Exits> {
         let end = function.ranges.iter().map(|range| range.end).max().unwrap_or(0);
         let addresses = (function.entry..end).step_by(sass::INSTRUCTION_SIZE as usize).take(MOST_INSTRUCTIONS);
-        let exits = |instruction: sass::Instruction| {
-            let (jump, goes_on) = match instruction.flow() {
-                Flow::Branch { target, is_conditional } => (Some(target), is_conditional),
-                flow => (None, instruction.is_guarded() || flow != Flow::Return),
+        let code: Vec<_> = addresses.map_while(|address| self.sass(address)).collect();
+        let exits_of = |instruction: &sass::Instruction| {
+            let (jumps, goes_on) = match instruction.flow() {
+                Flow::Branch { target, is_conditional } => (vec![target], is_conditional),
+                flow if flow == Flow::Return || instruction.is_indirect_branch() => {
+                    (Vec::new(), instruction.is_guarded())
+                }
+                _ => (Vec::new(), !instruction.always_exits()),
             };
-            (instruction.address, Exits { jump, next: goes_on.then(|| instruction.next()) })
+            (instruction.address, Exits { jumps, next: goes_on.then(|| instruction.next()) })
         };
-        addresses.map_while(|address| self.sass(address)).map(exits).collect()
+        let mut exits: HashMap<_, _> = code.iter().map(exits_of).collect();
+        // A jump table is not in the code. Its targets are taken to be the later places that no instruction falls into.
+        let targets = code.iter().filter(|it| exits[&it.address].next.is_none()).map(sass::Instruction::next);
+        let targets: Vec<_> = targets.collect();
+        for branch in code.iter().filter(|it| it.is_indirect_branch()) {
+            let later = targets.iter().copied().filter(|&target| target > branch.address);
+            exits.entry(branch.address).and_modify(|exits| exits.jumps.extend(later));
+        }
+        exits
     }
 
     fn ptx_exits(&self, function: &Function) -> Option<HashMap<u64, Exits>> {
@@ -66,13 +77,10 @@ impl<'a> Code<'a> {
         let index = module.function_named(function.linkage_name.as_ref().unwrap_or(&function.name))?;
         let address = |index: u32| function.entry + u64::from(index) * ptx::INSTRUCTION_SIZE;
         let exits = |(instruction, index): (&ptx::Instruction, u32)| {
-            let jump = match (instruction.opcode(), instruction.operands.first()) {
-                ("bra", Some(ptx::Operand::Label(target))) => Some(address(*target)),
-                _ => None,
-            };
+            let jumps = instruction.labels().map(address).collect();
             let goes_on =
-                instruction.guard.is_some() || !matches!(instruction.opcode(), "bra" | "ret" | "exit" | "trap");
-            (address(index), Exits { jump, next: goes_on.then(|| address(index + 1)) })
+                instruction.guard.is_some() || !matches!(instruction.opcode(), "bra" | "brx" | "ret" | "exit" | "trap");
+            (address(index), Exits { jumps, next: goes_on.then(|| address(index + 1)) })
         };
         Some(module.functions[index as usize].instructions.iter().zip(0..).map(exits).collect())
     }
@@ -82,9 +90,9 @@ impl<'a> Code<'a> {
             Some(_) => self.sass_exits(function),
             None => self.ptx_exits(function).unwrap_or_default(),
         };
-        let backward = exits.iter().filter_map(|(&from, exits)| {
-            let to = exits.jump.filter(|to| *to <= from)?;
-            Some(Loop { code: to..=from, test: if exits.next.is_some() { from } else { to } })
+        let backward = exits.iter().flat_map(|(&from, exits)| {
+            let targets = exits.jumps.iter().copied().filter(move |to| *to <= from);
+            targets.map(move |to| Loop { code: to..=from, test: if exits.next.is_some() { from } else { to } })
         });
         // Compilers also jump backwards from rarely run code that they have moved to the end.
         backward.filter(|candidate| leads_through(&exits, &candidate.code)).collect()
@@ -107,7 +115,9 @@ fn leads_through(exits: &HashMap<u64, Exits>, range: &RangeInclusive<u64>) -> bo
     let (mut seen, mut pending) = (HashSet::new(), vec![*range.start()]);
     while let Some(address) = pending.pop() {
         if range.contains(&address) && seen.insert(address) {
-            pending.extend(exits.get(&address).into_iter().flat_map(|exits| [exits.jump, exits.next]).flatten());
+            pending.extend(
+                exits.get(&address).into_iter().flat_map(|exits| exits.jumps.iter().copied().chain(exits.next)),
+            );
         }
     }
     seen.contains(range.end())
