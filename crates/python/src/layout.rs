@@ -30,6 +30,8 @@ pub struct Thread {
     pub frame_indirection: Option<u64>,
     /// The list of structs that the evaluator keeps on the C stack: its head here, and the link in each.
     pub c_frames: Option<(u64, u64)>,
+    /// Points to a frame that stands for no call, and lies beyond all others.
+    pub base_frame: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -91,7 +93,7 @@ pub struct Text {
 
 impl Thread {
     pub fn size(&self) -> u64 {
-        size_for(&[self.next, self.pthread, self.frame, self.tid.unwrap_or(0)])
+        size_for(&[self.next, self.pthread, self.frame, self.tid.unwrap_or(0), self.base_frame.unwrap_or(0)])
     }
 }
 
@@ -119,7 +121,15 @@ const PYTHON_3_9: Layout = Layout {
     first_interpreter: 32,
     next_interpreter: 0,
     first_thread: 8,
-    thread: Thread { next: 8, pthread: 176, tid: None, frame: 24, frame_indirection: None, c_frames: None },
+    thread: Thread {
+        next: 8,
+        pthread: 176,
+        tid: None,
+        frame: 24,
+        frame_indirection: None,
+        c_frames: None,
+        base_frame: None,
+    },
     frame: Frame {
         previous: 24,
         code: 32,
@@ -148,6 +158,7 @@ const PYTHON_3_11: Layout = Layout {
         frame: 56,
         frame_indirection: Some(8),
         c_frames: Some((56, 16)),
+        base_frame: None,
     },
     frame: Frame {
         previous: 48,
@@ -161,7 +172,15 @@ const PYTHON_3_11: Layout = Layout {
 
 const PYTHON_3_12: Layout = Layout {
     first_thread: 72,
-    thread: Thread { next: 8, pthread: 136, tid: Some(144), frame: 56, frame_indirection: Some(0), c_frames: None },
+    thread: Thread {
+        next: 8,
+        pthread: 136,
+        tid: Some(144),
+        frame: 56,
+        frame_indirection: Some(0),
+        c_frames: None,
+        base_frame: None,
+    },
     frame: Frame {
         previous: 8,
         code: 0,
@@ -176,6 +195,8 @@ const PYTHON_3_12: Layout = Layout {
 /// From 3.13 `_PyRuntime` starts with a table of offsets. These are the words at which its groups start.
 struct Groups {
     thread: usize,
+    /// The word of `thread_id`, which is within the thread's group.
+    thread_id: usize,
     frame: usize,
     code: usize,
     object: usize,
@@ -183,27 +204,43 @@ struct Groups {
 }
 
 impl Layout {
-    pub fn of(image: &Image, runtime: u64) -> Option<Self> {
+    /// The error says why there is none.
+    pub fn of(image: &Image, runtime: u64) -> Result<Self, String> {
+        const RELEASE_CANDIDATE: u8 = 0xc0;
         let Some(version) = image.symbol("Py_Version") else {
             // Before 3.11 the version shows only in the functions that came with it.
             let firsts = [("Py_NewRef", PYTHON_3_10), ("PyFrame_GetBack", PYTHON_3_9)];
-            return firsts.into_iter().find_map(|(function, layout)| image.symbol(function).map(|_| layout));
+            let found = firsts.into_iter().find_map(|(function, layout)| image.symbol(function).map(|_| layout));
+            return found.ok_or_else(|| "this CPython is older than 3.9".into());
         };
-        let [_, _, minor, 3] = *image.bytes_at(version.address)?.first_chunk()? else { return None };
-        let groups = match minor {
-            11 => return Some(PYTHON_3_11),
-            12 => return Some(PYTHON_3_12),
-            13 => Groups { thread: 19, frame: 28, code: 34, object: 44, text: 67 },
-            14 => Groups { thread: 22, frame: 31, code: 39, object: 50, text: 77 },
-            _ => return None,
+        let version = image.bytes_at(version.address).and_then(|bytes| bytes.first_chunk());
+        let &[level, _, minor, major] = version.ok_or("this CPython's version cannot be read")?;
+        // Each minor version moves the groups of its table, so that of a later one cannot be read.
+        let groups = match (major, minor) {
+            _ if level < RELEASE_CANDIDATE => {
+                return Err(format!("this is an alpha or beta of CPython {major}.{minor}"));
+            }
+            (3, 11) => return Ok(PYTHON_3_11),
+            (3, 12) => return Ok(PYTHON_3_12),
+            (3, 13) => Groups { thread: 19, thread_id: 24, frame: 28, code: 34, object: 44, text: 67 },
+            (3, 14) => Groups { thread: 22, thread_id: 27, frame: 31, code: 39, object: 50, text: 77 },
+            (3, 15) => Groups { thread: 22, thread_id: 30, frame: 39, code: 47, object: 58, text: 89 },
+            _ => return Err(format!("CPython {major}.{minor} is newer than this simtdbg")),
         };
-        Self::published(image.bytes_at(runtime)?, &groups, minor)
+        let layout = image.bytes_at(runtime).and_then(|table| Self::published(table, &groups, minor));
+        layout.ok_or_else(|| format!("this CPython's table of offsets is not that of {major}.{minor}"))
     }
 
     fn published(table: &[u8], groups: &Groups, minor: u8) -> Option<Self> {
-        let &Groups { thread, frame, code, object, text } = groups;
+        let &Groups { thread, thread_id, frame, code, object, text } = groups;
         let words = table.as_chunks().0.get(..text + 4).filter(|words| words[0] == *b"xdebugpy")?;
         let word = |index: usize| u64::from_le_bytes(words[index]);
+        // A group starts with the size of its struct, in which its fields must lie.
+        let holds = |group: usize, last: usize| (group + 1..=last).all(|field| word(field) < word(group));
+        let is_sound = holds(thread, thread_id + 1) && holds(frame, frame + 5) && holds(code, code + 9);
+        if !(is_sound && holds(text, text + 3) && matches!(word(object), 16 | 32)) {
+            return None;
+        }
         let has_code_per_thread = word(2) != 0 && minor >= 14;
         let position = if has_code_per_thread {
             Position::PerThread { field: word(frame + 3), copy: word(frame + 7), copies: word(code + 10) }
@@ -216,11 +253,12 @@ impl Layout {
             first_thread: word(9),
             thread: Thread {
                 next: word(thread + 2),
-                pthread: word(thread + 5),
-                tid: Some(word(thread + 6)),
+                pthread: word(thread_id),
+                tid: Some(word(thread_id + 1)),
                 frame: word(thread + 4),
                 frame_indirection: None,
                 c_frames: None,
+                base_frame: (minor >= 15).then(|| word(thread + 5)),
             },
             frame: Frame {
                 previous: word(frame + 1),

@@ -15,6 +15,8 @@ use target::{Memory, Tid};
 
 /// The C function that runs Python code.
 pub const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
+/// The versions whose stacks can be read.
+pub const VERSIONS: &str = "3.9 to 3.15";
 /// A deeper stack loses its outer frames.
 pub const MAX_FRAMES: usize = 100_000;
 /// How many interpreters, and threads of each, are searched.
@@ -37,18 +39,18 @@ pub struct Activation {
     pub stack_address: Option<u64>,
 }
 
-/// CPython 3.9 to 3.14 in one process.
+/// CPython in one process.
 pub struct Interpreter {
     image: Image,
     /// The address of `_PyRuntime`.
     runtime: u64,
     evaluator: Range<u64>,
-    layout: Layout,
+    layout: Result<Layout, String>,
     codes: Mutex<Codes>,
 }
 
 impl Interpreter {
-    /// The interpreter among a process's objects, unless its version is not known.
+    /// The interpreter among a process's objects.
     pub fn find(images: &[&Image]) -> Option<Self> {
         images.iter().find_map(|&image| {
             let evaluator = image.symbol(EVALUATOR)?;
@@ -57,10 +59,15 @@ impl Interpreter {
                 image: image.clone(),
                 runtime,
                 evaluator: evaluator.address..evaluator.address.saturating_add(evaluator.size),
-                layout: Layout::of(image, runtime)?,
+                layout: Layout::of(image, runtime),
                 codes: Mutex::default(),
             })
         })
+    }
+
+    /// Why its stacks cannot be read, as a clause. They are empty then.
+    pub fn obstacle(&self) -> Option<&str> {
+        self.layout.as_ref().err().map(String::as_str)
     }
 
     /// Whether `address` is in the interpreter's own executable or library.
@@ -81,8 +88,9 @@ impl Interpreter {
     /// What a stopped thread is running, innermost first, up to the first frame that cannot be read.
     /// `pthread` is the thread's `fs_base`, or 0 if that is not known.
     pub fn activations(&self, memory: &dyn Memory, tid: Tid, pthread: u64) -> Vec<Activation> {
+        let Ok(layout) = &self.layout else { return Vec::new() };
         let pages = target::Pages::default();
-        let (layout, memory) = (&self.layout, &pages.of(memory));
+        let memory = &pages.of(memory);
         let first = memory.read_u64(self.runtime.wrapping_add(layout.first_interpreter)).unwrap_or(0);
         let interpreters = linked(first, |interpreter| {
             let field = |offset| memory.read_u64(interpreter.wrapping_add(offset)).ok();
@@ -100,12 +108,14 @@ impl Interpreter {
             _ => thread.word(layout.thread.pthread) == Some(pthread),
         };
         // The state of a thread that has not started bears its creator's id, and has no frames.
-        let mut stacks = threads.take(MAX_THREADS).filter(is_wanted).filter_map(|thread| self.walk(memory, &thread));
+        let mut stacks =
+            threads.take(MAX_THREADS).filter(is_wanted).filter_map(|thread| self.walk(layout, memory, &thread));
         stacks.find(|stack| !stack.is_empty()).unwrap_or_default()
     }
 
-    fn walk(&self, memory: &dyn Memory, thread: &Record) -> Option<Vec<Activation>> {
-        let (layout, fields) = (&self.layout.thread, &self.layout.frame);
+    fn walk(&self, whole: &Layout, memory: &dyn Memory, thread: &Record) -> Option<Vec<Activation>> {
+        let (layout, fields) = (&whole.thread, &whole.frame);
+        let base = layout.base_frame.and_then(|field| thread.word(field));
         let mut innermost = thread.word(layout.frame)?;
         if let Some(offset) = layout.frame_indirection {
             innermost = memory.read_u64(innermost.wrapping_add(offset)).ok()?;
@@ -122,14 +132,14 @@ impl Interpreter {
         });
         let mut codes = self.codes.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut activations, mut frames) = (Vec::new(), Vec::new());
-        for (address, record) in records {
+        for (address, record) in records.take_while(|(address, _)| Some(*address) != base) {
             let (is_marker, is_outermost) = match fields.boundary {
                 Boundary::EveryFrame => (false, true),
                 Boundary::Flag(flag) => (false, record.byte(flag)? != 0),
                 Boundary::Marker(owner) => (record.byte(owner)? >= layout::OWNED_BY_EVALUATOR, false),
             };
             if !is_marker {
-                let Some(frame) = self.frame(memory, &mut codes, &record) else { break };
+                let Some(frame) = Self::frame(whole, memory, &mut codes, &record) else { break };
                 // From 3.13 a frame with no source stands between a constructor and its caller.
                 frames.extend(Some(frame).filter(|frame| frame.file != "__init__"));
             }
@@ -142,11 +152,11 @@ impl Interpreter {
         Some(activations)
     }
 
-    fn frame(&self, memory: &dyn Memory, codes: &mut Codes, record: &Record) -> Option<Frame> {
+    fn frame(layout: &Layout, memory: &dyn Memory, codes: &mut Codes, record: &Record) -> Option<Frame> {
         /// From 3.14 the low bits of a reference say how it is counted.
         const TAG: u64 = 3;
-        let address = record.word(self.layout.frame.code)? & !TAG;
-        let offset = match self.layout.frame.position {
+        let address = record.word(layout.frame.code)? & !TAG;
+        let offset = match layout.frame.position {
             Position::Index { field, unit } => i64::from(record.int(field)?) * unit,
             Position::Pointer { field, bytecode } => {
                 record.word(field)?.wrapping_sub(address).wrapping_sub(bytecode) as i64
@@ -157,7 +167,7 @@ impl Interpreter {
                 record.word(field)?.wrapping_sub(start) as i64
             }
         };
-        Some(codes.get(memory, &self.layout, address)?.frame_at(offset))
+        Some(codes.get(memory, layout, address)?.frame_at(offset))
     }
 }
 

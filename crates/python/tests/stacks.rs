@@ -1,6 +1,7 @@
 //! Reads the stacks of every Python that is installed, and compares them with what each says itself.
 
 use debuginfo::Image;
+use libtest_mimic::{Arguments, Trial};
 use python::Interpreter;
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -8,7 +9,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use target::{Error, Memory, Result};
 
 struct Process(File);
@@ -44,12 +45,12 @@ impl Memory for Damaged<'_> {
     }
 }
 
-/// Those in `PATH` and those of pyenv, from 3.9 to 3.14.
-fn pythons() -> BTreeSet<PathBuf> {
+/// The installations of a version such as `3.13t`, in `PATH` and in pyenv.
+fn pythons(version: &str) -> BTreeSet<PathBuf> {
     let mut folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect();
     let versions = std::env::home_dir().and_then(|home| fs::read_dir(home.join(".pyenv/versions")).ok());
     folders.extend(versions.into_iter().flatten().map(|version| version.unwrap().path().join("bin")));
-    let files = folders.iter().flat_map(|folder| (9..=14).map(|minor| folder.join(format!("python3.{minor}"))));
+    let files = folders.iter().map(|folder| folder.join(format!("python{version}")));
     files.filter_map(|file| file.canonicalize().ok()).filter(|file| Image::open(file).is_ok()).collect()
 }
 
@@ -85,6 +86,7 @@ fn check(python: &Path) {
             let mut inner = activation.iter().rev().skip(1);
             assert!(inner.all(|frame| !["größe", "関数"].contains(&&*frame.function)), "{python:?}: {stack:?}");
         }
+        assert!(!stack.last().unwrap().is_empty(), "{python:?}: {stack:?}");
         assert!(interpreter.stack(&process, -1, 1).is_empty());
         if index == 0 {
             let words: [fn(u64) -> u64; 4] = [|_| 0, |_| u64::MAX, |_| i64::MAX as u64, |address| address];
@@ -104,15 +106,20 @@ fn check(python: &Path) {
     assert!(child.wait().unwrap().success() && interpreter.is_some(), "{python:?}");
 }
 
-#[test]
-fn stacks_are_those_that_python_sees() {
-    let pythons = pythons();
-    assert!(!pythons.is_empty(), "install Python 3.9 or later");
-    println!("{pythons:#?}");
-    pythons.iter().for_each(|python| check(python));
-}
-
-#[test]
-fn other_programs_have_no_interpreter() {
-    assert!(Interpreter::find(&[&Image::open("/bin/sh".as_ref()).unwrap()]).is_none());
+fn main() -> ExitCode {
+    let versions = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15", "3.15t"];
+    let mut trials = Vec::from(versions.map(|version| {
+        let pythons = pythons(version);
+        let is_missing = pythons.is_empty();
+        let trial = Trial::test(format!("stacks_are_those_that_python_sees::{version}"), move || {
+            pythons.iter().for_each(|python| check(python));
+            if is_missing { Err("it is not installed".into()) } else { Ok(()) }
+        });
+        trial.with_ignored_flag(is_missing)
+    }));
+    trials.push(Trial::test("other_programs_have_no_interpreter", || {
+        assert!(Interpreter::find(&[&Image::open("/bin/sh".as_ref()).unwrap()]).is_none());
+        Ok(())
+    }));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
