@@ -6,6 +6,7 @@ use crate::containers::{Container, Shape};
 use crate::types::{self, Scalar, pointee_of, record_of};
 use crate::{Context, Error, Result, Value, type_name};
 use debuginfo::TypeKind;
+use std::ops::Range;
 
 enum Children {
     Elements(Container),
@@ -13,6 +14,10 @@ enum Children {
     Labelled(Vec<(String, Value)>),
     /// Of the array or the record, or the one thing that the pointer points to.
     Parts(Value),
+}
+
+fn no_child(index: u64) -> Error {
+    Error::Invalid(format!("The value has no part number {index}."))
 }
 
 impl Value {
@@ -61,9 +66,18 @@ impl Value {
         crate::evaluate::Evaluator::new(context).assign(self, new)
     }
 
+    /// [`Self::child`] for each of `indices`, which walks a map or a list only once.
+    pub fn children_in(&self, indices: Range<u64>, context: &dyn Context) -> Vec<Result<(String, Value)>> {
+        let Ok(Children::Scattered(collection)) = self.children(context) else {
+            return indices.map(|index| self.child(index, context)).collect();
+        };
+        let mut elements = collection.elements(context).skip(indices.start as usize);
+        indices.map(|index| Ok((format!("[{index}]"), elements.next().ok_or_else(|| no_child(index))??))).collect()
+    }
+
     /// One of those, with its label: a member's name or `[3]`.
     pub fn child(&self, index: u64, context: &dyn Context) -> Result<(String, Value)> {
-        let no_child = || Error::Invalid(format!("The value has no part number {index}."));
+        let no_child = || no_child(index);
         let value = match self.children(context)? {
             Children::Elements(container) if index < container.length => {
                 return Ok((format!("[{index}]"), container.element(index, context)?));

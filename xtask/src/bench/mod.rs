@@ -7,6 +7,7 @@ mod emulator;
 mod explain;
 mod first_stop;
 mod gpu;
+mod growth;
 mod opencl;
 mod race;
 mod tracing;
@@ -40,6 +41,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("gpu_next", gpu::stepping),
     ("gpu_start", gpu::first_stop),
     ("gpu_torch", gpu::pytorch),
+    ("growth", growth::measure),
     ("run_large_kernels", explain::large_kernels),
     ("run_tiny_kernels", explain::tiny_kernels),
     ("tracing", tracing::measure),

@@ -151,9 +151,7 @@ impl Server {
                 let names = context.frame().map(|frame| self.session.engine.register_names(frame));
                 on_page(names.unwrap_or_default(), page).map(evaluated).collect()
             }
-            Parent::Value(node) => {
-                clipped(page, node.value.child_count(context)).map(|index| node.child(index, context)).collect()
-            }
+            Parent::Value(node) => node.children(clipped(page, node.value.child_count(context)), context),
             Parent::Warp(_) | Parent::Lanes(..) => Vec::new(),
         }
     }

@@ -50,11 +50,15 @@ impl Node {
         self.value.referent(context).is_ok_and(|value| matches!(value.ty().plain(), TypeKind::Pointer(_)))
     }
 
-    pub fn child(&self, index: u64, context: &FrameContext) -> Child {
-        let (label, value) = match self.value.child(index, context) {
-            Ok(child) => child,
-            Err(error) => return (format!("#{index}"), Err(error.into())),
+    pub fn children(&self, indices: std::ops::Range<u64>, context: &FrameContext) -> Vec<Child> {
+        let child = |(index, found): (u64, expr::Result<_>)| match found {
+            Ok((label, value)) => self.child(label, value, context),
+            Err(error) => (format!("#{index}"), Err(error.into())),
         };
+        indices.clone().zip(self.value.children_in(indices, context)).map(child).collect()
+    }
+
+    fn child(&self, label: String, value: Value, context: &FrameContext) -> Child {
         let is_pointer = self
             .whole
             .as_ref()

@@ -1,0 +1,1 @@
+../long_kernel/long_kernel.cu
