@@ -4,8 +4,8 @@ use crate::arguments::{self, required};
 use crate::table::{Command, Complete, Repeat, command};
 use crate::{Session, describe};
 use debuginfo::{Line, SourceFile};
-use engine::{Result, SiteKind, Spec, refusal, refuse};
-use std::collections::HashSet;
+use engine::{Result, SiteKind, Spec, Staleness, refusal, refuse};
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 pub fn commands() -> Vec<Command> {
@@ -32,6 +32,8 @@ pub struct Listing {
     /// The first line of the last listing, if there has been one since.
     first_listed: Option<u32>,
     missing: HashSet<PathBuf>,
+    /// The files that the user has been told are out of date, and have been ever since.
+    stale: HashMap<PathBuf, Staleness>,
 }
 
 impl Listing {
@@ -48,6 +50,17 @@ impl Listing {
 }
 
 impl Session {
+    /// Warns that a file is not the one that was built, unless the user knows.
+    pub fn warn_if_stale(&mut self, file: &SourceFile) {
+        let Some(staleness) = self.engine.staleness(file) else {
+            self.listing.stale.remove(&file.path);
+            return;
+        };
+        if self.listing.stale.insert(file.path.clone(), staleness) != Some(staleness) {
+            self.print_error(&format!("warning: {}\n", staleness.describe(file)));
+        }
+    }
+
     /// The line that bare line numbers go by: the last one shown, or else where the program starts.
     pub fn current_line(&self) -> Option<Line> {
         let start = || {
@@ -118,7 +131,9 @@ fn list(session: &mut Session, text: &str) -> Result<()> {
     };
     let first = first.max(1);
     let last = last.min(session.engine.sources.lines(&line.file)?.len() as u32).max(first);
+    session.warn_if_stale(&line.file);
     for number in first..=last {
+        session.check_interrupt()?;
         say!(session, "{}", describe::source_line(&session.engine, &Line { number, ..line.clone() })?);
     }
     (session.listing.current, session.listing.first_listed) = (Some(Line { number: last, ..line }), Some(first));

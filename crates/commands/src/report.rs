@@ -233,6 +233,7 @@ impl Session {
     /// With `shows_address`, the pc comes first if it is in the middle of the line.
     pub(crate) fn print_source_of(&mut self, frame: &Frame, shows_address: bool) {
         let Some(line) = &frame.line else { return };
+        self.warn_if_stale(&line.file);
         let address =
             if shows_address && frame.is_mid_line { format!("{:#018x}\t", frame.pc()) } else { String::new() };
         match describe::source_line(&self.engine, line) {

@@ -44,6 +44,7 @@ impl Server {
         if let Some(text) = &file.text {
             found = found.into_iter().chain(self.sources.ptx_files.clone()).find(|path| holds_text(path, text));
         }
+        self.session.warn_if_stale(file);
         match (found.and_then(|path| std::path::absolute(path).ok()), &file.text) {
             (Some(path), _) => json!({"name": name, "path": path.to_string_lossy()}),
             (None, None) => {

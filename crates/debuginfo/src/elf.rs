@@ -16,6 +16,8 @@ pub struct Elf {
     pub header: elf::FileHeader64<LE>,
     pub sections: Vec<Section>,
     pub segments: Vec<elf::ProgramHeader64<LE>>,
+    /// The time of its file when that was opened.
+    pub modified: Option<std::time::SystemTime>,
 }
 
 #[derive(Clone)]
@@ -82,7 +84,7 @@ impl Elf {
             let cause = error.to_string();
             Error(format!("{name}: {}.", cause.split(" (os error").next().unwrap_or_default()))
         })?;
-        Self::parse(&name, data)
+        Ok(Self { modified: path.metadata().and_then(|it| it.modified()).ok(), ..Self::parse(&name, data)? })
     }
 
     pub fn parse(name: &str, data: Data) -> Result<Self, Error> {
@@ -104,7 +106,7 @@ impl Elf {
                 .unwrap_or_else(memory::empty),
         });
         let sections = sections.collect();
-        Ok(Self { data, header, sections, segments })
+        Ok(Self { data, header, sections, segments, modified: None })
     }
 
     /// `.debug_x` also finds its old compressed form, `.zdebug_x`.

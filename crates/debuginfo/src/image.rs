@@ -196,6 +196,18 @@ impl Image {
         files
     }
 
+    /// What the build recorded of a source file. `None` if the image has no code from it, or is PTX.
+    pub fn stamp_of(&self, path: &Path) -> Option<Stamp> {
+        match &self.body {
+            Body::Host(host) => host.stamp_of(path),
+            Body::Device(device) => stamps::of_file(&stamps::in_cubin(device.elf()?), path),
+        }
+    }
+
+    pub fn is_cubin(&self) -> bool {
+        self.device().is_some_and(|device| device.elf().is_some())
+    }
+
     /// Where to break for a line of the files that `file` names. A line with no code slides down, but never into another
     /// function than the one that it is in; between functions it slides to the next one's start.
     pub fn line_matches(&self, file: &str, line: u32) -> Vec<LineMatch> {

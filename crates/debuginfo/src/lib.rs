@@ -14,6 +14,7 @@ mod memory;
 mod model;
 mod names;
 mod sliding;
+mod stamps;
 mod symbols;
 mod types;
 
@@ -23,6 +24,7 @@ pub use image::Image;
 pub use location::*;
 pub use model::*;
 pub use names::demangle;
+pub use stamps::Stamp;
 pub use types::*;
 
 /// A whole sentence that names the file and the cause.

@@ -29,6 +29,7 @@ mod program;
 mod registers;
 mod settings;
 mod sources;
+mod staleness;
 
 pub use breakpoints::{Breakpoint, BreakpointKind, BreakpointRequest, Site, SiteKind, Spec, Trigger};
 pub use calls::{Allocation, without_signature};
@@ -37,13 +38,14 @@ pub use context::FrameContext;
 pub use control::Action;
 pub use event::*;
 pub use focus::{Coordinates, DeviceThread, Focus, HostThread, Position};
-pub use frames::{Frame, Toolchain, is_toolkit_header};
+pub use frames::{Frame, MISSING_PYTHON_FRAMES, Toolchain};
 pub use gpu::run_worker_if_asked;
 pub use host::{Arguments, Ending, signals, termination, x86::Flavor};
 pub use names::BoundExpression;
 pub use runtime::{Counts, KernelSpec, Ledger};
 pub use settings::*;
 pub use sources::Sources;
+pub use staleness::Staleness;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};

@@ -1,13 +1,13 @@
 //! Finding and reading source files.
 
 use crate::{Result, refusal, refuse};
-use debuginfo::SourceFile;
+use debuginfo::{SourceFile, Stamp};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-const MAX_SOURCE_SIZE: u64 = 256 << 20;
+pub(crate) const MAX_SOURCE_SIZE: u64 = 256 << 20;
 
 #[derive(Default)]
 pub struct Sources {
@@ -15,6 +15,7 @@ pub struct Sources {
     substitutions: Vec<(PathBuf, PathBuf)>,
     /// Keyed by the address of a carried text too, since two of them can have one name.
     read: RefCell<HashMap<(PathBuf, usize), Cached>>,
+    stamps: RefCell<HashMap<PathBuf, Rc<[Stamp]>>>,
 }
 
 struct Cached {
@@ -46,6 +47,12 @@ impl Sources {
 
     pub(crate) fn forget(&mut self) {
         self.read.get_mut().clear();
+        self.stamps.get_mut().clear();
+    }
+
+    /// What builds have recorded of a file. `find` is asked once, and its answer outlasts the process.
+    pub(crate) fn stamps(&self, file: &SourceFile, find: impl FnOnce() -> Vec<Stamp>) -> Rc<[Stamp]> {
+        self.stamps.borrow_mut().entry(file.path.clone()).or_insert_with(|| find().into()).clone()
     }
 
     /// Where the file is on this machine.

@@ -15,7 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(900);
 const SUITES: [(&str, &[&str]); 6] = [
     ("textures", &["textures"]),
     ("ptx_jit", &["ptx_jit"]),
-    ("host", &["host_tour", "views"]),
+    ("host", &["host_tour", "views", "endless_list", "stale"]),
     ("frames", &["api_stack", "language"]),
     ("hang", &["hang"]),
     ("robustness", &["endless"]),

@@ -1,5 +1,6 @@
 //! The traits and plain types where back ends meet the engine.
 
+mod authors;
 pub mod cancellation;
 mod checks;
 mod coordinates;
@@ -10,6 +11,7 @@ mod predicate;
 mod process;
 mod register;
 
+pub use authors::Author;
 pub use checks::*;
 pub use coordinates::*;
 pub use device::*;

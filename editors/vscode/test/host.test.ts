@@ -4,7 +4,7 @@ import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { after } from "node:test";
-import { built, lineOf, session, source } from "./editor";
+import { built, lineOf, session, source, until } from "./editor";
 
 const program = built("host_tour");
 const tour = source("host_tour", "host_tour.cpp");
@@ -120,4 +120,18 @@ session("exceptions, threads and signals", async (editor) => {
   // The program has not flushed this.
   assert.match(editor.printed.stdout, / one -\n$/);
   assert.equal(await editor.finish(), 128 + 11);
+});
+
+session("a late page of a long list is found in one walk", async (editor) => {
+  await editor.open({ program: built("endless_list") });
+  await editor.breakIn(source("endless_list", "endless_list.cpp"), { at: "void ready" });
+  await editor.go("configurationDone");
+  const page = await editor.children(await editor.evaluate("ring"), { start: 100_000, count: 5_000 });
+  assert.equal(page["[104999]"].value, "1");
+});
+
+session("a source that has changed since the build is said to be so", async (editor) => {
+  await editor.open({ program: built("stale", "edited"), stopAtEntry: true });
+  await editor.go("configurationDone");
+  await until(() => /edited\.cu has changed since the build/.test(editor.printed.console));
 });

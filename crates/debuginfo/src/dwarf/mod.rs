@@ -187,6 +187,11 @@ impl Dwarf {
         })
     }
 
+    /// Those of all the files of the units that list one which `pattern` names.
+    pub fn stamps(&self, pattern: &FilePattern) -> crate::stamps::Stamps {
+        self.in_units_naming(pattern, Unit::stamps)
+    }
+
     pub fn statements(&self, pattern: &FilePattern) -> Vec<(u64, crate::Line)> {
         self.in_units_naming(pattern, |unit| unit.lines(&self.code).statements(pattern))
     }

@@ -6,6 +6,7 @@ use super::{AddressMap, Sections, load_sections};
 use crate::elf::Elf;
 use crate::lines::{Files, LineTable};
 use crate::memory::{self, Data};
+use crate::stamps::{self, Stamps};
 use gimli::{DwTag, UnitOffset, UnitType};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -105,6 +106,11 @@ impl Unit {
         };
         let mut names = header.file_names().iter().map(|file| self.sections.attr_line_string(file.path_name()));
         names.any(|name| name.is_ok_and(|name| name.ends_with(base_name.as_bytes())))
+    }
+
+    pub fn stamps(&self) -> Stamps {
+        let program = self.root().and_then(|root| root.line_program.as_ref());
+        program.map(|program| stamps::in_header(&self.sections, program.header())).unwrap_or_default()
     }
 
     pub fn files(&self) -> &Files {

@@ -1,7 +1,10 @@
 //! The device code in a host object's fatbins.
 
 use super::Host;
+use crate::elf::Elf;
+use crate::lines::normalized;
 use crate::memory::{self, Data};
+use crate::stamps::{self, Stamp, Stamps};
 use crate::{Error, Image};
 use ptx::fatbin::{self, Container, Entry, Kind};
 use rayon::prelude::*;
@@ -27,14 +30,34 @@ impl Host {
         SECTIONS.iter().any(|name| self.elf.section(name).is_some())
     }
 
-    pub fn embedded(&self, mentioning: Option<&str>) -> Vec<Result<Image, Error>> {
+    fn units(&self, is_searched: bool) -> &[Embedded] {
         let sections = || SECTIONS.iter().filter_map(|name| self.elf.section(name)).map(|section| &section.data);
         let size: usize = sections().map(|data| data.len()).sum();
-        if size == 0 || mentioning.is_some() && size > MAX_SEARCHED_SIZE {
-            return Vec::new();
+        if size == 0 || is_searched && size > MAX_SEARCHED_SIZE {
+            return &[];
         }
-        let units = self.read.embedded.get_or_init(|| sections().flat_map(|data| self.split(data)).collect());
+        self.read.embedded.get_or_init(|| sections().flat_map(|data| self.split(data)).collect())
+    }
+
+    pub fn embedded(&self, mentioning: Option<&str>) -> Vec<Result<Image, Error>> {
+        let units = self.units(mentioning.is_some());
         units.par_iter().enumerate().filter_map(|(index, unit)| self.load(index, unit, mentioning)).collect()
+    }
+
+    /// The source files of the device code. Only a cubin tells more than their names.
+    pub(super) fn read_embedded_stamps(&self) -> Stamps {
+        let of_unit = |unit: &Embedded| {
+            let container = Container::parse(unit.container.as_ref().ok()?).ok()?;
+            let cubin = container.best_cubin().and_then(|entry| entry.payload().ok());
+            if let Some(cubin) = cubin.and_then(|bytes| Elf::parse("", memory::owned(bytes.into())).ok()) {
+                return Some(stamps::in_cubin(&cubin));
+            }
+            let text = container.best_ptx()?.payload().ok()?;
+            let directives = memchr::memmem::find_iter(&text, ".file").map(|at| &text[at..]);
+            let names = directives.filter_map(|rest| rest.split(|&byte| byte == b'"').nth(1));
+            Some(names.map(|name| (normalized(memory::text(name).as_ref()), Stamp::default())).collect())
+        };
+        self.units(true).par_iter().filter_map(of_unit).flatten().collect()
     }
 
     fn damaged(&self, cause: impl std::fmt::Display) -> Error {

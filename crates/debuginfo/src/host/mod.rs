@@ -14,6 +14,7 @@ use crate::expression::{HostMachine, Machine};
 use crate::lines::FilePattern;
 use crate::memory::{self, Data};
 use crate::names::{self, Query};
+use crate::stamps::{self, Stamp, Stamps};
 use crate::symbols::Symbols;
 use crate::{Function, LineMatch, LineRow, Location, Scope, SourceFile, Symbol, Type, Variable, View};
 use parking_lot::Mutex;
@@ -44,6 +45,7 @@ struct Lazy {
     plt: OnceLock<Vec<Symbol>>,
     kernels: OnceLock<twins::Kernels>,
     embedded: OnceLock<Vec<embedded::Embedded>>,
+    embedded_stamps: OnceLock<Stamps>,
     frames: OnceLock<unwind::Frames>,
     functions: Mutex<FxHashMap<DieId, Option<Function>>>,
 }
@@ -125,6 +127,13 @@ impl Host {
         let is_clone = |symbol: Symbol| [".isra.", ".constprop.", ".part."].iter().any(|it| symbol.name.contains(it));
         let body = self.dwarf_at(address).and_then(|dwarf| dwarf.body_at(address));
         body.is_some_and(|body| body.has_own_convention()) || self.symbol_at(address).is_some_and(is_clone)
+    }
+
+    pub fn stamp_of(&self, path: &Path) -> Option<Stamp> {
+        let pattern = FilePattern::new(&path.to_string_lossy());
+        let own = self.dwarf_naming(&pattern).map(|dwarf| dwarf.stamps(&pattern)).unwrap_or_default();
+        let embedded = self.read.embedded_stamps.get_or_init(|| self.read_embedded_stamps());
+        Some(Stamp { linked: self.elf.modified, ..stamps::of_file(own.iter().chain(embedded), path)? })
     }
 
     fn dwarf_at(&self, address: u64) -> Option<&Arc<Dwarf>> {

@@ -1,13 +1,13 @@
 //! Finding the sites of a location in host objects, embedded device code and loaded modules.
 
 use super::{Site, SiteKind, Spec};
-use crate::frames::{is_api_name, is_toolkit_header};
+use crate::frames::is_api_name;
 use crate::process::is_system;
 use crate::{Engine, declarations};
 use debuginfo::{Function, Image, Line, LineMatch};
 use std::collections::HashMap;
 use std::path::Path;
-use target::Pid;
+use target::{Author, Pid};
 
 #[derive(Default)]
 struct Found {
@@ -206,7 +206,7 @@ fn functions_named(image: &Image, name: &str) -> Vec<Function> {
     let mut functions = image.functions_named(name);
     if is_api_name(name) && !image.is_device() {
         let is_wrapper = |function: &Function| {
-            function.declared_at.as_ref().is_some_and(|line| is_toolkit_header(&line.file.name))
+            function.declared_at.as_ref().is_some_and(|line| Author::of(&line.file.path) == Author::Cuda)
                 || function
                     .linkage_name
                     .as_ref()

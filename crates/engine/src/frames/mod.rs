@@ -13,6 +13,7 @@ mod triton;
 pub(crate) use device::DeviceState;
 pub(crate) use host::HostState;
 pub(crate) use launching::LaunchingCall;
+pub use python::MISSING_PYTHON_FRAMES;
 pub(crate) use recorded::{Recorded, Recordings};
 pub(crate) use signatures::{Signatures, with_signature};
 pub use toolchain::Toolchain;
@@ -21,7 +22,7 @@ pub(crate) use trail::Trail;
 use crate::{DeviceThread, Engine, Focus, Result};
 use debuginfo::{Function, Image, Line, Variable, View};
 use std::rc::Rc;
-use target::{Pid, cancellation};
+use target::{Author, Pid, cancellation};
 
 /// Stops the unwinding of a damaged stack.
 const MAX_FRAMES: usize = 1 << 20;
@@ -165,7 +166,7 @@ impl Frame {
     pub fn is_users(&self) -> bool {
         let name = self.name().unwrap_or_default();
         let is_twin = self.function.as_ref().is_some_and(|function| function.is_device_twin);
-        let in_toolkit = self.line.as_ref().is_some_and(|line| is_toolkit_header(&line.file.name));
+        let in_toolkit = self.line.as_ref().is_some_and(|line| Author::of(&line.file.path) == Author::Cuda);
         let is_wrapper = self.line.is_none() && is_api_name(name.rsplit(' ').next().unwrap_or(name));
         let is_cuda = |library: &String| {
             gpu::is_driver_library(library.as_ref()) || crate::hardware::is_runtime_library(library.as_ref())
@@ -191,34 +192,6 @@ pub(crate) fn is_compiler_helper(image: &Image, line: &Line, view: View) -> bool
 /// Whether a function is one of CUDA's, or one that nvcc's own code calls.
 pub(crate) fn is_api_name(name: &str) -> bool {
     api::is_public(name.split(['<', '(']).next().unwrap_or(name)) || name.starts_with("__cuda")
-}
-
-pub fn is_toolkit_header(path: &str) -> bool {
-    let Some((_, header)) = path.rsplit_once("/include/") else { return false };
-    let prefixes = [
-        "cccl/",
-        "crt/",
-        "cub/",
-        "cuda/",
-        "thrust/",
-        "channel_descriptor.h",
-        "cooperative_groups",
-        "cuda_awbarrier",
-        "cuda_bf16",
-        "cuda_device_runtime",
-        "cuda_fp",
-        "cuda_pipeline",
-        "cuda_runtime",
-        "device_atomic_functions",
-        "sm_2",
-        "sm_3",
-        "sm_6",
-        "surface_indirect",
-        "texture_indirect",
-        "vector_functions",
-        "vector_types.h",
-    ];
-    prefixes.iter().any(|prefix| header.starts_with(prefix))
 }
 
 impl Engine {

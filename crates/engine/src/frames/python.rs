@@ -10,12 +10,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 use target::{Bytes, HostRegisters, Pid};
 
+/// In the name of the frame that stands for those of an interpreter that cannot be read.
+pub const MISSING_PYTHON_FRAMES: &str = "Python frames are missing";
+
 impl Engine {
     /// Looks for an interpreter among the objects that a process has just loaded.
     pub(crate) fn find_python(&mut self, pid: Pid, new: &[Object]) {
         let images: Vec<_> = new.iter().map(|object| &object.image).collect();
-        if let Some(process) = self.processes.get_mut(&pid).filter(|process| process.python.is_none()) {
-            process.python = Interpreter::find(&images).map(Rc::new);
+        let Some(process) = self.processes.get_mut(&pid).filter(|process| process.python.is_none()) else { return };
+        process.python = Interpreter::find(&images).map(Rc::new);
+        if let Some(why) = process.python.as_deref().and_then(Interpreter::obstacle) {
+            let warning = format!("{MISSING_PYTHON_FRAMES} from stacks: {why}. Use CPython {}.", python::VERSIONS);
+            self.warn(warning);
         }
     }
 
@@ -43,6 +49,10 @@ impl Engine {
         native.enumerate().flat_map(move |(index, activation)| {
             let mut frames = Vec::new();
             let Some(python) = python else { return Some(activation).into_iter().chain(frames) };
+            if let Some(why) = python.obstacle().filter(|_| python.evaluates_at(activation.code_address)) {
+                let label = Some(format!("[{MISSING_PYTHON_FRAMES}: {why}]"));
+                frames.push(Activation { image: None, label, state: State::Recorded, ..activation });
+            }
             let runs = |call: &mut python::Activation| match (call.stack_address, &activation.state) {
                 (Some(address), State::Host(state)) => state.cfa.is_some_and(|cfa| address < cfa),
                 _ => python.evaluates_at(activation.code_address),

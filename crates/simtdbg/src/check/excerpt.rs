@@ -3,7 +3,7 @@
 use crate::explain::grouped;
 use crate::explain::stack::Stack;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-use engine::Engine;
+use engine::{Engine, Staleness};
 use std::ops::Range;
 
 /// The line before the fault and the line after it are shown too.
@@ -37,15 +37,26 @@ impl Text {
     }
 }
 
-/// The first mark is the fault. Those whose lines cannot be read are left out.
-pub fn render(engine: &Engine, kind: &str, summary: &str, marks: &[Mark]) -> String {
+pub struct Rendered {
+    pub text: String,
+    /// One for each file that is not, or may not be, the one that was built.
+    pub warnings: Vec<String>,
+}
+
+/// The first mark is the fault. Those whose files cannot be read, or have certainly changed, are left out.
+pub fn render(engine: &Engine, kind: &str, summary: &str, marks: &[Mark]) -> Rendered {
+    let mut warnings = Vec::new();
     let placed = marks
         .iter()
         .enumerate()
         .filter_map(|(index, mark)| Some((mark.stack.own()?.source.as_ref()?, index == 0, mark.label.as_deref())));
     let mut group = Group::with_title(Level::ERROR.primary_title(summary).id(kind));
     for (file, marks) in grouped(placed, |(line, ..)| &line.file) {
-        let Ok(lines) = engine.sources.lines(file) else { continue };
+        let staleness = engine.staleness(file);
+        warnings.extend(staleness.map(|staleness| staleness.describe(file)));
+        let Some(lines) = engine.sources.lines(file).ok().filter(|_| staleness != Some(Staleness::Certain)) else {
+            continue;
+        };
         let (text, mut annotations) = (Text::new(&lines), Vec::new());
         for (line, is_fault, label) in marks {
             let number = line.number as usize;
@@ -60,5 +71,7 @@ pub fn render(engine: &Engine, kind: &str, summary: &str, marks: &[Mark]) -> Str
             group = group.element(Snippet::source(text.whole).path(&file.name).annotations(annotations));
         }
     }
-    Renderer::plain().render(&[group])
+    // Host and device code can each list one file.
+    warnings.dedup();
+    Rendered { text: Renderer::plain().render(&[group]), warnings }
 }

@@ -22,6 +22,9 @@ pub struct Finding {
     pub count: u64,
     /// `None` for a kernel with no host program.
     pub pid: Option<Pid>,
+    /// Of the source files that are out of date.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    source_warnings: Vec<String>,
     /// The headline and the source lines concerned.
     #[serde(skip)]
     excerpt: String,
@@ -97,9 +100,12 @@ impl Finding {
             launch_stack,
             count: 0,
             pid: Some(report.pid).filter(|pid| *pid > 0),
+            source_warnings: Vec::new(),
             excerpt: String::new(),
         };
-        finding.excerpt = excerpt::render(engine, kind, &finding.summary, &finding.marks());
+        let rendered = excerpt::render(engine, kind, &finding.summary, &finding.marks());
+        finding.excerpt = rendered.text;
+        finding.source_warnings = rendered.warnings;
         finding
     }
 
@@ -133,6 +139,7 @@ fn write_host_stack(f: &mut fmt::Formatter<'_>, title: &str, stack: &Stack) -> f
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.excerpt)?;
+        self.source_warnings.iter().try_for_each(|warning| writeln!(f, "  warning: {warning}"))?;
         for (article, site) in
             std::iter::once(("The", &self.site)).chain(self.other.iter().map(|site| ("The other", site)))
         {

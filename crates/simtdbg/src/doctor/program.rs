@@ -20,7 +20,9 @@ pub fn examine(name: &Path) -> anyhow::Result<Vec<Subject>> {
     let image = Image::open(path)?;
     let mut subjects = vec![Subject { name: name.display().to_string(), findings: findings(&image) }];
     for (library, found) in libraries(path) {
-        match found.and_then(|path| Image::open(path.as_ref()).ok()) {
+        let image = found.and_then(|path| Image::open(path.as_ref()).ok());
+        subjects[0].findings.extend(image.as_ref().and_then(python_frames));
+        match image {
             // The emulator stands in for the driver, whose own kernels are nobody's concern.
             _ if library.starts_with(DRIVER) => {}
             Some(image) if device_code::is_present(&image) => {
@@ -53,7 +55,18 @@ fn findings(image: &Image) -> Vec<Finding> {
     } else {
         Finding::lack("host code", "has no lines or variables", "Build with -g, and do not strip.")
     };
-    [runtime(image), host].into_iter().chain(device_code::examine(image)).collect()
+    [runtime(image), host].into_iter().chain(device_code::examine(image)).chain(python_frames(image)).collect()
+}
+
+/// `None` unless the file is a Python interpreter.
+fn python_frames(image: &Image) -> Option<Finding> {
+    Some(match python::Interpreter::find(&[image])?.obstacle() {
+        None => Finding::good("Python", "its frames are shown in stacks"),
+        Some(why) => {
+            let remedy = format!("Use CPython {}.", python::VERSIONS);
+            Finding::lack("Python", format!("{}: {why}", engine::MISSING_PYTHON_FRAMES), remedy)
+        }
+    })
 }
 
 fn runtime(image: &Image) -> Finding {

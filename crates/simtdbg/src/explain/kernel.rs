@@ -26,6 +26,8 @@ pub struct Kernel {
     /// Empty where it is not known.
     pub launch_stack: Stack,
     launch_source: Excerpt,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launch_source_warning: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -101,6 +103,7 @@ impl Kernel {
             block_dim: grid.block_dim,
             parameters,
             launch_source: Excerpt::one_line(engine, &launch_stack),
+            launch_source_warning: launch_stack.source_warning(engine),
             launch_stack,
         }
     }

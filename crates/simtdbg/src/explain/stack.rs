@@ -3,9 +3,10 @@
 use super::names::counted;
 use commands::describe::shortened;
 use debuginfo::Line;
-use engine::{Engine, StackEntry};
+use engine::{Engine, StackEntry, Staleness};
 use serde::Serialize;
 use std::fmt;
+use target::Author;
 
 const LINES_AROUND: u32 = 2;
 const LONGEST_SOURCE_LINE: usize = 160;
@@ -38,25 +39,26 @@ impl From<&StackEntry> for Place {
             line: entry.line.as_ref().map(|line| line.number),
             library: entry.library.clone(),
             is_python: entry.is_python,
-            is_users: !is_cudas(entry) && !paths.into_iter().flatten().any(is_installed),
+            is_users: !is_cudas(entry) && !paths.into_iter().flatten().any(|path| Author::of(path) != Author::User),
             source: entry.line.clone(),
         }
     }
 }
 
-/// It belongs to CUDA's headers, libraries or generated code. Names that start with two underscores are reserved for such.
+/// It belongs to CUDA's headers, libraries or generated code.
 fn is_cudas(entry: &StackEntry) -> bool {
+    /// What compilers generate has such names, and the lines of the user's file.
+    const GENERATED: [&str; 6] = ["__cuda", "__device_stub", "__nv", "__static_init", "__sti__", "__wrapper__"];
     let starts = |text: Option<&str>, start| text.is_some_and(|text| text.starts_with(start));
     let (function, library) = (entry.function.as_deref(), entry.library.as_deref().map(base_name));
-    let is_named_so = starts(function, "__") || starts(function, "libcudart_static_");
+    let is_in_users_file = || {
+        let path = entry.line.as_ref().filter(|line| line.file.text.is_none()).map(|line| &line.file.path);
+        path.is_some_and(|path| Author::of(path) == Author::User && path.is_file())
+    };
+    let is_reserved =
+        starts(function, "__") && (GENERATED.iter().any(|it| starts(function, it)) || !is_in_users_file());
+    let is_named_so = is_reserved || starts(function, "libcudart_static_");
     !entry.is_python && (!entry.is_users || is_named_so || starts(library, "libcuda.") || starts(library, "libcudart."))
-}
-
-fn is_installed(path: &str) -> bool {
-    ["/usr/include/", "/usr/lib", "/lib/", "/lib64/", "<frozen "].iter().any(|start| path.starts_with(start))
-        || ["/site-packages/", "/dist-packages/", "/lib/python3", "/include/c++/"]
-            .iter()
-            .any(|part| path.contains(part))
 }
 
 fn base_name(path: &str) -> &str {
@@ -109,6 +111,12 @@ impl Stack {
         self.own().filter(|place| place.line.is_some())
     }
 
+    /// Says so if the file of [`Self::own`] is not, or may not be, the one that was built.
+    pub fn source_warning(&self, engine: &Engine) -> Option<String> {
+        let file = &self.own()?.source.as_ref()?.file;
+        Some(engine.staleness(file)?.describe(file))
+    }
+
     /// One frame to a line. `folds` shows only the ends of each long run of other people's code.
     pub fn write(&self, f: &mut fmt::Formatter<'_>, indent: &str, folds: bool) -> fmt::Result {
         let mut lines = Vec::new();
@@ -133,13 +141,22 @@ impl Stack {
             let start = MOST_FRAMES_SHOWN / 2;
             lines.splice(start..start + excess, [format!("... {excess} more")]);
         }
+        let tells_of_python = |text: &&String| text.contains(engine::MISSING_PYTHON_FRAMES);
+        if !lines.iter().any(|line| tells_of_python(&line)) {
+            lines.extend(self.0.iter().flat_map(|place| &place.function).find(tells_of_python).cloned());
+        }
         lines.iter().try_for_each(|line| writeln!(f, "{indent}{line}"))
     }
 }
 
-/// The source around one line. Empty if the file cannot be read.
+/// The source around one line. It has no lines if the file cannot be read, or has certainly changed.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Excerpt(Vec<SourceLine>);
+#[serde(transparent)]
+pub struct Excerpt {
+    lines: Vec<SourceLine>,
+    #[serde(skip)]
+    warning: Option<String>,
+}
 
 #[derive(Debug, Clone, Serialize)]
 struct SourceLine {
@@ -160,21 +177,26 @@ impl Excerpt {
     fn new(engine: &Engine, stack: &Stack, margin: u32) -> Option<Self> {
         let Line { file, number } = stack.own()?.source.as_ref()?;
         let lines = engine.sources.lines(file).ok()?;
+        let staleness = engine.staleness(file);
         let line = |line: u32| {
             let text = lines.get(line.checked_sub(1)? as usize)?.chars().take(LONGEST_SOURCE_LINE).collect();
             Some(SourceLine { line, text, is_marked: line == *number })
         };
-        line(*number)?;
-        Some(Self((number.saturating_sub(margin)..=number.saturating_add(margin)).filter_map(line).collect()))
+        let is_shown = staleness != Some(Staleness::Certain) && line(*number).is_some();
+        let around = (number.saturating_sub(margin)..=number.saturating_add(margin)).filter(|_| is_shown);
+        Some(Self { lines: around.filter_map(line).collect(), warning: staleness.map(|it| it.describe(file)) })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.lines.is_empty() && self.warning.is_none()
     }
 
     pub fn write(&self, f: &mut fmt::Formatter<'_>, indent: &str) -> fmt::Result {
-        let width = self.0.last().map_or(0, |last| last.line.to_string().len());
-        self.0.iter().try_for_each(|SourceLine { line, text, is_marked }| {
+        if let Some(warning) = &self.warning {
+            writeln!(f, "{indent}warning: {warning}")?;
+        }
+        let width = self.lines.last().map_or(0, |last| last.line.to_string().len());
+        self.lines.iter().try_for_each(|SourceLine { line, text, is_marked }| {
             let text = format!("{} {line:width$} | {text}", if *is_marked { '>' } else { ' ' });
             writeln!(f, "{indent}{}", text.trim_end())
         })

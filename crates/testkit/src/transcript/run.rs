@@ -128,10 +128,11 @@ impl Setting<'_> {
         }))
     }
 
-    /// A real driver starts and ends threads of its own.
+    /// A real driver starts and ends threads of its own, and built programs that were copied here have sources of a new time.
     fn relevant(&self, text: &str) -> String {
         let is_about_thread = |line: &str| line.starts_with("[New Thread ") || line.starts_with("[Thread ");
-        text.lines().filter(|line| self.backend != "gpu" || !is_about_thread(line)).collect::<Vec<_>>().join("\n")
+        let lines = text.lines().filter(|line| !line.ends_with("so its lines may be out of date."));
+        lines.filter(|line| self.backend != "gpu" || !is_about_thread(line)).collect::<Vec<_>>().join("\n")
     }
 
     /// Leaves a source file its bare name, and a built file `./` and its name.

@@ -2,7 +2,7 @@
 
 use commands::Session;
 use debuginfo::Line;
-use engine::{DeviceThread, Engine, Focus, Frame};
+use engine::{DeviceThread, Engine, Focus, Frame, Staleness};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -38,7 +38,11 @@ impl Reader {
             let problem = "No source. Name a program that was built with -g, or a file as in \"list FILE:1\".".into();
             return Source { name: "Source".into(), problem, ..Source::default() };
         };
-        let name = super::base_name(&center.file.name).into();
+        let remark = match engine.staleness(&center.file) {
+            Some(Staleness::Certain) => " (changed since the build)",
+            _ => "",
+        };
+        let name = format!("{}{remark}", super::base_name(&center.file.name));
         match engine.sources.lines(&center.file) {
             Ok(lines) if Rc::ptr_eq(&lines, &self.original) => {}
             Ok(lines) => (self.copy, self.original) = (lines.iter().cloned().collect(), lines),

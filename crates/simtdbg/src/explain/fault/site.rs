@@ -28,6 +28,8 @@ pub struct Site {
     pc: Option<String>,
     pub stack: Stack,
     source: Excerpt,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source_warning: Option<String>,
     #[serde(skip)]
     first_thread: Threads,
     #[serde(skip)]
@@ -124,6 +126,7 @@ impl Site {
                 .all(|culprit| culprit.exception.lanes != 0 || culprit.suspects().count() <= 1),
             pc: addresses.first().map(|pc| format!("{pc:#x}")),
             source: Excerpt::around(engine, &stack),
+            source_warning: stack.source_warning(engine),
             stack,
             first_thread: Threads::new(&suspects[..suspects.len().min(1)]),
             kernel_name: outermost.filter(|function| function.is_kernel).map(|function| function.name),

@@ -62,6 +62,8 @@ struct Group {
     waits_for: Option<Threads>,
     stack: Stack,
     source: Excerpt,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source_warning: Option<String>,
     #[serde(skip)]
     blocks: HashSet<Dim3>,
 }
@@ -160,7 +162,15 @@ fn groups(engine: &Engine, members: Vec<((State, Stack), Vec<DeviceThread>)>) ->
         let waits_for =
             awaited.map(|awaited| Threads::new(&awaited.collect::<Vec<_>>())).filter(|awaited| awaited.count > 0);
         let source = Excerpt::one_line(engine, stack);
-        Group { state: *state, threads: Threads::new(threads), waits_for, stack: stack.clone(), source, blocks }
+        Group {
+            state: *state,
+            threads: Threads::new(threads),
+            waits_for,
+            stack: stack.clone(),
+            source,
+            source_warning: stack.source_warning(engine),
+            blocks,
+        }
     };
     let mut groups: Vec<_> = members.iter().map(group).collect();
     let held: HashSet<Dim3> =

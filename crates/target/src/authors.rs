@@ -1,0 +1,191 @@
+//! Whose a source file or a library is: the user's, or part of what they installed.
+//!
+//! A folder's name proves nothing, since projects have their own `cuda`, `cub` and `site-packages`. A file on this
+//! machine is CUDA's if it lies beside files that only CUDA has. One from another machine has only its path to go by.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    User,
+    /// The toolkit's headers, and CCCL's wherever they are.
+    Cuda,
+    CppLibrary,
+    /// The rest of the system, and Python with its installed packages.
+    Installed,
+}
+
+/// The folders of CUDA's libraries, each with a file that proves it.
+const LIBRARY_FOLDERS: [(&str, &str); 6] = [
+    ("cub", "util_type.cuh"),
+    ("thrust", "device_vector.h"),
+    ("cuda", "std/cstddef"),
+    ("nv", "detail/__target_macros"),
+    ("crt", "host_defines.h"),
+    ("cooperative_groups", "details/partitioning.h"),
+];
+
+/// Proves that a folder is the toolkit's `include`.
+const TOOLKIT_HEADER: &str = "sm_30_intrinsics.h";
+
+/// Parts of the paths by which compilers find a toolkit's headers. nvcc starts from its own folder.
+const TOOLKIT_PATHS: [&str; 9] = [
+    "/bin/..//include/",
+    "/targets/x86_64-linux/include/",
+    "/targets/sbsa-linux/include/",
+    "/targets/aarch64-linux/include/",
+    "/nvidia/cu13/include/",
+    "/nvidia/cuda_cccl/include/",
+    "/nvidia/cuda_nvcc/include/",
+    "/nvidia/cuda_runtime/include/",
+    "/libcudacxx/include/",
+];
+
+/// The starts of the names by which CUDA's headers with code are included, where no project would choose the same.
+const HEADER_NAMES: &str = "cccl/cub/ cccl/cuda/ cccl/thrust/ cuda/std/ cuda/__ cuda/annotated_ptr cuda/experimental/__ \
+    cub/agent/ cub/block/block_ cub/block/radix_rank cub/block/specializations/ cub/detail/ cub/device/device_ \
+    cub/device/dispatch/ cub/grid/grid_ cub/iterator/ cub/thread/thread_ cub/util_ cub/warp/specializations/ cub/warp/warp_ \
+    thrust/detail/ thrust/iterator/ thrust/mr/ thrust/random/ thrust/system/ thrust/device_allocator.h \
+    thrust/device_ptr.h thrust/device_reference.h thrust/device_vector.h thrust/functional.h thrust/host_vector.h \
+    crt/device_double_functions.h crt/device_functions.h crt/host_runtime.h crt/math_functions.h crt/mma.h crt/sm_ \
+    cooperative_groups.h cooperative_groups/details/ cooperative_groups/memcpy_async.h cooperative_groups/reduce.h \
+    cooperative_groups/scan.h channel_descriptor.h cuComplex.h cuda_awbarrier cuda_bf16.h cuda_device_runtime_api.h \
+    cuda_fp16.h cuda_fp4.h cuda_fp6.h cuda_fp8.h cuda_pipeline.h cuda_pipeline_helpers.h cuda_pipeline_primitives.h \
+    cuda_runtime.h device_atomic_functions.h sm_20_ sm_30_ sm_32_ sm_35_ sm_60_ sm_61_ surface_indirect_functions.h \
+    texture_indirect_functions.h vector_functions.hpp vector_types.h";
+
+const SYSTEM_FOLDERS: [&str; 6] = ["/usr/include", "/usr/lib", "/usr/lib64", "/usr/libexec", "/lib", "/lib64"];
+
+impl Author {
+    /// Each path is looked at once, so this is cheap enough to ask of every frame.
+    pub fn of(path: impl AsRef<Path>) -> Self {
+        static KNOWN: LazyLock<Mutex<HashMap<PathBuf, Author>>> = LazyLock::new(Mutex::default);
+        let path = path.as_ref();
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        match known.get(path) {
+            Some(author) => *author,
+            None => *known.entry(path.into()).or_insert(Self::find(path)),
+        }
+    }
+
+    fn find(path: &Path) -> Self {
+        let text = path.to_string_lossy();
+        let is_cudas = if path.is_file() { lies_in_cuda(path) } else { is_named_as_cudas(&text) };
+        let is_version =
+            |(_, rest): (&str, &str)| rest.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
+        if is_cudas {
+            Self::Cuda
+        } else if text.split_once("/include/c++/").is_some_and(is_version) {
+            Self::CppLibrary
+        } else if SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+            || text.starts_with("<frozen ")
+            || path.ancestors().any(is_pythons_folder)
+        {
+            Self::Installed
+        } else {
+            Self::User
+        }
+    }
+}
+
+fn lies_in_cuda(file: &Path) -> bool {
+    let is_library = |folder: &Path| {
+        LIBRARY_FOLDERS.iter().any(|(name, proof)| folder.ends_with(name) && folder.join(proof).is_file())
+    };
+    // What follows a `..` is not inside what comes before it.
+    let mut folders = file.ancestors().skip(1).take_while(|folder| folder.file_name().is_some());
+    file.with_file_name(TOOLKIT_HEADER).is_file() || folders.any(is_library)
+}
+
+fn is_named_as_cudas(path: &str) -> bool {
+    let is_in_default_place = path
+        .strip_prefix("/usr/local/cuda")
+        .and_then(|rest| rest.split_once('/'))
+        .is_some_and(|(version, rest)| !version.contains(char::is_alphabetic) && rest.starts_with("include/"));
+    let mut tails = std::iter::once(path).chain(path.match_indices('/').map(|(at, _)| &path[at + 1..]));
+    is_in_default_place
+        || TOOLKIT_PATHS.iter().any(|part| path.contains(part))
+        || ["/cub/cub/", "/thrust/thrust/"].iter().any(|checkout| path.contains(checkout))
+        || tails.any(|tail| HEADER_NAMES.split(' ').any(|name| tail.starts_with(name)))
+}
+
+/// Whether it is `lib/python3.12`, or a folder into which packages have been installed.
+fn is_pythons_folder(folder: &Path) -> bool {
+    let name = |folder: &Path| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let (own, parent) = (name(folder), folder.parent().map(name).unwrap_or_default());
+    let is_record = |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().ends_with(".dist-info");
+    match own.strip_prefix("python3.") {
+        Some(minor) => minor.trim_end_matches('t').parse::<u8>().is_ok() && matches!(&*parent, "lib" | "lib64"),
+        None if matches!(&*own, "site-packages" | "dist-packages") => {
+            parent == "python3" || folder.read_dir().is_ok_and(|entries| entries.flatten().any(is_record))
+        }
+        None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn expect(author: Author, root: &Path, paths: &[&str]) {
+        for path in paths {
+            assert_eq!(Author::of(root.join(path)), author, "{path}");
+        }
+    }
+
+    #[test]
+    fn files_on_this_machine_are_judged_by_their_neighbours() {
+        let cudas = [
+            "kit/include/sm_30_intrinsics.h",
+            "kit/include/mma.h",
+            "kit/bin/../include/crt/host_defines.h",
+            "cccl/cub/cub/util_type.cuh",
+            "cccl/cub/cub/block/block_scan.cuh",
+            "vendor/thrust/device_vector.h",
+            "vendor/cuda/std/cstddef",
+            "vendor/cuda/barrier",
+        ];
+        let users = [
+            "app/include/cuda/put.cuh",
+            "app/include/cub/block/block_mine.cuh",
+            "app/include/thrust/detail/mine.h",
+            "app/include/crt/start.h",
+            "app/include/cuda_runtime_helpers.h",
+            "app/site-packages/train.py",
+            "app/lib/python3_tools/train.py",
+            "cccl/cub/test/scan.cu",
+            "vendor/thrust/../mine.h",
+        ];
+        let installed = ["target/site-packages/torch/ops.py", "target/site-packages/torch-2.dist-info/RECORD"];
+        let root = tempfile::tempdir().unwrap();
+        for file in cudas.iter().chain(&users).chain(&installed).map(|file| root.path().join(file)) {
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+            std::fs::write(file, "").unwrap();
+        }
+        expect(Author::Cuda, root.path(), &cudas);
+        expect(Author::User, root.path(), &users);
+        expect(Author::Installed, root.path(), &installed);
+    }
+
+    #[test]
+    fn files_of_another_machine_are_judged_by_their_paths() {
+        let root = Path::new("/no/such/folder");
+        let cudas = [
+            "cuda/bin/../targets/x86_64-linux/include/curand_kernel.h",
+            "/usr/local/cuda-11.1/include/mma.h",
+            "kit/include/sm_30_intrinsics.hpp",
+            "_deps/cccl-src/thrust/thrust/pair.h",
+            "_deps/cccl-src/libcudacxx/include/cuda/barrier",
+            "third_party/cub/block/block_reduce.cuh",
+        ];
+        expect(Author::Cuda, root, &cudas);
+        let users =
+            ["include/cuda/put.cuh", "include/cub/my.cuh", "include/crt/a.h", "site-packages/a.py", "/usr/library/a.c"];
+        expect(Author::User, root, &users);
+        expect(Author::CppLibrary, root, &["include/c++/12/bits/stl_algo.h", "include/c++/v1/vector"]);
+        expect(Author::Installed, root, &["venv/lib/python3.13t/site-packages/a.py", "/usr/include/stdio.h"]);
+    }
+}

@@ -1,0 +1,1 @@
+gcc "$src/future_python.c" -o future_python

@@ -1,0 +1,3 @@
+__device__ void add(int *out) {
+    atomicAdd(out + 100000, 1);
+}

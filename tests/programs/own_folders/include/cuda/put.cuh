@@ -1,0 +1,3 @@
+__device__ void __put(int *out) {
+    out[100000] = 1;
+}
