@@ -257,7 +257,8 @@ static Arena results;
 
 // Waits for a test, and makes the arena ready for another.
 static u32 collect() {
-    if (cudaError_t error = cudaMemcpy(&results, arena, sizeof results, cudaMemcpyDefault)) {
+    cudaMemcpy(&results, arena, sizeof results, cudaMemcpyDefault);
+    if (cudaError_t error = cudaGetLastError()) {
         printf("%s\n", cudaGetErrorName(error));
         exit(1);
     }

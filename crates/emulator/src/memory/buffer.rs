@@ -6,7 +6,7 @@
 use super::bitmap::Bitmap;
 use super::machine::{self, MAX_ATOMIC_SIZE, Place};
 use crate::vector::Width;
-use bytemuck::{Pod, pod_read_unaligned};
+use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
 use std::ops::Range;
 use std::sync::Arc;
@@ -151,24 +151,19 @@ impl Buffer {
 
     pub fn read(&self, offset: usize, data: &mut [u8]) {
         let place = self.place(offset, data.len()).expect(IN_BOUNDS);
-        each_piece(
-            offset,
-            data.len(),
-            #[inline(always)]
-            |at, size| {
-                let (from, to) = (place.plus(at), &mut data[at..at + size]);
-                // SAFETY: the piece is in bounds and aligned.
-                unsafe {
-                    match size {
-                        16 => to.copy_from_slice(&machine::load::<[u8; 16]>(from, Width::BASELINE)),
-                        8 => to.copy_from_slice(&machine::load::<[u8; 8]>(from, Width::BASELINE)),
-                        4 => to.copy_from_slice(&machine::load::<[u8; 4]>(from, Width::BASELINE)),
-                        2 => to.copy_from_slice(&machine::load::<[u8; 2]>(from, Width::BASELINE)),
-                        _ => to[0] = machine::load(from, Width::BASELINE),
-                    }
+        for Piece { at, bytes, unit } in pieces(offset, data.len()) {
+            let (from, to) = (place.plus(at), &mut data[at..at + bytes]);
+            // SAFETY: the piece is in bounds and aligned.
+            unsafe {
+                match unit {
+                    16 => machine::load_all::<16>(from, to),
+                    8 => machine::load_all::<8>(from, to),
+                    4 => machine::load_all::<4>(from, to),
+                    2 => machine::load_all::<2>(from, to),
+                    _ => machine::load_all::<1>(from, to),
                 }
-            },
-        );
+            }
+        }
     }
 
     pub fn write(&self, offset: usize, data: &[u8]) {
@@ -179,24 +174,19 @@ impl Buffer {
     /// The caller marks what it assigns.
     pub fn write_unmarked(&self, offset: usize, data: &[u8]) {
         let place = self.place(offset, data.len()).expect(IN_BOUNDS);
-        each_piece(
-            offset,
-            data.len(),
-            #[inline(always)]
-            |at, size| {
-                let (to, from) = (place.plus(at), &data[at..at + size]);
-                // SAFETY: the piece is in bounds and aligned.
-                unsafe {
-                    match size {
-                        16 => machine::store::<[u8; 16]>(to, pod_read_unaligned(from), Width::BASELINE),
-                        8 => machine::store::<u64>(to, pod_read_unaligned(from), Width::BASELINE),
-                        4 => machine::store::<u32>(to, pod_read_unaligned(from), Width::BASELINE),
-                        2 => machine::store::<u16>(to, pod_read_unaligned(from), Width::BASELINE),
-                        _ => machine::store(to, from[0], Width::BASELINE),
-                    }
+        for Piece { at, bytes, unit } in pieces(offset, data.len()) {
+            let (to, from) = (place.plus(at), &data[at..at + bytes]);
+            // SAFETY: the piece is in bounds and aligned.
+            unsafe {
+                match unit {
+                    16 => machine::store_all::<16>(to, from),
+                    8 => machine::store_all::<8>(to, from),
+                    4 => machine::store_all::<4>(to, from),
+                    2 => machine::store_all::<2>(to, from),
+                    _ => machine::store_all::<1>(to, from),
                 }
-            },
-        );
+            }
+        }
     }
 
     /// Bytes that were never assigned leave their destination as unassigned as it was. The ranges do not overlap.
@@ -305,27 +295,49 @@ impl Buffer {
     }
 }
 
-/// Visits the longest aligned pieces of `size` bytes from `offset` on, each by its distance from there and its size.
+/// A part of a transfer that moves in aligned units of one size.
+struct Piece {
+    /// From the start of the transfer.
+    at: usize,
+    bytes: usize,
+    unit: usize,
+}
+
+/// Cuts `size` bytes from `offset` on into the largest units there can be.
 #[inline(always)]
-fn each_piece(offset: usize, size: usize, mut visit: impl FnMut(usize, usize)) {
+fn pieces(offset: usize, size: usize) -> impl Iterator<Item = Piece> {
     let mut done = 0;
-    while done < size {
-        while (offset + done).is_multiple_of(MAX_ATOMIC_SIZE) && size - done >= MAX_ATOMIC_SIZE {
-            visit(done, MAX_ATOMIC_SIZE);
-            done += MAX_ATOMIC_SIZE;
-        }
-        if let Some(longest) = (size - done).checked_ilog2() {
-            let piece = 1 << longest.min((offset + done).trailing_zeros());
-            visit(done, piece);
-            done += piece;
-        }
-    }
+    std::iter::from_fn(move || {
+        let (at, rest) = (done, size - done);
+        let unit = MAX_ATOMIC_SIZE.min(1 << rest.checked_ilog2()?.min((offset + at).trailing_zeros()));
+        let bytes = if unit == MAX_ATOMIC_SIZE { rest - rest % MAX_ATOMIC_SIZE } else { unit };
+        done += bytes;
+        Some(Piece { at, bytes, unit })
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use proptest::prelude::*;
+
+    /// Kernels use only the widest instructions that this processor has.
+    #[test]
+    fn narrower_vectors_move_the_same_runs() {
+        fn round_trip<const SIZE: usize>(width: Width) {
+            let (buffer, run) = (Buffer::new(SIZE + 4, false).unwrap(), std::array::from_fn(|index| index as u8));
+            buffer.put_run::<[u8; SIZE]>(4, run, width);
+            let mut bytes = [0; SIZE];
+            buffer.read(4, &mut bytes);
+            assert_eq!((bytes, buffer.get_run(4, width)), (run, Some(run)));
+            assert_eq!(buffer.get_run::<[u8; SIZE]>(5, width), None);
+        }
+        for width in [Width::BASELINE, crate::vector::widely_with(|width| width)] {
+            round_trip::<16>(width);
+            round_trip::<32>(width);
+            round_trip::<256>(width);
+        }
+    }
 
     proptest! {
         #[test]

@@ -10,7 +10,7 @@
 //! Every function needs the bytes at `base + offset` to lie in a buffer.
 
 use crate::vector::Width;
-use bytemuck::{Pod, cast};
+use bytemuck::Pod;
 use std::arch::asm;
 use std::arch::x86_64::{__m128i, __m256i, __m512i};
 
@@ -30,6 +30,22 @@ impl Place {
         Self { base: self.base.wrapping_add(distance), ..self }
     }
 }
+
+/// `bytemuck::cast`, without the checks of pointers that make a debug build keep the value in memory.
+#[inline(always)]
+fn cast<A: Pod, B: Pod>(from: A) -> B {
+    union Either<A: Copy, B: Copy> {
+        from: A,
+        to: B,
+    }
+    assert!(size_of::<A>() == size_of::<B>());
+    // SAFETY: the sizes are equal, and any bytes are a `B`.
+    unsafe { Either { from }.to }
+}
+
+/// A vector at any address.
+#[repr(C, packed)]
+struct Unaligned<T>(T);
 
 macro_rules! load {
     ($instruction:literal, $class:ident, $ty:ty, $place:expr) => {{
@@ -92,6 +108,32 @@ pub unsafe fn store<T: Pod>(place: Place, value: T, width: Width) {
             _ if width.has_avx() => store!("vmovdqa", "{value}", xmm_reg, cast::<T, __m128i>(value), place),
             _ => store!("movdqa", "{value}", xmm_reg, cast::<T, __m128i>(value), place),
         }
+    }
+}
+
+/// Fills `data` by one [`load`] for each `UNIT` bytes.
+///
+/// # Safety
+/// As many bytes must lie in a buffer, aligned to `UNIT`.
+#[inline(always)]
+pub unsafe fn load_all<const UNIT: usize>(mut place: Place, data: &mut [u8]) {
+    for unit in data.as_chunks_mut::<UNIT>().0 {
+        // SAFETY: the caller vouches for it.
+        *unit = unsafe { load(place, Width::BASELINE) };
+        place = place.plus(UNIT);
+    }
+}
+
+/// Writes as [`load_all`] reads.
+///
+/// # Safety
+/// The same.
+#[inline(always)]
+pub unsafe fn store_all<const UNIT: usize>(mut place: Place, data: &[u8]) {
+    for &unit in data.as_chunks::<UNIT>().0 {
+        // SAFETY: the caller vouches for it.
+        unsafe { store(place, unit, Width::BASELINE) };
+        place = place.plus(UNIT);
     }
 }
 
@@ -186,12 +228,12 @@ pub unsafe fn load_run<T: Pod>(place: Place, width: Width) -> T {
         // SAFETY: the caller vouches for the place, and `width` for the instructions. `step` bytes of `run` are at `to`.
         unsafe {
             match step {
-                64 => to.cast::<__m512i>().write_unaligned(load_64(from)),
-                32 => to.cast::<__m256i>().write_unaligned(load_32(from)),
+                64 => *to.cast() = Unaligned(load_64(from)),
+                32 => *to.cast() = Unaligned(load_32(from)),
                 16 if width.has_avx() => {
-                    to.cast::<__m128i>().write_unaligned(load!("vmovdqu {value},", xmm_reg, __m128i, from));
+                    *to.cast() = Unaligned(load!("vmovdqu {value},", xmm_reg, __m128i, from));
                 }
-                16 => to.cast::<__m128i>().write_unaligned(load!("movdqu {value},", xmm_reg, __m128i, from)),
+                16 => *to.cast() = Unaligned(load!("movdqu {value},", xmm_reg, __m128i, from)),
                 _ => unreachable!("a run is a power of two of at least 16 bytes"),
             }
         }
@@ -224,12 +266,12 @@ pub unsafe fn store_run<T: Pod>(place: Place, run: T, width: Width) {
         // SAFETY: as in `load_run`.
         unsafe {
             match step {
-                64 => store_64(to, from.cast::<__m512i>().read_unaligned()),
-                32 => store_32(to, from.cast::<__m256i>().read_unaligned()),
+                64 => store_64(to, (*from.cast::<Unaligned<__m512i>>()).0),
+                32 => store_32(to, (*from.cast::<Unaligned<__m256i>>()).0),
                 16 if width.has_avx() => {
-                    store!("vmovdqu", "{value}", xmm_reg, from.cast::<__m128i>().read_unaligned(), to);
+                    store!("vmovdqu", "{value}", xmm_reg, (*from.cast::<Unaligned<__m128i>>()).0, to);
                 }
-                16 => store!("movdqu", "{value}", xmm_reg, from.cast::<__m128i>().read_unaligned(), to),
+                16 => store!("movdqu", "{value}", xmm_reg, (*from.cast::<Unaligned<__m128i>>()).0, to),
                 _ => unreachable!("a run is a power of two of at least 16 bytes"),
             }
         }

@@ -39,3 +39,30 @@ impl Remote {
         Ok(u128::from_le_bytes(old))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A flag that the host raises just after each read.
+    struct Flag(Mutex<u8>);
+
+    impl Memory for Flag {
+        fn read(&self, _: u64, data: &mut [u8]) -> Result<()> {
+            data[0] = std::mem::replace(&mut self.0.lock(), 1);
+            Ok(())
+        }
+
+        fn write(&self, _: u64, data: &[u8]) -> Result<()> {
+            *self.0.lock() = data[0];
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_poll_does_not_undo_the_hosts_write() {
+        let remote = Remote(Arc::new(Flag(Mutex::new(0))));
+        let poll = || remote.update(0, 4, &|old| old).unwrap();
+        assert_eq!([poll(), poll()], [0, 1]);
+    }
+}
