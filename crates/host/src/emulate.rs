@@ -42,6 +42,11 @@ impl Machine<'_> {
             Mnemonic::Jmp if self.instruction.is_jmp_short_or_near() || self.instruction.is_jmp_near_indirect() => {
                 self.registers.rip = self.operand(0)?;
             }
+            // The loader's hook is no more than this.
+            Mnemonic::Ret if self.instruction.stack_pointer_increment() == 8 && !ptrace::has_shadow_stack(self.tid) => {
+                self.registers.rip = self.load(self.registers.rsp, 8)?;
+                self.registers.rsp = self.registers.rsp.wrapping_add(8);
+            }
             _ => return None,
         }
         Some(())
@@ -103,8 +108,7 @@ impl Machine<'_> {
             OpKind::NearBranch64 => Some(self.instruction.near_branch64()),
             OpKind::Memory => {
                 let (address, size) = self.private_memory()?;
-                let mut word = [0; 8];
-                (ptrace::load(self.tid, address, &mut word[..size])? == size).then(|| u64::from_le_bytes(word))
+                self.load(address, size)
             }
             _ => self.instruction.try_immediate(operand).ok(),
         }
@@ -118,6 +122,12 @@ impl Machine<'_> {
         let register = self.instruction.op0_register();
         *self.register(register)? = if register.is_gpr32() { value & 0xffff_ffff } else { value };
         Some(())
+    }
+
+    fn load(&self, address: u64, size: usize) -> Option<u64> {
+        let mut word = [0; 8];
+        let is_read = self.may_access_memory && ptrace::load(self.tid, address, &mut word[..size])? == size;
+        is_read.then(|| u64::from_le_bytes(word))
     }
 
     fn store(&self, address: u64, data: &[u8]) -> Option<()> {

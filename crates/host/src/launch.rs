@@ -1,7 +1,7 @@
 //! Starting a program under ptrace.
 
 use crate::ptrace::{self, Restart, Status};
-use crate::{Ending, failed, loader, procfs, reason, signals};
+use crate::{Ending, Inheritance, failed, loader, procfs, reason, signals};
 use std::ffi::{CString, OsStr, OsString, c_char};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -48,7 +48,7 @@ impl Launch {
         let plan = Plan::new(&self, words).ok_or_else(|| self.error("an argument or variable holds a NUL byte."))?;
         let system = |error| self.error(format!("{}.", reason(&error)));
         let (mut ours, theirs) = UnixStream::pair().map_err(system)?;
-        let pid = plan.fork(theirs.as_raw_fd()).map_err(system)?;
+        let pid = plan.fork(theirs.as_raw_fd(), ours.as_raw_fd()).map_err(system)?;
         drop(theirs);
         if let Err(error) = ptrace::seize(pid, ptrace::WATCH_EXEC | libc::PTRACE_O_EXITKILL) {
             let explanation = procfs::explain_refusal(pid, &error);
@@ -152,6 +152,7 @@ struct Plan<'a> {
     words: Vec<CString>,
     environment: Vec<CString>,
     folder: Option<CString>,
+    inheritance: &'static Inheritance,
 }
 
 impl<'a> Plan<'a> {
@@ -159,6 +160,7 @@ impl<'a> Plan<'a> {
         let variable = |(name, value): &(OsString, OsString)| [name.as_bytes(), b"=", value.as_bytes()].concat();
         Some(Self {
             launch,
+            inheritance: Inheritance::get(),
             words: words.into_iter().map(|word| CString::new(word.into_vec()).ok()).collect::<Option<_>>()?,
             environment: launch
                 .environment
@@ -170,7 +172,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The child waits for a byte on `channel`, and answers with an error number if it cannot execute the program.
-    fn fork(&self, channel: RawFd) -> io::Result<Pid> {
+    fn fork(&self, channel: RawFd, our_end: RawFd) -> io::Result<Pid> {
         let pointers = |strings: &[CString]| -> Vec<*const c_char> {
             strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
         };
@@ -180,6 +182,7 @@ impl<'a> Plan<'a> {
             match libc::fork() {
                 -1 => Err(io::Error::last_os_error()),
                 0 => {
+                    libc::close(our_end);
                     let channel = self.arrange_descriptors(channel);
                     if libc::read(channel, [0u8].as_mut_ptr().cast(), 1) == 1 && self.arrange_process() {
                         libc::execve(words[0], words.as_ptr(), environment.as_ptr());
@@ -192,16 +195,16 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Leaves only the standard streams and `channel` open, and returns the new number of that.
+    /// Lets only the standard streams and what we inherited outlast exec. Returns the new number of `channel`.
     ///
     /// # Safety
-    /// Only for a forked child, which never again uses the descriptors that it inherited.
+    /// Only for a forked child, which never again uses its parent's descriptors.
     unsafe fn arrange_descriptors(&self, channel: RawFd) -> RawFd {
-        const CHANNEL: RawFd = 3;
+        const FIRST_OTHER: RawFd = 3;
         // SAFETY: takes no pointer.
         unsafe {
             // Copies first, since a source may have the number that another is about to get.
-            let copy = |fd| libc::fcntl(fd, libc::F_DUPFD, CHANNEL + 1);
+            let copy = |fd| libc::fcntl(fd, libc::F_DUPFD, FIRST_OTHER);
             let channel = copy(channel);
             let streams = self.launch.stdio.each_ref().map(|stream| stream.as_ref().map(|fd| copy(fd.as_raw_fd())));
             for (number, stream) in (0..).zip(streams) {
@@ -209,14 +212,16 @@ impl<'a> Plan<'a> {
                     libc::dup2(stream, number);
                 }
             }
-            libc::dup3(channel, CHANNEL, libc::O_CLOEXEC);
-            if libc::syscall(libc::SYS_close_range, CHANNEL + 1, u32::MAX, 0) != 0 {
-                for fd in CHANNEL + 1..libc::sysconf(libc::_SC_OPEN_MAX).min(1 << 16) as RawFd {
-                    libc::close(fd);
+            if libc::syscall(libc::SYS_close_range, FIRST_OTHER, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) != 0 {
+                for fd in FIRST_OTHER..libc::sysconf(libc::_SC_OPEN_MAX).min(1 << 16) as RawFd {
+                    libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
                 }
             }
+            for &fd in &self.inheritance.descriptors {
+                libc::fcntl(fd, libc::F_SETFD, 0);
+            }
+            channel
         }
-        CHANNEL
     }
 
     /// # Safety
@@ -225,7 +230,8 @@ impl<'a> Plan<'a> {
         // SAFETY: `folder` ends in a NUL, and zero is the empty set of signals.
         unsafe {
             for signal in 1..=signals::LAST {
-                libc::signal(signal, libc::SIG_DFL);
+                let is_ignored = self.inheritance.ignored_signals.contains(&signal);
+                libc::signal(signal, if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL });
             }
             libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
             if self.launch.own_process_group {

@@ -3,8 +3,11 @@
 mod emulate;
 mod event;
 pub mod guard;
+mod inheritance;
+mod interrupted;
 mod launch;
 mod loader;
+mod mapped;
 mod patches;
 mod procfs;
 mod ptrace;
@@ -19,6 +22,7 @@ mod watchpoints;
 pub mod x86;
 
 pub use event::{Ending, Event, EventKind, Run};
+pub use inheritance::Inheritance;
 pub use launch::{Arguments, Launch};
 pub use loader::LoadedObject;
 pub use procfs::{may_trace_only_descendants, yama_scope};

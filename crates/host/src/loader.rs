@@ -1,5 +1,6 @@
 //! The objects in a process, as its dynamic loader lists them.
 
+use crate::mapped::MappedFiles;
 use crate::procfs;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSymbol, ReadCache};
@@ -16,9 +17,11 @@ const MAX_VDSO_SIZE: u64 = 1 << 20;
 
 // Offsets in `struct r_debug_extended` and `struct link_map`, from <link.h>.
 const R_MAP: u64 = 8;
+const R_BRK: u64 = 16;
 const R_STATE: u64 = 24;
 const R_NEXT: u64 = 40;
 const L_NAME: u64 = 8;
+const L_LD: u64 = 16;
 const L_NEXT: u64 = 24;
 
 /// An object on the dynamic loader's list.
@@ -26,8 +29,10 @@ const L_NEXT: u64 = 24;
 pub struct LoadedObject {
     /// As the loader has it; for the executable, its real path.
     pub name: PathBuf,
-    /// Where we can open it, whatever the program's folder. `None` for the vDSO.
+    /// Where we can open it, whatever the program's folder. `None` for the vDSO, and if it [is lost](Self::is_lost).
     pub path: Option<PathBuf>,
+    /// Its file has been replaced or deleted since it was loaded, and we cannot get at the old one.
+    pub is_lost: bool,
     pub bias: u64,
 }
 
@@ -39,6 +44,30 @@ pub fn with_elf<T>(path: &Path, look: impl FnOnce(&Elf) -> Option<T>) -> Option<
 }
 
 impl LoadedObject {
+    fn new(name: PathBuf, path: Option<PathBuf>, bias: u64) -> Self {
+        Self { name, path, is_lost: false, bias }
+    }
+
+    /// Makes `path` name the file that is mapped at `address`.
+    fn confirm_file(&mut self, mapped: &MappedFiles, address: u64, memory: &dyn Memory) {
+        if let Some(named) = self.path.take() {
+            self.path = mapped.find(&named, self.bias, address, memory);
+            self.is_lost = self.path.is_none();
+        }
+    }
+
+    /// The address of the loader's list, which the loader has written into this executable's dynamic section.
+    fn published_r_debug(&self, memory: &dyn Memory) -> Option<u64> {
+        let entry = with_elf(self.path.as_ref()?, |elf| {
+            elf.elf_program_headers().iter().find_map(|header| {
+                let entries = header.dynamic(LittleEndian, elf.data()).ok()??;
+                let index = entries.iter().position(|entry| entry.d_tag.get(LittleEndian) == object::elf::DT_DEBUG)?;
+                Some(header.p_vaddr(LittleEndian).wrapping_add(size_of_val(&entries[..index]) as u64))
+            })
+        })?;
+        memory.read_u64(entry.wrapping_add(self.bias).wrapping_add(8)).ok().filter(|&address| address != 0)
+    }
+
     /// The address of a symbol that it exports or, having no exports, defines.
     pub(crate) fn symbol(&self, name: &str) -> Option<u64> {
         with_elf(self.path.as_ref()?, |elf| {
@@ -67,6 +96,8 @@ pub struct Loader {
     pub hook: Option<u64>,
     r_debug: Option<u64>,
     pub vdso: Option<u64>,
+    /// The list may have objects that were loaded before we came. It cannot be read while it changes.
+    may_be_outdated: bool,
 }
 
 impl Loader {
@@ -77,12 +108,29 @@ impl Loader {
         let name = fs::read_link(&link).unwrap_or_default();
         let bias = with_elf(&link, |elf| Some(entry.wrapping_sub(elf.entry()))).unwrap_or(0);
         let loader = interpreter(&link).zip(procfs::auxiliary_value(tid, libc::AT_BASE));
-        let mut objects = vec![LoadedObject { path: Some(procfs::prefer_plain(&name, link)), name, bias }];
-        objects.extend(loader.map(|(name, bias)| LoadedObject { path: Some(procfs::locate(tid, &name)), name, bias }));
+        let mut objects = vec![LoadedObject::new(name.clone(), Some(procfs::prefer_plain(&name, link)), bias)];
+        if let Some((name, bias)) = loader {
+            objects.push(LoadedObject::new(name.clone(), Some(procfs::locate(tid, &name)), bias));
+        }
         // A static executable has a loader inside, for dlopen.
         let symbol = |name| objects.last()?.symbol(name);
         let (hook, r_debug) = (symbol("_dl_debug_state"), symbol("_r_debug"));
-        Self { objects, entry, hook, r_debug, vdso: procfs::auxiliary_value(tid, libc::AT_SYSINFO_EHDR) }
+        let vdso = procfs::auxiliary_value(tid, libc::AT_SYSINFO_EHDR);
+        Self { objects, entry, hook, r_debug, vdso, may_be_outdated: false }
+    }
+
+    /// For a process that has been running, and whose files may have changed since it loaded them.
+    pub fn of_running(tid: Tid, memory: &dyn Memory) -> Self {
+        let mut loader = Self { may_be_outdated: true, ..Self::new(tid) };
+        if let [executable, interpreter] = &mut loader.objects[..] {
+            interpreter.confirm_file(&MappedFiles::read(tid), interpreter.bias, memory);
+            let published = executable.published_r_debug(memory);
+            loader.r_debug = interpreter.symbol("_r_debug").or(published);
+            let published_hook = || memory.read_u64(published?.wrapping_add(R_BRK)).ok();
+            loader.hook = interpreter.symbol("_dl_debug_state").or_else(published_hook);
+        }
+        loader.refresh(tid, memory);
+        loader
     }
 
     /// The addresses of the list's entries. It is empty before the loader has made it, and while it changes.
@@ -116,6 +164,7 @@ impl Loader {
     pub fn refresh(&mut self, tid: Tid, memory: &dyn Memory) -> Option<Vec<LoadedObject>> {
         let maps = self.link_maps(memory).ok().filter(|maps| !maps.is_empty())?;
         let mut objects = vec![self.objects.first()?.clone()];
+        let mapped = self.may_be_outdated.then(|| MappedFiles::read(tid));
         for map in maps {
             let bias = memory.read_u64(map).ok()?;
             let name = memory.read_u64(map.wrapping_add(L_NAME)).ok()?;
@@ -128,9 +177,14 @@ impl Loader {
             let known = self.objects.iter().find(|object| object.bias == bias && object.name == name);
             objects.push(known.cloned().unwrap_or_else(|| {
                 let path = (Some(bias) != self.vdso).then(|| procfs::locate(tid, name));
-                LoadedObject { name: name.to_owned(), path, bias }
+                let mut object = LoadedObject::new(name.to_owned(), path, bias);
+                if let Some(mapped) = &mapped {
+                    object.confirm_file(mapped, memory.read_u64(map.wrapping_add(L_LD)).unwrap_or(bias), memory);
+                }
+                object
             }));
         }
+        self.may_be_outdated = false;
         (objects != self.objects).then(|| std::mem::replace(&mut self.objects, objects))
     }
 

@@ -90,6 +90,12 @@ pub fn is_stopped(tid: Tid) -> bool {
     event_message(tid).is_ok()
 }
 
+/// Whether the processor keeps a second copy of the stopped thread's return addresses.
+pub fn has_shadow_stack(tid: Tid) -> bool {
+    const NT_X86_SHSTK: usize = 0x204;
+    VectorState::read(tid, NT_X86_SHSTK, size_of::<u64>()).is_ok()
+}
+
 pub fn set_registers(tid: Tid, registers: &Registers) -> io::Result<()> {
     // SAFETY: reads one `user_regs_struct`.
     unsafe { request(libc::PTRACE_SETREGS, tid, 0, &raw const *registers as usize) }.map(drop)

@@ -23,6 +23,7 @@ const STACK_SIZE: usize = 256 << 20;
 
 fn main() -> ExitCode {
     engine::run_worker_if_asked();
+    host::Inheritance::record();
     let cli = Cli::read();
     // SAFETY: no thread has been started yet.
     if may_attach(&cli)

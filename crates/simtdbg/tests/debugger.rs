@@ -70,6 +70,16 @@ fn exit_statuses_tell_whose_failure_it_is() {
 }
 
 #[test]
+fn the_program_inherits_descriptors_and_ignored_signals() {
+    let program = "sh -c 'kill -HUP $$; cat /dev/fd/7; ls /proc/$$/fd'";
+    let script = format!("trap '' HUP; exec 7< <(echo inherited); \"$@\" {program}");
+    let under = |tool: &[std::ffi::OsString]| outcome(Command::new("bash").args(["-c", &script, "bash"]).args(tool));
+    let alone = under(&[]);
+    assert!(alone.0.starts_with("inherited\n"), "{alone:?}");
+    assert_eq!(under(&[testkit::simtdbg!(), "run".into(), "--".into()]), alone);
+}
+
+#[test]
 fn a_truncated_fatbin_is_named_as_the_cause() {
     let mut bytes = std::fs::read(testkit::built("language").join("language")).unwrap();
     let magic = ptx::fatbin::CONTAINER_MAGIC.to_le_bytes();
@@ -155,6 +165,20 @@ fn a_process_goes_on_after_detach_and_after_sigterm() {
     }
     drop(ask);
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_sleep_outlasts_a_call_that_sleeps_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "#include <poll.h>\n#include <pthread.h>\n#include <stdio.h>\n#include <unistd.h>\nint ends[2];\n\
+                  int nap(void) { return usleep(1); }\nvoid tick(void) {}\n\
+                  void *wake(void *_) { for (int i = 0; i < 3; i++) usleep(100000), tick(); close(ends[1]); }\n\
+                  int main() { pthread_t t; pipe(ends); pthread_create(&t, 0, wake, 0);\n\
+                  printf(\"poll gave %d\\n\", poll(&(struct pollfd){ends[0]}, 1, 100000)); }\n";
+    let program = compile("gcc", &["-g", "-w", "-pthread"], folder.path(), "poll.c", source);
+    let (output, _) =
+        batch(&program, &["break tick", "run", "continue", "thread 1", "print nap()", "delete", "continue"]);
+    assert_has(&output, &["$1 = 0", "poll gave 1"]);
 }
 
 #[test]

@@ -1,10 +1,11 @@
-// A job that checks its own work. Threads compute, start children and load a library without end.
+// A job that checks its own work. Threads compute, start children, load a library and wait, without end.
 // Each line of input is answered with "ok" once every thread has made two more rounds. A mistake ends the job.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -42,6 +43,12 @@ static void load_library(long round) {
     require(library && dlclose(library) == 0, "loading a library");
 }
 
+static void wait_for_nothing(long round) {
+    struct epoll_event event;
+    int set = epoll_create1(EPOLL_CLOEXEC);
+    require(epoll_wait(set, &event, 1, 5) == 0 && close(set) == 0, "a wait");
+}
+
 static void *compute_once(void *round) {
     compute((long)round);
     return NULL;
@@ -55,7 +62,7 @@ static void start_thread(long round) {
 static struct worker {
     void (*work)(long round);
     atomic_long rounds;
-} workers[] = {{compute}, {compute}, {start_child}, {load_library}, {start_thread}};
+} workers[] = {{compute}, {compute}, {start_child}, {load_library}, {start_thread}, {wait_for_nothing}};
 
 enum { WORKERS = sizeof workers / sizeof *workers };
 

@@ -146,6 +146,7 @@ impl Tracer {
         let space = self.process(pid)?.space.clone();
         let return_address = self.process(pid)?.loader.entry;
         self.leave_syscall(tid)?;
+        self.thread(tid)?.restart_block.do_without(tid);
         space.get().hold(return_address)?;
         // What the thread has yet to report is true again after the call.
         let own_events = std::mem::take(&mut self.events).into_iter();

@@ -6,7 +6,7 @@ use crate::patches::{AddressSpace, SharedSpace};
 use crate::ptrace::{self, Restart};
 use crate::termination::Attachment;
 use crate::watchpoints::Watchpoints;
-use crate::{EventKind, Launch, failed, guard, procfs};
+use crate::{EventKind, Launch, failed, guard, interrupted, procfs};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 use target::{Pid, Result};
@@ -55,9 +55,8 @@ impl Tracer {
             _ = ptrace::set_options(tid, ptrace::FOLLOW_ALL);
         }
         self.process(pid)?.space.get().restore();
-        let mut process = Process::load(first, Some(attachment));
-        process.loader.refresh(first, &process.space);
-        self.processes.insert(pid, process);
+        let loader = Loader::of_running(first, &SharedSpace::new(AddressSpace::open(first)));
+        self.processes.insert(pid, Process::with_loader(AddressSpace::open(first), loader, Some(attachment)));
         Ok(())
     }
 
@@ -97,7 +96,10 @@ impl Tracer {
         if let Some(process) = self.processes.get(&pid) {
             process.space.get().restore();
             let is_watched = !process.watchpoints.is_empty();
-            for (&tid, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.pid == pid) {
+            let mut threads: Vec<_> = self.threads.iter_mut().filter(|(_, thread)| thread.pid == pid).collect();
+            // Until the last thread is detached, an ignored signal can wake one that has gone back to waiting.
+            threads.sort_by_cached_key(|(tid, _)| interrupted::can_fail_if_woken(**tid));
+            for (&tid, thread) in threads {
                 if let Some(call) = thread.call.take() {
                     call.restore(tid, thread);
                 }

@@ -6,6 +6,7 @@
 
 mod borrowed;
 mod call;
+mod following;
 mod leak_check;
 mod lifecycle;
 mod resume;
@@ -15,6 +16,7 @@ mod system_call;
 pub use call::{Argument, Returned};
 pub use leak_check::LEAK_CHECK_INSTRUCTION;
 
+use crate::interrupted::{InterruptedCall, RestartBlock};
 use crate::loader::Loader;
 use crate::patches::{AddressSpace, SharedSpace, View};
 use crate::ptrace::{self, Restart};
@@ -26,7 +28,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use target::{HostRegisters, Memory, Pid, Result, Tid};
 
 /// Every process that we trace, with their children. It stays on the thread that made it.
@@ -54,10 +56,12 @@ impl Process {
         Self { space, loader, watchpoints: Watchpoints::default(), attachment, obeys_job_control: false }
     }
 
-    /// Takes over the program that the stopped thread `tid` runs.
+    /// Takes over the program that the stopped thread `tid` has just executed.
     fn load(tid: Tid, attachment: Option<Rc<Attachment>>) -> Self {
-        let mut space = AddressSpace::open(tid);
-        let mut loader = Loader::new(tid);
+        Self::with_loader(AddressSpace::open(tid), Loader::new(tid), attachment)
+    }
+
+    fn with_loader(mut space: AddressSpace, mut loader: Loader, attachment: Option<Rc<Attachment>>) -> Self {
         loader.hook = loader.hook.filter(|&hook| space.hold(hook).is_ok());
         Self::new(SharedSpace::new(space), loader, attachment)
     }
@@ -102,6 +106,10 @@ struct Thread {
     /// It runs for a call into the program: past breakpoints, and without waiting for its events to be reported.
     unattended: bool,
     call: Option<Box<call::Frame>>,
+    interrupted: Option<InterruptedCall>,
+    restart_block: RestartBlock,
+    /// It has been interrupted since it was last restarted.
+    is_halting: bool,
 }
 
 impl Thread {
@@ -135,7 +143,8 @@ impl Tracer {
     /// Sleeps until there may be an event, or a waker was woken since the last wait.
     pub fn wait(&mut self, timeout: Option<Duration>) {
         if self.events.is_empty() {
-            self.bell.sleep(timeout);
+            let time_left = self.expire_calls().map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            self.bell.sleep(timeout.into_iter().chain(time_left).min());
         }
     }
 
@@ -143,6 +152,7 @@ impl Tracer {
     /// that has been removed since is not reported.
     pub fn next_event(&mut self) -> Result<Option<Event>> {
         if self.events.is_empty() {
+            self.expire_calls();
             self.collect();
             self.pursue_goals();
         }
@@ -177,9 +187,9 @@ impl Tracer {
         procfs::thread_name(tid)
     }
 
-    /// Whether the processor checks the thread's return addresses, so that they must not be changed.
+    /// Whether the processor checks the stopped thread's return addresses, so that they must not be changed.
     pub fn has_shadow_stack(&self, tid: Tid) -> bool {
-        procfs::status_field(tid, "x86_Thread_features").is_some_and(|features| features.contains("shstk"))
+        ptrace::has_shadow_stack(tid)
     }
 
     pub fn is_stopped(&self, tid: Tid) -> bool {
@@ -337,6 +347,9 @@ impl Tracer {
             lent_to: None,
             unattended: false,
             call: None,
+            interrupted: None,
+            restart_block: RestartBlock::default(),
+            is_halting: false,
         };
         self.threads.entry(tid).insert_entry(thread).into_mut()
     }

@@ -69,6 +69,8 @@ impl Thread {
 
     /// Lets it go with the signal that it is due.
     pub(super) fn restart(&mut self, tid: Tid, how: Restart) {
+        self.interrupted.take_if(|call| !call.is_followed());
+        self.is_halting = false;
         let mut signal = self.signal.take();
         if self.state != State::Stopped(Stop::Signal) {
             self.sent = signal.take().inspect(|&signal| ptrace::send_signal(self.pid, tid, signal)).or(self.sent);
@@ -115,7 +117,8 @@ impl Tracer {
     /// Stops some threads, which keep their goals.
     pub(super) fn halt(&mut self, is_chosen: impl Fn(&Thread) -> bool) {
         let is_awaited = |thread: &Thread| thread.is_running() && is_chosen(thread);
-        for tid in self.threads_where(is_awaited) {
+        for (&tid, thread) in self.threads.iter_mut().filter(|(_, thread)| is_awaited(thread)) {
+            thread.is_halting = true;
             _ = ptrace::interrupt(tid);
         }
         self.collect_while(|tracer| tracer.threads.values().any(is_awaited));
@@ -154,6 +157,9 @@ impl Tracer {
             let (pc, delays_step) = (registers.rip, thread.is_stepping());
             let syscall = pc.wrapping_sub(SYSCALL_LENGTH);
             let was_reported = thread.reported_at == Some(pc);
+            let can_follow = !thread.is_stepping() && !process.space.get().has_trap(syscall);
+            let call = thread.interrupted.take().filter(|_| can_follow);
+            thread.interrupted = call.and_then(|call| call.restart(tid, thread.signal));
             if thread.signal.is_some() {
                 if delays_step || was_reported && process.space.get().has_trap(pc) {
                     let place = Place::new(pc, &registers);
@@ -164,8 +170,12 @@ impl Tracer {
                 thread.begin_detour(Detour { place, was_reported: true, delays_step: false }, &process.space);
             }
         }
-        let how = if thread.is_stepping() { Restart::Step } else { Restart::Continue };
-        if how == Restart::Continue {
+        let how = match &thread.interrupted {
+            Some(call) if call.is_followed() => Restart::Syscall,
+            _ if thread.is_stepping() => Restart::Step,
+            _ => Restart::Continue,
+        };
+        if how != Restart::Step {
             thread.reported_at = None;
         }
         thread.restart(tid, how);

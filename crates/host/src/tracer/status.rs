@@ -33,6 +33,9 @@ impl Tracer {
             return self.on_exec(tid);
         }
         let thread = self.threads.get_mut(&tid)?;
+        if thread.follow_call(tid, status) {
+            return Some(());
+        }
         let pid = thread.pid;
         let stop = match status {
             Status::Signal(_) => Stop::Signal,
@@ -216,6 +219,7 @@ impl Tracer {
         // If the main thread had gone before we attached, the last of the others speaks for the process.
         if tid == pid || self.threads.values().all(|thread| thread.pid != pid) {
             self.forget(pid);
+            self.let_parent_take_signal();
             self.report(pid, pid, EventKind::Ended(ending));
         } else {
             self.report(pid, tid, EventKind::ThreadExited);

@@ -1,0 +1,1 @@
+gcc -g -pthread "$src/waits.c" -o waits -ldl
