@@ -134,6 +134,7 @@ impl Session {
         if line.is_empty() || line.starts_with('#') || self.exit_status.is_some() {
             return Ok(());
         }
+        self.notice_overwritten_files()?;
         let cancellable = self.engine.cancellable();
         let mut outcome = self.nested(|session| session.dispatch(line));
         drop(cancellable);
@@ -141,8 +142,18 @@ impl Session {
             outcome = self.check_interrupt().and(outcome);
         }
         self.report_notices();
-        outcome?;
+        self.notice_overwritten_files().and(outcome)?;
         self.run_breakpoint_commands()
+    }
+
+    /// Commands inside a loop or a definition are spared the cost.
+    fn notice_overwritten_files(&mut self) -> Result<()> {
+        if !self.scripts.is_idle() {
+            return Ok(());
+        }
+        let outcome = self.engine.notice_overwritten_files();
+        self.report_notices();
+        outcome
     }
 
     fn dispatch(&mut self, line: &str) -> Result<()> {

@@ -10,6 +10,8 @@ impl Session {
         loop {
             match self.engine.next_event() {
                 Some(event @ Event::Notice(_)) => self.report(event)?,
+                // The terminal may be the shell's again by now.
+                Some(_) if engine::termination::requested().is_some() => return Ok(false),
                 Some(event) => {
                     let is_step = matches!(&event, Event::Stopped(Stop { reason: StopReason::Stepped { .. }, .. }));
                     return self.report(event).map(|()| is_step);

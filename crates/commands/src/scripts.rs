@@ -5,7 +5,6 @@ use crate::arguments::{self, first_word, required};
 use crate::table::{self, Command, Complete, command};
 use engine::{Result, refusal, refuse};
 use std::collections::VecDeque;
-use std::io::Read;
 use std::path::Path;
 
 /// How deep command files, definitions and blocks may call each other.
@@ -82,6 +81,11 @@ impl Scripts {
         self.stack.len() == self.top
     }
 
+    /// Whether no command is in progress.
+    pub fn is_idle(&self) -> bool {
+        self.depth == 0
+    }
+
     /// Whether a script goes on after the command in progress has resumed the program.
     pub fn has_more_to_run(&self) -> bool {
         !self.is_in_breakpoint_commands && (self.loops > 0 || self.stack.iter().any(|lines| !lines.is_empty()))
@@ -155,9 +159,9 @@ impl Session {
     }
 
     pub fn source(&mut self, path: &Path) -> Result<()> {
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| refusal!("{}: {error}.", path.display()))? as u64 > MAX_FILE_SIZE {
+        let bytes =
+            files::inputs::read(path, MAX_FILE_SIZE + 1).map_err(|error| refusal!("{}: {error}.", path.display()))?;
+        if bytes.len() as u64 > MAX_FILE_SIZE {
             refuse!("{} is over the limit of {} MiB for a command file.", path.display(), MAX_FILE_SIZE >> 20);
         }
         if bytes.contains(&0) {
@@ -288,7 +292,7 @@ fn shell(session: &mut Session, text: &str) -> Result<()> {
         .borrow_mut()
         .set("_shell_exitcode", expr::Value::integer(status.code().unwrap_or(-1).into()));
     session.engine.take_interrupt();
-    Ok(())
+    session.engine.notice_overwritten_files()
 }
 
 /// A request to end simtdbg does not wait for the shell.

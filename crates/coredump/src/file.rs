@@ -2,7 +2,7 @@
 
 use crate::format::{FileHeader, Record};
 use crate::sections::part_of;
-use memmap2::Mmap;
+use files::Mapping;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -14,7 +14,7 @@ const CHUNK_SIZE: usize = 1 << 16;
 const LARGEST_UNPACKED: u64 = 1 << 41;
 
 #[derive(Clone)]
-pub struct Contents(Arc<Mmap>);
+pub struct Contents(Arc<Mapping>);
 
 /// A stretch of a file that keeps it mapped.
 pub struct Part {
@@ -31,18 +31,12 @@ impl AsRef<[u8]> for Part {
 
 impl Contents {
     pub fn open(path: &Path) -> Result<Self, String> {
-        // Opening a pipe would wait for its writer.
-        if !path.metadata().map_err(|error| error.kind().to_string())?.is_file() {
-            return Err("it is not a regular file".into());
+        let cause = |error: io::Error| error.get_ref().map_or(error.kind().to_string(), ToString::to_string);
+        let mapping = Mapping::open(path).map_err(cause)?;
+        if !mapping.starts_with(&GZIP_MAGIC) {
+            return Ok(Self(mapping.into()));
         }
-        let file = File::open(path).map_err(|error| error.kind().to_string())?;
-        let contents = Self::map(&file)?;
-        if contents.0.starts_with(&GZIP_MAGIC) { Self::map(&unpack(&contents.0)?) } else { Ok(contents) }
-    }
-
-    fn map(file: &File) -> Result<Self, String> {
-        // SAFETY: the mapping is only read, and a finished core file is not written again.
-        unsafe { Mmap::map(file) }.map(|map| Self(map.into())).map_err(|error| error.to_string())
+        Ok(Self(Mapping::of_private(&unpack(&mapping)?).map_err(cause)?.into()))
     }
 }
 

@@ -56,6 +56,7 @@ impl Server {
     }
 
     fn dispatch(&mut self, command: &str, arguments: Json) -> Reply {
+        self.session.engine.notice_overwritten_files()?;
         match command {
             "initialize" => self.initialize(read(arguments)?),
             "launch" => self.launch(read(without_empty_values(arguments))?),

@@ -9,7 +9,7 @@ pub type Data = gimli::EndianReader<gimli::LittleEndian, Storage>;
 
 #[derive(Clone)]
 pub enum Storage {
-    Mapped(Arc<memmap2::Mmap>),
+    Mapped(Arc<files::Mapping>),
     Owned(Arc<Vec<u8>>),
     Shared(Arc<[u8]>),
 }
@@ -50,15 +50,7 @@ pub fn empty() -> Data {
 }
 
 pub fn map(path: &Path) -> std::io::Result<Data> {
-    // Opening a pipe would block.
-    if !path.metadata()?.is_file() {
-        return Err(std::io::Error::other("not a regular file"));
-    }
-    let file = std::fs::File::open(path)?;
-    // SAFETY: the mapping is only read. Linkers replace their output rather than rewrite it, and the loader relies on
-    // the same for these files.
-    let mapping = unsafe { memmap2::Mmap::map(&file) }?;
-    Ok(Data::new(Storage::Mapped(Arc::new(mapping)), gimli::LittleEndian))
+    Ok(Data::new(Storage::Mapped(Arc::new(files::Mapping::open(path)?)), gimli::LittleEndian))
 }
 
 /// `None` if the part is not all inside `data`.

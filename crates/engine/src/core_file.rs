@@ -12,7 +12,8 @@ impl Engine {
         self.begin_run();
         core.warnings().into_iter().for_each(|warning| self.warn(warning));
         let cuda = Some(Cuda::new(Connection::Other(Box::new(core))));
-        self.processes.insert(NO_HOST, Process { cuda, is_core: true, ..Process::default() });
+        self.processes
+            .insert(NO_HOST, Process { cuda, core_file: std::path::absolute(path).ok(), ..Process::default() });
         let shown = self.take_in_modules(NO_HOST).and_then(|()| {
             match self.report_exception(NO_HOST, &self.warps_of(NO_HOST)?)? {
                 true => Ok(()),
@@ -23,7 +24,7 @@ impl Engine {
     }
 
     pub fn is_core(&self) -> bool {
-        self.processes.values().any(|process| process.is_core)
+        self.processes.values().any(|process| process.core_file.is_some())
     }
 
     /// Writes the state of the focused process's GPU.

@@ -1,5 +1,7 @@
 //! One debugged process: its host objects, its device and the device's modules.
 
+mod overwritten;
+
 use crate::backend::Choice;
 use crate::calls::{Calls, api_functions};
 use crate::control::LaunchStops;
@@ -28,7 +30,8 @@ pub struct Process {
     pub shares_memory: bool,
     /// A Ctrl-C that has been reported is still on its way to this process.
     pub expects_interrupt: bool,
-    pub is_core: bool,
+    /// The absolute path of the core file that stands for it.
+    pub core_file: Option<std::path::PathBuf>,
     pub objects: Vec<Object>,
     /// Until the loader has read it.
     pub preload: Option<Preload>,
@@ -200,6 +203,8 @@ pub struct ImageCache {
     images: HashMap<std::path::PathBuf, (FileVersion, Image)>,
     /// About stripped runtimes that could not be recovered, for the user to be told when that matters.
     pub doubts: Vec<String>,
+    /// The objects whose files the user has been told are gone.
+    pub lost: HashSet<std::path::PathBuf>,
 }
 
 type FileVersion = (u64, u64, i64, i64, u64);
@@ -246,6 +251,9 @@ impl Engine {
     /// Catches up with the loader's list: new objects are interposed and get their breakpoints.
     pub(crate) fn update_objects(&mut self, pid: Pid) -> Result<()> {
         let loaded = self.tracer.get_mut().objects(pid).to_vec();
+        if pid == self.run.main && self.process(pid)?.objects.is_empty() {
+            files::inputs::note_process(pid);
+        }
         let process = self.process_mut(pid)?;
         let (kept, gone): (Vec<_>, Vec<_>) =
             process.objects.drain(..).partition(|object| loaded.contains(&object.loaded));
@@ -294,6 +302,16 @@ impl Engine {
     }
 
     fn open_object(&mut self, pid: Pid, loaded: LoadedObject) -> Option<Object> {
+        if loaded.is_lost {
+            if self.images.lost.insert(loaded.name.clone()) {
+                self.warn(format!(
+                    "{} has been replaced or deleted since the process loaded it, so it has no symbols and takes no \
+                     breakpoints. Put the old file back, or attach as root to read the process's own copy.",
+                    loaded.name.display()
+                ));
+            }
+            return None;
+        }
         let opened = match &loaded.path {
             Some(path) => self.images.open(path),
             None => Image::from_elf("linux-vdso.so.1", self.tracer.get_mut().vdso(pid)?.into()).map_err(Into::into),

@@ -2,6 +2,7 @@
 
 use crate::ast::History;
 use crate::{Error, Result, Value};
+use debuginfo::TypeKind;
 use std::collections::BTreeMap;
 
 /// The value history and the convenience variables.
@@ -30,6 +31,13 @@ impl Store {
     /// `$name`, which is void until it is set.
     pub fn get(&self, name: &str) -> Value {
         self.variables.get(name).cloned().unwrap_or_else(Value::void)
+    }
+
+    /// Voids each value whose type may have parts that are yet to be read from a file. Says whether there were any.
+    pub fn keep_only_numbers(&mut self) -> bool {
+        let is_plain = |value: &Value| matches!(value.ty().plain(), TypeKind::Base { .. } | TypeKind::Void);
+        let values = self.history.iter_mut().chain(self.variables.values_mut());
+        values.filter(|value| !is_plain(value)).map(|value| *value = Value::void()).count() > 0
     }
 
     pub(crate) fn recall(&self, which: History) -> Result<Value> {

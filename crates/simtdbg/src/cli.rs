@@ -214,6 +214,8 @@ impl Target {
 
     /// Loads a program with its arguments, or a PTX file with the launch that the flags describe.
     pub fn load(&self, engine: &mut Engine, program: &Path, arguments: &[OsString]) -> engine::Result<()> {
+        let words = arguments.iter().map(AsRef::as_ref).chain(self.arguments.iter().map(AsRef::as_ref));
+        words.chain([program.as_os_str()]).for_each(|word| files::inputs::note_argument(Path::new("."), word));
         let describes_launch =
             self.kernel.is_some() || self.grid.is_some() || self.block.is_some() || !self.arguments.is_empty();
         if !describes_launch && program.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("ptx")) {

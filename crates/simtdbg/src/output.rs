@@ -1,8 +1,9 @@
 //! Where a report goes, and in which form.
 
 use anyhow::Context;
-use std::io::Write;
-use std::path::PathBuf;
+use files::Content;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 /// The version of every JSON document. Fields may be added within one.
 const JSON_VERSION: u32 = 1;
@@ -21,7 +22,7 @@ impl Output {
     /// The file, or else `usual`: stderr for a tool that runs a program, which owns stdout.
     pub fn open(&self, usual: impl Write + 'static) -> anyhow::Result<Box<dyn Write>> {
         Ok(match &self.output {
-            Some(path) => Box::new(std::fs::File::create(path).with_context(|| path.display().to_string())?),
+            Some(path) => Box::new(ReportFile(reserve(path, Content::Other)?)),
             None => Box::new(usual),
         })
     }
@@ -42,6 +43,25 @@ impl Output {
             true => serde_json::to_string_pretty(&Versioned { version: JSON_VERSION, report })? + "\n",
             false => report.to_string(),
         };
-        to.write_all(commands::describe::without_controls(&text).as_bytes()).context("cannot write the report")
+        let written = to.write_all(commands::describe::without_controls(&text).as_bytes());
+        written.and_then(|()| to.flush()).context("cannot write the report")
+    }
+}
+
+/// Comes after the inputs are known, and before any work is done.
+pub fn reserve(path: &Path, content: Content) -> anyhow::Result<files::Output> {
+    files::Output::reserve(path, content).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A flush ends a part of a report. The file takes its place with the first, so it can be read while the program runs.
+struct ReportFile(files::Output);
+
+impl Write for ReportFile {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.0.write(data)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.publish()
     }
 }

@@ -142,7 +142,9 @@ fn converse_on_terminal(session: Session, mut script: Vec<String>) -> anyhow::Re
             Err(error) => return Err(error).context("cannot read from the terminal"),
         }
     }
-    let _ = history.as_ref().map(|file| editor.append_history(file));
+    // The editor adds to the file under a lock, since other sessions share it.
+    let is_writable = |file: &PathBuf| files::Output::reserve(file, files::Content::Other).is_ok();
+    let _ = history.filter(is_writable).map(|file| editor.append_history(&file));
     drop(editor);
     Ok(session.into_inner())
 }

@@ -3,10 +3,11 @@
 use crate::cli::Invocation;
 use crate::console::{Report, Standard};
 use crate::explain::{Fault, Findings, Watchdog, try_to_interrupt};
-use crate::output::Output;
+use crate::output::{self, Output};
 use anyhow::{Result, bail};
-use commands::Session;
+use commands::{Console, Session};
 use engine::{Action, Event, Stop, StopReason, signals};
+use files::Content;
 use std::collections::HashSet;
 use std::io::Write;
 use std::path::PathBuf;
@@ -50,7 +51,8 @@ struct Supervisor<'a> {
     /// A `brkpt` in a loop stops again and again.
     reported: HashSet<(Pid, String)>,
     watchdog: Option<Watchdog>,
-    has_saved_core: bool,
+    /// Keeps other outputs from the name of the first core, until that is saved.
+    first_core: Option<files::Output>,
 }
 
 enum Outcome {
@@ -74,7 +76,7 @@ pub fn run(options: Options) -> Result<i32> {
         findings: Findings::default(),
         reported: HashSet::new(),
         watchdog: options.hang_after.map(Watchdog::new),
-        has_saved_core: false,
+        first_core: options.save_core.as_deref().map(|path| output::reserve(path, Content::Core)).transpose()?,
     };
     let outcome = supervisor.supervise()?;
     supervisor.write_findings();
@@ -140,6 +142,7 @@ impl Supervisor<'_> {
     fn handle(&mut self, stop: Stop) -> Result<Option<Outcome>> {
         self.session.hide_progress();
         let engine = &mut self.session.engine;
+        engine.notice_overwritten_files()?;
         let status = match (&stop.reason, &mut self.watchdog) {
             (StopReason::Exception(_) | StopReason::DeviceTrap, _) => {
                 let pid = engine.focus().map_or(0, |focus| focus.pid());
@@ -189,11 +192,11 @@ impl Supervisor<'_> {
     /// After the first, a core has its process's id added to its name.
     fn save_core(&mut self) -> Result<()> {
         let Some(mut path) = self.options.save_core.clone() else { return Ok(()) };
-        if std::mem::replace(&mut self.has_saved_core, true) {
+        if self.first_core.take().is_none() {
             path.add_extension(self.session.engine.focus()?.pid().to_string());
         }
         match self.session.engine.save_core(&path) {
-            Ok(()) => eprintln!("simtdbg: saved the GPU core file {}", path.display()),
+            Ok(()) => Report.print(&format!("simtdbg: saved the GPU core file {}\n", path.display())),
             Err(error) => drop(crate::fail(&anyhow::Error::new(error).context("no core file was saved"), 0)),
         }
         Ok(())

@@ -12,14 +12,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use engine::signals;
-use libc::{SIGABRT, SIGALRM, SIGHUP, SIGKILL, SIGQUIT, SIGSEGV, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
+use libc::{SIGABRT, SIGALRM, SIGHUP, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
 use libtest_mimic::{Arguments, Trial};
 use rexpect::session::spawn_command;
 
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(60);
-const SIGNALS: [i32; 13] =
-    [SIGKILL, SIGKILL, SIGKILL, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGABRT, SIGSEGV, 40];
+const SIGNALS: [i32; 12] =
+    [SIGKILL, SIGKILL, SIGKILL, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGABRT, 40];
 
 /// Hits that never stop the job, so that it is always in the middle of one.
 const BUSY: &[&str] = &["break triangle if n < 0", "watch watched if watched < 0", "echo ready\\n", "continue"];
@@ -199,16 +199,32 @@ fn random_signals_leave_a_gpu_job_unharmed() {
 
 fn a_blocked_debugger_still_releases_the_job() {
     let mut job = Job::on_host();
-    let mut debugger = Debugger::attach(&job, &["break triangle", "shell echo ready; exec sleep 600"]);
+    let folder = tempfile::tempdir().unwrap();
+    let make_pipe = format!("shell rm -f {0}/pipe; mkfifo {0}/pipe", folder.path().display());
+    let [read, write] =
+        ["source {}", "save npy {} watched"].map(|it| it.replace("{}", &format!("{}/pipe", folder.path().display())));
+    for blocked in ["shell exec sleep 600", &read, &write] {
+        let mut debugger = Debugger::attach(&job, &["break triangle", &make_pipe, "echo ready\\n", blocked]);
+        debugger.await_line("ready");
+        // The test holds either way, but shows more once the command has begun.
+        std::thread::sleep(Duration::from_millis(100));
+        signals::send(debugger.pid(), SIGTERM);
+        assert_eq!(debugger.await_end().code(), Some(128 + SIGTERM));
+        job.assert_unharmed(blocked);
+    }
+
+    // Rust's runtime swallows one SIGSEGV while a program starts, so this is not among the random signals.
+    let mut debugger = Debugger::attach(&job, &["break triangle", "echo ready\\n"]);
     debugger.await_line("ready");
-    signals::send(debugger.pid(), SIGTERM);
-    assert_eq!(debugger.await_end().code(), Some(128 + SIGTERM));
-    job.assert_unharmed("after a shell command");
+    signals::send(debugger.pid(), libc::SIGSEGV);
+    assert_eq!(debugger.await_end().code(), Some(128 + libc::SIGSEGV));
+    job.assert_unharmed("after a wait for input");
 
     let (_reader, writer) = std::io::pipe().unwrap();
     let flood = ["break triangle", "while 1\necho flood\\n\nend"];
     let mut process = Debugger::command(&["-q", "-nx", "-p", &job.pid()], &flood)
         .stdout(writer.try_clone().unwrap())
+        .stderr(Stdio::null())
         .spawn()
         .unwrap();
     // SAFETY: the pointer is to one `pollfd`.

@@ -6,7 +6,6 @@ use crate::Session;
 use engine::{Result, refuse};
 use expr::{FloatFormat, Scalar};
 use std::borrow::Cow;
-use std::io::Write;
 
 /// Version 1.0.
 const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
@@ -20,10 +19,7 @@ pub fn save(session: &mut Session, mut text: &str) -> Result<()> {
     let path = file_named(&take_word(&mut text, "a file and an array")?);
     let array = session.array(text, shape.as_deref())?;
     let (dtype, data) = encode(&array)?;
-    let written = std::fs::File::create(&path).and_then(|mut file| {
-        file.write_all(&header(&dtype, &array.layout.shape))?;
-        file.write_all(&data)
-    });
+    let written = files::Output::save(&path, &[&header(&dtype, &array.layout.shape), &data]);
     written.map_err(|error| cannot_write(&path, error))?;
     say!(session, "Saved {} to {} as {dtype}.", array.layout, path.display());
     if let Some((gap, why)) = array.bytes.gaps.first() {

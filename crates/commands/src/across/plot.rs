@@ -187,7 +187,7 @@ fn write_picture(session: &Session, array: &Array, summary: &Summary, path: &Pat
     let map = summary.heat_map(session, array, PICTURE_ROOM)?;
     let zoom = (PICTURE_SIDE / map.size.rows.max(map.size.columns)).max(1);
     let picture = map.png(zoom).map_err(|error| cannot_write(path, error))?;
-    std::fs::write(path, picture).map_err(|error| cannot_write(path, error))?;
+    files::Output::save(path, &[&picture]).map_err(|error| cannot_write(path, error))?;
     say!(session, "Wrote {}: {}", path.display(), heading(array, &map));
     say!(session, "{}", summary.describe(session, array, "(dark blue to yellow)"));
     Ok(())

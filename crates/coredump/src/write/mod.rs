@@ -10,10 +10,10 @@ use crate::format::{
 };
 use crate::sections::Owner;
 use builder::Builder;
+use files::{Content, Output};
 use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use target::{
     Address, Chip, Code, Device, Error, Grid, LaneId, Module, Register, Result, Space, WARP_SIZE, Warp, WarpId,
@@ -46,14 +46,15 @@ pub fn write(device: &dyn Device, modules: &[Module], path: impl AsRef<Path>) ->
     let cubins: Vec<&[u8]> = cubins.iter().map(|cubin| &**cubin).collect();
     let (chips, grids, warps) = (device.chips()?, device.grids()?, device.warps()?);
     let save = || {
-        // The program's memory is as private as in a host core.
-        let file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        let mut output = Output::reserve(path, Content::Core)?;
+        let file = output.file()?.try_clone()?;
         let faulted = warps.iter().filter(|warp| warp.exception.is_some()).map(|warp| warp.id).collect();
         let mut writer = Writer { device, file: Builder::new(file)?, pages: BTreeSet::new(), faulted };
         writer.note_pointers(cubins.iter().flat_map(|cubin| probe::variables(cubin)));
         writer.chips(&chips, &cubins, &grids, &warps)?;
         writer.global_memory()?;
-        writer.file.finish()
+        writer.file.finish()?;
+        output.publish()
     };
     save().map_err(|error| Error::Failed(format!("Cannot write \"{}\": {error}.", path.display())))
 }

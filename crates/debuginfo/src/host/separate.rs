@@ -44,8 +44,10 @@ pub fn supplementary(file: &Elf, path: Option<&Path>) -> Option<Elf> {
     candidates.find(|candidate| build_id(candidate) == Some(id))
 }
 
+/// The file itself may have been deleted.
 fn real_folder(file: &Path) -> PathBuf {
-    file.canonicalize().ok().and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default()
+    let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+    file.parent().map(Path::to_owned).unwrap_or_default()
 }
 
 fn build_id(file: &Elf) -> Option<&[u8]> {

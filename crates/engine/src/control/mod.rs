@@ -259,8 +259,11 @@ impl Engine {
             terminal.take_back();
         }
         // Devices go first, since a GPU may need the program's threads to be suspended.
-        for cuda in
-            self.processes.values_mut().filter(|process| !process.is_core).filter_map(|process| process.cuda.as_mut())
+        for cuda in self
+            .processes
+            .values_mut()
+            .filter(|process| process.core_file.is_none())
+            .filter_map(|process| process.cuda.as_mut())
         {
             cuda.device.get_mut().suspend()?;
             cuda.is_suspended = true;

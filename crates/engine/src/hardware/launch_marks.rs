@@ -48,7 +48,8 @@ impl LaunchMarks {
     /// Room in `object` for a mark, and the distance from its end to `destination`.
     fn take_room(&mut self, object: &Object, destination: u64) -> Option<(u64, i32)> {
         // The driver leaves its own frames out.
-        object.loaded.path.as_ref().filter(|path| !gpu::is_driver_library(path) && !super::is_runtime_library(path))?;
+        let name = &object.loaded.name;
+        object.loaded.path.as_ref().filter(|_| !gpu::is_driver_library(name) && !super::is_runtime_library(name))?;
         let used = self.used.entry(object.image.bias()).or_default();
         let room = api::padding_from(&object.image, *used, MARK_SIZE)?;
         let distance = (destination.wrapping_sub(room.start + MARK_SIZE) as i64).try_into().ok()?;

@@ -5,7 +5,6 @@ use emulator::chip;
 use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
 
 /// How many elements are made at a time.
 const PIECE: u64 = 1 << 16;
@@ -111,10 +110,10 @@ impl Buffer {
         self.length().saturating_mul(self.element.size as u64)
     }
 
-    /// A NumPy file that lacks only the elements.
-    pub fn create_npy(&self, path: &Path) -> io::Result<File> {
+    /// All of a NumPy file but the elements.
+    pub fn write_npy_header(&self, file: &mut dyn io::Write) -> io::Result<()> {
         let dtype = DType::Plain(self.element.numpy_type().parse().map_err(io::Error::other)?);
-        WriteOptions::new_header_only().dtype(dtype).shape(&self.shape).writer(File::create(path)?).write_header_only()
+        WriteOptions::new_header_only().dtype(dtype).shape(&self.shape).writer(file).write_header_only().map(drop)
     }
 }
 

@@ -9,8 +9,9 @@ use crate::ledger::{Accounts, Ledger};
 use crate::transfer::write_device;
 use argument::{Argument, Buffer};
 use emulator::{Emulator, Kernel, chip};
+use files::{Content, Output};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::task::Waker;
 use target::{Device, Dim3, Error, ExceptionKind, Result};
@@ -59,8 +60,10 @@ impl KernelSpec {
                     let full = || Error::Failed(format!("Argument {index} does not fit in the device's memory."));
                     let address = emulator.allocate(buffer.size()).ok_or_else(full)?;
                     contents.write(&buffer, &mut |offset, bytes| write_device(&emulator, address + offset, bytes))?;
-                    let paths = self.saves.iter().filter(|save| save.0 == index);
-                    saves.extend(paths.map(|(_, path)| Save { address, buffer: buffer.clone(), path: path.clone() }));
+                    for (_, path) in self.saves.iter().filter(|save| save.0 == index) {
+                        let file = Output::reserve(path, Content::Other).map_err(|error| cannot_write(path, error))?;
+                        saves.push(Save { address, buffer: buffer.clone(), path: path.clone(), file });
+                    }
                     address.to_le_bytes().to_vec()
                 }
             };
@@ -152,15 +155,21 @@ struct Save {
     address: u64,
     buffer: Buffer,
     path: PathBuf,
+    file: Output,
 }
 
 impl Save {
-    fn write(&self, emulator: &Emulator) -> Result<()> {
-        let cannot_write = |error| Error::Failed(format!("Cannot write {}: {error}.", self.path.display()));
-        let mut file = self.buffer.create_npy(&self.path).map_err(cannot_write)?;
-        emulator
-            .read_with(self.address, self.buffer.size(), &mut |_, bytes| file.write_all(bytes).map_err(cannot_write))
+    fn write(&mut self, emulator: &Emulator) -> Result<()> {
+        let Self { address, buffer, path, file } = self;
+        let failure = |error| cannot_write(path, error);
+        buffer.write_npy_header(file).map_err(failure)?;
+        emulator.read_with(*address, buffer.size(), &mut |_, bytes| file.write_all(bytes).map_err(failure))?;
+        file.publish().map_err(failure)
     }
+}
+
+fn cannot_write(path: &Path, error: std::io::Error) -> Error {
+    Error::Failed(format!("Cannot write {}: {error}.", path.display()))
 }
 
 pub struct KernelRun {
@@ -184,7 +193,7 @@ impl KernelRun {
         let _ = std::io::stdout().write_all(&output.stdout).and_then(|()| std::io::stdout().flush());
         let _ = std::io::stderr().write_all(&output.stderr);
         Some(match outcome {
-            Ok(()) => self.saves.iter().try_for_each(|save| save.write(&self.emulator)),
+            Ok(()) => self.saves.iter_mut().try_for_each(|save| save.write(&self.emulator)),
             Err(_) if let Some(sentence) = self.accounts.take_internal_error() => failed(sentence),
             Err(kind) => failed(format!("The kernel failed: {}.", ::api::Error::for_exception(kind).text())),
         })

@@ -55,8 +55,9 @@ struct Report {
 /// The status is 1 if no program can be debugged here.
 pub fn run(options: Options) -> anyhow::Result<i32> {
     let files = options.program.as_deref().map(program::examine).transpose()?.unwrap_or_default();
+    let mut destination = options.output.open(std::io::stdout())?;
     let (machine, backend) = machine::examine();
-    options.output.write(&mut options.output.open(std::io::stdout())?, &Report { backend, machine, files })?;
+    options.output.write(&mut destination, &Report { backend, machine, files })?;
     Ok(backend.is_none().into())
 }
 

@@ -67,11 +67,17 @@ pub fn run(options: Options) -> anyhow::Result<i32> {
     (settings.records_gpu_launches, settings.jit_debug) = (false, false);
     let mut engine = Engine::new(settings)?;
     engine.sources.set_directories(options.directory);
+    if let Some(core) = &options.core {
+        files::inputs::note(core);
+    }
+    options.pid.iter().for_each(|&pid| files::inputs::note_process(pid));
+    let mut destination = options.output.open(std::io::stdout())?;
     let (findings, status) = match &options.core {
         Some(core) => (read_core(&mut engine, core)?, 0),
         None => sample_processes(&mut engine, &options.pid),
     };
-    options.output.write(&mut options.output.open(std::io::stdout())?, &findings)?;
+    engine.notice_overwritten_files()?;
+    options.output.write(&mut destination, &findings)?;
     Ok(status)
 }
 

@@ -3,8 +3,8 @@
 use super::place::Site;
 use anyhow::Context;
 use engine::TracedCall;
+use files::{Content, Output};
 use serde::Serialize;
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use target::{Pid, Tid};
@@ -25,13 +25,13 @@ struct Span<'a> {
 pub struct Timeline {
     path: PathBuf,
     /// After a failure the program runs on, and the error waits here.
-    file: io::Result<BufWriter<File>>,
+    file: io::Result<BufWriter<Output>>,
     separator: &'static str,
 }
 
 impl Timeline {
     pub fn create(path: &Path) -> anyhow::Result<Self> {
-        let mut file = BufWriter::new(File::create(path).with_context(|| path.display().to_string())?);
+        let mut file = BufWriter::new(crate::output::reserve(path, Content::Other)?);
         file.write_all(br#"{"traceEvents":["#)?;
         Ok(Self { path: path.into(), file: Ok(file), separator: "\n" })
     }
@@ -49,7 +49,10 @@ impl Timeline {
     }
 
     pub fn finish(self) -> anyhow::Result<()> {
-        let finished = self.file.and_then(|mut file| file.write_all(b"\n]}\n").and_then(|()| file.flush()));
+        let finished = self.file.and_then(|mut file| {
+            file.write_all(b"\n]}\n")?;
+            file.into_inner()?.publish()
+        });
         finished.with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

@@ -1,0 +1,156 @@
+//! Read-only mappings of files that somebody may overwrite in place, as `cp` does.
+//!
+//! Reading past the new end of such a file raises SIGBUS, and reading before it gives another file's bytes. In both cases
+//! the mapping is blanked, and [`take_overwritten`] names it so that its users can let go of what they made of it.
+
+use memmap2::Mmap;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+/// By start address. No mapping is read while this is locked, so the SIGBUS handler can lock it too.
+static MAPPED: Mutex<BTreeMap<usize, Source>> = Mutex::new(BTreeMap::new());
+static EARLIER_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
+
+struct Source {
+    path: PathBuf,
+    /// From when it was mapped.
+    metadata: Metadata,
+    size: usize,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Intact,
+    Blanked,
+    Reported,
+}
+
+impl Source {
+    /// Another file under the same name, as a linker leaves, does not affect the mapping.
+    fn is_overwritten(&self) -> bool {
+        let version = |file: &Metadata| (file.len(), file.modified().ok());
+        let has_changed =
+            |now: Metadata| crate::is_same_file(&now, &self.metadata) && version(&now) != version(&self.metadata);
+        self.path.metadata().is_ok_and(has_changed)
+    }
+
+    fn blank(&mut self, start: usize) -> bool {
+        let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        self.state = State::Blanked;
+        // SAFETY: the range is that of a live `Mapping`, which unmaps whatever is there when it is dropped.
+        unsafe { libc::mmap(start as *mut _, self.size, libc::PROT_READ, flags, -1, 0) != libc::MAP_FAILED }
+    }
+}
+
+/// The bytes of a file.
+pub struct Mapping(Mmap);
+
+impl Mapping {
+    /// Maps a regular file, which becomes one of the [`inputs`](crate::inputs).
+    pub fn open(path: &Path) -> io::Result<Self> {
+        // Opening a pipe would wait for its writer.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let file = File::open(path)?;
+        let (path, metadata) = (std::path::absolute(path)?, file.metadata()?);
+        EARLIER_ACTION.get_or_init(catch_bus_errors);
+        let mapping = Self::of_private(&file)?;
+        crate::inputs::note(&path);
+        let source = Source { path, metadata, size: mapping.len(), state: State::Intact };
+        if !mapping.is_empty() {
+            MAPPED.lock().insert(mapping.as_ptr() as usize, source);
+        }
+        Ok(mapping)
+    }
+
+    /// Maps a file that has no name, and so no other writer.
+    pub fn of_private(file: &File) -> io::Result<Self> {
+        // SAFETY: the mapping is only read, as plain bytes. The module's header says what happens if they change.
+        unsafe { Mmap::map(file) }.map(Self)
+    }
+}
+
+impl std::ops::Deref for Mapping {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        MAPPED.lock().remove(&(self.as_ptr() as usize));
+    }
+}
+
+/// The mapped files that have been overwritten since this was last asked. Their mappings hold zeros from now on.
+/// It costs one `stat` for each mapped file.
+pub fn take_overwritten() -> Vec<PathBuf> {
+    let mut overwritten = Vec::new();
+    for (&start, source) in MAPPED.lock().iter_mut() {
+        if source.state == State::Intact && source.is_overwritten() {
+            source.blank(start);
+        }
+        if source.state == State::Blanked {
+            source.state = State::Reported;
+            overwritten.push(source.path.clone());
+        }
+    }
+    overwritten.sort();
+    overwritten.dedup();
+    overwritten
+}
+
+/// Returns the action that was in force.
+fn catch_bus_errors() -> libc::sigaction {
+    extern "C" fn handle(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        // SAFETY: the kernel passes valid details, which have an address if it raised the signal itself.
+        let address = unsafe { ((*info).si_code > 0).then(|| (*info).si_addr() as usize) };
+        let is_mended = address.is_some_and(|address| {
+            let mut mapped = MAPPED.lock();
+            let nearest = mapped.range_mut(..=address).next_back();
+            nearest.is_some_and(|(&start, source)| address - start < source.size && source.blank(start))
+        });
+        if let (false, Some(earlier)) = (is_mended, EARLIER_ACTION.get()) {
+            // SAFETY: the action was in force before. It gets the fault when the instruction is tried again.
+            unsafe { libc::sigaction(signal, earlier, std::ptr::null_mut()) };
+        }
+    }
+    // SAFETY: zero is a valid `sigaction`, and the handler has the signature that SA_SIGINFO asks for.
+    unsafe {
+        let mut earlier = std::mem::zeroed();
+        let action =
+            libc::sigaction { sa_sigaction: handle as *const () as usize, sa_flags: libc::SA_SIGINFO, ..earlier };
+        libc::sigaction(libc::SIGBUS, &action, &mut earlier);
+        earlier
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_shrinks_under_a_reader_is_blanked_and_named_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let [shrunk, replaced] = ["shrunk", "replaced"].map(|name| folder.path().join(name));
+        let mappings = [&shrunk, &replaced].map(|path| {
+            std::fs::write(path, vec![7; 1 << 16]).unwrap();
+            Mapping::open(path).unwrap()
+        });
+        std::fs::remove_file(&replaced).unwrap();
+        for path in [&shrunk, &replaced] {
+            std::fs::write(path, [1]).unwrap();
+        }
+        assert_eq!(mappings.each_ref().map(|mapping| std::hint::black_box(mapping[60_000])), [0, 7]);
+        assert_eq!(take_overwritten(), [shrunk]);
+        assert!(take_overwritten().is_empty());
+    }
+}
