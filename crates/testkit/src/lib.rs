@@ -99,11 +99,15 @@ fn fill_once(folder: &Path, fill: impl FnOnce() -> Result<()>) -> Result<()> {
     if stamp.exists() {
         return Ok(());
     }
-    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    // The folder itself is touched only under the lock, since its holder removes it.
+    let parent = folder.parent().unwrap_or(folder);
+    fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
     let lock = File::create(folder.with_added_extension("lock"))?;
     lock.lock()?;
     if !stamp.exists() {
-        fs::remove_dir_all(folder)?;
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
         fs::create_dir_all(folder)?;
         fill()?;
         fs::write(stamp, folder.as_os_str().as_encoded_bytes())?;
