@@ -19,6 +19,7 @@ mod schedule;
 mod texture;
 mod vector;
 
+pub use check::Standstill;
 pub use execute::Launch;
 pub use instructions::supported_instructions;
 pub use program::{Kernel, LinkError, Module};
@@ -89,6 +90,11 @@ impl Emulator {
     /// runs faster, and its registers may be lost after their last use.
     pub fn let_spent_registers_go(&self) {
         *self.resources.keep.lock() = program::Keep::LongLived;
+    }
+
+    /// Lets the checks ask whether the program can do no more until a launch ends. Only the first probe counts.
+    pub fn set_program_probe(&self, probe: impl Fn() -> Option<Standstill> + Send + Sync + 'static) {
+        self.resources.program.get_or_init(|| Box::new(probe));
     }
 
     /// Aligned to 512 bytes, with unmapped bytes after it. `None` when the device is full.

@@ -1,23 +1,28 @@
 //! What all launches on a device share.
 
-use crate::check::Findings;
+use crate::check::{Findings, Standstill};
 use crate::memory::{CODE, GlobalMemory};
 use crate::program::Keep;
 use crate::{Limit, LinkError, Output, Texture};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use target::ModuleId;
 
 const CODE_ALIGNMENT: u64 = 0x1000;
 
+/// Gives `None` while the program may still do something.
+pub type ProgramProbe = Box<dyn Fn() -> Option<Standstill> + Send + Sync>;
+
 pub struct Resources {
     pub memory: Arc<GlobalMemory>,
     pub output: Mutex<Output>,
     pub findings: Mutex<Findings>,
+    /// Looks at the program that uses the device. Without one, nothing but the launches can change memory.
+    pub program: OnceLock<ProgramProbe>,
     /// For the modules that are loaded from now on.
     pub keep: Mutex<Keep>,
     /// When the clocks read zero.
@@ -36,6 +41,7 @@ impl Default for Resources {
             memory: Arc::default(),
             output: Mutex::default(),
             findings: Mutex::default(),
+            program: OnceLock::new(),
             keep: Mutex::new(Keep::LongLived),
             epoch: Instant::now(),
             textures: RwLock::default(),

@@ -25,6 +25,7 @@ mod registry;
 mod server;
 mod shared_memory;
 mod standalone;
+mod standstill;
 mod stream;
 mod table;
 mod transfer;

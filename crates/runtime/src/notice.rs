@@ -88,6 +88,17 @@ impl Notices {
         let _ = released.recv();
     }
 
+    /// Gives a warning that no call has caused, and that nothing waits for.
+    pub fn warn_in_passing(&self, text: &str, tid: Tid) {
+        if self.warnings.lock().insert(text.into())
+            && let Some(queue) = &mut *self.queue.lock()
+        {
+            let (kind, caller) = (NoticeKind::Warning(text.into()), HostRegisters::default());
+            queue.push_back(Notice { kind, call: String::new(), tid, caller, _hold: mpsc::channel().0 });
+            self.waker.wake_by_ref();
+        }
+    }
+
     pub fn next(&self) -> Option<Notice> {
         self.queue.lock().as_mut()?.pop_front()
     }

@@ -6,6 +6,7 @@ use crate::library::Library;
 use crate::link::{Link, peer_of};
 use crate::notice::{Notice, Wanted};
 use crate::process::Process;
+use crate::standstill;
 use crate::table::Table;
 use crate::version::{self, Version};
 use parking_lot::{Condvar, Mutex};
@@ -90,6 +91,7 @@ impl Server {
 
     fn announce(&self, pid: Pid, process: Process) -> (Runtime, Box<dyn Device>) {
         let process = Arc::new(process);
+        process.emulator().set_program_probe(standstill::probe(&process));
         let device = process.emulator().debugger(self.waker.clone());
         if let Some(processes) = &mut *self.directory.processes.lock() {
             processes.retain(|_, process| process.strong_count() > 0);

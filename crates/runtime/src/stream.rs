@@ -6,15 +6,17 @@ use crate::error::{Error, Result, require};
 use crate::executor::Executor;
 use crate::handles::{Handle, new_handle};
 use crate::notice::NoticeKind;
-use crate::operation::Operation;
+use crate::operation::{Condition, Operation};
+use crate::transfer::Memories;
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 use shim::functions::RUN_HOST_FUNCTIONS;
 use shim::protocol::Command;
 use std::collections::VecDeque;
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-use target::Origin;
+use target::{Origin, Tid};
 
 const LEGACY: Handle = 1;
 const PER_THREAD: Handle = 2;
@@ -43,6 +45,16 @@ struct Queue {
     submitted: u64,
     completed: u64,
     has_thread: bool,
+    /// Of the task that its thread has taken.
+    obstacles: Option<Obstacles>,
+}
+
+/// What may keep a task from ending.
+#[derive(Clone)]
+struct Obstacles {
+    after: Vec<Mark>,
+    is_launch: bool,
+    condition: Option<Condition>,
 }
 
 struct Task {
@@ -51,6 +63,13 @@ struct Task {
     origin: Origin,
     /// Gets the time at which the task ends.
     stamp: Option<Arc<OnceLock<Instant>>>,
+}
+
+impl Task {
+    fn obstacles(&self) -> Obstacles {
+        let condition = if let Operation::AwaitValue(condition) = self.operation { Some(condition) } else { None };
+        Obstacles { after: self.after.clone(), is_launch: matches!(self.operation, Operation::Kernel(_)), condition }
+    }
 }
 
 /// A point in a stream's work.
@@ -92,9 +111,14 @@ impl Stream {
         (queue.completed < queue.submitted).then(|| Mark { stream: Arc::clone(self), count: queue.submitted })
     }
 
+    /// Where it will have room for more, if it is full.
+    fn backlog(self: &Arc<Self>) -> Option<Mark> {
+        let queue = self.queue.lock();
+        (queue.tasks.len() >= MAX_QUEUED).then(|| Mark { stream: Arc::clone(self), count: queue.completed + 1 })
+    }
+
     fn push(self: &Arc<Self>, executor: &Arc<Executor>, task: Task) -> Result<Mark> {
         let mut queue = self.queue.lock();
-        self.has_progressed.wait_while(&mut queue, |queue| queue.tasks.len() >= MAX_QUEUED);
         if !queue.has_thread {
             let (stream, executor) = (Arc::clone(self), Arc::clone(executor));
             let thread = std::thread::Builder::new().name("CUDA stream".into());
@@ -116,7 +140,10 @@ impl Stream {
             if let Some(stamp) = stamp {
                 stamp.get_or_init(Instant::now);
             }
-            self.queue.lock().completed += 1;
+            let mut queue = self.queue.lock();
+            queue.completed += 1;
+            queue.obstacles = None;
+            drop(queue);
             self.has_progressed.notify_all();
         }
     }
@@ -126,6 +153,7 @@ impl Stream {
         self.has_work.wait_while_for(&mut queue, |queue| queue.tasks.is_empty(), LINGER);
         let task = queue.tasks.pop_front();
         queue.has_thread = task.is_some();
+        queue.obstacles = task.as_ref().map(Task::obstacles);
         task
     }
 }
@@ -136,12 +164,19 @@ pub struct Streams {
     all: Mutex<Vec<Arc<Stream>>>,
     /// Our own, which the program never waits for.
     housekeeping: Arc<Stream>,
+    /// What each thread of the program that is in a call waits for.
+    waiters: Mutex<FxHashMap<Tid, Mark>>,
 }
 
 impl Default for Streams {
     fn default() -> Self {
         let legacy = Arc::new(Stream { handle: LEGACY, ..Stream::default() });
-        Self { all: Mutex::new(vec![Arc::clone(&legacy)]), legacy, housekeeping: Arc::default() }
+        Self {
+            all: Mutex::new(vec![Arc::clone(&legacy)]),
+            legacy,
+            housekeeping: Arc::default(),
+            waiters: Mutex::default(),
+        }
     }
 }
 
@@ -160,6 +195,37 @@ impl Streams {
 
     pub fn pending(&self) -> Vec<Mark> {
         self.select(Stream::pending)
+    }
+
+    fn wait_as(&self, tid: Tid, mark: &Mark) {
+        self.waiters.lock().insert(tid, mark.clone());
+        mark.wait();
+        self.waiters.lock().remove(&tid);
+    }
+
+    /// Whether a thread of the program waits for work that is not done.
+    pub fn holds_up(&self, tid: Tid) -> bool {
+        let awaited = self.waiters.lock().get(&tid).cloned();
+        awaited.is_some_and(|mark| !mark.is_reached())
+    }
+
+    /// If no stream can get on until a launch ends, hashes how far each has come, and says how many are in a launch.
+    pub fn hash_blocked(&self, memories: Memories, hasher: &mut impl Hasher) -> Option<usize> {
+        let mut launches = 0;
+        for stream in self.select(|stream| Some(Arc::clone(stream))).iter().chain([&self.housekeeping]) {
+            let queue = stream.queue.lock();
+            (stream.handle, queue.submitted, queue.completed).hash(hasher);
+            if queue.completed == queue.submitted {
+                continue;
+            }
+            let Obstacles { after, is_launch, condition } = queue.obstacles.clone()?;
+            drop(queue);
+            let awaits_value = || condition.is_some_and(|condition| matches!(condition.holds(memories), Ok(false)));
+            if after.iter().all(Mark::is_reached) && !awaits_value() {
+                launches += is_launch.then_some(1)?;
+            }
+        }
+        Some(launches)
     }
 
     /// What new work in `stream` has to wait for.
@@ -246,11 +312,18 @@ impl Call<'_> {
             _ => {}
         }
         let stamp = recorded.as_ref().map(|(_, stamp)| Arc::clone(stamp));
-        let mark = stream.push(&self.process.executor, Task { after, operation, origin, stamp })?;
+        let mark = self.push(stream, Task { after, operation, origin, stamp })?;
         if let Some((event, stamp)) = recorded {
             *event.latest.lock() = Recording::Queued(mark, stamp);
         }
         Ok(())
+    }
+
+    fn push(&self, stream: &Arc<Stream>, task: Task) -> Result<Mark> {
+        while let Some(room) = stream.backlog() {
+            self.process.all_streams.wait_as(self.link.tid(), &room);
+        }
+        stream.push(&self.process.executor, task)
     }
 
     /// Queues `operation` behind all the work so far, and holds up none that comes later.
@@ -260,7 +333,7 @@ impl Call<'_> {
         }
         let streams = &self.process.all_streams;
         let task = Task { after: streams.pending(), operation, origin: 0, stamp: None };
-        streams.housekeeping.push(&self.process.executor, task).map(drop)
+        self.push(&streams.housekeeping, task).map(drop)
     }
 
     fn start_host_thread(&self) -> Result {
@@ -274,7 +347,7 @@ impl Call<'_> {
 
     /// Waits for `marks`, then passes on what kernels have printed and any fault.
     pub fn wait(&self, marks: &[Mark]) -> Result {
-        marks.iter().for_each(Mark::wait);
+        marks.iter().for_each(|mark| self.process.all_streams.wait_as(self.link.tid(), mark));
         self.flush_output()?;
         self.process.executor.report_fault()
     }

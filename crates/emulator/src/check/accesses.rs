@@ -9,6 +9,7 @@ use crate::instructions::{Operation, Scope};
 use crate::observe::Span;
 use crate::vector::each_lane;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use target::{LaneMask, WARP_SIZE};
 
 const PAGE_SIZE: u64 = 128;
@@ -26,6 +27,19 @@ pub struct Stamp {
     pub operation: Operation,
     /// `None` for a weak access.
     pub scope: Option<Scope>,
+    pub manner: Manner,
+}
+
+/// What lets an access of a library do without some of the ordering that the memory model asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Manner {
+    /// It is less than a word.
+    pub is_narrow: bool,
+    /// A strong read of a word, which may stand for one of a part, and so ignore narrow writes beside that.
+    pub may_be_widened: bool,
+    /// A write of a single-pass algorithm, whose block has seen the status of the tiles before its own. Those have
+    /// read their input by then, though without a fence, and so the algorithm can work in place.
+    pub follows_look_back: bool,
 }
 
 impl Stamp {
@@ -33,13 +47,16 @@ impl Stamp {
         self.operation != Operation::Load
     }
 
-    /// Whether the two race unless one happens before the other.
+    /// Whether it races with a later access unless it happens before that.
     #[inline(always)]
     fn conflicts_with(&self, other: &Self) -> bool {
         match (self.scope, other.scope) {
             _ if !self.writes() && !other.writes() => false,
             (Some(Scope::Device), Some(Scope::Device)) => false,
             (Some(_), Some(_)) => self.epoch.block != other.epoch.block,
+            _ if self.manner.is_narrow && other.manner.may_be_widened => false,
+            _ if self.manner.may_be_widened && other.manner.is_narrow => false,
+            _ if other.manner.follows_look_back && !self.writes() && self.epoch.block < other.epoch.block => false,
             // A loop around compare-and-swap starts from a plain read, which is only a guess.
             _ => !matches!(
                 (self.operation, other.operation),
@@ -174,7 +191,7 @@ impl Visitor<'_> {
             _ if earlier.writes() => 4,
             then if then.block != now.block => 3,
             then if self.order.is_behind_barrier(then) => 0,
-            then if then.warp != now.warp => 2,
+            then if then.warp != now.warp || then.is_asynchronous() => 2,
             _ => u8::from(entry.lane() != lane),
         }
     }
@@ -184,6 +201,13 @@ impl Visitor<'_> {
     fn races_with_write(&self, cell: &Cell, lane: usize) -> bool {
         let is_strong = |entry: Entry| entry.0 != 0 && self.stamps[entry.stamp()].scope.is_some();
         self.races(cell.write, lane) && !(is_strong(cell.write) && is_strong(cell.read))
+    }
+
+    /// Whether the write may be an algorithm's that leaves an item in its place. The next tile reads that item as its
+    /// predecessor at any time, and gets the same value either way.
+    #[inline(always)]
+    fn may_put_back(&self, cell: &Cell) -> bool {
+        self.stamp.manner.follows_look_back && cell.write.0 == 0 && cell.read.0 != 0
     }
 
     /// Returns the access that it races with.
@@ -212,7 +236,7 @@ impl Visitor<'_> {
     #[inline(always)]
     fn write(&self, cell: &mut Cell, lane: usize, is_unchanged: &dyn Fn(usize) -> bool) -> Option<Entry> {
         let (own, races) = (Entry(self.number << LANE_BITS | lane as u32), self.races_with_write(cell, lane));
-        if (races || cell.write.0 & AGREED != 0) && is_unchanged(lane) {
+        if (races || cell.write.0 & AGREED != 0 || self.may_put_back(cell)) && is_unchanged(lane) {
             cell.write = Entry(own.0 | AGREED);
             return None;
         }
@@ -232,14 +256,14 @@ impl Accesses {
         self.cell_count * size_of::<Cell>() + self.stamps.len() * size_of::<Stamp>()
     }
 
-    /// A number for `stamp`, which lasts while a cell has it or while its copy is unfinished.
+    /// A number for `stamp`, which lasts while a cell has it.
     pub fn number(&mut self, stamp: Stamp) -> u32 {
         if self.stamps.is_empty() {
             (self.stamps, self.recent) = (vec![stamp], vec![0; RECENT_STAMPS]);
         }
         let index = (stamp.place.pc / ptx::INSTRUCTION_SIZE) as usize % RECENT_STAMPS;
         let recent = self.recent[index];
-        if recent != 0 && self.stamps[recent as usize] == stamp && stamp.epoch.time != super::order::UNFINISHED {
+        if recent != 0 && self.stamps[recent as usize] == stamp {
             return recent;
         }
         if self.free.is_empty() && self.stamps.len() >= self.next_collection.max(FEWEST_TO_COLLECT) {
@@ -259,8 +283,7 @@ impl Accesses {
             // Forgetting can hide a race, but cannot invent one.
             (self.pages, self.cell_count) = Default::default();
         }
-        let mut is_used: Vec<_> =
-            self.stamps.iter().map(|stamp| stamp.epoch.time == super::order::UNFINISHED).collect();
+        let mut is_used = vec![false; self.stamps.len()];
         for cell in self.pages.values().flatten() {
             [cell.write, cell.read, cell.distant].iter().for_each(|entry| is_used[entry.stamp()] = true);
         }
@@ -270,8 +293,29 @@ impl Accesses {
         self.recent.fill(0);
     }
 
-    pub fn finish_copy(&mut self, number: u32, now: Epoch) {
-        self.stamps[number as usize].epoch = now;
+    /// Gives the stamp of a copy the epoch of its end, unless its number has gone to another since.
+    pub fn finish_copy(&mut self, number: u32, begun: Epoch, end: Epoch) {
+        if let Some(stamp) = self.stamps.get_mut(number as usize).filter(|stamp| stamp.epoch == begun) {
+            stamp.epoch = end;
+        }
+    }
+
+    /// The last write to each cell of `bytes`, with its lane.
+    pub fn last_writes(&self, bytes: Range<u64>) -> impl Iterator<Item = (Stamp, usize)> {
+        let pages =
+            (bytes.start / PAGE_SIZE..bytes.end.div_ceil(PAGE_SIZE)).filter_map(|page| self.pages.get_key_value(&page));
+        let cells = pages.flat_map(move |(&page, cells)| {
+            let index = |at: u64| at.saturating_sub(page * PAGE_SIZE).min(PAGE_SIZE) as usize * cells.len();
+            &cells[index(bytes.start) / PAGE_SIZE as usize..index(bytes.end).div_ceil(PAGE_SIZE as usize)]
+        });
+        cells.filter(|cell| cell.write.0 != 0).map(|cell| (self.stamps[cell.write.stamp()], cell.write.lane()))
+    }
+
+    /// Forgets the addresses that are not `is_kept`, going by the first of each page.
+    pub fn retain(&mut self, is_kept: impl Fn(u64) -> bool) {
+        self.pages.retain(|page, _| is_kept(page * PAGE_SIZE));
+        self.channels.retain(|&address, _| is_kept(address));
+        self.cell_count = self.pages.values().map(|cells| cells.len()).sum();
     }
 
     /// Records the accesses of the stamp `number`. `is_unchanged` says if a lane writes what is there already.
@@ -314,7 +358,10 @@ impl Accesses {
                             let first =
                                 Race { lanes: 0, earlier: self.stamps[rival.stamp()], earlier_lane: rival.lane() };
                             race.get_or_insert(first).lanes |= 1 << lane;
-                        } else if are_lanes_alike && (before.write.0 | cell.write.0) & AGREED == 0 {
+                        } else if are_lanes_alike
+                            && (before.write.0 | cell.write.0) & AGREED == 0
+                            && !visitor.may_put_back(&before)
+                        {
                             precedent = Some(Precedent { lane, before, after: *cell });
                         }
                     }
@@ -359,7 +406,7 @@ mod tests {
                     order.meet_in_block();
                 }
                 let operation = if writes { Operation::Store } else { Operation::Load };
-                let stamp = Stamp { epoch: order.now(warp), place: Place { pc, caller: 0 }, operation, scope: None };
+                let stamp = Stamp { epoch: order.now(warp), place: Place { pc, caller: 0 }, operation, scope: None, manner: Manner::default() };
                 let mut span = Span::of_lane(0, target::Address::new(target::Space::Global, 0), 1 << power);
                 (span.lanes, span.low.0) = (lanes, std::array::from_fn(|lane| (first + lane as u32 * stride) << power));
                 let numbers = [together.number(stamp), apart.number(stamp)];

@@ -1,6 +1,7 @@
 //! Checks that a block's threads agree about its barriers, and reports what ends a launch.
 
 use super::findings::Draft;
+use super::idioms::KernelKind;
 use super::places::Place;
 use super::{Checker, Checking};
 use crate::execute::{Path, Running, ThreadKey, Wait, Warp};
@@ -53,7 +54,8 @@ impl Checking<'_> {
         if !is_for_all {
             return self.block.order.open(barrier, warps.iter().map(|warp| warp.paths.lanes(waits)));
         }
-        if self.checker.finds_bugs && !self.block.is_out_of_step {
+        // The threads of an OpenMP team meet from wherever they are.
+        if self.checker.finds_bugs && !self.block.is_out_of_step && self.kind != KernelKind::Gcc {
             self.check_attendance(launch, warps);
         }
         self.block.meet();

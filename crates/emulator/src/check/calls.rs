@@ -10,7 +10,7 @@ impl Checking<'_> {
     /// `lanes` have made the call at `pc`.
     pub fn called(&mut self, launch: &Running, warp: &Warp, pc: u32, lanes: LaneMask) {
         self.pc = pc;
-        let caller = self.checker.places.number(self.place());
+        let caller = self.checker.places.number_call(self.place());
         for path in warp.paths.list.iter().filter(|path| path.lanes & lanes != 0) {
             let callers = &mut self.block.warps[self.warp].callers;
             callers.resize(callers.len().max(path.frame as usize + 1), 0);

@@ -79,11 +79,8 @@ impl Checking<'_> {
             let object = self.checker.objects.get(tags.common()?)?;
             (object.bytes.start <= bytes.start && bytes.end <= object.bytes.end).then_some(())?;
         }
-        let (epoch, place) = (self.block.order.now(self.warp), self.place());
-        self.block
-            .deferred
-            .reads
-            .push((Stamp { epoch, place, operation: Operation::Load, scope: None }, Some(progression)));
+        let stamp = self.stamp(Operation::Load, None);
+        self.block.deferred.reads.push((stamp, Some(progression)));
         self.clear_shades(&effect.targets, lanes);
         Some(())
     }

@@ -9,8 +9,11 @@ mod barriers;
 mod bounds;
 mod calls;
 mod collectives;
+mod copies;
 mod deferred;
+mod escape;
 mod findings;
+mod idioms;
 mod knowledge;
 mod nan;
 mod objects;
@@ -25,15 +28,17 @@ mod transfers;
 mod undefined;
 
 pub use findings::{Findings, Ledger};
-pub use spinning::Stall;
+pub use spinning::{Reach, Stalemate, Standstill, reach_of_stuck};
 
 use crate::execute::{Context, Flow, Frame, Running, Slot, ThreadKey};
 use crate::instructions::{Class, Effect, Part};
+use crate::memory::{GlobalMemory, HEAP};
 use crate::observe::Span;
 use crate::program::Op;
 use crate::vector::{each_lane, widely};
 use accesses::Accesses;
 use findings::{Draft, Sighting};
+use idioms::KernelKind;
 use objects::{Objects, Tag};
 use order::BlockOrder;
 use places::{Numbering, Place};
@@ -44,6 +49,8 @@ use std::ops::Range;
 use target::{LaneMask, Space, WARP_SIZE};
 use undefined::{Consequence, Source};
 
+const LEAST_TO_SWEEP: usize = 1 << 20;
+
 #[derive(Clone, Default)]
 struct MemoryShadow {
     accesses: Accesses,
@@ -51,6 +58,8 @@ struct MemoryShadow {
     notes: FxHashMap<u64, Note>,
     /// Spans all the bytes that have had a note.
     noted: Option<Range<u64>>,
+    /// Its size after it last forgot freed memory.
+    swept_size: usize,
 }
 
 impl MemoryShadow {
@@ -62,6 +71,17 @@ impl MemoryShadow {
     fn size_in_bytes(&self) -> usize {
         self.accesses.size_in_bytes() + self.notes.len() * size_of::<(u64, Note)>()
     }
+
+    /// Forgets what kernels have freed, whenever it has doubled.
+    fn sweep(&mut self, memory: &GlobalMemory) {
+        if self.size_in_bytes() < 2 * self.swept_size + LEAST_TO_SWEEP {
+            return;
+        }
+        let is_kept = |address| !HEAP.contains(&address) || memory.region_at(address).is_some();
+        self.accesses.retain(is_kept);
+        self.notes.retain(|word, _| is_kept(4 * word));
+        self.swept_size = self.size_in_bytes();
+    }
 }
 
 /// What the checks know about a whole launch.
@@ -69,6 +89,8 @@ impl MemoryShadow {
 pub struct Checker {
     finds_bugs: bool,
     finds_nans: bool,
+    /// Known once the launch runs.
+    kind: Option<KernelKind>,
     global: MemoryShadow,
     objects: Objects,
     /// The places of calls.
@@ -80,6 +102,7 @@ pub struct Checker {
     sequels: FxHashMap<(Place, Place), bool>,
     /// Counts what could end a wait in another block.
     changes: u64,
+    liveness: escape::Liveness,
 }
 
 impl Checker {
@@ -102,6 +125,8 @@ struct WarpShadow {
     counted: SmallVec<[(u32, LaneMask); 2]>,
     /// The lanes that stand on an instruction that they have carried out, because it made a finding.
     held: LaneMask,
+    /// The lanes that have made a NaN and not yet come to a line at which to say so, with the summary.
+    unreported_nan: Option<(LaneMask, String)>,
     /// Where lanes last wrote to shared or global memory, if that was since their last barrier.
     last_writes: SmallVec<[(Place, LaneMask); 2]>,
 }
@@ -117,7 +142,9 @@ pub struct BlockShadow {
     /// Shared memory has been written since the last barrier.
     is_written: bool,
     deferred: deferred::DeferredReads,
-    copies: Vec<races::PendingCopy>,
+    copies: copies::Copies,
+    /// It belongs to a single-pass algorithm, and has come to the status of the tiles.
+    has_looked_back: bool,
     /// Its threads have disagreed about a barrier, after which they will about others too.
     is_out_of_step: bool,
     cycle: spinning::Cycle,
@@ -163,7 +190,9 @@ pub struct Checking<'a> {
     entry: u64,
     caller: u32,
     is_debug_build: bool,
+    kind: KernelKind,
     pc: u32,
+    suspect: Option<Box<nan::Suspect>>,
 }
 
 impl<'a> Checking<'a> {
@@ -182,6 +211,7 @@ impl<'a> Checking<'a> {
         }
         Self {
             caller: own.callers.get(frame as usize).copied().unwrap_or(0),
+            kind: *checker.kind.get_or_insert_with(|| KernelKind::of(launch)),
             checker,
             ledger,
             block,
@@ -191,6 +221,7 @@ impl<'a> Checking<'a> {
             entry: program.address_of(function, 0),
             is_debug_build: program.text_of(function).syntax.is_debug,
             pc: 0,
+            suspect: None,
         }
     }
 
@@ -289,17 +320,20 @@ impl<'a> Checking<'a> {
         if std::mem::take(&mut self.block.warps[self.warp].held) & all != 0 {
             return Flow::Next;
         }
+        if self.checker.finds_nans && self.block.warps[self.warp].unreported_nan.is_some() {
+            self.report_nan_at_line(context.launch, context.function, all);
+        }
         let floats = effect.floats.as_deref().filter(|_| self.checker.finds_nans);
         let flow = match floats {
             Some(floats) => {
                 let inputs = nan::Inputs::of(&context.registers, floats);
                 let flow = self.run(context, (op, effect), all, lanes);
-                self.check_for_nan(context, floats, &inputs, lanes);
+                self.check_for_nan(context, (effect, floats), &inputs, lanes);
                 flow
             }
             None => self.run(context, (op, effect), all, lanes),
         };
-        if !self.ledger.must_halt || flow == Flow::Fault {
+        if !self.ledger.must_halt && self.suspect.is_none() || flow == Flow::Fault {
             return flow;
         }
         // Any other flow has had no effect yet, and can be asked for again.
@@ -373,8 +407,9 @@ impl<'a> Checking<'a> {
             Class::Service(service, pointers) => return self.serve(context, (op, effect), (*service, pointers), lanes),
             Class::Branch => drop(self.require_defined(context, &effect.sources, lanes, Consequence::Branch)),
             Class::Fence(scope) => self.block.order.fence(self.warp, lanes, lanes == self.live, *scope),
-            Class::CommitCopies => self.commit_copies(lanes),
-            Class::AwaitCopies(latest) => self.await_copies(lanes, *latest),
+            Class::ProxyFence => self.block.order.proxy_fence(self.warp, lanes, lanes == self.live),
+            Class::CommitCopies(tracks) => self.commit_copies(lanes, tracks),
+            Class::AwaitCopies(tracks, latest) => self.await_copies(lanes, tracks, *latest),
             _ => {}
         }
         let flow = (op.action)(context, lanes);

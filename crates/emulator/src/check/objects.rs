@@ -2,7 +2,7 @@
 
 use super::places::{Numbering, is_library_function};
 use crate::execute::Context;
-use crate::memory::{Purpose, Region};
+use crate::memory::{HEAP, Purpose, Region};
 use crate::program::{FunctionId, Place};
 use ptx::{Linkage, VariableIndex};
 use rustc_hash::FxHashMap;
@@ -16,6 +16,8 @@ pub type Tag = u32;
 /// A value that is made of several pointers, such as the distance between two objects. Sums with it point anywhere.
 pub const MIXED: Tag = Tag::MAX;
 
+const MAX_HEAP_OBJECTS: usize = 4096;
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Name {
     /// With the name of its state space.
@@ -24,6 +26,8 @@ enum Name {
     Depot(FunctionId, VariableIndex),
     /// With its kind.
     Allocation(&'static str),
+    /// Some allocation that a kernel made.
+    Heap,
     /// What it is the memory of.
     Memory(&'static str),
 }
@@ -42,6 +46,7 @@ impl fmt::Display for Object {
             Name::Variable(space, name) => write!(f, "the {space} variable {name}"),
             Name::Depot(..) => write!(f, "the function's {size} bytes of local variables"),
             Name::Allocation(kind) => write!(f, "the {size}-byte {kind} at {:#x}", self.bytes.start),
+            Name::Heap => write!(f, "a heap allocation"),
             Name::Memory(what) => write!(f, "the {size} bytes of {what}"),
         }
     }
@@ -125,6 +130,8 @@ pub struct Objects {
     /// By the tag of a depot and an offset in it.
     locals: FxHashMap<(Tag, i64), Tag>,
     regions: FxHashMap<u64, Tag>,
+    /// How often a heap allocation has been given a number.
+    heap_count: usize,
 }
 
 impl Objects {
@@ -133,7 +140,7 @@ impl Objects {
         self.all.get(tag)
     }
 
-    pub fn number(&mut self, object: Object) -> Tag {
+    fn number(&mut self, object: Object) -> Tag {
         self.all.number(object)
     }
 
@@ -145,6 +152,18 @@ impl Objects {
     pub fn of_region(&mut self, region: &Region) -> Tag {
         let number = || self.all.number(Object::of_region(region.range(), &region.purpose));
         *self.regions.entry(region.start).or_insert_with(number)
+    }
+
+    /// The object in which unwritten bytes were read. A kernel can allocate without end, and so only the first of its
+    /// allocations are told apart.
+    pub fn of_unwritten(&mut self, context: &Context, address: Address) -> Tag {
+        if address.space == Space::Global && HEAP.contains(&address.offset) {
+            self.heap_count += 1;
+            if self.heap_count > MAX_HEAP_OBJECTS {
+                return self.number(Object { space: Space::Global, bytes: HEAP, name: Name::Heap });
+            }
+        }
+        self.number(self.around(context, address))
     }
 
     /// The variable that starts `offset` bytes into a depot. Any other tag stays as it is.
@@ -185,6 +204,10 @@ impl Objects {
 
     /// What an address is in, or else the memory that it belongs to.
     pub fn around(&self, context: &Context, Address { space, offset }: Address) -> Object {
+        let region = context.memory.global.memory.region_at(offset).filter(|_| space == Space::Global);
+        if let Some(region) = region.as_ref().filter(|region| !matches!(region.purpose, Purpose::Variable(_))) {
+            return Object::of_region(region.range(), &region.purpose);
+        }
         let known = (1..).map_while(|tag| Some((tag, self.get(tag)?)));
         let holders = known.filter(|(_, object)| object.space == space && object.bytes.contains(&offset));
         // Frames come and go at the same offsets, so only this function's are sure to be meant.
@@ -199,7 +222,7 @@ impl Objects {
             Space::Shared => (context.memory.shared.range(), "the block's shared memory"),
             Space::Local => (0..context.memory.local_top.into(), "the thread's local memory"),
             Space::Parameter => (context.memory.parameters.range(), "the kernel's parameters"),
-            _ => match context.memory.global.memory.region_at(offset) {
+            _ => match region {
                 Some(region) => return Object::of_region(region.range(), &region.purpose),
                 None => (crate::ARENA, "global memory"),
             },

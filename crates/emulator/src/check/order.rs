@@ -10,18 +10,36 @@ use crate::vector::each_lane;
 use rustc_hash::FxHashMap;
 use target::{LaneMask, WARP_SIZE};
 
-/// The time of a copy that nobody has waited for.
-pub const UNFINISHED: Time = Time::MAX;
+/// Marks the time of an asynchronous copy, which no meeting of threads comes after.
+const ASYNCHRONOUS: Time = 1 << 31;
+/// How many of a block's mbarriers are told apart as the ends of copies.
+const SIGNALS: usize = 960;
 
 /// When and where an access was made, without its lane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Epoch {
     pub block: u64,
     pub warp: u8,
-    pub time: Time,
+    /// For a copy that ends on an mbarrier, the number of that barrier, from 1.
+    signal: u16,
+    time: Time,
 }
 
 impl Epoch {
+    /// Whether it is that of a copy which its own thread has not waited for.
+    pub fn is_asynchronous(self) -> bool {
+        self.time >= ASYNCHRONOUS
+    }
+
+    /// Makes a copy that ends on an mbarrier known, and the earlier ones of that barrier.
+    pub fn teach(self, knowledge: &mut Knowledge) {
+        knowledge.learn(self.signal_key(), self.time);
+    }
+
+    fn signal_key(self) -> u64 {
+        self.block << 11 | (0x420 + u64::from(self.signal))
+    }
+
     fn block_key(self) -> u64 {
         self.block << 11 | 0x7ff
     }
@@ -35,6 +53,9 @@ impl Epoch {
     }
 
     fn is_known_to(self, lane: usize, knowledge: &Knowledge) -> bool {
+        if self.is_asynchronous() {
+            return self.time <= knowledge.time_of(self.signal_key());
+        }
         let keys = [self.block_key(), self.warp_key(), self.thread_key(lane)];
         keys.into_iter().any(|key| self.time <= knowledge.time_of(key))
     }
@@ -42,7 +63,7 @@ impl Epoch {
 
 /// What a thread, or a whole block, has learnt, and what its next strong write will pass on.
 #[derive(Clone, Default)]
-struct View {
+pub struct View {
     known: Knowledge,
     for_block: Knowledge,
     for_device: Knowledge,
@@ -65,6 +86,18 @@ pub struct Channel {
 }
 
 pub type Channels = FxHashMap<u64, Channel>;
+
+/// What has been released through one mbarrier.
+#[derive(Clone, Default)]
+struct Phases {
+    signal: u16,
+    parity: bool,
+    /// By all the arrivals so far.
+    brought: Knowledge,
+    /// By those of the phases that are complete.
+    completed: Knowledge,
+    last_copy: Option<Epoch>,
+}
 
 #[derive(Clone, Default)]
 struct WarpOrder {
@@ -93,6 +126,9 @@ pub struct BlockOrder {
     warps: Vec<WarpOrder>,
     /// What the arrivals at each barrier for only some threads have brought.
     barriers: FxHashMap<u8, Knowledge>,
+    mbarriers: FxHashMap<u64, Phases>,
+    /// All that happens before one of the block's proxy fences.
+    proxied: Knowledge,
 }
 
 impl BlockOrder {
@@ -102,12 +138,12 @@ impl BlockOrder {
 
     #[inline]
     pub fn now(&self, warp: usize) -> Epoch {
-        Epoch { block: self.index, warp: warp as u8, time: self.ticks + 1 }
+        Epoch { block: self.index, warp: warp as u8, signal: 0, time: self.ticks + 1 }
     }
 
     /// Ends the present time, and returns it.
     fn tick(&mut self) -> Time {
-        self.ticks = (self.ticks + 1).min(UNFINISHED - 2);
+        self.ticks = (self.ticks + 1).min(ASYNCHRONOUS - 2);
         self.ticks
     }
 
@@ -123,7 +159,7 @@ impl BlockOrder {
         let own = &self.warps[warp];
         let is_same_warp = then.block == self.index && usize::from(then.warp) == warp;
         self.is_behind_barrier(then)
-            || is_same_warp && (by == lane && then.time != UNFINISHED || then.time <= own.met)
+            || is_same_warp && (by == lane && !then.is_asynchronous() || then.time <= own.met)
             || is_same_warp && own.pairs.get(lane).is_some_and(|times| then.time <= times[by])
             || then.is_known_to(by, &self.view.known)
             || own.views.get(lane).is_some_and(|view| then.is_known_to(by, &view.known))
@@ -190,9 +226,26 @@ impl BlockOrder {
         }
     }
 
-    /// A strong write passes on what was fenced before it.
-    pub fn release(&self, warp: usize, lane: usize, channels: &mut Channels, address: u64) {
-        let views = std::iter::once(&self.view).chain(self.warps[warp].views.get(lane));
+    pub fn proxy_fence(&mut self, warp: usize, lanes: LaneMask, is_everyone: bool) {
+        let past = self.past_of(warp, lanes, is_everyone);
+        self.proxied.join(&past);
+    }
+
+    /// Whether the async proxy can see what lane `by` wrote `then`.
+    pub fn has_crossed_proxies(&self, then: Epoch, by: usize) -> bool {
+        then.is_asynchronous() || then.is_known_to(by, &self.proxied)
+    }
+
+    /// What `lanes` pass on with a write that releases, and only through its own address.
+    pub fn releasing(&mut self, warp: usize, lanes: LaneMask, is_everyone: bool, scope: Scope) -> View {
+        let past = self.past_of(warp, lanes, is_everyone);
+        let for_device = if scope == Scope::Device { past.clone() } else { Knowledge::default() };
+        View { for_block: past, for_device, ..View::default() }
+    }
+
+    /// A strong write passes on what was fenced before it, and what it releases by itself.
+    pub fn release(&self, (warp, lane): (usize, usize), own: Option<&View>, channels: &mut Channels, address: u64) {
+        let views = std::iter::once(&self.view).chain(self.warps[warp].views.get(lane)).chain(own);
         for view in views.filter(|view| !view.for_block.is_empty()) {
             let channel = channels.entry(address).or_default();
             if channel.for_block.0 != self.index {
@@ -203,6 +256,12 @@ impl BlockOrder {
         }
     }
 
+    pub fn learn(&mut self, warp: usize, lane: usize, news: &Knowledge) {
+        if !news.is_empty() {
+            self.warps[warp].view(lane).known.join(news);
+        }
+    }
+
     pub fn acquire(&mut self, warp: usize, lane: usize, channels: &Channels, address: u64) {
         let Some(channel) = channels.get(&address) else { return };
         let known = &mut self.warps[warp].view(lane).known;
@@ -210,6 +269,60 @@ impl BlockOrder {
         if channel.for_block.0 == self.index {
             known.join(&channel.for_block.1);
         }
+    }
+
+    /// The epoch of a copy that its thread has to wait for.
+    pub fn begin_copy(&mut self, warp: usize) -> Epoch {
+        Epoch { time: ASYNCHRONOUS | self.tick(), ..self.now(warp) }
+    }
+
+    fn mbarrier(&mut self, address: u64) -> &mut Phases {
+        let signal = 1 + (self.mbarriers.len() % SIGNALS) as u16;
+        self.mbarriers.entry(address).or_insert_with(|| Phases { signal, ..Phases::default() })
+    }
+
+    /// The epoch of a copy that is over when the present phase of an mbarrier is.
+    pub fn signal_copy(&mut self, address: u64, warp: usize) -> Epoch {
+        let begun = self.begin_copy(warp);
+        let barrier = self.mbarrier(address);
+        let epoch = Epoch { signal: barrier.signal, ..begun };
+        epoch.teach(&mut barrier.brought);
+        *barrier.last_copy.insert(epoch)
+    }
+
+    /// Whether some thread may not know that a copy which ends on an mbarrier is over.
+    pub fn has_unseen_copies(&self) -> bool {
+        self.mbarriers
+            .values()
+            .filter_map(|barrier| barrier.last_copy)
+            .any(|copy| !copy.is_known_to(0, &self.view.known))
+    }
+
+    pub fn bring_to_mbarrier(&mut self, address: u64, news: &Knowledge) {
+        self.mbarrier(address).brought.join(news);
+    }
+
+    /// A relaxed arrival brings only what was fenced before it.
+    pub fn arrive_at_mbarrier(&mut self, address: u64, warp: usize, lane: usize, releases: bool) {
+        let mut brought = if releases { self.past_of(warp, 1 << lane, false) } else { self.view.for_block.clone() };
+        if let Some(view) = self.warps[warp].views.get(lane).filter(|_| !releases) {
+            brought.join(&view.for_block);
+        }
+        self.bring_to_mbarrier(address, &brought);
+    }
+
+    /// A phase is complete when the parity changes.
+    pub fn note_mbarrier_parity(&mut self, address: u64, parity: bool) {
+        let barrier = self.mbarrier(address);
+        if std::mem::replace(&mut barrier.parity, parity) != parity {
+            barrier.completed = barrier.brought.clone();
+        }
+    }
+
+    /// A thread has found a phase complete.
+    pub fn pass_mbarrier(&mut self, address: u64, warp: usize, lane: usize) {
+        let completed = self.mbarrier(address).completed.clone();
+        self.learn(warp, lane, &completed);
     }
 
     /// For a barrier that only some threads take part in.

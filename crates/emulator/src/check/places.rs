@@ -1,11 +1,14 @@
 //! Instructions together with the calls that led to them.
 
 use crate::execute::Running;
+use crate::instructions::is_library_header;
 use crate::program::{FunctionId, Program};
 use ptx::INSTRUCTION_SIZE;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::sync::Arc;
+
+const MAX_EXACT_CALLS: usize = 1 << 15;
 
 /// Gives each distinct value a number from 1.
 #[derive(Clone)]
@@ -45,6 +48,16 @@ pub struct Place {
 pub type Line = (Arc<str>, u32);
 
 impl Numbering<Place> {
+    /// The number of the place of a call. Recursion can make new ones without end, so once there are many, a call that
+    /// is within itself shares the number of the outer one.
+    pub fn number_call(&mut self, call: Place) -> u32 {
+        if self.values.len() < MAX_EXACT_CALLS || self.numbers.contains_key(&call) {
+            return self.number(call);
+        }
+        let outer = self.outwards(call).skip(1).find(|outer| outer.pc == call.pc);
+        self.number(outer.unwrap_or(call))
+    }
+
     /// It, and then each call that it is in.
     pub fn outwards(&self, place: Place) -> impl Iterator<Item = Place> {
         std::iter::successors(Some(place), |place| self.get(place.caller).copied())
@@ -58,23 +71,31 @@ impl Numbering<Place> {
 
     /// The innermost line that is not in a library's header. Findings of one kind on one such line are one bug.
     pub fn line(&self, launch: &Running, place: Place) -> Line {
-        let lines: Vec<_> = self.outwards(place).flat_map(|place| lines_at(launch.program(), place.pc)).collect();
-        let own = lines.iter().find(|(file, line)| *line != 0 && !is_library_header(file));
-        own.or(lines.first()).cloned().unwrap_or_default()
+        let innermost = || lines_at(launch.program(), place.pc).into_iter().next();
+        self.users_line(launch, place).or_else(innermost).unwrap_or_default()
+    }
+
+    pub fn users_line(&self, launch: &Running, place: Place) -> Option<Line> {
+        self.outwards(place).find_map(|place| users_line_at(launch.program(), place.pc))
     }
 }
 
-/// Whether the function starts in a header of CUDA's or of the C++ library.
-pub fn is_library_function(program: &Program, function: FunctionId) -> bool {
-    let first = program.syntax(function).instructions.iter().position(|instruction| instruction.source.is_some());
-    let lines = first.map_or(Vec::new(), |first| lines_at(program, program.address_of(function, first as u32)));
-    lines.last().is_some_and(|(file, _)| is_library_header(file))
+/// The innermost line of the user's source among the instruction's own and those of the inlined calls that it is in.
+pub fn users_line_at(program: &Program, pc: u64) -> Option<Line> {
+    let (function, index) = program.instruction_at(pc)?;
+    program.syntax(function).instructions.get(index as usize)?.source.as_ref()?;
+    lines_at(program, pc).into_iter().find(|(file, line)| *line != 0 && !is_library_header(file))
 }
 
-fn is_library_header(path: &str) -> bool {
-    let Some((_, rest)) = path.rsplit_once("/include/") else { return false };
-    let starts = ["cccl/", "cub/", "thrust/", "cuda", "crt/", "cooperative_groups", "sm_", "device_", "c++/"];
-    starts.iter().any(|start| rest.starts_with(start))
+/// The header of CUDA's or of the C++ library that the function starts in, if any.
+pub fn library_header_of(program: &Program, function: FunctionId) -> Option<Arc<str>> {
+    let first = program.syntax(function).instructions.iter().position(|instruction| instruction.source.is_some())?;
+    let (file, _) = lines_at(program, program.address_of(function, first as u32)).pop()?;
+    is_library_header(&file).then_some(file)
+}
+
+pub fn is_library_function(program: &Program, function: FunctionId) -> bool {
+    library_header_of(program, function).is_some()
 }
 
 /// The instruction's line, and those of the inlined calls that it is in.

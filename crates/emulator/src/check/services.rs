@@ -2,16 +2,17 @@
 //! and the driver's functions.
 
 use super::Checking;
+use super::accesses::Stamp;
 use super::findings::Draft;
 use super::shade::Note;
 use super::undefined::Consequence;
 use crate::execute::{Context, Flow};
-use crate::instructions::{Effect, Operation, Order, Pointer, Scope, Service, Term};
+use crate::instructions::{Effect, Operation, Pointer, Scope, Service, Term, Track};
 use crate::memory::{Touch, Use, specific};
 use crate::observe::{Span, with_journal};
 use crate::program::Op;
 use crate::vector::each_lane;
-use target::{Address, ExceptionKind, FindingKind, LaneMask, Space, WARP_SIZE};
+use target::{Address, ExceptionKind, FindingKind, LaneMask, WARP_SIZE};
 
 /// The pieces of an access that each lie within one word.
 fn pieces(touch: &Touch) -> impl Iterator<Item = (Address, usize)> + use<> {
@@ -37,10 +38,20 @@ impl Checking<'_> {
             let addresses: [_; WARP_SIZE] = std::array::from_fn(|lane| specific(pointer.of_lane(context, lane)));
             bases.push((addresses, self.tags_of(context, *term, lanes)));
         }
-        if service == Service::ArriveAfterCopies {
-            self.await_copies(lanes, None);
+        let (mut flow, mut touches, mut rest) = (Flow::Next, Vec::new(), lanes);
+        while rest != 0 && flow == Flow::Next {
+            // Any one lane may complete the phase of an mbarrier, and its bulk copy is its own.
+            let is_by_lane = matches!(
+                service,
+                Service::MbarrierUpdate { .. } | Service::ArriveAfterCopies | Service::BulkLoad | Service::BulkStore
+            );
+            let group = if is_by_lane { rest & rest.wrapping_neg() } else { rest };
+            let made;
+            (flow, made) = self.run_past_faults(context, (op, effect), service, group);
+            self.order_touches(context, (effect, service), &made, group);
+            touches.extend(made);
+            rest &= !group;
         }
-        let (flow, touches) = self.run_past_faults(context, (op, effect), service, lanes);
         self.clear_shades(&effect.targets, lanes);
         self.clear_call_results(context, lanes);
         for touch in &touches {
@@ -49,11 +60,11 @@ impl Checking<'_> {
                 self.within_objects(context, &span, tags, if touch.usage == Use::Read { "read" } else { "write" });
             }
         }
-        if !matches!(service, Service::Print | Service::Free | Service::System) {
-            self.order_touches(context, service, &touches, lanes);
+        if service == Service::Free {
+            self.checker.global.sweep(&context.memory.global.memory);
         }
         self.shade_touches(context, effect, service, &touches);
-        if service != Service::Mbarrier {
+        if !matches!(service, Service::MbarrierWait | Service::MbarrierUpdate { .. }) {
             self.checker.changes += 1;
         }
         flow
@@ -122,34 +133,59 @@ impl Checking<'_> {
         }
     }
 
-    fn order_touches(&mut self, context: &mut Context, service: Service, touches: &[Touch], lanes: LaneMask) {
-        // The lanes make a matrix's accesses together, whichever of them is on record.
-        let meets = service == Service::Matrix && !touches.is_empty();
-        if meets {
-            self.block.order.meet_in_warp(self.warp, lanes, true);
+    fn order_touches(
+        &mut self,
+        context: &mut Context,
+        (effect, service): (&Effect, Service),
+        touches: &[Touch],
+        lanes: LaneMask,
+    ) {
+        match service {
+            Service::Print | Service::Free | Service::System => {}
+            Service::BulkLoad => self.begin_bulk_load(context, touches),
+            Service::BulkStore => self.begin_bulk_store(context, touches),
+            // The lanes make a matrix's accesses together, whichever of them is on record.
+            Service::Matrix if !touches.is_empty() => {
+                self.block.order.meet_in_warp(self.warp, lanes, true);
+                touches.iter().for_each(|touch| self.order_touch(context, effect, service, touch));
+                self.block.order.meet_in_warp(self.warp, lanes, true);
+            }
+            _ => touches.iter().for_each(|touch| self.order_touch(context, effect, service, touch)),
         }
-        for touch in touches {
-            let span = Span::of_lane(touch.lane, touch.address, touch.size);
-            let strong = |releases| Order { scope: Some(Scope::Device), releases };
-            let how = match (touch.usage, service) {
-                (Use::Write, Service::AsyncCopy) if span.space == Space::Shared => {
-                    self.begin_copy(context, &span);
-                    continue;
+    }
+
+    pub(super) fn stamp_of(&self, usage: Use) -> Stamp {
+        match usage {
+            Use::Read => self.stamp(Operation::Load, None),
+            Use::Write => self.stamp(Operation::Store, None),
+            Use::Update => self.stamp(Operation::Update, Some(Scope::Device)),
+        }
+    }
+
+    fn order_touch(&mut self, context: &mut Context, effect: &Effect, service: Service, touch: &Touch) {
+        let span = Span::of_lane(touch.lane, touch.address, touch.size);
+        match (service, touch.usage) {
+            (Service::AsyncCopy, Use::Write) => {
+                let begun = self.block.order.begin_copy(self.warp);
+                self.begin_copy(context, touch, Track::Plain, begun);
+            }
+            (Service::ArriveAfterCopies, _) => self.hand_over_copies(context, touch),
+            (Service::MbarrierUpdate { releases }, _) => {
+                self.block.order.arrive_at_mbarrier(touch.address.offset, self.warp, touch.lane, releases);
+                self.note_mbarrier_update(context, touch);
+            }
+            (Service::MbarrierWait, _) => {
+                self.record(context, &span, self.stamp(Operation::Load, Some(Scope::Device)), &|_, _| false);
+                if effect.targets.iter().all(|is_over| is_over.get(&context.registers).0[touch.lane] != 0) {
+                    self.block.order.pass_mbarrier(touch.address.offset, self.warp, touch.lane);
                 }
-                (Use::Update, _) => (Operation::Update, strong(span.space == Space::Shared)),
-                (Use::Read, Service::Mbarrier) => (Operation::Load, strong(false)),
-                (Use::Read, _) => (Operation::Load, Order::default()),
-                (Use::Write, _) => (Operation::Store, Order::default()),
-            };
-            self.check_for_races(context, &span, how, &|_, _| false);
-        }
-        if meets {
-            self.block.order.meet_in_warp(self.warp, lanes, true);
+            }
+            (_, usage) => self.check_for_races(context, &span, (self.stamp_of(usage), false), &|_, _| false),
         }
     }
 
     fn shade_touches(&mut self, context: &mut Context, effect: &Effect, service: Service, touches: &[Touch]) {
-        let is_copy = matches!(service, Service::AsyncCopy | Service::BulkCopy);
+        let is_copy = matches!(service, Service::AsyncCopy | Service::BulkLoad | Service::BulkStore);
         let mut copied: Vec<Note> = Vec::new();
         // A result is undefined if all that its lane read is, since a tile may be padded with anything.
         let (mut origins, mut has_defined) = ([None; WARP_SIZE], 0);
@@ -168,7 +204,7 @@ impl Checking<'_> {
                 match note.undefined {
                     0 => has_defined |= 1 << lane,
                     _ if service == Service::Print => {
-                        self.report_undefined(context, note.origin, lane, Consequence::Output)
+                        self.report_undefined(context, note.origin, lane, Consequence::Output);
                     }
                     _ => origins[lane] = Some(note.origin),
                 }

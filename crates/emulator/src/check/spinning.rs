@@ -1,12 +1,21 @@
-//! Proves that a launch spins for ever: each block comes back to a state that it was in, with no memory changed.
+//! Proves that a launch spins for ever: each block comes back to a state that it was in, with no memory changed, and
+//! nothing outside the launch can change any.
 
 use crate::execute::{Block, Running};
-use std::time::{Duration, Instant};
+use target::GridId;
 
 /// Hashing a block costs as much as running it for a while, so it waits until the block has long done nothing.
 const QUIET_LOOKS: u64 = 4;
-/// How long the host has to change the memory, with a copy or another kernel.
-const GRACE: Duration = Duration::from_secs(2);
+
+/// Who could end a loop, going by the memory that it reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub enum Reach {
+    #[default]
+    Block,
+    Device,
+    /// The program can write there without a call, and so without our knowing.
+    Host,
+}
 
 /// Brent's search for a cycle among a block's states.
 #[derive(Clone, Default)]
@@ -16,12 +25,24 @@ pub struct Cycle {
     looks: u64,
     fingerprint: u64,
     is_found: bool,
+    /// Of what the block has read since it had that fingerprint.
+    reach: Reach,
+}
+
+impl Cycle {
+    #[inline]
+    pub fn note_read(&mut self, reach: Reach) {
+        self.reach = self.reach.max(reach);
+    }
+}
+
+fn own_changes(launch: &Running) -> Option<u64> {
+    let observation = launch.is_checked.then(|| launch.observation.lock())?;
+    observation.checker.as_ref().filter(|checker| checker.finds_bugs).map(|checker| checker.changes)
 }
 
 fn changes(launch: &Running) -> Option<u64> {
-    let observation = launch.is_checked.then(|| launch.observation.lock())?;
-    let checker = observation.checker.as_ref().filter(|checker| checker.finds_bugs)?;
-    Some(checker.changes + launch.resources.memory.outside_writes())
+    Some(own_changes(launch)? + launch.resources.memory.outside_writes())
 }
 
 impl Block {
@@ -34,8 +55,9 @@ impl Block {
         if cycle.looks >= QUIET_LOOKS && !cycle.is_found {
             let fingerprint = self.fingerprint();
             cycle.is_found = cycle.fingerprint == fingerprint;
-            if cycle.looks.is_power_of_two() {
+            if cycle.looks.is_power_of_two() && !cycle.is_found {
                 cycle.fingerprint = fingerprint;
+                cycle.reach = Reach::Block;
             }
         }
         self.shadow.iter_mut().for_each(|shadow| shadow.cycle = cycle.clone());
@@ -43,20 +65,53 @@ impl Block {
     }
 }
 
-/// Since when all of a launch's blocks have been stuck.
-#[derive(Default)]
-pub struct Stall(Option<(u64, Instant)>);
+/// Who could get `blocks` going, if all of them are stuck.
+pub fn reach_of_stuck<'a>(launch: &Running, mut blocks: impl Iterator<Item = &'a Block>) -> Option<Reach> {
+    let changes = changes(launch)?;
+    blocks.try_fold(Reach::Block, |reach, block| {
+        let cycle = &block.shadow.as_ref()?.cycle;
+        (cycle.is_found && cycle.changes == changes).then_some(reach.max(cycle.reach))
+    })
+}
 
-impl Stall {
-    /// `blocks` are all that can run. `None` if one of them may yet get on, and otherwise whether the time is up.
-    pub fn is_final<'a>(&mut self, launch: &Running, mut blocks: impl Iterator<Item = &'a Block>) -> Option<bool> {
-        let changes = changes(launch)?;
-        let is_stuck = |cycle: &Cycle| cycle.is_found && cycle.changes == changes;
-        if !blocks.all(|block| block.shadow.as_ref().is_some_and(|shadow| is_stuck(&shadow.cycle))) {
-            return None;
+/// The state of a program that can do nothing more until one of its launches ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Standstill {
+    /// How many launches it has under way.
+    pub launches: usize,
+    /// Differs from an earlier one if any of its threads or streams has moved in between.
+    pub fingerprint: u64,
+}
+
+/// Gathers the proof that all of a device's launches are stuck for good.
+///
+/// The program may have written its last just before it came to a standstill. So each launch has to be found stuck
+/// anew after that, with the program and the memory as they were.
+#[derive(Default)]
+pub struct Stalemate {
+    /// With the count of all changes to memory.
+    since: Option<(Standstill, u64)>,
+    stuck: Vec<GridId>,
+}
+
+impl Stalemate {
+    /// Takes note that `launch`, which is one of `all`, is stuck. Says whether that completes the proof.
+    pub fn is_proved<'a>(
+        &mut self,
+        launch: &Running,
+        all: impl Iterator<Item = &'a Running>,
+        program: Standstill,
+    ) -> bool {
+        let (memory, all) = (&launch.resources.memory, Vec::from_iter(all));
+        let changes = all.iter().filter_map(|launch| own_changes(launch)).sum::<u64>() + memory.outside_writes();
+        if self.since != Some((program, changes)) {
+            memory.note_outside_write();
+            *self = Self { since: Some((program, changes + 1)), stuck: Vec::new() };
+            return false;
         }
-        let since = self.0.filter(|(then, _)| *then == changes).map_or_else(Instant::now, |(_, since)| since);
-        self.0 = Some((changes, since));
-        Some(since.elapsed() >= GRACE)
+        if !self.stuck.contains(&launch.id) {
+            self.stuck.push(launch.id);
+        }
+        program.launches == all.len() && all.iter().all(|launch| self.stuck.contains(&launch.id))
     }
 }

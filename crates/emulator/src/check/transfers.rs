@@ -1,10 +1,11 @@
 //! Checks loads, stores and atomic operations, and carries notes between registers and memory.
 
+use super::idioms::word_of;
 use super::shade::{Note, Tags, low_bytes};
 use super::undefined::{Cause, Consequence};
-use super::{Checking, MemoryShadow};
+use super::{Checking, MemoryShadow, Reach};
 use crate::execute::{Context, Flow};
-use crate::instructions::{Access, Effect, Operation, Part};
+use crate::instructions::{Access, Bitwise, Effect, Operation, Part};
 use crate::memory::{Purpose, Region};
 use crate::observe::{Span, Spans};
 use crate::program::Op;
@@ -95,7 +96,7 @@ impl Checking<'_> {
         };
         let known = self.checker.last_objects.get(&key).copied().filter(holds);
         known.unwrap_or_else(|| {
-            let tag = objects.number(objects.around(context, address));
+            let tag = objects.of_unwritten(context, address);
             self.checker.last_objects.insert(key, tag);
             tag
         })
@@ -244,6 +245,10 @@ impl Checking<'_> {
         let is_plain = self.is_plain(context, span) && span.lanes & self.suspects(context, &effect.sources) == 0;
         let count = span.size.min(4) as usize;
         for lane in each_lane(if is_plain { 0 } else { span.lanes }) {
+            if let Some(bitwise) = access.bitwise.filter(|_| self.origin_in(context, &effect.sources, lane).is_none()) {
+                self.shade_bitwise(context, (effect, access), (span, lane), bitwise);
+                continue;
+            }
             // Narrow atomics are made of wide ones, whose other bytes may be padding.
             let old = self.load_note(context, lane, span.address(lane), (count, span.size));
             let old = (old.undefined == low_bytes(count)).then_some(old.origin);
@@ -265,6 +270,37 @@ impl Checking<'_> {
         }
         if is_plain {
             self.clear_shades(&effect.targets, span.lanes);
+        }
+    }
+
+    /// An atomic `and` defines the bits that it clears, and an `or` those that it sets. The others stay as they were.
+    fn shade_bitwise(
+        &mut self,
+        context: &mut Context,
+        (effect, access): (&Effect, &Access),
+        (span, lane): (&Span, usize),
+        bitwise: Bitwise,
+    ) {
+        for word in 0..span.size / 4 {
+            let address = span.address(lane).plus((4 * word).into());
+            // The instruction has not run yet, so memory does not show that an earlier lane writes the word.
+            let is_written = each_lane(span.lanes)
+                .take_while(|&other| other < lane)
+                .any(|other| span.low.0[other] == span.low.0[lane]);
+            let old = match is_written {
+                true => self.memory(span.space).notes.get(&(address.offset / 4)).copied().unwrap_or_default(),
+                false => Note { tag: 0, ..self.load_note(context, lane, address, (4, span.size)) },
+            };
+            let operand = word_of(context, access.operands[0], lane, word);
+            let kept = operand.map_or(!0, |operand| if bitwise == Bitwise::And { operand } else { !operand });
+            let mut new = Note { undefined: old.undefined & kept, origin: old.origin.computed(), tag: 0 };
+            if span.space == Space::Global && std::mem::take(&mut new.undefined) != 0 {
+                self.report_undefined(context, new.origin, lane, Consequence::Result);
+            }
+            self.store_note(lane, address, 4, new);
+            if let Some(target) = effect.targets.get(word as usize) {
+                self.shade_mut(target.slot).set(lane, old);
+            }
         }
     }
 
@@ -299,7 +335,9 @@ impl Checking<'_> {
                 }
                 good |= span.lanes;
                 let is_unchanged = |context: &Context, lane| stores_same_value(context, access, span, lane);
-                self.check_for_races(context, span, (access.operation, access.order), &is_unchanged);
+                if span.space != Space::Local && span.space != Space::Parameter {
+                    self.check_access_for_races(context, (effect, access), span, &is_unchanged);
+                }
                 match access.operation {
                     Operation::Load => self.shade_load(context, effect, access, span),
                     Operation::Store => self.shade_store(context, effect, access, span, &mut unwritten),
@@ -337,7 +375,11 @@ impl Checking<'_> {
         polled: &mut Vec<((u64, u32), u64)>,
     ) {
         let region = region_of(context, span.address(span.first_lane()));
-        if operation == Operation::Store || region.is_some_and(|region| region.purpose == Purpose::HostMemory) {
+        let is_hosts = region.is_some_and(|region| region.purpose == Purpose::HostMemory);
+        // Pages that the program has registered may be another process's too.
+        let is_registered = region.is_some_and(|region| region.buffer().is_none());
+        self.block.cycle.note_read(if is_hosts { Reach::Host } else { Reach::Device });
+        if operation == Operation::Store || is_registered || is_hosts && operation != Operation::Load {
             self.checker.changes += 1;
         } else if operation != Operation::Load {
             let places = each_lane(span.lanes).map(|lane| (span.offset(lane), span.size));

@@ -2,15 +2,16 @@
 
 use super::Checking;
 use super::findings::Draft;
+use super::idioms::KernelKind;
 use super::objects::Tag;
 use super::places::Place;
 use super::shade::{Note, Origin};
 use crate::execute::{Context, Flow, ThreadKey};
-use crate::instructions::{Class, Effect, Part};
+use crate::instructions::{Author, Class, Effect, Part};
 use crate::program::Op;
 use crate::vector::{Row, each_lane};
 use smallvec::SmallVec;
-use target::{FindingKind, LaneMask, WARP_SIZE};
+use target::{FindingKind, LaneMask, Space, WARP_SIZE};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Cause {
@@ -74,22 +75,43 @@ impl Checking<'_> {
         let mut undefined = 0;
         for lane in each_lane(lanes & self.suspects(context, parts)) {
             if let Some(origin) = self.origin_in(context, parts, lane) {
-                self.report_undefined(context, origin, lane, why);
-                undefined |= 1 << lane;
+                undefined |= u32::from(self.report_undefined(context, origin, lane, why)) << lane;
             }
         }
         undefined
     }
 
-    #[cold]
-    pub(super) fn report_undefined(&mut self, context: &Context, origin: Origin, lane: usize, why: Consequence) {
-        let Some(&(place, cause)) = self.checker.sources.get(origin.source()) else { return };
-        // CUB's scans apply their operator to a prefix that the first warp does not have, and discard the result.
-        if let (Consequence::Branch, Cause::Memory(_, tag)) = (why, cause)
-            && self.checker.objects.is_library_depot(context, tag)
-        {
-            return;
+    /// Whether a library works on undefined bits of its own making, whose results it discards.
+    fn is_deliberate(&self, context: &Context, (place, cause): Source, why: Consequence) -> bool {
+        let objects = &self.checker.objects;
+        let tag = if let Cause::Memory(_, tag) = cause { tag } else { 0 };
+        // CUB's scans apply their operator to a prefix that the first warp does not have.
+        if matches!(why, Consequence::Branch) && objects.is_library_depot(context, tag) {
+            return true;
         }
+        // An algorithm fills up its last tile with anything. What the user gives it comes from global memory.
+        let program = context.launch.program();
+        let author =
+            program.instruction_at(place.pc).map(|(function, pc)| program.effects(function)[pc as usize].author);
+        self.kind == KernelKind::Algorithm
+            && author != Some(Author::User)
+            && cause != Cause::AbsentLane
+            && objects.get(tag).is_none_or(|object| object.space != Space::Global)
+    }
+
+    /// Says whether it is a finding.
+    #[cold]
+    pub(super) fn report_undefined(
+        &mut self,
+        context: &Context,
+        origin: Origin,
+        lane: usize,
+        why: Consequence,
+    ) -> bool {
+        let source = self.checker.sources.get(origin.source());
+        let Some(&(place, cause)) = source.filter(|&&source| !self.is_deliberate(context, source, why)) else {
+            return false;
+        };
         let kind = if cause == Cause::AbsentLane { FindingKind::Barrier } else { FindingKind::Uninitialized };
         self.report(context, (kind, place, None), 1 << lane, |checking, _| {
             let consequence = match why {
@@ -114,6 +136,7 @@ impl Checking<'_> {
                 ..Draft::new(format!("{what}, whose value {consequence}"), "read")
             }
         });
+        true
     }
 
     /// Makes all of `parts` undefined in a lane.
@@ -155,6 +178,11 @@ impl Checking<'_> {
             for (index, part) in effect.targets.iter().enumerate() {
                 let undefined = match effect.class {
                     _ if moves_bits => moved[index].0[lane],
+                    Class::Logic => inputs
+                        .iter()
+                        .skip(index)
+                        .step_by(effect.targets.len())
+                        .fold(0, |any, input| any | input.0[lane]),
                     Class::Carrying if index == 0 => any | any.wrapping_neg(),
                     _ => !0,
                 };

@@ -10,6 +10,7 @@ mod motion;
 mod observed;
 mod paths;
 mod registers;
+mod scout;
 mod stretch;
 mod warp;
 
@@ -19,5 +20,6 @@ pub use launch::{BlockPosition, Launch, Running, ThreadKey};
 pub use motion::make_motion;
 pub use paths::{Frame, Path, Paths, Wait};
 pub use registers::{Flag, Lane, Registers, Slot, Value};
+pub use scout::Scout;
 pub use stretch::Executor;
 pub use warp::{Step, Warp};

@@ -3,7 +3,7 @@
 use super::paths::{Frame, Path};
 use super::stretch::{Stretch, run_stretch};
 use super::warp::{Step, Surroundings};
-use super::{Block, Flow, Running, Warp, fault};
+use super::{Block, Flow, Running, Scout, Warp, fault};
 use crate::check::{BlockShadow, Checking};
 use crate::observe::{Observation, Probe};
 use crate::program::{Collective, Exchange};
@@ -39,10 +39,18 @@ impl Warp {
         let mut probe = Probe { effects: launch.program().effects(function), checking, watcher, depth };
         let (code, stoppable) = (launch.program().code(function), around.stoppable);
         let mut context = self.context(around, path.frame);
-        let stretch = crate::vector::widely(
+        let mut stretch = crate::vector::widely(
             #[inline(always)]
             || run_stretch(&mut context, &mut probe, code, path, (limit, stoppable, budget)),
         );
+        if let Some(checking) = &mut probe.checking
+            && let Some(suspect) = checking.take_suspect()
+        {
+            let mut scout = Scout::new(self, around, Path::at(suspect.lanes, path.frame, stretch.pc + 1));
+            if !checking.judge_nan(&mut scout, *suspect) {
+                (stretch.flow, stretch.pc) = (Flow::Next, stretch.pc + 1);
+            }
+        }
         around.shadow = shadow;
         stretch
     }

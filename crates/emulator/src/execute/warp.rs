@@ -204,7 +204,7 @@ impl Warp {
 
     /// Moves the path at `index` on from an instruction that `lanes` have carried out. A fault moves nothing.
     #[inline]
-    fn follow(
+    pub(super) fn follow(
         &mut self,
         around: &mut Surroundings,
         (index, code): (usize, &Code),

@@ -1,5 +1,6 @@
 //! What each instruction reads and writes, for those who observe a launch. Nothing else pays for working it out.
 
+use super::author::{Author, file_of, is_algorithm_symbol, is_from_gcc, is_openmp_symbol};
 use super::load_store::Transfer;
 use super::lowering::{Lowering, Pointer};
 use super::modifiers::{Modifiers, Ty};
@@ -91,12 +92,31 @@ pub enum Operation {
     Update,
 }
 
+/// An atomic operation that can give some bits a value, whatever they were.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Bitwise {
+    And,
+    Or,
+}
+
+/// The accesses of copies that a thread commits and waits for together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Track {
+    /// The writes of `cp.async`.
+    Plain,
+    BulkReads,
+    BulkWrites,
+}
+
 /// `ld`, `st`, `atom` or `red`, whose addresses are known before it runs.
 pub struct Access {
     pub operation: Operation,
     pub transfer: Transfer,
     pub base: Term,
     pub order: Order,
+    /// Those that follow the address.
+    pub operands: [Term; 2],
+    pub bitwise: Option<Bitwise>,
     /// How many of the transfer's parts make one element.
     pub parts_per_element: usize,
     pub extends_sign: bool,
@@ -109,10 +129,18 @@ pub enum Service {
     Free,
     /// Another function of the driver.
     System,
-    Mbarrier,
+    /// `test_wait` and `try_wait`.
+    MbarrierWait,
+    /// Any other operation on an mbarrier.
+    MbarrierUpdate {
+        releases: bool,
+    },
     /// `cp.async`, which is over only once it is waited for.
     AsyncCopy,
-    BulkCopy,
+    /// `cp.async.bulk` that tells an mbarrier of its end.
+    BulkLoad,
+    /// `cp.async.bulk` that is waited for in a group.
+    BulkStore,
     /// `cp.async.mbarrier.arrive`.
     ArriveAfterCopies,
     Matrix,
@@ -124,6 +152,8 @@ pub enum Class {
     Bits,
     /// The same, but by a distance that is not whole bytes, which is arithmetic in disguise.
     Shift,
+    /// Each bit of the result is computed from the same bit of the inputs.
+    Logic,
     /// Bits of the inputs affect only the same and higher bits of the result.
     Carrying,
     Arithmetic,
@@ -131,9 +161,10 @@ pub enum Class {
     Access(Box<Access>),
     Service(Service, Vec<(Pointer, Term)>),
     Fence(Scope),
-    CommitCopies,
+    ProxyFence,
+    CommitCopies(&'static [Track]),
     /// Waits for all but so many of the latest groups, or for every copy.
-    AwaitCopies(Option<u32>),
+    AwaitCopies(&'static [Track], Option<u32>),
     /// Calls, barriers and collectives, which the warp's scheduler carries out.
     Scheduled,
 }
@@ -141,7 +172,7 @@ pub enum Class {
 impl Class {
     #[inline]
     pub fn only_computes(&self) -> bool {
-        matches!(self, Self::Bits | Self::Shift | Self::Carrying | Self::Arithmetic)
+        matches!(self, Self::Bits | Self::Shift | Self::Logic | Self::Carrying | Self::Arithmetic)
     }
 }
 
@@ -149,10 +180,29 @@ impl Class {
 pub struct Floats {
     pub result: (Slot, Ty),
     pub inputs: SmallVec<[(Slot, Ty); 3]>,
+    /// It copies the NaN that stands for an error.
+    pub is_constant: bool,
+}
+
+/// The operands of `selp`.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    flag: Flag,
+    first: Term,
+    second: Term,
+}
+
+impl Choice {
+    /// Each lane's bit of what `lanes_of` gives for the operand that the lane chooses.
+    pub fn lanes_by(self, registers: &Registers, lanes_of: impl Fn(Term) -> LaneMask) -> LaneMask {
+        let is_first = registers.flag(self.flag);
+        is_first & lanes_of(self.first) | !is_first & lanes_of(self.second)
+    }
 }
 
 pub struct Effect {
     pub class: Class,
+    pub author: Author,
     pub guard: Option<Part>,
     /// Without the registers in `addresses`.
     pub sources: Parts,
@@ -160,6 +210,9 @@ pub struct Effect {
     pub targets: Parts,
     pub derivation: Derivation,
     pub floats: Option<Box<Floats>>,
+    /// The type of its result, if that is one register of floating-point numbers.
+    pub float_result: Option<Ty>,
+    pub choice: Option<Choice>,
     /// Computes the temporaries that its pointers use.
     pub prepare: Vec<Action>,
 }
@@ -171,19 +224,41 @@ pub fn describe(program: &Program, function: FunctionId) -> Vec<Effect> {
         let is_supported = lowering.begin(instruction).and_then(|_| opcodes::lower(&mut lowering)).is_ok();
         if is_supported { lowering.effect(instruction) } else { Effect::scheduled() }
     };
-    program.syntax(function).instructions.iter().map(&mut describe).chain([Effect::scheduled()]).collect()
+    let syntax = program.syntax(function);
+    let mut effects: Vec<_> = syntax.instructions.iter().map(&mut describe).chain([Effect::scheduled()]).collect();
+    if is_from_gcc(&program.text_of(function).syntax) {
+        strengthen_for_gcc(&mut effects, is_openmp_symbol(&syntax.name));
+    }
+    effects
+}
+
+/// GCC compiles an atomic load to a plain one, and a store that releases to a plain one after a fence. The state of its
+/// runtime is that library's own affair.
+fn strengthen_for_gcc(effects: &mut [Effect], is_runtime: bool) {
+    let mut follows_fence = false;
+    for effect in effects.iter_mut().filter(|effect| !effect.class.only_computes()) {
+        if let Class::Access(access) = &mut effect.class
+            && (access.operation == Operation::Load || follows_fence || is_runtime)
+        {
+            access.order.scope.get_or_insert(Scope::Device);
+        }
+        follows_fence = matches!(effect.class, Class::Fence(_));
+    }
 }
 
 impl Effect {
     fn scheduled() -> Self {
         Self {
             class: Class::Scheduled,
+            author: Author::Unknown,
             guard: None,
             sources: Parts::new(),
             addresses: Parts::new(),
             targets: Parts::new(),
             derivation: Derivation::None,
             floats: None,
+            float_result: None,
+            choice: None,
             prepare: Vec::new(),
         }
     }
@@ -205,7 +280,8 @@ fn types_of(instruction: &Instruction) -> SmallVec<[Ty; 4]> {
 impl Lowering<'_> {
     fn effect(&mut self, instruction: &Instruction) -> Effect {
         let types = types_of(instruction);
-        let mut effect = Effect { class: self.class(instruction, &types), ..Effect::scheduled() };
+        let author = Author::of(&self.text.syntax, instruction);
+        let mut effect = Effect { class: self.class(instruction, &types), author, ..Effect::scheduled() };
         let has_result = match self.opcode {
             "bar" | "barrier" => has(instruction, &["red"]),
             "call" => matches!(self.operands.first(), Some(Operand::List(_))),
@@ -231,6 +307,16 @@ impl Lowering<'_> {
         effect.guard = guard.map(|(slot, _)| Part { slot, bits: 1 });
         effect.derivation = if effect.targets.is_empty() { Derivation::None } else { self.derivation(&types) };
         effect.floats = self.floats(&types).map(Box::new);
+        let has_one_result = matches!(self.operands.first(), Some(Operand::Register(_)))
+            && self.opcode != "setp"
+            && self.opcode != "testp";
+        effect.float_result = types.first().copied().filter(|ty| ty.format().is_some() && has_one_result);
+        if let ("selp", [_, first, second, flag]) = (self.opcode, self.operands)
+            && let Term::Register(flag) = self.term(flag)
+        {
+            effect.choice =
+                Some(Choice { flag: Flag::new(flag, false), first: self.term(first), second: self.term(second) });
+        }
         if !self.pointers.is_empty() {
             effect.prepare = std::mem::take(&mut self.before);
         }
@@ -259,6 +345,11 @@ impl Lowering<'_> {
     fn class(&mut self, instruction: &Instruction, types: &[Ty]) -> Class {
         let is_integer = types.iter().all(|ty| ty.format().is_none()) && !has(instruction, &["sat"]);
         let has = |name| has(instruction, &[name]);
+        let tracks: &[Track] = match () {
+            _ if has("read") => &[Track::BulkReads],
+            _ if has("bulk") => &[Track::BulkReads, Track::BulkWrites],
+            _ => &[Track::Plain],
+        };
         match self.opcode {
             "ld" | "ldu" | "st" | "atom" | "red" => {
                 self.access(instruction, types).map_or(Class::Scheduled, |access| Class::Access(Box::new(access)))
@@ -269,21 +360,32 @@ impl Lowering<'_> {
                 Some(Operand::Integer(distance)) if distance % 8 == 0 => Class::Bits,
                 _ => Class::Shift,
             },
-            "add" | "sub" | "mul" | "mad" | "neg" | "xor" | "not" if is_integer && !has("hi") => Class::Carrying,
+            "xor" | "not" => Class::Logic,
+            "add" | "sub" | "mul" | "mad" | "neg" if is_integer && !has("hi") => Class::Carrying,
             "bra" | "brx" | "ret" | "exit" | "trap" => Class::Branch,
             "bar" | "barrier" | "shfl" | "vote" | "match" | "redux" | "elect" => Class::Scheduled,
-            "membar" | "fence" if has("proxy") || has("mbarrier_init") => Class::Scheduled,
+            "fence" if has("proxy") && (has("async") || has("async::generic")) => Class::ProxyFence,
+            // Every strong read acquires already, so a fence matters only for what it releases.
+            "membar" | "fence" if has("proxy") || has("mbarrier_init") || has("acquire") => Class::Scheduled,
             "membar" | "fence" => Class::Fence(scope_of(instruction)),
             "call" => self.driver_function().map_or(Class::Scheduled, |service| self.service(service)),
-            "cp" if has("bulk") => self.service(Service::BulkCopy),
-            "cp" if has("commit_group") => Class::CommitCopies,
-            "cp" if has("wait_all") || has("wait_group") => Class::AwaitCopies(match self.operands.first() {
-                Some(&Operand::Integer(groups)) => Some(groups as u32),
-                _ => None,
-            }),
+            "cp" if has("commit_group") => Class::CommitCopies(tracks),
+            "cp" if has("wait_all") || has("wait_group") => Class::AwaitCopies(
+                tracks,
+                match self.operands.first() {
+                    Some(&Operand::Integer(groups)) => Some(groups as u32),
+                    _ => None,
+                },
+            ),
+            "cp" if has("bulk_group") => self.service(Service::BulkStore),
+            "cp" if has("bulk") => self.service(Service::BulkLoad),
             "cp" if has("mbarrier") => self.service(Service::ArriveAfterCopies),
             "cp" => self.service(Service::AsyncCopy),
-            "mbarrier" => self.service(Service::Mbarrier),
+            "mbarrier" if has("test_wait") || has("try_wait") => self.service(Service::MbarrierWait),
+            "mbarrier" => {
+                let releases = (has("arrive") || has("arrive_drop")) && !has("relaxed");
+                self.service(Service::MbarrierUpdate { releases })
+            }
             "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.service(Service::Matrix),
             "tex" | "tld4" | "suld" | "sust" => self.service(Service::Texture),
             _ => Class::Arithmetic,
@@ -325,17 +427,31 @@ impl Lowering<'_> {
         };
         let size = ty.width() / 8 * Modifiers(instruction.modifiers().collect()).vector() as u32;
         let transfer = self.transfer.take().or_else(|| Some(Transfer::without_data(*self.pointers.first()?, size)))?;
-        // Libraries pass messages through the cache operators that go past the first level.
         let is_strong = !matches!(operation, Operation::Load | Operation::Store)
-            || has(&["volatile", "relaxed", "acquire", "release", "cg", "cv", "wt"]);
+            || has(&["volatile", "relaxed", "acquire", "release"])
+            // Before CUDA 12.1, CUB passed messages through the cache operators that go past the first level.
+            || has(&["cg", "cv", "wt"]) && self.is_in_cub(instruction);
+        let after_address =
+            self.operands.iter().skip_while(|operand| !matches!(operand, Operand::Address(..) | Operand::Element(..)));
+        let mut operands = after_address.skip(1).map(|operand| self.term(operand));
+        let operands = std::array::from_fn(|_| operands.next().unwrap_or(Term::Other));
         Some(Access {
             operation,
             transfer,
             base: self.bases().next()?,
             order: Order { scope: is_strong.then(|| scope_of(instruction)), releases: has(&["release", "acq_rel"]) },
+            operands,
+            bitwise: has(&["and"]).then_some(Bitwise::And).or(has(&["or"]).then_some(Bitwise::Or)),
             parts_per_element: ty.width().div_ceil(32) as usize,
             extends_sign: ty.is_signed(),
         })
+    }
+
+    fn is_in_cub(&self, instruction: &Instruction) -> bool {
+        match file_of(&self.text.syntax, instruction) {
+            Some(file) => file.contains("/cub/"),
+            None => is_algorithm_symbol(&self.program.syntax(self.function).name),
+        }
     }
 
     fn term(&self, operand: &Operand) -> Term {
@@ -369,14 +485,24 @@ impl Lowering<'_> {
 
     fn floats(&self, types: &[Ty]) -> Option<Floats> {
         const MAKERS: [&str; 11] = ["add", "sub", "mul", "mad", "fma", "div", "sqrt", "rsqrt", "sin", "cos", "lg2"];
-        let ty = *types.first().filter(|ty| ty.format().is_some() && MAKERS.contains(&self.opcode))?;
+        // Math functions return this NaN for some arguments. The `NAN` of C, which is a choice and no accident, differs.
+        let is_error =
+            |operand: &Operand| matches!(operand, Operand::F32(0x7fff_ffff) | Operand::F64(0xfff8_0000_0000_0000));
+        let gives_error = matches!(self.opcode, "mov" | "selp") && self.operands.iter().any(is_error);
+        let ty = *types.first().filter(|ty| ty.format().is_some() && (gives_error || MAKERS.contains(&self.opcode)))?;
         let is_nan = |operand: &Operand| match *operand {
             Operand::F32(bits) => f32::from_bits(bits).is_nan(),
             Operand::F64(bits) => f64::from_bits(bits).is_nan(),
             _ => false,
         };
         let register = |operand| if let Term::Register(slot) = self.term(operand) { Some((slot, ty)) } else { None };
-        let (result, inputs) = self.operands.split_first().filter(|(_, inputs)| !inputs.iter().any(is_nan))?;
-        Some(Floats { result: register(result)?, inputs: inputs.iter().filter_map(register).collect() })
+        let (result, inputs) =
+            self.operands.split_first().filter(|(_, inputs)| gives_error || !inputs.iter().any(is_nan))?;
+        let inputs = if gives_error { &[] } else { inputs };
+        Some(Floats {
+            result: register(result)?,
+            inputs: inputs.iter().filter_map(register).collect(),
+            is_constant: gives_error,
+        })
     }
 }

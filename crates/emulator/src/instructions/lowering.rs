@@ -42,7 +42,7 @@ pub struct Lowering<'a> {
     pub program: &'a Program,
     pub text: &'a Text,
     pub layout: &'a FrameLayout,
-    function: FunctionId,
+    pub function: FunctionId,
     is_entry: bool,
     pub sites: Sites,
     pub unsupported: Vec<String>,

@@ -2,6 +2,7 @@
 
 mod async_copy;
 mod atomic;
+mod author;
 mod bits;
 mod compare;
 mod control;
@@ -26,7 +27,10 @@ mod texture;
 mod vector_float;
 mod video;
 
-pub use effects::{Access, Class, Derivation, Effect, Floats, Operation, Order, Part, Scope, Service, Term, describe};
+pub use author::{Author, is_algorithm_symbol, is_from_gcc, is_library_header};
+pub use effects::{
+    Access, Bitwise, Class, Derivation, Effect, Floats, Operation, Part, Scope, Service, Term, Track, describe,
+};
 pub use load_store::Transfer;
 pub use lowering::Pointer;
 pub use modifiers::Ty;

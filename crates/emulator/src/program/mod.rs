@@ -11,7 +11,7 @@ pub use code::{BREAKPOINT, Barrier, Call, Callee, Code, Collective, Exchange, Op
 pub use frame::{Cell, FrameLayout};
 pub use kernel::{Footprint, Kernel};
 pub use link::{LinkError, Module, link};
-pub use order::{leads_to, ranks};
+pub use order::{is_live, leads_to, ranks};
 pub use rows::Keep;
 
 use crate::instructions::Effect;

@@ -42,6 +42,22 @@ pub fn leads_to(function: &ptx::Function, from: u32, to: u32) -> bool {
     !pending.is_empty()
 }
 
+/// Whether some way on from an instruction comes to one that `reads` a value before one that `overwrites` it.
+pub fn is_live(
+    function: &ptx::Function,
+    from: u32,
+    reads: impl Fn(usize) -> bool,
+    overwrites: impl Fn(usize) -> bool,
+) -> bool {
+    let (mut successors, mut pending) = (successors(function), vec![from as usize]);
+    while let Some(next) = pending.pop_if(|next| !reads(*next)) {
+        if !overwrites(next) {
+            pending.extend(std::mem::take(&mut successors[next]));
+        }
+    }
+    !pending.is_empty()
+}
+
 fn successors(function: &ptx::Function) -> Edges {
     let end = function.instructions.len();
     let edges = function.instructions.iter().enumerate().map(|(index, instruction)| {

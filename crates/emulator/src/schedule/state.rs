@@ -1,6 +1,7 @@
 //! Whether the device runs, what runs on it, and what the debugger has yet to hear.
 
 use super::Grid;
+use crate::check::Stalemate;
 use crate::execute::Running;
 use crate::observe::Sentry;
 use crate::program::{Place, Program};
@@ -36,6 +37,7 @@ pub struct State {
     pub breaks_on_launch: bool,
     pub checks: Checks,
     pub postings: Vec<Posting>,
+    pub stalemate: Stalemate,
     launches: GridId,
     waker: Option<Waker>,
     events: VecDeque<DeviceEvent>,

@@ -2,7 +2,7 @@
 
 use super::grid::Panic;
 use super::{Grid, Mode, Scheduler, State, settle};
-use crate::check::Stall;
+use crate::check::{Reach, Standstill, reach_of_stuck};
 use crate::execute::{Block, Outcome, Running, make_motion};
 use crate::memory::GlobalView;
 use parking_lot::MutexGuard;
@@ -39,7 +39,6 @@ pub struct Worker<'scope, 'env> {
     has_blocks_out: bool,
     /// Its last block waits for one that may not have started.
     wants_new_block: bool,
-    stall: Stall,
 }
 
 enum Work {
@@ -65,7 +64,6 @@ impl<'scope, 'env> Worker<'scope, 'env> {
             has_run: false,
             has_blocks_out: false,
             wants_new_block: false,
-            stall: Stall::default(),
         }
     }
 
@@ -187,16 +185,36 @@ impl<'scope, 'env> Worker<'scope, 'env> {
         }
     }
 
-    /// Fails a launch whose blocks all spin for ever. Says whether they do, but may yet be helped from outside.
-    fn end_if_stalled(&mut self, state: &mut State) -> bool {
-        let (is_only_launch, grid) = (state.grids.len() == 1, self.grid(state));
-        if self.launch.has_pending_blocks() && grid.resident.len() < self.launch.capacity() {
+    /// Who could get the launch going, if all the blocks that can run are stuck.
+    fn reach_if_stuck(&self, state: &mut State) -> Option<Reach> {
+        let grid = self.grid(state);
+        let can_start_more = self.launch.has_pending_blocks() && grid.resident.len() < self.launch.capacity();
+        if can_start_more { None } else { reach_of_stuck(self.launch, grid.resident.iter()) }
+    }
+
+    /// Whether nothing outside a stuck launch can ever change what it waits for.
+    fn is_abandoned(&mut self, state: &mut MutexGuard<State>) -> bool {
+        let resources = &self.launch.resources;
+        let program = match resources.program.get() {
+            Some(probe) => self.unlocked(state, |_| probe()),
+            None => Some(Standstill { launches: state.grids.len(), fingerprint: 0 }),
+        };
+        let Some(program) = program else {
+            resources.memory.note_outside_write();
             return false;
+        };
+        let is_still_stuck = self.reach_if_stuck(state).is_some();
+        let State { stalemate, grids, .. } = &mut **state;
+        is_still_stuck && stalemate.is_proved(self.launch, grids.iter().map(|grid| &*grid.launch), program)
+    }
+
+    /// Fails a launch whose blocks all spin for ever. Says whether they do, but may yet be helped by a call.
+    fn end_if_stalled(&mut self, state: &mut MutexGuard<State>) -> bool {
+        let Some(reach) = self.reach_if_stuck(state) else { return false };
+        if reach != Reach::Block && !self.is_abandoned(state) {
+            return reach == Reach::Device;
         }
-        let Some(is_final) = self.stall.is_final(self.launch, grid.resident.iter()) else { return false };
-        if !is_final || !is_only_launch {
-            return true;
-        }
+        let grid = self.grid(state);
         grid.resident
             .iter_mut()
             .min_by_key(|block| block.position.index)
