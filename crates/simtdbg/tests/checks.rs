@@ -15,6 +15,11 @@ use serde_json::Value;
 const TIMEOUT: Duration = Duration::from_secs(300);
 const BUILDS: [&str; 2] = ["debug", "optimised"];
 
+/// Set to run the cases of `sweep_slow`, which take minutes to compile.
+const SLOW_SWEEP: &str = "SIMTDBG_SLOW_SWEEP";
+/// More than any case has stops for NaNs.
+const MAX_STOPS: usize = 120;
+
 /// Correct programs that other tests use: the folder, the executable and its arguments.
 const OTHER_PROGRAMS: &[(&str, &str, &[&str])] = &[
     ("api_calls", "graphs", &["captured"]),
@@ -39,6 +44,8 @@ struct Marker {
     block: Vec<RangeInclusive<u64>>,
     thread: Vec<RangeInclusive<u64>>,
     needs_debug: bool,
+    /// The kernel is a library's, and so has no line of the case.
+    is_in_library: bool,
 }
 
 impl Marker {
@@ -53,7 +60,15 @@ impl Marker {
             axes.into_iter().flat_map(str::split_whitespace).map(range).collect()
         };
         let (block, thread, needs_debug) = (ranges("block"), ranges("thread"), clauses.contains(&"needs -G"));
-        Self { file: file.into(), line, kind: clauses[0].into(), block, thread, needs_debug }
+        Self {
+            file: file.into(),
+            line,
+            kind: clauses[0].into(),
+            block,
+            thread,
+            needs_debug,
+            is_in_library: clauses.contains(&"in library"),
+        }
     }
 
     fn matches(&self, site: &Value) -> bool {
@@ -61,8 +76,9 @@ impl Marker {
             let mut axes = ranges.iter().zip(["x", "y", "z"]);
             axes.all(|(range, axis)| position[axis].as_u64().is_some_and(|value| range.contains(&value)))
         };
-        site["file"].as_str().is_some_and(|file| file.ends_with(&self.file))
-            && site["line"] == self.line
+        let is_at_line =
+            site["file"].as_str().is_some_and(|file| file.ends_with(&self.file)) && site["line"] == self.line;
+        (is_at_line || self.is_in_library)
             && is_within(&self.block, &site["block"])
             && is_within(&self.thread, &site["thread"])
     }
@@ -109,29 +125,118 @@ fn check(folder: &str, program: &str, flags: &[&str], arguments: &[&str], marker
     Err(format!("expected {markers:?}\nfound, with status {status:?}:\n{found}{output}").into())
 }
 
+/// What a program prints at the prompt with `catch cuda nan`, and a backtrace at each stop.
+fn catch_nans(folder: &str, program: &str, case: &str, environment: &[(&str, &str)]) -> Result<String, Failed> {
+    let built = testkit::try_built(folder).map_err(|error| format!("{error:#}"))?;
+    let mut command = Command::new(testkit::simtdbg!());
+    command.envs(environment.iter().copied()).args([
+        "--backend",
+        "emulator",
+        "-batch",
+        "-ex",
+        "catch cuda nan",
+        "-ex",
+        "run",
+    ]);
+    command.args([["-ex", "backtrace", "-ex", "continue"]; MAX_STOPS].concat());
+    command.arg("--args").arg(built.join(program)).arg(case);
+    let output = testkit::capture(command, TIMEOUT)?.output;
+    if output.contains("exited normally") { Ok(output) } else { Err(output.into()) }
+}
+
+/// There must be one stop, in the marked line, or none without a marker.
+fn check_nans(folder: &str, program: &str, case: &str, marker: Option<&Marker>) -> Result<(), Failed> {
+    let output = catch_nans(folder, program, case, &[])?;
+    let stops: Vec<_> = output.split("CUDA check: nan").skip(1).collect();
+    let is_right = match (marker, &stops[..]) {
+        (None, []) => true,
+        (Some(Marker { file, line, thread, .. }), [stop]) => {
+            stop.contains(&format!("{file}:{line}\n")) && stop.contains(&format!("thread ({},0,0)", thread[0].start()))
+        }
+        _ => false,
+    };
+    if is_right { Ok(()) } else { Err(output.into()) }
+}
+
+/// Given the arguments for which math functions return a NaN, each function must have one stop.
+fn check_nan_results(program: &str, case: &str) -> Result<(), Failed> {
+    let output = catch_nans("sweep", program, case, &[("NANS", "1")])?;
+    let kernels = Regex::new(r"(?m)^#\d+ .*?(\w+)<<<").unwrap();
+    let stopped: Vec<_> = kernels.captures_iter(&output).map(|found| found[1].to_owned()).collect();
+    let expected: Vec<_> = output.lines().filter_map(|line| line.strip_prefix("gives NaNs: ")).collect();
+    if !expected.is_empty() && stopped == expected { Ok(()) } else { Err(format!("{stopped:?}\n{expected:?}").into()) }
+}
+
+fn check_case(folder: &str, program: &str, case: &str, markers: &[Marker]) -> Result<(), Failed> {
+    match markers.first() {
+        Some(marker) if marker.kind == "nan" => check_nans(folder, program, case, Some(marker)),
+        Some(marker) if marker.kind == "leak" => check(folder, program, &["--leaks"], &[case], markers),
+        Some(_) => check(folder, program, &[], &[case], markers),
+        None => {
+            check(folder, program, &["--leaks"], &[case], markers)?;
+            check(folder, program, &["--seed", "7"], &[case], markers)?;
+            if folder.starts_with("sweep") { check_nans(folder, program, case, None) } else { Ok(()) }
+        }
+    }
+}
+
 fn corpus_trials(folder: &'static str) -> Vec<Trial> {
     let files = fs::read_dir(testkit::source(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let is_left_out = folder == "sweep_slow" && std::env::var_os(SLOW_SWEEP).is_none();
     let mut trials = Vec::new();
     for source in files.filter(|file| file.extension() == Some(OsStr::new("cu"))) {
-        let stem = source.file_stem().unwrap().display();
+        let stem = source.file_stem().unwrap().to_str().unwrap();
         for (case, markers) in cases_in(&source) {
-            assert_eq!(markers.is_empty(), folder != "bugs", "only a planted bug has markers, and {case} differs");
-            let flag_sets: &[&[&str]] = match markers.first() {
-                Some(marker) if marker.kind == "leak" => &[&["--leaks"]],
-                Some(_) => &[&[]],
-                None => &[&["--leaks"], &["--seed", "7"]],
-            };
+            let is_marked_rightly = folder.starts_with("sweep") || markers.is_empty() == (folder != "bugs");
+            assert!(is_marked_rightly, "only a planted bug has markers, and {case} differs");
             for build in BUILDS {
-                let (program, case, markers) = (format!("{stem}_{build}"), case.clone(), markers.clone());
+                let (name, program) = (format!("{folder}::{stem}::{case}::{build}"), format!("{stem}_{build}"));
+                if stem == "math" {
+                    let (program, case) = (program.clone(), case.clone());
+                    trials
+                        .push(Trial::test(format!("{name}::nan_results"), move || check_nan_results(&program, &case)));
+                }
+                let (case, markers) = (case.clone(), markers.clone());
                 let is_invisible = build != "debug" && markers.iter().any(|marker| marker.needs_debug);
-                let trial = Trial::test(format!("{folder}::{stem}::{case}::{build}"), move || {
-                    flag_sets.iter().try_for_each(|flags| check(folder, &program, flags, &[&case], &markers))
-                });
-                trials.push(trial.with_ignored_flag(is_invisible));
+                let trial = Trial::test(name, move || check_case(folder, &program, &case, &markers));
+                trials.push(trial.with_ignored_flag(is_invisible || is_left_out));
             }
         }
     }
     trials
+}
+
+/// They need GCC's compiler for nvptx, which Debian has in `gcc-12-offload-nvptx`.
+fn openmp_trials() -> Vec<Trial> {
+    let helper = Command::new("gcc").arg("-print-prog-name=accel/nvptx-none/mkoffload").output();
+    let can_build = helper.is_ok_and(|helper| helper.stdout.starts_with(b"/"));
+    let trial = |(case, markers): (String, Vec<Marker>)| {
+        let trial = Trial::test(format!("openmp::{case}"), move || check("openmp", "openmp", &[], &[&case], &markers));
+        trial.with_ignored_flag(!can_build)
+    };
+    cases_in(&testkit::source("openmp").join("openmp.c")).into_iter().map(trial).collect()
+}
+
+/// The memory that the checks take for ten times the work must be about the same.
+fn growth_trials() -> Vec<Trial> {
+    const MARGIN_IN_KIB: u64 = 24 << 10;
+    fn peak(work: &str, length: u32) -> Result<u64, Failed> {
+        let mut command = Command::new(testkit::simtdbg!());
+        command
+            .args(["check", "--"])
+            .arg(testkit::built("long_runs").join("long_runs"))
+            .args([work, &length.to_string()]);
+        let testkit::Captured { output, status } = testkit::capture(command, TIMEOUT)?;
+        let peak = output.lines().find_map(|line| line.strip_prefix("peak: ")?.parse().ok());
+        peak.filter(|&peak| peak != 0 && status.is_some_and(|status| status.success())).ok_or(output.into())
+    }
+    let trial = |(work, length): (&'static str, u32)| {
+        Trial::test(format!("growth::{work}"), move || match (peak(work, length)?, peak(work, 10 * length)?) {
+            (short, long) if long < short + MARGIN_IN_KIB => Ok(()),
+            (short, long) => Err(format!("the peak went from {short} KiB to {long} KiB").into()),
+        })
+    };
+    [("heap", 30_000), ("calls", 100_000)].map(trial).into()
 }
 
 /// The programs that show the emulator's results to be a GPU's.
@@ -146,7 +251,10 @@ fn workload_trials() -> Vec<Trial> {
 }
 
 fn main() -> ExitCode {
-    let mut trials: Vec<_> = ["bugs", "correct", "correct_libraries"].into_iter().flat_map(corpus_trials).collect();
+    let mut trials: Vec<_> =
+        ["bugs", "correct", "correct_libraries", "sweep", "sweep_slow"].into_iter().flat_map(corpus_trials).collect();
+    trials.extend(openmp_trials());
+    trials.extend(growth_trials());
     trials.extend(OTHER_PROGRAMS.iter().map(|&(folder, program, arguments)| {
         Trial::test(format!("others::{folder}::{program}"), move || check(folder, program, &[], arguments, &[]))
     }));

@@ -1,0 +1,1 @@
+../bugs/mbarriers.h

@@ -1,0 +1,1 @@
+../bugs/cases.h
