@@ -79,6 +79,7 @@ macro_rules! store {
 /// They must lie in a buffer, and 16 of them must be aligned.
 #[inline(always)]
 pub unsafe fn load<T: Pod>(place: Place, width: Width) -> T {
+    const { assert!(size_of::<T>().is_power_of_two() && size_of::<T>() <= MAX_ATOMIC_SIZE) };
     // SAFETY: the caller vouches for the place, and `width` for AVX.
     unsafe {
         match size_of::<T>() {
@@ -98,6 +99,7 @@ pub unsafe fn load<T: Pod>(place: Place, width: Width) -> T {
 /// As for [`load`].
 #[inline(always)]
 pub unsafe fn store<T: Pod>(place: Place, value: T, width: Width) {
+    const { assert!(size_of::<T>().is_power_of_two() && size_of::<T>() <= MAX_ATOMIC_SIZE) };
     // SAFETY: as in `load`.
     unsafe {
         match size_of::<T>() {
