@@ -14,6 +14,10 @@ impl Session {
                 Some(_) if engine::termination::requested().is_some() => return Ok(false),
                 Some(event) => {
                     let is_step = matches!(&event, Event::Stopped(Stop { reason: StopReason::Stepped { .. }, .. }));
+                    // A file may have changed during a long run.
+                    if !is_step {
+                        self.engine.notice_overwritten_files()?;
+                    }
                     return self.report(event).map(|()| is_step);
                 }
                 None if self.engine.is_running() => self.wait(None),

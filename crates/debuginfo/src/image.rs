@@ -28,7 +28,10 @@ enum Body {
 impl Image {
     /// Maps a host executable or library, at its link-time addresses. Nothing is indexed yet.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self::of_host(Host::new(path.to_string_lossy().into_owned(), Some(path), Elf::open(path)?)))
+        // A deleted file is opened through a link in /proc, but is known by its old name, and has its debug files there.
+        let target = path.read_link().unwrap_or_default();
+        let place = target.to_str().and_then(|target| target.strip_suffix(" (deleted)")).map_or(path, Path::new);
+        Ok(Self::of_host(Host::new(place.to_string_lossy().into_owned(), Some(place), Elf::open(path)?)))
     }
 
     /// A host object that exists only in memory, such as the vDSO.

@@ -24,6 +24,7 @@ mod hooks;
 mod host_calls;
 mod kernel_numbers;
 mod names;
+mod overwritten;
 mod process;
 mod program;
 mod registers;

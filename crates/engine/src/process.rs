@@ -1,7 +1,5 @@
 //! One debugged process: its host objects, its device and the device's modules.
 
-mod overwritten;
-
 use crate::backend::Choice;
 use crate::calls::{Calls, api_functions};
 use crate::control::LaunchStops;
@@ -301,7 +299,7 @@ impl Engine {
         }
     }
 
-    fn open_object(&mut self, pid: Pid, loaded: LoadedObject) -> Option<Object> {
+    pub(crate) fn open_object(&mut self, pid: Pid, loaded: LoadedObject) -> Option<Object> {
         if loaded.is_lost {
             if self.images.lost.insert(loaded.name.clone()) {
                 self.warn(format!(

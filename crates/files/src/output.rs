@@ -77,6 +77,10 @@ impl Output {
         let file = match (self.file.take(), &self.place) {
             (Some(file), _) => file,
             (None, None) => unreachable!("a stream is open from the start"),
+            // Whoever made an empty file for us may hold it open, and it has nothing to lose.
+            (None, Some(place)) if self.content == Content::Other && place.metadata().is_ok_and(|it| it.len() == 0) => {
+                File::create(place)?
+            }
             (None, Some(place)) => match create_beside(place, self.content) {
                 Ok((file, draft)) => {
                     self.draft = Some(draft);

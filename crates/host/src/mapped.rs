@@ -44,9 +44,18 @@ impl MappedFiles {
         Self { tid, regions: maps.split(|&byte| byte == b'\n').filter_map(Region::parse).collect() }
     }
 
+    /// The name, without its folder, of the file that is mapped at `address`.
+    pub fn name_at(&self, address: u64) -> Option<String> {
+        Some(self.region_at(address)?.path.file_name()?.to_string_lossy().into())
+    }
+
+    fn region_at(&self, address: u64) -> Option<&Region> {
+        self.regions.iter().find(|region| region.range.contains(&address))
+    }
+
     /// A file with the contents of the object that was loaded from `named` with `bias`, and that has `address` in it.
     pub fn find(&self, named: &Path, bias: u64, address: u64, memory: &dyn Memory) -> Option<PathBuf> {
-        let region = self.regions.iter().find(|region| region.range.contains(&address))?;
+        let region = self.region_at(address)?;
         // The two disagree on device numbers under btrfs and overlayfs.
         let is_it = |path: &PathBuf| path.metadata().is_ok_and(|file| file.ino() == region.inode);
         let by_name = [named.to_owned(), procfs::locate(self.tid, &region.path)].into_iter().find(is_it);

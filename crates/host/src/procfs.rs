@@ -36,16 +36,6 @@ pub fn thread_name(tid: Tid) -> String {
     String::from_utf8_lossy(&name).trim_end_matches('\n').replace(char::is_control, "?")
 }
 
-/// The name, without its folder, of the file that is mapped at `address`.
-pub fn name_of_file_at(tid: Tid, address: u64) -> Option<String> {
-    let maps = fs::read(entry(tid, "maps")).ok()?;
-    let holds_address = |line: &&str| {
-        let mut bounds = line.split(['-', ' ']).map(|bound| u64::from_str_radix(bound, 16).unwrap_or(0));
-        (bounds.next().unwrap_or(0)..bounds.next().unwrap_or(0)).contains(&address)
-    };
-    Some(String::from_utf8_lossy(&maps).lines().find(holds_address)?.rsplit_once('/')?.1.into())
-}
-
 /// A value that the kernel handed to the program at its start.
 pub fn auxiliary_value(tid: Tid, key: u64) -> Option<u64> {
     let vector = fs::read(entry(tid, "auxv")).ok()?;

@@ -121,6 +121,10 @@ fn files_that_are_overwritten_in_place_are_read_again_or_closed() {
         simtdbg -nx -batch -ex 'break work' -ex 'print 7' -ex 'shell cp new program' -ex 'break added' \
             -ex 'print $1' -ex 'info breakpoints' ./program >log 2>&1
         has 're-reading symbols'; has 'Breakpoint 2 at'; has '$2 = 7'
+        gcc -g "$REBUILT/work.c" -DMAIN -o program
+        objcopy --only-keep-debug program program.debug; objcopy -g --add-gnu-debuglink=program.debug program
+        simtdbg -nx -batch -ex 'break work' -ex run -ex 'shell cp new program.debug' -ex backtrace -ex continue ./program >log 2>&1
+        has 'work (x=0)'; has 're-reading symbols'; has 'in work ()'; has 'exited normally'
         zcat "$CORE" >core
         ! simtdbg -nx -batch -c core -ex 'shell cp new core' -ex 'info cuda threads' >log 2>&1
         has 'overwritten while it was open'
@@ -155,8 +159,16 @@ fn attaching_uses_the_library_that_is_mapped_or_none() {
         has 'work (x='; lacks replaced
         attach_after 'library' "${unprivileged[@]}"
         has 'work (x='; lacks replaced
-        attach_after 'library -DNEW'
-        if test -r "$(find /proc/$$/map_files -type l | head -1)"; then has 'work (x='; lacks replaced; fi
+        if test -r "$(find /proc/$$/map_files -type l | head -1)"; then
+            attach_after 'library -DNEW'
+            has 'work (x='; lacks replaced
+            # The debug file beside it is used only if it is of the same build.
+            split() { objcopy --only-keep-debug libwork.so work.debug; objcopy -g --add-gnu-debuglink=work.debug libwork.so; }
+            whole() { gcc -g -shared -fPIC "$REBUILT/work.c" -o libwork.so "$@"; }
+            (library() { whole "$@"; split; }
+             attach_after 'whole -DNEW'; has 'work (x='
+             attach_after 'library -DNEW'; has 'in work () from'; has libwork.so; lacks map_files)
+        fi
         attach_after 'rm loader; cp libwork.so loader' "${unprivileged[@]}"
         has 'loader has been replaced'; has 'work (x='
     "#;

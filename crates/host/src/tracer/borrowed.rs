@@ -1,8 +1,9 @@
 //! Lending a stopped process to a GPU back end, which calls into its driver and lets it run.
 
 use super::{Argument, Tracer};
+use crate::mapped::MappedFiles;
 use crate::patches::SharedSpace;
-use crate::{procfs, registers};
+use crate::registers;
 use std::time::{Duration, Instant};
 use target::{HostProcess, Memory, Pid, Result, Tid};
 
@@ -43,7 +44,7 @@ impl Borrowed<'_> {
     fn is_in_critical_section(&self) -> bool {
         let Ok(registers) = registers::all(self.tid) else { return false };
         let system_call = Some(registers.orig_rax as i64).filter(|&number| number >= 0);
-        match (procfs::name_of_file_at(self.tid, registers.rip), system_call) {
+        match (MappedFiles::read(self.tid).name_at(registers.rip), system_call) {
             (Some(name), _) if name.starts_with("ld-") => true,
             (_, Some(number)) => LOCKED_SYSTEM_CALLS.contains(&number),
             (name, None) => name.is_some_and(|name| {
