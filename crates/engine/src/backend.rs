@@ -66,10 +66,12 @@ impl Engine {
     /// Gives a process that has just called exec what its parent may have left out of its environment.
     pub(crate) fn complete_environment(&mut self, pid: Pid) -> Result<()> {
         let server = self.server.as_ref().filter(|_| matches!(self.run.backend, Choice::Emulator { .. }));
-        if server.is_none() && self.run.caches.is_none() {
+        let objects = &self.process(pid)?.objects;
+        let caches =
+            self.run.caches.as_ref().filter(|_| objects.first().is_some_and(|it| caches::are_forced_on(&it.image)));
+        if server.is_none() && caches.is_none() {
             return Ok(());
         }
-        let objects = &self.process(pid)?.objects;
         let loader =
             objects.last().filter(|last| environment::is_loader(&last.image) && environment::can_open_our_files(pid));
         let Some((executable, loader)) = objects.first().zip(loader) else {
@@ -78,8 +80,8 @@ impl Engine {
         };
         let tracer = self.tracer.borrow();
         let Some(mut stack) = InitialStack::read(&tracer, pid, &loader.image)? else { return Ok(()) };
-        if let Some(caches) = self.run.caches.as_ref().filter(|_| caches::are_forced_on(&executable.image)) {
-            caches.variables().iter().try_for_each(|variable| stack.set(variable))?;
+        for variable in caches.into_iter().flat_map(PrivateCaches::variables) {
+            stack.set(variable)?;
         }
         let Some(server) = server else { return Ok(stack.write(&tracer).map(drop)?) };
         let preload = stack.write_with_preload(&tracer, &executable.image, &server.preloads())?;

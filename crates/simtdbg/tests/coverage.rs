@@ -118,6 +118,11 @@ fn a_long_kernel_is_finished_at_exit() {
 }
 
 #[test]
+fn a_kernel_that_waits_for_an_exiting_host_does_not_hold_it_for_ever() {
+    assert_eq!(check("-- ./unchecked spin").has(1, 1, 1).report["findings"][0]["kind"], "deadlock");
+}
+
+#[test]
 fn calls_that_go_elsewhere_are_missed() {
     check("-- ./unchecked harmless spawn ./static overrun").has(INCOMPLETE, 1, 1).lacks("without -static");
     check("-- ./unchecked harmless driver").has(INCOMPLETE, 1, 1).lacks("loaded the driver");

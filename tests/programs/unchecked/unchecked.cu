@@ -24,6 +24,10 @@ __global__ void endless(volatile int *words) {
     for (int round = 0;; round++) words[0] = round;
 }
 
+__global__ void spin(volatile int *flag) {
+    while (*flag == 0) {}
+}
+
 __global__ void late_overrun(volatile int *words) {
     unsigned long long start, now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
@@ -47,6 +51,13 @@ static void launch_graph(int *words) {
     cudaStreamEndCapture(stream, &graph);
     cudaGraphInstantiate(&executable, graph, 0);
     for (int round = 0; round < 3; round++) cudaGraphLaunch(executable, stream);
+}
+
+static void spin_on_host_memory() {
+    int *flag;
+    cudaMallocHost(&flag, sizeof *flag);
+    *flag = 0;
+    spin<<<1, 1>>>(flag);
 }
 
 static void launch_without_descriptors(int *words) {
@@ -77,6 +88,7 @@ int main(int, char **argv) {
         if (is("trap")) trap<<<1, 1>>>();
         if (is("unsupported")) unsupported<<<1, 1>>>(words);
         if (is("endless")) endless<<<1, 1>>>(words);
+        if (is("spin")) spin_on_host_memory();
         if (is("late")) late_overrun<<<1, 1>>>(words);
         if (is("too_wide")) harmless<<<1, 2000>>>(words);
         if (is("graph")) launch_graph(words);
