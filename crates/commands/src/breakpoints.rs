@@ -112,7 +112,10 @@ fn why_pending(engine: &Engine, breakpoint: &Breakpoint) -> String {
             let lines = engine.files_named(file).first().and_then(|source| engine.sources.lines(source).ok());
             match lines.filter(|lines| lines.len() < *line as usize) {
                 Some(lines) => format!("No line {line} in file \"{file}\", which has {}.", lines.len()),
-                None => format!("No code at line {line} of \"{file}\". Device code needs nvcc -G or -lineinfo."),
+                None if engine.lacks_device_lines() => {
+                    format!("No code at line {line} of \"{file}\". Device code needs nvcc -G or -lineinfo.")
+                }
+                None => format!("No code at line {line} of \"{file}\". The compiler may have optimised it away."),
             }
         }
         (Spec::Function { file: Some(file), name }, _) => format!("Function \"{name}\" not defined in \"{file}\"."),

@@ -16,7 +16,7 @@ const SUITES: [(&str, &[&str]); 6] = [
     ("textures", &["textures"]),
     ("ptx_jit", &["ptx_jit"]),
     ("host", &["host_tour", "views", "endless_list", "stale"]),
-    ("frames", &["api_stack", "language"]),
+    ("frames", &["api_stack", "language", "scopes"]),
     ("hang", &["hang"]),
     ("robustness", &["endless"]),
 ];

@@ -25,6 +25,15 @@ session("base classes, bit fields and divergent lanes", async (editor) => {
   assert.match((await editor.children(await editor.scope("Warp"))).value.value, /^0, -, 2, -, /);
 });
 
+session("a launching frame has its variables", async (editor) => {
+  await editor.open({ program: built("scopes"), args: ["pass"] });
+  await editor.breakIn(source("scopes", "scopes.cu"), { at: "@fill" });
+  const { frames } = await editor.go("configurationDone");
+  editor.frameId = frames.find((frame) => frame.name.startsWith("pass"))?.id;
+  const { count, round } = await editor.children(await editor.scope("Locals"));
+  assert.deepEqual([count.value, round.value, await editor.value("::count")], ["10", "0", "1000"]);
+});
+
 session("a core file", async (editor) => {
   await editor.open({ coreFile: join(setting("PROGRAMS"), "cores/assert_G.core.gz") });
   const stop = await editor.go("configurationDone");

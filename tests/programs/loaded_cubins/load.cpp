@@ -1,11 +1,14 @@
-// load CUBIN: runs the kernel `scale` of a cubin that is no part of this program.
+// load CUBIN [TRITON_CACHE]: runs the kernel `scale` of a cubin that is no part of this program.
 #include "twice.h"
 #include <cstdio>
+#include <cstdlib>
 #include <cuda.h>
 
 int count = 1000;
 
-int main(int, char **argv) {
+int main(int argc, char **argv) {
+    // torch.compile sets it as it runs.
+    if (argc > 2) setenv("TRITON_CACHE_DIR", argv[2], 1);
     CUcontext context;
     CUmodule module;
     CUfunction kernel;

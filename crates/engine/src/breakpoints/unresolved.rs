@@ -10,6 +10,11 @@ use std::path::Path;
 const MAX_SUGGESTIONS: usize = 3;
 
 impl Engine {
+    /// Whether some of the user's device code was built without line information.
+    pub fn lacks_device_lines(&self) -> bool {
+        lacks_device_lines(self.current_images())
+    }
+
     pub(crate) fn report_unresolved_breakpoints(&mut self) {
         let has_place = |spec: &Spec| matches!(spec, Spec::Event(Trigger::Api(_))) || !matches!(spec, Spec::Event(_));
         let unresolved = self.breakpoints.all.iter().filter(|breakpoint| {
@@ -38,8 +43,6 @@ fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
         };
     }
     let own = || images.iter().filter(|image| !is_system(image)).flat_map(with_embedded);
-    let lacks_device_lines =
-        || own().any(|image| image.is_device() && !image.has_lines() && image.name().ends_with(".ptx"));
     match &breakpoint.request.spec {
         Spec::Event(_) => "the program has no CUDA function whose name fits.".into(),
         Spec::Address { .. } => "no code was loaded at that address.".into(),
@@ -47,7 +50,7 @@ fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
             let names = function_names(images);
             let bare_names = names.iter().filter_map(|name| name.split('<').next()?.rsplit("::").next());
             let hint = match suggest(name.rsplit("::").next().unwrap_or(name), bare_names) {
-                hint if hint.is_empty() && lacks_device_lines() => {
+                hint if hint.is_empty() && lacks_device_lines(images) => {
                     " A device function is inlined unless it is built with -G, and without -dopt=on.".into()
                 }
                 hint => hint,
@@ -55,7 +58,7 @@ fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
             format!("no function has that name.{hint}")
         }
         Spec::Line { file, line } if own().any(|image| !image.files_named(file).is_empty()) => {
-            let hint = if lacks_device_lines() {
+            let hint = if lacks_device_lines(images) {
                 " Device code has no line information without nvcc -G or -lineinfo."
             } else {
                 ""
@@ -66,11 +69,20 @@ fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
             let files: Vec<_> = own().flat_map(|image| image.files_named("")).collect();
             let name = Path::new(file).file_name().and_then(|name| name.to_str()).unwrap_or(file);
             let hint = suggest(name, files.iter().filter_map(|file| file.path.file_name()?.to_str()));
-            format!(
-                "no code has line information for that file. It needs -g, and in device code -G or -lineinfo.{hint}"
-            )
+            let need = match name.ends_with(".py") {
+                true => {
+                    "A breakpoint in Python needs a kernel that ran: Triton's, or Numba's with lineinfo=True or debug=True."
+                }
+                false => "It needs -g, and in device code -G or -lineinfo.",
+            };
+            format!("no code has line information for that file. {need}{hint}")
         }
     }
+}
+
+fn lacks_device_lines<'a>(images: impl IntoIterator<Item = &'a Image>) -> bool {
+    let mut own = images.into_iter().filter(|image| !is_system(image)).flat_map(with_embedded);
+    own.any(|image| image.is_device() && !image.has_lines() && image.name().ends_with(".ptx"))
 }
 
 /// A sentence with the names that are nearest to `name`, if any is near.

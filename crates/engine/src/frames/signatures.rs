@@ -72,7 +72,9 @@ impl Engine {
 
     /// The environment of a live process, with what the program has set in it since it started.
     fn environment_of(&self, pid: Pid) -> Option<Vec<(OsString, OsString)>> {
-        let symbol = self.images_of(Some(pid)).into_iter().find_map(|image| image.symbol("__environ"))?;
+        // The loader has a copy of its own, which stays as it was at the start.
+        let mut images = self.images_of(Some(pid)).into_iter().filter(|image| !crate::environment::is_loader(image));
+        let symbol = images.find_map(|image| image.symbol("__environ"))?;
         let tracer = self.tracer.borrow();
         let memory = tracer.memory(pid).ok()?;
         let list = memory.read_u64(symbol.address).ok()?;
