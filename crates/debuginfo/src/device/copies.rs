@@ -6,7 +6,7 @@
 
 use super::declarations::Register;
 use super::flow::Flow;
-use super::holders::Holder;
+use super::holders::{Holder, Holders};
 use super::outline::Outline;
 use super::variables::{register_name, sole_register};
 use super::{Device, Position};
@@ -72,7 +72,10 @@ impl Device {
         unentered: usize,
         view: View,
     ) -> Result<Vec<Location>, Obstacle> {
-        let Some(position) = self.position(pc) else { return Ok(vec![variable.location.clone()]) };
+        // Such a variable has no copies, and may be another image's.
+        let is_static =
+            matches!(variable.location, Location::Memory { space: Space::Global | Space::Constant | Space::Shared, .. });
+        let Some(position) = self.position(pc).filter(|_| !is_static) else { return Ok(vec![variable.location.clone()]) };
         let point = Point::new(self, position);
         let is_ptx = self.view_of(position.routine, view) == View::Ptx;
         let copies = match (&point, variable.declaration) {
@@ -175,16 +178,13 @@ impl<'a> Point<'a> {
     /// The registers that have the value of the variable that `list` describes.
     fn holders(&self, list: &[ListEntry]) -> Vec<RegisterIndex> {
         let holders = self.device.holders(self.position.routine, list, self.at).and_then(|holders| holders.at(self.at));
-        let register = |holder| if let Holder::Register(index) = holder { Some(index) } else { None };
-        holders.into_iter().flatten().filter_map(register).collect()
+        holders.map(registers_among).unwrap_or_default()
     }
 
     /// A register that is written once, and those that it has been copied to.
     fn copies_of(&self, register: RegisterIndex) -> Vec<RegisterIndex> {
         let entries = [(0..self.outline.function.end(), Holder::Register(register))];
-        let holders = super::holders::Holders::follow(&self.outline, &entries, self.at).at(self.at);
-        let copy = |holder| if let Holder::Register(index) = holder { Some(index) } else { None };
-        holders.map_or(vec![register], |holders| holders.into_iter().filter_map(copy).collect())
+        Holders::follow(&self.outline, &entries, self.at).at(self.at).map_or(vec![register], registers_among)
     }
 
     fn others(&self, listings: &[Listing], own: DieId, unentered: usize) -> Others {
@@ -327,6 +327,11 @@ impl<'a> Point<'a> {
         let named = |number| self.outline.register_named(&register_name(number), self.at);
         recorder.0.into_inner().into_iter().filter_map(named).collect()
     }
+}
+
+fn registers_among(holders: Vec<Holder>) -> Vec<RegisterIndex> {
+    let register = |holder| if let Holder::Register(index) = holder { Some(index) } else { None };
+    holders.into_iter().filter_map(register).collect()
 }
 
 fn mentions(instruction: &Instruction, variable: VariableIndex) -> bool {

@@ -1,0 +1,2 @@
+cuda -g -G "$src/assignments.cu" -o assignments
+gcc -g -O2 "$src/shared.c" -o shared
