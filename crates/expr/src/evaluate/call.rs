@@ -49,7 +49,7 @@ impl Builtin {
 
 impl Evaluator<'_> {
     pub(super) fn call(self, callee: &Node, arguments: &[Node]) -> Result<Value> {
-        let arguments = self.all(arguments)?;
+        let arguments = Self { stated_result: None, ..self }.all(arguments)?;
         if let Some(builtin) = Builtin::called_by(callee, self.context) {
             return self.builtin(builtin, &arguments);
         }
@@ -181,8 +181,22 @@ impl Evaluator<'_> {
         if arguments.len() > parameters.len() && !is_variadic && !parameters.is_empty() {
             return Err(Error::invalid("Too many arguments in function call."));
         }
+        let is_untyped = *is_variadic && parameters.is_empty();
+        // Such a function is like `sqrt` rather than `printf`: it has a prototype, and hardly returns an int.
+        let is_numeric =
+            is_untyped && matches!(arguments.first().and_then(|it| Scalar::of(it.ty())), Some(Scalar::Float(_)));
+        let result = match self.stated_result.filter(|_| is_untyped) {
+            Some(stated) => stated,
+            None if is_numeric => {
+                return Err(Error::invalid(
+                    "The function's type is unknown. Cast the call to its result's type, and give each argument the type of its parameter, as in (float) sqrtf(2.0f).",
+                ));
+            }
+            None => result,
+        };
         let converted = arguments.iter().enumerate().map(|(index, argument)| match parameters.get(index) {
             Some(ty) => self.initialize(ty, Space::Host, argument),
+            None if is_numeric => argument.referent(context),
             None => self.promote_argument(argument),
         });
         let returned = context.call(address.offset, &converted.collect::<Result<Vec<_>>>()?, result)?;

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use target::{Address, Bytes, Register, Space};
 
 pub fn type_of(node: &Node, frame: &dyn Context) -> Result<Type> {
-    Ok(Evaluator { context: &Zeros(frame), frame, is_dry: true }.evaluate(node)?.ty().clone())
+    Ok(Evaluator { context: &Zeros(frame), frame, is_dry: true, stated_result: None }.evaluate(node)?.ty().clone())
 }
 
 struct Zeros<'a>(&'a dyn Context);

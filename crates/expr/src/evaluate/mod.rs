@@ -15,7 +15,7 @@ use crate::number::Number;
 use crate::types::{self, Scalar};
 use crate::value::check_size;
 use crate::{Context, Error, Names, Result, Value, lookup};
-use debuginfo::{Location, TypeKind, Variable};
+use debuginfo::{Location, Type, TypeKind, Variable};
 use target::{Address, Bytes, Operator, Space};
 
 #[derive(Clone, Copy)]
@@ -25,11 +25,13 @@ pub struct Evaluator<'a> {
     frame: &'a dyn Context,
     /// Only types matter: the context reads zeros and changes nothing.
     is_dry: bool,
+    /// The cast around the call that is being made, which gives the result of a function of unknown type.
+    stated_result: Option<&'a Type>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(context: &'a dyn Context) -> Self {
-        Self { context, frame: context, is_dry: false }
+        Self { context, frame: context, is_dry: false, stated_result: None }
     }
 
     // Each arm is one call, which keeps the frames of this recursion small.
@@ -56,10 +58,15 @@ impl<'a> Evaluator<'a> {
                 let address = address.to_address(self.context)?;
                 Ok(Value::at(ty.clone(), self.readdress(address, types::space_of(ty).unwrap_or(address.space))))
             }),
-            Kind::Cast(cast, ty, operand) => self.one(operand, &|operand| self.cast(operand, ty, *cast)),
+            Kind::Cast(cast, ty, operand) => self.cast_node(operand, ty, *cast),
             Kind::Array(elements) => self.array(elements),
             leaf => self.leaf(leaf),
         }
+    }
+
+    fn cast_node(self, operand: &Node, ty: &Type, cast: Cast) -> Result<Value> {
+        let stated_result = matches!(operand.kind, Kind::Call(..)).then_some(ty);
+        self.cast(&Evaluator { stated_result, ..self }.evaluate(operand)?, ty, cast)
     }
 
     fn one(self, node: &Node, then: &dyn Fn(&Value) -> Result<Value>) -> Result<Value> {
