@@ -1,6 +1,8 @@
 //! C++ names: demangling, GDB's spelling of them, and what a user means by one.
 
 use cpp_demangle::DemangleOptions;
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 
 const ANONYMOUS_NAMESPACE: &str = "(anonymous namespace)";
 /// Longer names are left mangled: they can expand exponentially.
@@ -18,6 +20,41 @@ pub fn plain_name(symbol: &str) -> String {
 
 /// `None` unless `symbol` is mangled.
 pub fn try_plain_name(symbol: &str) -> Option<String> {
+    thread_local! {
+        /// Every inlined copy of a function has its name, and one of CuTe's takes long to demangle.
+        static KNOWN: RefCell<PlainNames> = RefCell::default();
+    }
+    if !symbol.starts_with("_Z") {
+        return find_plain_name(symbol);
+    }
+    KNOWN.with_borrow_mut(|known| known.get(symbol))
+}
+
+#[derive(Default)]
+struct PlainNames {
+    by_symbol: FxHashMap<String, Option<String>>,
+    /// In bytes. Past [`Self::MAX_SIZE`] it starts anew.
+    size: usize,
+}
+
+impl PlainNames {
+    const MAX_SIZE: usize = 16 << 20;
+
+    fn get(&mut self, symbol: &str) -> Option<String> {
+        if let Some(name) = self.by_symbol.get(symbol) {
+            return name.clone();
+        }
+        if self.size > Self::MAX_SIZE {
+            *self = Self::default();
+        }
+        let name = find_plain_name(symbol);
+        self.size += symbol.len() + name.as_ref().map_or(0, String::len);
+        self.by_symbol.insert(symbol.into(), name.clone());
+        name
+    }
+}
+
+fn find_plain_name(symbol: &str) -> Option<String> {
     let mut name = demangle_with(symbol, DemangleOptions::new().no_params().no_return_type())?;
     // The method of a local class keeps its qualifier.
     name.truncate(name.trim_end_matches(" const").len());

@@ -4,11 +4,12 @@
 //! machine is CUDA's if it lies beside files that only CUDA has. One from another machine has only its path to go by.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Author {
+pub enum FileAuthor {
     User,
     /// The toolkit's headers, and CCCL's wherever they are.
     Cuda,
@@ -58,13 +59,13 @@ const HEADER_NAMES: &str = "cccl/cub/ cccl/cuda/ cccl/thrust/ cuda/std/ cuda/__ 
 
 const SYSTEM_FOLDERS: [&str; 6] = ["/usr/include", "/usr/lib", "/usr/lib64", "/usr/libexec", "/lib", "/lib64"];
 
-impl Author {
+impl FileAuthor {
     /// Each path is looked at once, so this is cheap enough to ask of every frame.
     pub fn of(path: impl AsRef<Path>) -> Self {
-        static KNOWN: LazyLock<Mutex<HashMap<PathBuf, Author>>> = LazyLock::new(Mutex::default);
+        static KNOWN: LazyLock<Mutex<HashMap<OsString, FileAuthor>>> = LazyLock::new(Mutex::default);
         let path = path.as_ref();
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        match known.get(path) {
+        match known.get(path.as_os_str()) {
             Some(author) => *author,
             None => *known.entry(path.into()).or_insert(Self::find(path)),
         }
@@ -130,9 +131,9 @@ mod tests {
     use super::*;
 
     #[track_caller]
-    fn expect(author: Author, root: &Path, paths: &[&str]) {
+    fn expect(author: FileAuthor, root: &Path, paths: &[&str]) {
         for path in paths {
-            assert_eq!(Author::of(root.join(path)), author, "{path}");
+            assert_eq!(FileAuthor::of(root.join(path)), author, "{path}");
         }
     }
 
@@ -165,9 +166,9 @@ mod tests {
             std::fs::create_dir_all(file.parent().unwrap()).unwrap();
             std::fs::write(file, "").unwrap();
         }
-        expect(Author::Cuda, root.path(), &cudas);
-        expect(Author::User, root.path(), &users);
-        expect(Author::Installed, root.path(), &installed);
+        expect(FileAuthor::Cuda, root.path(), &cudas);
+        expect(FileAuthor::User, root.path(), &users);
+        expect(FileAuthor::Installed, root.path(), &installed);
     }
 
     #[test]
@@ -181,11 +182,11 @@ mod tests {
             "_deps/cccl-src/libcudacxx/include/cuda/barrier",
             "third_party/cub/block/block_reduce.cuh",
         ];
-        expect(Author::Cuda, root, &cudas);
+        expect(FileAuthor::Cuda, root, &cudas);
         let users =
             ["include/cuda/put.cuh", "include/cub/my.cuh", "include/crt/a.h", "site-packages/a.py", "/usr/library/a.c"];
-        expect(Author::User, root, &users);
-        expect(Author::CppLibrary, root, &["include/c++/12/bits/stl_algo.h", "include/c++/v1/vector"]);
-        expect(Author::Installed, root, &["venv/lib/python3.13t/site-packages/a.py", "/usr/include/stdio.h"]);
+        expect(FileAuthor::User, root, &users);
+        expect(FileAuthor::CppLibrary, root, &["include/c++/12/bits/stl_algo.h", "include/c++/v1/vector"]);
+        expect(FileAuthor::Installed, root, &["venv/lib/python3.13t/site-packages/a.py", "/usr/include/stdio.h"]);
     }
 }

@@ -11,7 +11,7 @@ mod predicate;
 mod process;
 mod register;
 
-pub use authors::Author;
+pub use authors::FileAuthor;
 pub use checks::*;
 pub use coordinates::*;
 pub use device::*;

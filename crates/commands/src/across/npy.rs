@@ -6,6 +6,7 @@ use crate::Session;
 use engine::{Result, refuse};
 use expr::{FloatFormat, Scalar};
 use std::borrow::Cow;
+use target::cancellation;
 
 /// Version 1.0.
 const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
@@ -19,6 +20,7 @@ pub fn save(session: &mut Session, mut text: &str) -> Result<()> {
     let path = file_named(&take_word(&mut text, "a file and an array")?);
     let array = session.array(text, shape.as_deref())?;
     let (dtype, data) = encode(&array)?;
+    cancellation::check()?;
     let written = files::Output::save(&path, &[&header(&dtype, &array.layout.shape), &data]);
     written.map_err(|error| cannot_write(&path, error))?;
     say!(session, "Saved {} to {} as {dtype}.", array.layout, path.display());
@@ -51,7 +53,7 @@ fn encode(array: &Array) -> Result<(String, Cow<'_, [u8]>)> {
     if scalar.size() > size_of::<f64>() {
         refuse!("NumPy has no portable type for {}. Save its bytes, through a cast to unsigned char.", array.layout);
     }
-    let numbers = || array.numbers().map(|number| number.unwrap_or(f64::NAN));
+    let numbers = || cancellation::until_requested(array.numbers()).map(|number| number.unwrap_or(f64::NAN));
     if scalar.is_integer() && numbers().any(|number| number.abs() >= FIRST_INEXACT) {
         refuse!("Some elements are missing, and others are too large to save as floats. Save a part, as in a[i]@n.");
     }

@@ -6,6 +6,7 @@ use crate::names::{self, Query};
 use gimli::Section as _;
 use gimli::constants::*;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use std::hash::BuildHasher;
 use std::sync::atomic::Ordering;
 
@@ -93,21 +94,26 @@ impl Dwarf {
             (0..self.units.len()).filter(move |&unit| Some(unit) != first)
         });
         let wanted = hash(query.bare());
-        let in_unit = move |unit| {
-            let names = self.names(unit);
-            let named = names[names.partition_point(|&(hash, _)| hash < wanted)..].iter();
-            named
-                .take_while(move |&&(hash, _)| hash == wanted)
-                .filter_map(move |&(_, node)| self.die(DieId { unit, node }))
-        };
-        first.into_iter().chain(others).flat_map(in_unit).filter(move |die| die.kind() == Some(kind))
+        first.into_iter().chain(others).flat_map(move |unit| self.candidates_in(unit, wanted, kind))
+    }
+
+    /// In the order of the file.
+    fn candidates_in(&self, unit: usize, wanted: u32, kind: Kind) -> impl Iterator<Item = Die<'_>> {
+        let names = self.names(unit);
+        let named = names[names.partition_point(|&(hash, _)| hash < wanted)..].iter();
+        let nodes = named.take_while(move |&&(hash, _)| hash == wanted).map(|&(_, node)| node);
+        nodes.filter_map(move |node| self.die(DieId { unit, node })).filter(move |die| die.kind() == Some(kind))
     }
 
     /// Bodies and inlined copies.
     pub fn functions_named(&self, query: &Query) -> Vec<Die<'_>> {
+        // The copies of one function have one name.
+        let mut verdicts = FxHashMap::default();
         let is_meant = |die: &Die| {
-            !die.ranges().is_empty()
-                && die.full_name().is_some_and(|name| query.matches_function(&name, die.linkage_name().as_deref()))
+            let matches =
+                || die.full_name().is_some_and(|name| query.matches_function(&name, die.linkage_name().as_deref()));
+            let origin = die.reference(DW_AT_abstract_origin).filter(|_| die.tag() == DW_TAG_inlined_subroutine);
+            *verdicts.entry(origin.unwrap_or(*die).id).or_insert_with(matches) && !die.ranges().is_empty()
         };
         self.candidates(query, Kind::Function, None).filter(is_meant).collect()
     }
@@ -122,11 +128,9 @@ impl Dwarf {
         };
         let mut local = Vec::new();
         for function in &functions {
-            let descendants =
-                (function.id.node + 1..).take_while(|&node| node < function.tree.nodes[function.id.node as usize].end);
-            local.extend(
-                descendants.map(|node| function.at(node)).filter(|die| die.kind() == Some(kind)).filter(is_meant),
-            );
+            let inside = function.id.node + 1..function.tree.nodes[function.id.node as usize].end;
+            let named = self.candidates_in(function.id.unit, hash(query.bare()), kind);
+            local.extend(named.filter(|die| inside.contains(&die.id.node)).filter(is_meant));
         }
         let global = self.candidates(query, kind, near).filter(|die| die.enclosing_function().is_none());
         local.into_iter().chain(global.filter(is_meant))

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use target::{Address, LocalVariable, Space};
+use target::{Address, Space};
 
 /// The number of the object that a value points into, or 0 if none is known.
 pub type Tag = u32;
@@ -190,8 +190,10 @@ impl Objects {
             return None;
         }
         let (variables, base) = (context.launch.program().local_variables(*function), bytes.start);
-        let holds = |local: &&LocalVariable| local.depot == *depot && local.bytes.contains(&offset.wrapping_sub(base));
-        let local = variables.iter().filter(holds).max_by_key(|local| local.bytes.end)?;
+        let offset = offset.wrapping_sub(base);
+        let begun =
+            &variables[..variables.partition_point(|local| (local.depot, local.bytes.start) <= (*depot, offset))];
+        let local = begun.last().filter(|local| local.depot == *depot && local.bytes.contains(&offset))?;
         let bytes = base + local.bytes.start..base.saturating_add(local.bytes.end);
         Some(Object { space: Space::Local, bytes, name: Name::Variable("local", local.name.as_str().into()) })
     }

@@ -2,6 +2,8 @@
 //! nothing outside the launch can change any.
 
 use crate::execute::{Block, Running};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 use target::GridId;
 
 /// Hashing a block costs as much as running it for a while, so it waits until the block has long done nothing.
@@ -24,6 +26,8 @@ pub struct Cycle {
     changes: u64,
     looks: u64,
     fingerprint: u64,
+    /// A hash of where its lanes were then.
+    places: u64,
     is_found: bool,
     /// Of what the block has read since it had that fingerprint.
     reach: Reach,
@@ -52,11 +56,15 @@ impl Block {
         let mut cycle =
             if shadow.cycle.changes == changes { shadow.cycle.clone() } else { Cycle { changes, ..Cycle::default() } };
         cycle.looks += 1;
-        if cycle.looks >= QUIET_LOOKS && !cycle.is_found {
+        // A block whose lanes are elsewhere is in another state, and a long kernel has much of it to hash.
+        let places = || self.warps.iter().fold(0, |hash, warp| FxBuildHasher.hash_one((hash, &warp.paths)));
+        if cycle.looks >= QUIET_LOOKS && !cycle.is_found && (cycle.looks.is_power_of_two() || cycle.places == places())
+        {
             let fingerprint = self.fingerprint();
             cycle.is_found = cycle.fingerprint == fingerprint;
             if cycle.looks.is_power_of_two() && !cycle.is_found {
                 cycle.fingerprint = fingerprint;
+                cycle.places = places();
                 cycle.reach = Reach::Block;
             }
         }

@@ -1,6 +1,7 @@
 //! Tells the user's code from that of the libraries which come with the toolkit and the compiler.
 
 use ptx::{Instruction, Module};
+use target::FileAuthor;
 
 /// Who wrote an instruction, going by its innermost line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,9 +30,7 @@ pub(super) fn file_of<'a>(module: &'a Module, instruction: &Instruction) -> Opti
 
 /// Whether it is a header of CUDA's or of the C++ library.
 pub fn is_library_header(path: &str) -> bool {
-    let Some((_, rest)) = path.rsplit_once("/include/") else { return false };
-    let starts = ["cccl/", "cub/", "thrust/", "cuda", "crt/", "cooperative_groups", "sm_", "device_", "c++/"];
-    starts.iter().any(|start| rest.starts_with(start))
+    matches!(FileAuthor::of(path), FileAuthor::Cuda | FileAuthor::CppLibrary)
 }
 
 /// Whether a mangled name is in the namespace of CUB or of Thrust, which shows even in code without lines.

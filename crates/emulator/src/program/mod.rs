@@ -18,6 +18,7 @@ use crate::instructions::Effect;
 use parking_lot::{Mutex, RwLock};
 use ptx::{FunctionIndex, INSTRUCTION_SIZE, InstructionIndex};
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
 use target::{LocalLayout, LocalVariable, ModuleId, Predicate};
 
@@ -95,10 +96,16 @@ impl Program {
     }
 
     /// As far as the debugger has described them.
+    /// Sorted by depot and start, and without those that lie within another.
     pub fn local_variables(&self, function: FunctionId) -> &[LocalVariable] {
         self.functions[function as usize].local_variables.get_or_init(|| {
             let layout = self.text_of(function).local_layout.lock().clone();
-            layout.map_or(Vec::new(), |layout| layout(self.address_of(function, 0)))
+            let mut variables = layout.map_or(Vec::new(), |layout| layout(self.address_of(function, 0)));
+            // Of those with the same bytes, the last is in the innermost scope.
+            variables.reverse();
+            variables.sort_by_key(|local| (local.depot, local.bytes.start, Reverse(local.bytes.end)));
+            variables.dedup_by(|next, kept| next.depot == kept.depot && next.bytes.end <= kept.bytes.end);
+            variables
         })
     }
 

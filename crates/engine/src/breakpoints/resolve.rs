@@ -7,7 +7,7 @@ use crate::{Engine, declarations};
 use debuginfo::{Function, Image, Line, LineMatch};
 use std::collections::HashMap;
 use std::path::Path;
-use target::{Author, Pid};
+use target::{FileAuthor, Pid};
 
 #[derive(Default)]
 struct Found {
@@ -206,7 +206,7 @@ fn functions_named(image: &Image, name: &str) -> Vec<Function> {
     let mut functions = image.functions_named(name);
     if is_api_name(name) && !image.is_device() {
         let is_wrapper = |function: &Function| {
-            function.declared_at.as_ref().is_some_and(|line| Author::of(&line.file.path) == Author::Cuda)
+            function.declared_at.as_ref().is_some_and(|line| FileAuthor::of(&line.file.path) == FileAuthor::Cuda)
                 || function
                     .linkage_name
                     .as_ref()

@@ -2,10 +2,11 @@
 
 use crate::{Action, Coordinates, DeviceThread, Engine, Focus, Result, StopReason, refusal, refuse};
 use debuginfo::Line;
+use std::ops::Range;
 use target::{Moment, Observer, Pid, Visit};
 
 /// A line as one frame executes it.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Spot {
     depth: usize,
     /// The entry of the real function, then those of the inlined calls in it, inwards.
@@ -19,6 +20,13 @@ struct Walk {
     start: Spot,
     /// The line whose beginning is being looked for, and its earliest visit so far.
     found: Option<(Spot, Visit)>,
+    /// The inlined call that is being passed over, all of whose instructions are at one spot.
+    passed: Option<PassedCall>,
+}
+
+struct PassedCall {
+    ranges: Vec<Range<u64>>,
+    spot: Spot,
 }
 
 impl Engine {
@@ -74,7 +82,7 @@ impl Engine {
         }
         let mut start = self.spot(thread.pid, frame.activation.code_address, frame.activation.depth, usize::MAX);
         start.functions.truncate(start.functions.len().saturating_sub(frame.scope));
-        let mut walk = Walk { action, start, found: None };
+        let mut walk = Walk { action, start, found: None, passed: None };
         let (mut before, mut earliest): (Option<Moment>, _) = (None, None);
         loop {
             let trail = self.observe(thread.pid, |observer| observer.trail(thread.lane, before))?;
@@ -89,10 +97,10 @@ impl Engine {
                 }
                 return self.stop(Focus::Device(thread), reason);
             }
-            if self.take_interrupt() {
-                refuse!("Quit");
-            }
             for visit in trail {
+                if self.take_interrupt() {
+                    refuse!("Quit");
+                }
                 (before, earliest) = (Some(visit.moment), Some(visit));
                 if let Some((spot, end)) = self.walk_back(thread.pid, &mut walk, visit) {
                     self.go_back(thread, end)?;
@@ -148,12 +156,18 @@ impl Engine {
 
     /// Where a thread is, counting no more than `limit` of the functions that are inlined into each other there.
     fn spot(&self, pid: Pid, pc: u64, depth: usize, limit: usize) -> Spot {
+        self.spot_and_call(pid, pc, depth, limit).0
+    }
+
+    /// The same, with the code of the first inlined call that is not counted.
+    fn spot_and_call(&self, pid: Pid, pc: u64, depth: usize, limit: usize) -> (Spot, Vec<Range<u64>>) {
         let view = self.settings.view;
         let image = self.images_of(Some(pid)).into_iter().find(|image| image.contains(pc));
         let mut scopes = image.map_or(Vec::new(), |image| image.scopes_at(pc, view));
         scopes.reverse();
         let line = scopes.get(limit).map_or_else(|| self.line_in(pid, pc), |call| call.called_at.clone());
-        Spot { depth, functions: scopes.iter().take(limit).map(|scope| scope.function.entry).collect(), line }
+        let functions = scopes.iter().take(limit).map(|scope| scope.function.entry).collect();
+        (Spot { depth, functions, line }, scopes.into_iter().nth(limit).map_or(Vec::new(), |call| call.function.ranges))
     }
 
     /// Takes one more visit into account. Gives the one to stop at, once that is known.
@@ -165,7 +179,18 @@ impl Engine {
             return None;
         }
         let limit = if over_calls && visit.depth == frame.depth { frame.functions.len() } else { usize::MAX };
-        let spot = self.spot(pid, visit.pc, visit.depth, limit);
+        let is_in = |call: &&PassedCall| {
+            (call.spot.depth, call.spot.functions.len()) == (visit.depth, limit)
+                && call.ranges.iter().any(|range| range.contains(&visit.pc))
+        };
+        let spot = match walk.passed.as_ref().filter(is_in) {
+            Some(call) => call.spot.clone(),
+            None => {
+                let (spot, ranges) = self.spot_and_call(pid, visit.pc, visit.depth, limit);
+                walk.passed = Some(PassedCall { ranges, spot: spot.clone() });
+                spot
+            }
+        };
         match walk.action {
             Action::Instruction { .. } => Some((spot, visit)),
             Action::Finish => (spot.depth < frame.depth || spot.functions != frame.functions).then_some((spot, visit)),

@@ -22,7 +22,7 @@ pub(crate) use trail::Trail;
 use crate::{DeviceThread, Engine, Focus, Result};
 use debuginfo::{Function, Image, Line, Variable, View};
 use std::rc::Rc;
-use target::{Author, Pid, cancellation};
+use target::{FileAuthor, Pid, cancellation};
 
 /// Stops the unwinding of a damaged stack.
 const MAX_FRAMES: usize = 1 << 20;
@@ -166,7 +166,7 @@ impl Frame {
     pub fn is_users(&self) -> bool {
         let name = self.name().unwrap_or_default();
         let is_twin = self.function.as_ref().is_some_and(|function| function.is_device_twin);
-        let in_toolkit = self.line.as_ref().is_some_and(|line| Author::of(&line.file.path) == Author::Cuda);
+        let in_toolkit = self.line.as_ref().is_some_and(|line| FileAuthor::of(&line.file.path) == FileAuthor::Cuda);
         let is_wrapper = self.line.is_none() && is_api_name(name.rsplit(' ').next().unwrap_or(name));
         let is_cuda = |library: &String| {
             gpu::is_driver_library(library.as_ref()) || crate::hardware::is_runtime_library(library.as_ref())

@@ -6,7 +6,7 @@ use debuginfo::Line;
 use engine::{Engine, StackEntry, Staleness};
 use serde::Serialize;
 use std::fmt;
-use target::Author;
+use target::FileAuthor;
 
 const LINES_AROUND: u32 = 2;
 const LONGEST_SOURCE_LINE: usize = 160;
@@ -39,7 +39,8 @@ impl From<&StackEntry> for Place {
             line: entry.line.as_ref().map(|line| line.number),
             library: entry.library.clone(),
             is_python: entry.is_python,
-            is_users: !is_cudas(entry) && !paths.into_iter().flatten().any(|path| Author::of(path) != Author::User),
+            is_users: !is_cudas(entry)
+                && !paths.into_iter().flatten().any(|path| FileAuthor::of(path) != FileAuthor::User),
             source: entry.line.clone(),
         }
     }
@@ -53,7 +54,7 @@ fn is_cudas(entry: &StackEntry) -> bool {
     let (function, library) = (entry.function.as_deref(), entry.library.as_deref().map(base_name));
     let is_in_users_file = || {
         let path = entry.line.as_ref().filter(|line| line.file.text.is_none()).map(|line| &line.file.path);
-        path.is_some_and(|path| Author::of(path) == Author::User && path.is_file())
+        path.is_some_and(|path| FileAuthor::of(path) == FileAuthor::User && path.is_file())
     };
     let is_reserved =
         starts(function, "__") && (GENERATED.iter().any(|it| starts(function, it)) || !is_in_users_file());
