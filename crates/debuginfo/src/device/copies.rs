@@ -73,9 +73,13 @@ impl Device {
         view: View,
     ) -> Result<Vec<Location>, Obstacle> {
         // Such a variable has no copies, and may be another image's.
-        let is_static =
-            matches!(variable.location, Location::Memory { space: Space::Global | Space::Constant | Space::Shared, .. });
-        let Some(position) = self.position(pc).filter(|_| !is_static) else { return Ok(vec![variable.location.clone()]) };
+        let is_static = matches!(
+            variable.location,
+            Location::Memory { space: Space::Global | Space::Constant | Space::Shared, .. }
+        );
+        let Some(position) = self.position(pc).filter(|_| !is_static) else {
+            return Ok(vec![variable.location.clone()]);
+        };
         let point = Point::new(self, position);
         let is_ptx = self.view_of(position.routine, view) == View::Ptx;
         let copies = match (&point, variable.declaration) {
