@@ -5,6 +5,6 @@ import triton.language as tl
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def scale(values: tl.tensor, stride: tl.tensor, count: tl.tensor, factor: tl.tensor) -> None:
+def scale(values: tl.tensor, stride: int, count: int, factor: float) -> None:
     found = tl.load(values + (count - 1) * stride)
     tl.store(values, found * factor)
