@@ -25,8 +25,8 @@ fn main() -> ExitCode {
     engine::run_worker_if_asked();
     host::Inheritance::record();
     let cli = Cli::read();
-    // SAFETY: no thread has been started yet.
     if may_attach(&cli)
+        // SAFETY: no thread has been started yet.
         && let Err(error) = unsafe { host::guard::split() }
     {
         return ExitCode::from(fail(&anyhow::Error::new(error).context("cannot start the debugger's process"), 1) as u8);
