@@ -20,7 +20,7 @@ pub trait Observer {
     fn set_local_layout(&mut self, module: ModuleId, layout: LocalLayout);
 
     /// The instructions that a thread has executed before a moment, or before now, latest first. The answer may be
-    /// only the latest few thousand; it is empty at the thread's start. The state stays as it is.
+    /// only the latest ones; it is empty at the thread's start. The state stays as it is.
     fn trail(&mut self, lane: LaneId, before: Option<Moment>) -> Result<Vec<Visit>>;
 
     /// Takes the launch back to just before that visit of the thread. Output is not repeated on the way forward.

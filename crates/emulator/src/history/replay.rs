@@ -5,7 +5,7 @@ use crate::execute::{Block, Running, Step, ThreadKey};
 use crate::memory::GlobalView;
 use crate::observe::Sighting;
 use crate::vector::ALL_LANES;
-use target::{Error, Moment, Result, Visit};
+use target::{Error, Moment, Result, Visit, cancellation};
 
 /// A moment at which a warp was about to do something that stops the device.
 pub struct Stop {
@@ -56,6 +56,10 @@ impl<'a> Replay<'a> {
     /// it has left of the last.
     pub fn run(&mut self, events: &[Event], until: Moment) -> Result<(usize, u32)> {
         for (index, event) in events.iter().enumerate() {
+            // A search comes back to the present afterwards, so it can be given up anywhere.
+            if self.quest != Quest::Nothing {
+                cancellation::check()?;
+            }
             match event {
                 Event::Start(block) => {
                     self.claims.add(*block);

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use target::{Error, Moment, Result, Visit, WarpId};
 
-const MAX_TRAIL: usize = 64 << 10;
 /// How many instructions a block runs at a time while it catches up.
 const QUANTUM: u64 = 32 << 10;
 /// Blocks that only spin for this many rounds are as far as they can get.
@@ -199,9 +198,10 @@ impl<'a> Traveller<'a> {
                 self.remark_on_lost_history(before);
                 return Ok(Vec::new());
             };
-            let (start, visits, _) = self.look_at(run, Quest::Trail(thread))?;
+            let (start, mut visits, _) = self.look_at(run, Quest::Trail(thread))?;
             if !visits.is_empty() {
-                return Ok(visits.into_iter().rev().take(MAX_TRAIL).collect());
+                visits.reverse();
+                return Ok(visits);
             }
             before = start;
         }

@@ -57,7 +57,15 @@ impl Engine {
     }
 
     fn reverse_continue(&mut self, thread: DeviceThread) -> Result<()> {
-        while self.observe(thread.pid, |observer| observer.go_back_to_stop(thread.grid))? {
+        loop {
+            match self.observe(thread.pid, |observer| observer.go_back_to_stop(thread.grid)) {
+                Err(_) if self.take_interrupt() => {
+                    return self.stop_in_launch(thread, StopReason::Signal(libc::SIGINT));
+                }
+                Err(error) => return Err(error),
+                Ok(false) => break,
+                Ok(true) => {}
+            }
             self.cuda_mut(thread.pid)?.forget_suspension();
             if self.examine_device(thread.pid)? {
                 return Ok(());
