@@ -5,7 +5,7 @@
 
 use super::places::{Line, users_line_at};
 use crate::execute::{Context, Flow, Frame, Path, Scout, Slot};
-use crate::instructions::{Access, Author, Class, Effect, Operation, Part, Service, Term};
+use crate::instructions::{Access, Class, CodeOwner, Effect, Operation, Part, Service, Term};
 use crate::observe::Spans;
 use crate::program::{Cell, FunctionId, Program, is_live};
 use crate::vector::{each_lane, lanes_where};
@@ -134,7 +134,7 @@ impl Trail {
         let mut reading = lanes & self.in_operands(&context, &frame, effect);
         let mut escaped = match &effect.class {
             Class::Access(access) => {
-                let (local, loading) = self.follow_in_local_memory(&mut context, &frame, (effect, access), lanes);
+                let (local, loading) = self.follow_in_local_memory(&mut context, &frame, effect, access, lanes);
                 reading |= loading;
                 reading & !local
             }
@@ -151,7 +151,7 @@ impl Trail {
             }
             _ => reading,
         };
-        if effect.author == Author::User && program.text_of(frame.function).syntax.is_debug {
+        if effect.owner == CodeOwner::User && program.text_of(frame.function).syntax.is_debug {
             escaped |= reading;
         }
         match scout.step(path, lanes, effect) {
@@ -169,7 +169,7 @@ impl Trail {
                 self.forget_frame(&frame, lanes);
             }
             _ => {
-                let kept = self.follow_into_targets(&scout.context(path.frame), &frame, effect, (lanes, reading));
+                let kept = self.follow_into_targets(&scout.context(path.frame), &frame, effect, lanes, reading);
                 let swallowed = if effect.class.only_computes() { reading & !kept } else { 0 };
                 if swallowed != 0 && self.is_users(program, program.address_of(frame.function, path.pc)) {
                     escaped |= swallowed;
@@ -206,7 +206,8 @@ impl Trail {
         &mut self,
         context: &mut Context,
         frame: &Frame,
-        (effect, access): (&Effect, &Access),
+        effect: &Effect,
+        access: &Access,
         lanes: LaneMask,
     ) -> (LaneMask, LaneMask) {
         let (mut spans, mut local, mut loading) = (Spans::default(), 0, 0);
@@ -236,7 +237,8 @@ impl Trail {
         context: &Context,
         frame: &Frame,
         effect: &Effect,
-        (lanes, reading): (LaneMask, LaneMask),
+        lanes: LaneMask,
+        reading: LaneMask,
     ) -> LaneMask {
         effect.targets.iter().fold(0, |kept, &part| {
             let holding = if reading == 0 { 0 } else { reading & keeps_nan(context, effect, part) };

@@ -1,10 +1,11 @@
 //! What correct code from the toolkit's libraries and from GCC relies on, beyond the PTX memory model.
 
 use super::Checking;
-use super::accesses::Manner;
+use super::accesses::{Manner, Stamp};
 use super::places::library_header_of;
+use super::shade::low_bytes;
 use crate::execute::{Context, Running};
-use crate::instructions::{Access, Author, Effect, Operation, Term, is_algorithm_symbol, is_from_gcc};
+use crate::instructions::{Access, CodeOwner, Effect, Operation, Term, is_algorithm_symbol, is_from_gcc};
 use crate::observe::Span;
 use crate::vector::each_lane;
 use target::Space;
@@ -50,8 +51,7 @@ fn swapped_part(context: &Context, access: &Access, span: &Span, lane: usize) ->
     let [expected, new] = access.operands.map(|operand| word_of(context, operand, lane, 0));
     let changed = expected? ^ new?;
     let parts = [(0, 1), (1, 1), (2, 1), (3, 1), (0, 2), (2, 2)];
-    let holds_all =
-        |&(first, size): &(u32, u32)| changed & !(super::shade::low_bytes(size as usize) << (8 * first)) == 0;
+    let holds_all = |&(first, size): &(u32, u32)| changed & !(low_bytes(size as usize) << (8 * first)) == 0;
     let (first, size) = parts.into_iter().find(holds_all).filter(|_| changed != 0)?;
     Some(Span::of_lane(lane, span.address(lane).plus(first.into()), size))
 }
@@ -62,14 +62,15 @@ impl Checking<'_> {
     pub(super) fn check_access_for_races(
         &mut self,
         context: &mut Context,
-        (effect, access): (&Effect, &Access),
+        effect: &Effect,
+        access: &Access,
         span: &Span,
         is_unchanged: &dyn Fn(&Context, usize) -> bool,
     ) {
         let (operation, is_strong) = (access.operation, access.order.scope.is_some());
-        let is_libraries = effect.author != Author::User;
+        let may_be_library = effect.owner != CodeOwner::User;
         let mut stamp = self.stamp(operation, access.order.scope);
-        if self.kind == KernelKind::Algorithm && is_libraries && span.space == Space::Global {
+        if self.kind == KernelKind::Algorithm && may_be_library && span.space == Space::Global {
             self.block.has_looked_back |= is_strong && operation == Operation::Load;
             // The first tile has nothing to look back at, and only posts its status.
             self.block.has_looked_back |= is_strong && operation == Operation::Store && stamp.epoch.block == 0;
@@ -77,7 +78,7 @@ impl Checking<'_> {
         }
         stamp.manner = Manner {
             is_narrow: span.size < 4,
-            may_be_widened: is_libraries && is_strong && span.size == 4 && operation == Operation::Load,
+            may_be_widened: may_be_library && is_strong && span.size == 4 && operation == Operation::Load,
             ..stamp.manner
         };
         let releases = access.order.releases;
@@ -85,17 +86,17 @@ impl Checking<'_> {
             let is_one_value = !stamp.writes() || each_lane(span.lanes).skip(1).all(|lane| is_unchanged(context, lane));
             let lanes = if is_one_value { 1 << span.first_lane() } else { span.lanes };
             self.block.order.meet_in_warp(self.warp, span.lanes, true);
-            let stamp = super::accesses::Stamp { epoch: self.block.order.now(self.warp), ..stamp };
-            self.check_for_races(context, &span.only(lanes), (stamp, releases), is_unchanged);
+            let stamp = Stamp { epoch: self.block.order.now(self.warp), ..stamp };
+            self.check_for_races(context, &span.only(lanes), stamp, releases, is_unchanged);
             self.block.order.meet_in_warp(self.warp, span.lanes, true);
-        } else if operation == Operation::CompareAndSwap && effect.author == Author::Library && span.size == 4 {
+        } else if operation == Operation::CompareAndSwap && may_be_library && span.size == 4 {
             // libcu++ makes narrow atomics of wide ones, which do no harm to the other bytes.
             for lane in each_lane(span.lanes) {
                 let part = swapped_part(context, access, span, lane).unwrap_or(span.only(1 << lane));
-                self.check_for_races(context, &part, (stamp, releases), is_unchanged);
+                self.check_for_races(context, &part, stamp, releases, is_unchanged);
             }
         } else {
-            self.check_for_races(context, span, (stamp, releases), is_unchanged);
+            self.check_for_races(context, span, stamp, releases, is_unchanged);
         }
     }
 }

@@ -328,7 +328,7 @@ impl<'a> Checking<'a> {
             Some(floats) => {
                 let inputs = nan::Inputs::of(&context.registers, floats);
                 let flow = self.run(context, (op, effect), all, lanes);
-                self.check_for_nan(context, (effect, floats), &inputs, lanes);
+                self.check_for_nan(context, effect, floats, &inputs, lanes);
                 flow
             }
             None => self.run(context, (op, effect), all, lanes),

@@ -4,7 +4,7 @@ use super::Checking;
 use super::escape::{Home, Trail};
 use super::findings::Draft;
 use crate::execute::{Context, Registers, Running, Scout, Slot, Value};
-use crate::instructions::{Author, Effect, Floats, Term, Ty};
+use crate::instructions::{CodeOwner, Effect, Floats, Term, Ty};
 use crate::program::FunctionId;
 use crate::vector::{each_lane, lanes_where};
 use smallvec::SmallVec;
@@ -49,7 +49,8 @@ impl Checking<'_> {
     pub(super) fn check_for_nan(
         &mut self,
         context: &Context,
-        (effect, floats): (&Effect, &Floats),
+        effect: &Effect,
+        floats: &Floats,
         inputs: &Inputs,
         lanes: LaneMask,
     ) {
@@ -59,7 +60,7 @@ impl Checking<'_> {
             choice.lanes_by(&context.registers, |term| if matches!(term, Term::Register(_)) { !0 } else { 0 })
         });
         let nans = nans & !from_register;
-        let is_users = self.is_debug_build && effect.author == Author::User;
+        let is_users = self.is_debug_build && effect.owner == CodeOwner::User;
         if nans == 0 || context.launch.is_replaying() || floats.is_constant && is_users {
             return;
         }

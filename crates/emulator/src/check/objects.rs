@@ -5,7 +5,7 @@ use crate::execute::Context;
 use crate::memory::{HEAP, Purpose, Region};
 use crate::program::{FunctionId, Place};
 use ptx::{Linkage, VariableIndex};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -130,8 +130,8 @@ pub struct Objects {
     /// By the tag of a depot and an offset in it.
     locals: FxHashMap<(Tag, i64), Tag>,
     regions: FxHashMap<u64, Tag>,
-    /// How often a heap allocation has been given a number.
-    heap_count: usize,
+    /// The heap allocations that have a number.
+    in_heap: FxHashSet<Tag>,
 }
 
 impl Objects {
@@ -157,13 +157,13 @@ impl Objects {
     /// The object in which unwritten bytes were read. A kernel can allocate without end, and so only the first of its
     /// allocations are told apart.
     pub fn of_unwritten(&mut self, context: &Context, address: Address) -> Tag {
-        if address.space == Space::Global && HEAP.contains(&address.offset) {
-            self.heap_count += 1;
-            if self.heap_count > MAX_HEAP_OBJECTS {
-                return self.number(Object { space: Space::Global, bytes: HEAP, name: Name::Heap });
-            }
+        let is_in_heap = address.space == Space::Global && HEAP.contains(&address.offset);
+        if is_in_heap && self.in_heap.len() >= MAX_HEAP_OBJECTS {
+            return self.number(Object { space: Space::Global, bytes: HEAP, name: Name::Heap });
         }
-        self.number(self.around(context, address))
+        let tag = self.number(self.around(context, address));
+        self.in_heap.extend(is_in_heap.then_some(tag));
+        tag
     }
 
     /// The variable that starts `offset` bytes into a depot. Any other tag stays as it is.

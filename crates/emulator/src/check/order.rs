@@ -244,7 +244,7 @@ impl BlockOrder {
     }
 
     /// A strong write passes on what was fenced before it, and what it releases by itself.
-    pub fn release(&self, (warp, lane): (usize, usize), own: Option<&View>, channels: &mut Channels, address: u64) {
+    pub fn release(&self, warp: usize, lane: usize, own: Option<&View>, channels: &mut Channels, address: u64) {
         let views = std::iter::once(&self.view).chain(self.warps[warp].views.get(lane)).chain(own);
         for view in views.filter(|view| !view.for_block.is_empty()) {
             let channel = channels.entry(address).or_default();

@@ -44,7 +44,8 @@ impl Checking<'_> {
         &mut self,
         context: &mut Context,
         span: &Span,
-        (stamp, releases): (Stamp, bool),
+        stamp: Stamp,
+        releases: bool,
         is_unchanged: &dyn Fn(&Context, usize) -> bool,
     ) {
         match span.space {
@@ -72,7 +73,7 @@ impl Checking<'_> {
                 order.acquire(warp, lane, &memory.accesses.channels, word);
             }
             if operation != Operation::Load {
-                order.release((warp, lane), own.as_ref(), &mut memory.accesses.channels, word);
+                order.release(warp, lane, own.as_ref(), &mut memory.accesses.channels, word);
             }
         }
     }

@@ -48,7 +48,7 @@ impl Checking<'_> {
             let group = if is_by_lane { rest & rest.wrapping_neg() } else { rest };
             let made;
             (flow, made) = self.run_past_faults(context, (op, effect), service, group);
-            self.order_touches(context, (effect, service), &made, group);
+            self.order_touches(context, effect, service, &made, group);
             touches.extend(made);
             rest &= !group;
         }
@@ -136,7 +136,8 @@ impl Checking<'_> {
     fn order_touches(
         &mut self,
         context: &mut Context,
-        (effect, service): (&Effect, Service),
+        effect: &Effect,
+        service: Service,
         touches: &[Touch],
         lanes: LaneMask,
     ) {
@@ -180,7 +181,7 @@ impl Checking<'_> {
                     self.block.order.pass_mbarrier(touch.address.offset, self.warp, touch.lane);
                 }
             }
-            (_, usage) => self.check_for_races(context, &span, (self.stamp_of(usage), false), &|_, _| false),
+            (_, usage) => self.check_for_races(context, &span, self.stamp_of(usage), false, &|_, _| false),
         }
     }
 

@@ -246,7 +246,7 @@ impl Checking<'_> {
         let count = span.size.min(4) as usize;
         for lane in each_lane(if is_plain { 0 } else { span.lanes }) {
             if let Some(bitwise) = access.bitwise.filter(|_| self.origin_in(context, &effect.sources, lane).is_none()) {
-                self.shade_bitwise(context, (effect, access), (span, lane), bitwise);
+                self.shade_bitwise(context, effect, access, span, lane, bitwise);
                 continue;
             }
             // Narrow atomics are made of wide ones, whose other bytes may be padding.
@@ -277,8 +277,10 @@ impl Checking<'_> {
     fn shade_bitwise(
         &mut self,
         context: &mut Context,
-        (effect, access): (&Effect, &Access),
-        (span, lane): (&Span, usize),
+        effect: &Effect,
+        access: &Access,
+        span: &Span,
+        lane: usize,
         bitwise: Bitwise,
     ) {
         for word in 0..span.size / 4 {
@@ -336,7 +338,7 @@ impl Checking<'_> {
                 good |= span.lanes;
                 let is_unchanged = |context: &Context, lane| stores_same_value(context, access, span, lane);
                 if span.space != Space::Local && span.space != Space::Parameter {
-                    self.check_access_for_races(context, (effect, access), span, &is_unchanged);
+                    self.check_access_for_races(context, effect, access, span, &is_unchanged);
                 }
                 match access.operation {
                     Operation::Load => self.shade_load(context, effect, access, span),

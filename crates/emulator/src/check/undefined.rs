@@ -7,7 +7,7 @@ use super::objects::Tag;
 use super::places::Place;
 use super::shade::{Note, Origin};
 use crate::execute::{Context, Flow, ThreadKey};
-use crate::instructions::{Author, Class, Effect, Part};
+use crate::instructions::{Class, CodeOwner, Effect, Part};
 use crate::program::Op;
 use crate::vector::{Row, each_lane};
 use smallvec::SmallVec;
@@ -91,10 +91,9 @@ impl Checking<'_> {
         }
         // An algorithm fills up its last tile with anything. What the user gives it comes from global memory.
         let program = context.launch.program();
-        let author =
-            program.instruction_at(place.pc).map(|(function, pc)| program.effects(function)[pc as usize].author);
+        let owner = program.instruction_at(place.pc).map(|(function, pc)| program.effects(function)[pc as usize].owner);
         self.kind == KernelKind::Algorithm
-            && author != Some(Author::User)
+            && owner != Some(CodeOwner::User)
             && cause != Cause::AbsentLane
             && objects.get(tag).is_none_or(|object| object.space != Space::Global)
     }

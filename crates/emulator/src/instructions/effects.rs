@@ -1,10 +1,10 @@
 //! What each instruction reads and writes, for those who observe a launch. Nothing else pays for working it out.
 
-use super::author::{Author, file_of, is_algorithm_symbol, is_from_gcc, is_openmp_symbol};
 use super::load_store::Transfer;
 use super::lowering::{Lowering, Pointer};
 use super::modifiers::{Modifiers, Ty};
 use super::opcodes;
+use super::owner::{CodeOwner, file_of, is_algorithm_symbol, is_from_gcc, is_library_header, is_openmp_symbol};
 use crate::execute::{Action, Flag, Registers, Slot};
 use crate::program::{Cell, FunctionId, Program};
 use crate::vector::{Row, lanes_where};
@@ -202,7 +202,7 @@ impl Choice {
 
 pub struct Effect {
     pub class: Class,
-    pub author: Author,
+    pub owner: CodeOwner,
     pub guard: Option<Part>,
     /// Without the registers in `addresses`.
     pub sources: Parts,
@@ -250,7 +250,7 @@ impl Effect {
     fn scheduled() -> Self {
         Self {
             class: Class::Scheduled,
-            author: Author::Unknown,
+            owner: CodeOwner::Unknown,
             guard: None,
             sources: Parts::new(),
             addresses: Parts::new(),
@@ -280,8 +280,8 @@ fn types_of(instruction: &Instruction) -> SmallVec<[Ty; 4]> {
 impl Lowering<'_> {
     fn effect(&mut self, instruction: &Instruction) -> Effect {
         let types = types_of(instruction);
-        let author = Author::of(&self.text.syntax, instruction);
-        let mut effect = Effect { class: self.class(instruction, &types), author, ..Effect::scheduled() };
+        let owner = CodeOwner::of(&self.text.syntax, instruction);
+        let mut effect = Effect { class: self.class(instruction, &types), owner, ..Effect::scheduled() };
         let has_result = match self.opcode {
             "bar" | "barrier" => has(instruction, &["red"]),
             "call" => matches!(self.operands.first(), Some(Operand::List(_))),
@@ -449,7 +449,7 @@ impl Lowering<'_> {
 
     fn is_in_cub(&self, instruction: &Instruction) -> bool {
         match file_of(&self.text.syntax, instruction) {
-            Some(file) => file.contains("/cub/"),
+            Some(file) => file.contains("/cub/") && is_library_header(file),
             None => is_algorithm_symbol(&self.program.syntax(self.function).name),
         }
     }

@@ -2,7 +2,6 @@
 
 mod async_copy;
 mod atomic;
-mod author;
 mod bits;
 mod compare;
 mod control;
@@ -18,6 +17,7 @@ mod matrix;
 mod modifiers;
 mod moves;
 mod opcodes;
+mod owner;
 mod printf;
 mod shortcuts;
 mod special;
@@ -27,13 +27,13 @@ mod texture;
 mod vector_float;
 mod video;
 
-pub use author::{Author, is_algorithm_symbol, is_from_gcc, is_library_header};
 pub use effects::{
     Access, Bitwise, Class, Derivation, Effect, Floats, Operation, Part, Scope, Service, Term, Track, describe,
 };
 pub use load_store::Transfer;
 pub use lowering::Pointer;
 pub use modifiers::Ty;
+pub use owner::{CodeOwner, is_algorithm_symbol, is_from_gcc, is_library_header};
 
 use crate::chip;
 use crate::execute::{Action, Flag, Flow, fault};

@@ -3,9 +3,9 @@
 use ptx::{Instruction, Module};
 use target::FileAuthor;
 
-/// Who wrote an instruction, going by its innermost line.
+/// Whose an instruction is, going by its innermost line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Author {
+pub enum CodeOwner {
     /// In optimised code this includes the math functions, which have the line of their call.
     User,
     Library,
@@ -13,7 +13,7 @@ pub enum Author {
     Unknown,
 }
 
-impl Author {
+impl CodeOwner {
     pub fn of(module: &Module, instruction: &Instruction) -> Self {
         match file_of(module, instruction) {
             Some(file) if is_library_header(file) => Self::Library,
