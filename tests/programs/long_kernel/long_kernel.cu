@@ -40,9 +40,9 @@ __global__ void deep(int *out, int depth) { out[threadIdx.x] = descend(depth + t
 int main(int count, char **arguments) {
     void *out;
     cudaMalloc(&out, 32 * sizeof(int));
-    if (count > 1) {
+    if (count > 2) {
         cudaDeviceSetLimit(cudaLimitStackSize, 1 << 19);
-        deep<<<1, 2>>>((int *)out, atoi(arguments[1]));
+        deep<<<1, atoi(arguments[1])>>>((int *)out, atoi(arguments[2]));
     } else {
         chain<<<1, 32>>>((unsigned *)out);
     }

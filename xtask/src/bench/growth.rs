@@ -25,7 +25,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
         let commands = [&break_at("bottom"), "run", "backtrace"];
         bench
             .simtdbg(&format!("backtrace, {depth} calls"), &kernel(1), &commands, "main")
-            .arguments([depth.to_string()])
+            .arguments(["1", &depth.to_string()])
     };
     let print = |length: u32| {
         let commands = ["break ready", "run", "set print elements unlimited", "print numbers"];
