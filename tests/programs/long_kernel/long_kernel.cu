@@ -7,8 +7,11 @@ struct Pair {
 };
 
 __device__ __forceinline__ unsigned mix(unsigned a, unsigned b) {
-    Pair pair = {a * 3, b};
-    return pair.left ^ pair.right; // @mix
+#ifndef WITHOUT_STRUCTS
+    Pair pair = {a, b};
+    b = pair.right;
+#endif
+    return a * 3 ^ b; // @mix
 }
 
 #define X1 a = mix(a, b); b = mix(b, c); c = mix(c, d); d = mix(d, a);
