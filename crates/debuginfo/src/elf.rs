@@ -28,6 +28,13 @@ pub struct Section {
     pub data: Data,
 }
 
+/// A library's call of a function of its own, which the loader binds to any earlier object that defines the same name.
+pub struct PreemptibleCall {
+    /// The entry of the global offset table.
+    pub slot: u64,
+    pub own_function: u64,
+}
+
 impl Section {
     pub fn kind(&self) -> elf::SectionType {
         self.header.sh_type(LE)
@@ -162,5 +169,20 @@ impl Elf {
         let Some(strings) = self.linked(dynamic) else { return Vec::new() };
         let needed = dynamic.items::<elf::Dyn64<LE>>().iter().filter(|entry| entry.d_tag.get(LE) == elf::DT_NEEDED);
         needed.map(|entry| memory::text(memory::c_string(&strings.data, entry.d_val.get(LE) as usize))).collect()
+    }
+
+    pub fn preemptible_calls(&self, bias: u64) -> Vec<PreemptibleCall> {
+        let Some(symbols) = self.sections_of_kind(elf::SHT_DYNSYM).next() else { return Vec::new() };
+        let relocations = self.sections_of_kind(elf::SHT_RELA).flat_map(Section::items::<elf::Rela64<LE>>);
+        let slots =
+            relocations.filter(|it| matches!(it.r_type(LE, false), elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT));
+        let calls = slots.filter_map(|slot| {
+            let symbol = symbols.items::<elf::Sym64<LE>>().get(slot.r_sym(LE, false) as usize)?;
+            (symbol.st_type() == elf::STT_FUNC && symbol.st_shndx.get(LE) != elf::SHN_UNDEF).then(|| PreemptibleCall {
+                slot: slot.r_offset.get(LE).wrapping_add(bias),
+                own_function: symbol.st_value.get(LE).wrapping_add(bias),
+            })
+        });
+        calls.collect()
     }
 }

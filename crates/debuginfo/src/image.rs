@@ -120,6 +120,11 @@ impl Image {
         self.code().elf().map(Elf::needed_libraries).unwrap_or_default()
     }
 
+    /// The calls that a host library makes to itself through the loader.
+    pub fn preemptible_calls(&self) -> Vec<PreemptibleCall> {
+        self.code().elf().map(|elf| elf.preemptible_calls(self.bias)).unwrap_or_default()
+    }
+
     /// Whether it has C or C++ line information.
     pub fn has_lines(&self) -> bool {
         self.code().has_lines()

@@ -19,6 +19,7 @@ mod symbols;
 mod types;
 
 pub use device::Obstacle;
+pub use elf::PreemptibleCall;
 pub use expression::Computation;
 pub use image::Image;
 pub use location::*;

@@ -317,7 +317,7 @@ impl Engine {
         let image = opened.inspect_err(|error| self.warn(format!("Cannot read symbols: {error}"))).ok()?;
         let is_shim = self.server.as_ref().is_some_and(|server| server.is_shim(&loaded.name));
         let image = image.loaded_at(loaded.bias);
-        let hooks = hooks::of_leak_checker(&image);
+        let hooks = hooks::of_object(&image);
         Some(Object { api: OnceCell::new(), image, loaded, is_shim, is_interposed: false, hooks })
     }
 }
