@@ -14,7 +14,7 @@ fn exception_of(reason: &StopReason) -> Option<(String, String)> {
         StopReason::Signal(signal) => (signals::name(*signal), signals::description(*signal)),
         StopReason::Exception(exception) => {
             let (name, signal) = describe::exception(exception.kind);
-            (signal.into(), exception.detail.as_ref().map_or(name.into(), |detail| format!("{name}: {detail}")))
+            (signal, exception.detail.as_ref().map_or(name.into(), |detail| format!("{name}: {detail}")))
         }
         StopReason::CallFailed { failure, .. } => (failure.error.clone(), describe::failed_call(failure)),
         StopReason::Finding { report, .. } => (report.kind.name().into(), describe::finding(report)),

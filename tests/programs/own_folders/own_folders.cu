@@ -4,6 +4,8 @@
 
 __global__ void kernel(int *out, bool adds) {
     adds ? add(out) : __put(out);
+    // A GPU under a debugger can lose the fault of a warp that has exited.
+    __threadfence_system();
 }
 
 int main(int count, char **) {

@@ -13,7 +13,7 @@ const MAX_ELEMENTS: usize = 32;
 pub enum Values {
     #[default]
     None,
-    Lanes(Lanes),
+    Lanes(Box<Lanes>),
     /// Names and values.
     Locals(Vec<(String, String)>),
     Problem(String),
@@ -61,7 +61,7 @@ impl Tracker {
             }
         }
         self.last = Some((lanes.clone(), frame.pc()));
-        Values::Lanes(lanes)
+        Values::Lanes(Box::new(lanes))
     }
 }
 
