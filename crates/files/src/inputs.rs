@@ -20,12 +20,13 @@ pub fn note(path: &Path) {
     }
 }
 
-/// Protects the files that a program's argument names: as a whole, after `--option=`, or inside a shell command.
+/// Protects the files that a program's argument names: as a whole, after `--option=` or `-o`, or inside a shell command.
 pub fn note_argument(folder: &Path, argument: &OsStr) {
     let bytes = argument.as_bytes();
     let value = bytes.splitn(2, |&byte| byte == b'=').skip(1);
     let words = bytes.split(|byte| byte.is_ascii_whitespace() || b"=<>,;@'\"".contains(byte));
-    for name in [bytes].into_iter().chain(value).chain(words) {
+    let after_flag = bytes.strip_prefix(b"-").and_then(|option| option.get(1..));
+    for name in [bytes].into_iter().chain(value).chain(after_flag).chain(words) {
         note(&folder.join(OsStr::from_bytes(name)));
     }
 }

@@ -141,10 +141,11 @@ fn refuse_to_replace(path: &Path, file: &Metadata, content: Content) -> io::Resu
     let is_elf = start.starts_with(b"\x7fELF");
     // The ELF header's e_type is ET_CORE.
     let is_core = is_elf && start.ends_with(&[4, 0]);
+    let is_archive = start.starts_with(b"!<arch>\n") || start.starts_with(b"!<thin>\n");
     let what = match inputs::find(file) {
         Some(input) => format!("the input {}", input.display()),
         None if is_core && content != Content::Core => "a core file".into(),
-        None if is_elf && !is_core => "a program or library".into(),
+        None if is_elf && !is_core || is_archive => "a program or library".into(),
         None if start.starts_with(b"#!") => "a script".into(),
         None if file.len() > 0 && path.canonicalize().is_ok_and(is_source) => "a source file".into(),
         None => return Ok(()),

@@ -39,12 +39,15 @@ fn an_output_replaces_no_input_program_or_core() {
         refused core 'replace a core' doctor --output core
         refused packed.gz 'replace a core' doctor --output packed.gz
         refused program 'replace a program' doctor --output program
+        ar rc static.a program
+        refused static.a 'program or library' doctor --output static.a
         refused program 'replace a program' -nx -batch -c core -ex 'gcore program'
         refused program 'replace the input' check --output program -- ./program
         echo 'touch ran' >job
         refused job 'replace the input' run --output job -- sh job
         refused job 'replace the input' run --save-core job -- sh -c 'sh <job'
         refused job 'replace the input' trace --chrome job -- touch ran --reference=job
+        refused job 'replace the input' run --output job -- touch ran -rjob
         refused job 'replace the input' run --output job -- sh <job
         refused job 'replace the input' -nx -batch -ex 'run j*b' -ex 'save npy job {1, 2}' ./program
         echo 'int main() {}' >main.cu
