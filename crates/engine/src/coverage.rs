@@ -3,7 +3,7 @@
 use crate::backend::Choice;
 use crate::environment::is_loader;
 use crate::process::{Object, Process};
-use crate::{Engine, Ledger};
+use crate::{Engine, Ledger, signals};
 use memchr::memmem;
 use target::Pid;
 
@@ -50,6 +50,16 @@ impl Engine {
     pub(crate) fn close_ledger(&mut self, pid: Pid) {
         self.note_lack_of_shim(pid);
         self.ledger.add(self.processes.get(&pid).and_then(Process::ledger).unwrap_or_default());
+    }
+
+    /// A wrapper may hide from its own status that a child was cut short.
+    pub(crate) fn note_killed_child(&mut self, pid: Pid, signal: i32) {
+        let process =
+            self.processes.get(&pid).filter(|process| process.ledger().is_some_and(|ledger| ledger.total() > 0));
+        if let Some(executable) = process.and_then(|process| process.objects.first()) {
+            let (name, signal) = (executable.image.name(), signals::name(signal));
+            self.ledger.gaps.insert(format!("A process of {name} that launched kernels was ended by {signal}."));
+        }
     }
 
     pub(crate) fn note_lack_of_shim(&mut self, pid: Pid) {

@@ -269,6 +269,9 @@ impl Engine {
     /// The run ends with its last process, and with the status of its first.
     pub(crate) fn process_ended(&mut self, pid: Pid, ending: Ending) {
         self.close_ledger(pid);
+        if let (Ending::Killed(signal), false) = (ending, pid == self.run.main) {
+            self.note_killed_child(pid, signal);
+        }
         self.abandon_calls(pid);
         self.report_leaks(pid);
         self.forget_watches(pid);

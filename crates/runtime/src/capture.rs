@@ -87,10 +87,13 @@ impl Call<'_> {
         let is_member = |position: &mut Position| position.session.id == session.id;
         let members = self.process.all_streams.select(|stream| stream.capture.lock().take_if(is_member));
         // Its events can no longer be waited for.
-        require(!session.is_invalid.swap(true, Ordering::Relaxed), Error::StreamCaptureInvalidated)?;
+        let was_invalid = session.is_invalid.swap(true, Ordering::Relaxed);
         let joined = self.process.graphs.lock().graph(session.graph)?.ancestors(&tails);
         let is_joined = members.iter().flat_map(|member| &member.tails).all(|tail| joined.contains(tail));
-        require(is_joined, Error::StreamCaptureUnjoined)?;
+        if was_invalid || !is_joined {
+            self.process.executor.accounts.note_gap("A stream capture failed, so the work in it did not run.");
+            return Err(if was_invalid { Error::StreamCaptureInvalidated } else { Error::StreamCaptureUnjoined });
+        }
         Ok(session.graph)
     }
 

@@ -57,7 +57,7 @@ impl Executor {
     }
 
     pub fn memories(&self) -> Memories<'_> {
-        Memories { emulator: &self.emulator, program: &self.memory }
+        Memories { emulator: &self.emulator, program: &self.memory, refused: None }
     }
 
     /// The sticky error that every call now returns.

@@ -56,9 +56,10 @@ impl Ledger {
         }
     }
 
-    /// How many launches did not run, or not to their end.
-    pub fn lost(&self) -> u64 {
-        [&self.failed, &self.dropped, &self.abandoned, &self.unfinished].into_iter().flat_map(Counts::values).sum()
+    /// How many launches the program asked for.
+    pub fn total(&self) -> u64 {
+        let lost = [&self.failed, &self.dropped, &self.abandoned, &self.unfinished];
+        self.checked + self.exempt + lost.into_iter().flat_map(Counts::values).sum::<u64>()
     }
 
     fn strike_off(&mut self, kernel: &str) {

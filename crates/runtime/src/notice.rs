@@ -34,6 +34,8 @@ pub enum NoticeKind {
     Allocated { address: u64, size: u64 },
     /// Such memory is being freed. If the address is wrong, [`Self::Failed`] follows.
     Freed { address: u64 },
+    /// A copy or a fill names these bytes, which lie in no one allocation. [`Self::Failed`] follows.
+    Strayed(Range<u64>),
     /// A call that is traced is about to be served.
     Entered(Timing),
 }
@@ -74,7 +76,9 @@ impl Notices {
             NoticeKind::FirstCall | NoticeKind::Failed { .. } | NoticeKind::Entered(_) => true,
             NoticeKind::Warning(text) => self.warnings.lock().insert(text.clone()),
             NoticeKind::Launching { .. } => self.wanted.lock().launches,
-            NoticeKind::Allocated { .. } | NoticeKind::Freed { .. } => self.wanted.lock().allocations,
+            NoticeKind::Allocated { .. } | NoticeKind::Freed { .. } | NoticeKind::Strayed(_) => {
+                self.wanted.lock().allocations
+            }
         };
         if !is_news {
             return;

@@ -3,6 +3,8 @@
 use crate::error::{Error, Result, require, valid};
 use crate::program_memory::ProgramMemory;
 use emulator::{ARENA, Emulator};
+use std::cell::Cell;
+use std::ops::Range;
 use target::Memory;
 
 /// The most bytes held at once by a transfer that needs a buffer. A multiple of every element size.
@@ -13,6 +15,8 @@ const PIECE: u64 = 1 << 20;
 pub struct Memories<'a> {
     pub emulator: &'a Emulator,
     pub program: &'a ProgramMemory,
+    /// Where [`Memories::check`] leaves the bytes that it refuses.
+    pub refused: Option<&'a Cell<Option<Range<u64>>>>,
 }
 
 impl Memories<'_> {
@@ -35,7 +39,7 @@ impl Memories<'_> {
     }
 
     fn copy(self, to: u64, from: u64, size: u64) -> target::Result<()> {
-        let Self { emulator, program } = self;
+        let Self { emulator, program, .. } = self;
         match (ARENA.contains(&to), ARENA.contains(&from)) {
             (true, true) => emulator.copy(to, from, size),
             (true, false) => emulator.write_with(to, size, &mut |offset, piece| program.read(from + offset, piece)),
@@ -58,10 +62,14 @@ impl Memories<'_> {
     /// Checks that `size` bytes lie in one allocation, or else in pageable memory.
     pub fn check(self, address: u64, size: u64) -> Result {
         let end = address.checked_add(size).ok_or(Error::InvalidValue)?;
-        match self.emulator.allocation_at(address) {
-            Some(allocation) => valid(end <= allocation.end),
-            None => valid(address != 0 && !ARENA.contains(&address)),
+        let fits = match self.emulator.allocation_at(address) {
+            Some(allocation) => end <= allocation.end,
+            None => address != 0 && !ARENA.contains(&address),
+        };
+        if !fits && let Some(refused) = self.refused {
+            refused.set(Some(address..end));
         }
+        valid(fits)
     }
 }
 

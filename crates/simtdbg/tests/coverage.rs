@@ -113,6 +113,31 @@ fn a_program_that_is_killed_between_launches_keeps_the_signals_status() {
 }
 
 #[test]
+fn a_child_that_is_killed_between_launches_is_missed() {
+    check("-- sh -c './unchecked harmless wait signal; true'").has(INCOMPLETE, 1, 1).lacks("ended by SIGKILL");
+    check("-- sh -c './unchecked signal; ./unchecked harmless'").has(0, 1, 1).is_complete();
+}
+
+#[test]
+fn the_kernels_of_a_failed_capture_are_missed() {
+    check("-- ./unchecked harmless failed_capture").has(INCOMPLETE, 1, 1).lacks("stream capture failed");
+}
+
+#[test]
+fn a_copy_or_fill_that_is_refused_for_its_range_is_a_finding() {
+    let cases = [
+        ("long_copy", "out-of-bounds", "cudaMemcpy goes 4 bytes past the end of the 256-byte allocation"),
+        ("long_fill", "out-of-bounds", "cudaMemset goes 8 bytes past the end of the 256-byte allocation"),
+        ("free long_fill", "use-after-free", "cudaMemset uses the freed 256-byte allocation"),
+    ];
+    for (actions, kind, summary) in cases {
+        let outcome = check(&format!("-- ./unchecked harmless wait {actions}"));
+        let finding = &outcome.has(1, 1, 1).report["findings"][0];
+        assert!(finding["kind"] == kind && finding["summary"].as_str().unwrap().starts_with(summary), "{finding:#}");
+    }
+}
+
+#[test]
 fn a_long_kernel_is_finished_at_exit() {
     check("-- ./unchecked late").has(1, 1, 1).is_complete();
 }

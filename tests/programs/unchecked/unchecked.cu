@@ -53,6 +53,16 @@ static void launch_graph(int *words) {
     for (int round = 0; round < 3; round++) cudaGraphLaunch(executable, stream);
 }
 
+static void fail_capture(int *words) {
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaStreamCreate(&stream);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    overrun<<<1, 1, 0, stream>>>(words);
+    cudaStreamSynchronize(stream);
+    cudaStreamEndCapture(stream, &graph);
+}
+
 static void spin_on_host_memory() {
     int *flag;
     cudaMallocHost(&flag, sizeof *flag);
@@ -71,14 +81,16 @@ static int spawn_bare(char **arguments) {
     char *nothing[] = {nullptr};
     pid_t child;
     int status;
-    for (int descriptor = 3; descriptor < 256; descriptor++) close(descriptor);
-    posix_spawn(&child, arguments[0], nullptr, nullptr, arguments, nothing);
+    posix_spawn_file_actions_t closing;
+    posix_spawn_file_actions_init(&closing);
+    for (int descriptor = 3; descriptor < 256; descriptor++) posix_spawn_file_actions_addclose(&closing, descriptor);
+    posix_spawn(&child, arguments[0], &closing, nullptr, arguments, nothing);
     waitpid(child, &status, 0);
     return WEXITSTATUS(status);
 }
 
 int main(int, char **argv) {
-    int *words;
+    int *words, copy[65];
     cudaIpcMemHandle_t handle;
     cudaMalloc(&words, 64 * sizeof(int));
     for (char **action = argv + 1; *action; action++) {
@@ -92,6 +104,10 @@ int main(int, char **argv) {
         if (is("late")) late_overrun<<<1, 1>>>(words);
         if (is("too_wide")) harmless<<<1, 2000>>>(words);
         if (is("graph")) launch_graph(words);
+        if (is("failed_capture")) fail_capture(words);
+        if (is("long_copy")) cudaMemcpy(copy, words, sizeof copy, cudaMemcpyDeviceToHost);
+        if (is("long_fill")) cudaMemset(words + 2, 0, 64 * sizeof(int));
+        if (is("free")) cudaFree(words);
         if (is("no_descriptors")) launch_without_descriptors(words);
         if (is("wait")) puts(cudaGetErrorName(cudaDeviceSynchronize()));
         if (is("ipc")) cudaIpcGetMemHandle(&handle, words);

@@ -70,6 +70,32 @@ impl Engine {
         let Some(earlier) = earlier.filter(|_| self.settings.checks.is_on) else { return Ok(()) };
         let summary = format!("the {}-byte allocation at {address:#x} is freed again", earlier.range.end - address);
         let report = self.host_report(thread.pid, FindingKind::DoubleFree, summary, self.entries(&stack), earlier);
+        self.announce(thread, report)
+    }
+
+    /// For a copy or a fill that has been refused. Its error is easily overlooked, and the data is then missing.
+    pub(crate) fn note_stray_transfer(
+        &mut self,
+        thread: HostThread,
+        call: &str,
+        bytes: &Range<u64>,
+        stack: &Recorded,
+    ) -> Result<()> {
+        let allocation = self.allocation_at(thread.pid, bytes.start).filter(|_| self.settings.checks.is_on);
+        let Some(allocation) = allocation else { return Ok(()) };
+        let Range { start, end } = allocation.range;
+        let (kind, mistake) = match allocation.freed_at {
+            Some(_) => (FindingKind::UseAfterFree, "uses the freed".into()),
+            None => {
+                (FindingKind::OutOfBounds, format!("goes {} bytes past the end of the", bytes.end.saturating_sub(end)))
+            }
+        };
+        let summary = format!("{call} {mistake} {}-byte allocation at {start:#x}", end - start);
+        let report = self.host_report(thread.pid, kind, summary, self.entries(stack), allocation);
+        self.announce(thread, report)
+    }
+
+    fn announce(&mut self, thread: HostThread, report: Box<Report>) -> Result<()> {
         if self.settings.is_unattended {
             self.notify(Notice::Finding(report));
             return Ok(());

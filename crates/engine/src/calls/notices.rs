@@ -35,6 +35,10 @@ impl Engine {
                 let stack = self.record_stack(thread, notice.caller, false);
                 self.note_free(thread, address, stack)?;
             }
+            NoticeKind::Strayed(ref bytes) => {
+                let stack = self.record_stack(thread, notice.caller, false);
+                self.note_stray_transfer(thread, &notice.call, bytes, &stack)?;
+            }
         }
         Ok(Some(notice))
     }

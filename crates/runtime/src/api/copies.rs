@@ -104,7 +104,7 @@ fn is_on_device(rows: Rows) -> bool {
 }
 
 fn checked(call: &Call, copy: Copy, kind: u32) -> Result<Operation> {
-    copy.checked(call.process.executor.memories(), kind).map(Operation::Copy)
+    copy.checked(call.memories(), kind).map(Operation::Copy)
 }
 
 pub fn linear(call: &mut Call) -> Result<Operation> {

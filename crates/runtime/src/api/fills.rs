@@ -23,7 +23,7 @@ pub fn add(handlers: &mut Handlers) {
 }
 
 fn checked(call: &Call, to: Rows, value: u32, element_size: u32, extent: Extent) -> Result<Operation> {
-    Fill::checked(call.process.executor.memories(), to, value, element_size, extent).map(Operation::Fill)
+    Fill::checked(call.memories(), to, value, element_size, extent).map(Operation::Fill)
 }
 
 fn linear<const ELEMENT_SIZE: u32>(call: &mut Call) -> Result<Operation> {

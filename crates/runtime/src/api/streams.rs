@@ -114,7 +114,7 @@ fn run_host_functions(call: &mut Call) -> Result {
 }
 
 fn check_word(call: &Call, address: u64, size: usize) -> Result {
-    let memories = call.process.executor.memories();
+    let memories = call.memories();
     valid(address.is_multiple_of(size as u64) && !memories.is_pageable(address))?;
     memories.check(address, size as u64)
 }

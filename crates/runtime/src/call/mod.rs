@@ -13,11 +13,13 @@ use crate::notice::{NoticeKind, Timing};
 use crate::process::Process;
 use crate::stream::Stream;
 use crate::table::{Entry, Needs, Table};
+use crate::transfer::Memories;
 use crate::version::{self, Version};
 use emulator::ARENA;
 use shim::functions::{AT_EXIT, Function, STUB_SIZE};
 use shim::protocol::{Command, Frame, RETURNS_TEXT, SLOT_SHIFT};
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -44,6 +46,8 @@ pub struct Call<'a> {
     pub version: Version,
     /// A launch that fails after this, as a blocking one can, is already in the ledger.
     pub has_queued_kernel: Cell<bool>,
+    /// What the call would have copied or filled, had it lain in one allocation.
+    refused_bytes: Cell<Option<Range<u64>>>,
     frame: Frame,
     registers_taken: usize,
     stack_taken: u64,
@@ -64,6 +68,7 @@ pub fn serve(process: &Process, link: &Link, thread: &mut Thread, mut frame: Fra
         function: entry.function,
         version: version::in_slot(slot).filter(|_| entry.function.is_runtime()).unwrap_or(version::DRIVER),
         has_queued_kernel: Cell::new(false),
+        refused_bytes: Cell::new(None),
         frame,
         registers_taken: 0,
         stack_taken: 0,
@@ -169,6 +174,10 @@ impl Call<'_> {
         self.thread.contexts.last().copied().unwrap_or(PRIMARY_CONTEXT)
     }
 
+    pub fn memories(&self) -> Memories<'_> {
+        Memories { refused: Some(&self.refused_bytes), ..self.process.executor.memories() }
+    }
+
     fn fail(&mut self, error: Error) -> Error {
         let error = if self.is_runtime() { error } else { error.for_driver() };
         if error != Error::NotReady {
@@ -182,6 +191,9 @@ impl Call<'_> {
             let error = error.name(api).unwrap_or(error.text());
             if ::api::is_launch(self.function.name) && !self.has_queued_kernel.get() {
                 self.process.executor.accounts.note_failed(error);
+            }
+            if let Some(bytes) = self.refused_bytes.take() {
+                self.notify(NoticeKind::Strayed(bytes));
             }
             self.notify(NoticeKind::Failed { error });
         }

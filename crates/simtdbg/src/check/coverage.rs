@@ -70,8 +70,7 @@ impl Coverage {
                 _ => "The program launched no kernel that --only selects.".into(),
             });
         }
-        let total = ledger.checked + ledger.exempt + ledger.lost();
-        let launches = Launches { total, checked: ledger.checked, left_out: ledger.exempt };
+        let launches = Launches { total: ledger.total(), checked: ledger.checked, left_out: ledger.exempt };
         Self { launches, reasons: Reasons(reasons) }
     }
 
