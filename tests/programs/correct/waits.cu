@@ -1,5 +1,8 @@
 // Kernels that wait for asynchronous copies, and for a host that takes its time.
+#include <csignal>
 #include <pthread.h>
+#include <semaphore.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "cases.h"
@@ -127,4 +130,33 @@ CASE(flag_set_before_the_wait) {
         *(volatile int *)flag = 1;
     });
     cudaFreeHost(flag);
+}
+
+static volatile int *pinned_flag;
+static void consume_until_pinned(void (*release)(int *)) {
+    cudaMallocHost((int **)&pinned_flag, sizeof(int));
+    *pinned_flag = 0;
+    consume_until((int *)pinned_flag, release);
+    cudaFreeHost((int *)pinned_flag);
+}
+CASE(flag_set_by_a_handler) {
+    signal(SIGALRM, [](int) { *pinned_flag = 1; });
+    consume_until_pinned([](int *) { alarm(2); });
+    signal(SIGALRM, SIG_DFL);
+}
+static void *set_when_posted(void *semaphore) {
+    sem_wait((sem_t *)semaphore);
+    *pinned_flag = 1;
+    return nullptr;
+}
+CASE(flag_set_for_another_process) {
+    static pthread_t thread;
+    static auto *shared = (sem_t *)mmap(nullptr, sizeof(sem_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    sem_init(shared, true, 0);
+    if (fork() == 0) {
+        sleep(2);
+        _exit(sem_post(shared));
+    }
+    consume_until_pinned([](int *) { pthread_create(&thread, nullptr, set_when_posted, shared); });
+    pthread_join(thread, nullptr);
 }
