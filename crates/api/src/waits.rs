@@ -15,8 +15,6 @@ const MAX_CALLEE_INSTRUCTIONS: usize = 500;
 /// How many calls deep a wait is looked for.
 const MAX_CALL_DEPTH: usize = 2;
 const MAX_INSTRUCTION_SIZE: usize = 15;
-/// `cudaMemcpyDeviceToHost`, the fourth argument of `cudaMemcpy`.
-const DEVICE_TO_HOST: u64 = 2;
 /// `<<<>>>` launches only if this returns zero, which it does.
 const CONFIGURE_LAUNCH: &str = "__cudaPushCallConfiguration";
 const NEVER_RETURN: [&str; 9] = [
@@ -34,7 +32,7 @@ const NEVER_RETURN: [&str; 9] = [
 /// The calls that end a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Waits {
-    /// Those that wait for a kernel in whichever stream.
+    /// Those that wait for a kernel in whichever stream. A blocking copy does not wait for a non-blocking one.
     ForDevice,
     /// Also those that wait for one stream or event, which may not be the kernel's.
     ForAnything,
@@ -73,7 +71,6 @@ impl<'a> Paths<'a> {
         let nothing = Known::default();
         let mut pending = vec![(start, nothing)];
         while let Some((address, known)) = pending.pop() {
-            let argument = known.fourth_argument;
             if !seen.insert(address) {
                 continue;
             }
@@ -96,13 +93,13 @@ impl<'a> Paths<'a> {
                     Mnemonic::Jne if known.is_zero_flag_set => pending.push((next, nothing)),
                     _ => pending.extend([(next, nothing), (target, nothing)]),
                 },
-                FlowControl::UnconditionalBranch => match self.library_call_ends_path(target, argument, waits) {
+                FlowControl::UnconditionalBranch => match self.library_call_ends_path(target, waits) {
                     // A tail call.
                     Some(false) if goal == Goal::Return => return true,
                     Some(_) => {}
                     None => pending.push((target, known)),
                 },
-                FlowControl::Call if self.call_ends_path(target, argument, waits, depth) => {}
+                FlowControl::Call if self.call_ends_path(target, waits, depth) => {}
                 FlowControl::Call | FlowControl::IndirectCall => {
                     let callee = self.image.symbol_at(target);
                     let is_result_zero = callee.is_some_and(|callee| callee.name.starts_with(CONFIGURE_LAUNCH));
@@ -121,8 +118,8 @@ impl<'a> Paths<'a> {
         Some(Decoder::with_ip(64, code, address, DecoderOptions::NONE).decode()).filter(|it| !it.is_invalid())
     }
 
-    fn call_ends_path(&mut self, target: u64, argument: Option<u64>, waits: Waits, depth: usize) -> bool {
-        if let Some(ends) = self.library_call_ends_path(target, argument, waits) {
+    fn call_ends_path(&mut self, target: u64, waits: Waits, depth: usize) -> bool {
+        if let Some(ends) = self.library_call_ends_path(target, waits) {
             return ends;
         }
         if depth == MAX_CALL_DEPTH || matches!(waits, Waits::At(_)) {
@@ -137,17 +134,12 @@ impl<'a> Paths<'a> {
     }
 
     /// `None` unless `target` is the start of one of CUDA's functions or of another object's.
-    fn library_call_ends_path(&self, target: u64, argument: Option<u64>, waits: Waits) -> Option<bool> {
+    fn library_call_ends_path(&self, target: u64, waits: Waits) -> Option<bool> {
         let symbol = self.image.symbol_at(target).filter(|symbol| symbol.address == target)?;
         let imported = symbol.name.strip_suffix("@plt");
         let name = imported.unwrap_or(&symbol.name);
-        let waits_for_device = match canonical(name) {
-            "cudaDeviceSynchronize" | "cuCtxSynchronize" | "cuMemcpyDtoH" => true,
-            "cudaMemcpy" => argument == Some(DEVICE_TO_HOST),
-            _ => false,
-        };
         let is_wait = match waits {
-            Waits::ForDevice => waits_for_device,
+            Waits::ForDevice => matches!(canonical(name), "cudaDeviceSynchronize" | "cuCtxSynchronize"),
             Waits::ForAnything => is_blocking(name),
             Waits::At(_) => false,
         };
@@ -159,7 +151,6 @@ impl<'a> Paths<'a> {
 /// What the instructions since the last branch have left in the registers.
 #[derive(Clone, Copy, Default)]
 struct Known {
-    fourth_argument: Option<u64>,
     is_result_zero: bool,
     is_zero_flag_set: bool,
 }
@@ -167,14 +158,8 @@ struct Known {
 impl Known {
     fn after(self, instruction: &Instruction) -> Self {
         let (mnemonic, first) = (instruction.mnemonic(), instruction.op0_register());
-        let fourth_argument = match first {
-            Register::ECX | Register::RCX if mnemonic == Mnemonic::Mov => instruction.try_immediate(1).ok(),
-            Register::ECX | Register::RCX => None,
-            _ => self.fourth_argument,
-        };
         let is_result = matches!(first, Register::EAX | Register::RAX);
         Self {
-            fourth_argument,
             is_result_zero: self.is_result_zero && !is_result,
             is_zero_flag_set: self.is_result_zero && is_result && mnemonic == Mnemonic::Test,
         }

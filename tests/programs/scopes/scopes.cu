@@ -57,11 +57,19 @@ void in_stream(int *out, cudaStream_t stream, int round) {
 void overlapped(int *out, int *is_ready, int round) {
     int count = 30 + round;
     if (round == 0) {
-        late<<<1, 1>>>(out, is_ready); // @overlapped
+        late<<<1, 1>>>(out, is_ready);
     } else {
         *is_ready = 1;
         cudaDeviceSynchronize();
     }
+}
+
+void copies(int *out, int *is_ready, cudaStream_t unordered, int round) {
+    int count = 50 + round, copy;
+    if (round == 0) late<<<1, 1, 0, unordered>>>(out, is_ready);
+    *is_ready = round;
+    cudaMemcpy(&copy, out, sizeof copy, cudaMemcpyDeviceToHost);
+    if (round == 1) cudaDeviceSynchronize();
 }
 
 void start(int *out, int *is_ready) {
@@ -75,13 +83,15 @@ int main(int, char **argv) {
     cudaMemset(out, 0, 32);
     cudaMallocHost(&is_ready, 4);
     *is_ready = 0;
-    cudaStream_t stream;
+    cudaStream_t stream, unordered;
     cudaStreamCreate(&stream);
+    cudaStreamCreateWithFlags(&unordered, cudaStreamNonBlocking);
     const char *mode = argv[1];
     for (int turn = 0; turn < 2; turn++) {
         if (!strcmp(mode, "pass")) pass(out, turn);
         if (!strcmp(mode, "stream")) in_stream(out, stream, turn);
         if (!strcmp(mode, "overlapped")) overlapped(out, is_ready, turn);
+        if (!strcmp(mode, "copies")) copies(out, is_ready, unordered, turn);
     }
     if (!strcmp(mode, "returned")) {
         start(out, is_ready);
