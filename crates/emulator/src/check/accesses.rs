@@ -175,11 +175,12 @@ struct Visitor<'a> {
 impl Visitor<'_> {
     #[inline(always)]
     fn races(&self, entry: Entry, lane: usize) -> bool {
-        let earlier = &self.stamps[entry.stamp()];
+        let (earlier, warp) = (&self.stamps[entry.stamp()], self.stamp.epoch.warp.into());
         entry.0 != 0
             && !self.order.is_behind_barrier(earlier.epoch)
             && earlier.conflicts_with(&self.stamp)
-            && !self.order.precedes(earlier.epoch, entry.lane(), self.stamp.epoch.warp.into(), lane)
+            && !self.order.precedes(earlier.epoch, entry.lane(), warp, lane)
+            && (earlier.writes() || !self.order.has_finished_reading(earlier.epoch, entry.lane(), warp, lane))
     }
 
     /// How much an entry is worth keeping beside one of `lane`.

@@ -2,6 +2,7 @@
 
 use super::Checking;
 use super::findings::Draft;
+use super::idioms::KernelKind;
 use super::shade::Note;
 use super::undefined::Cause;
 use crate::execute::Context;
@@ -47,12 +48,16 @@ impl Checking<'_> {
         }
     }
 
-    /// The lanes of `exchange` have met, in one group for each mask.
-    pub fn meet(&mut self, exchange: &Exchange) {
+    /// The lanes of `exchange` have met, in one group for each mask. Those in `ordered` are at a warp barrier.
+    pub fn meet(&mut self, exchange: &Exchange, ordered: LaneMask) {
         let mut rest = if self.checker.finds_bugs { exchange.lanes } else { 0 };
         while rest != 0 {
             let group = exchange.members.first(rest) & exchange.lanes | 1 << rest.trailing_zeros();
-            self.block.order.meet_in_warp(self.warp, group, group == self.live);
+            if group & ordered != 0 || self.kind == KernelKind::Gcc {
+                self.block.order.meet_in_warp(self.warp, group, group == self.live);
+            } else {
+                self.block.order.exchange_in_warp(self.warp, group, group == self.live);
+            }
             rest &= !group;
         }
     }

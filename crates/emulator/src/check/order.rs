@@ -3,6 +3,9 @@
 //! Block barriers and meetings of lanes cost one number each. Only fences, and the strong accesses that carry what
 //! they release, need [`Knowledge`]. Every strong read acquires, since hardware keeps what depends on it in order, and
 //! NVIDIA's own examples rely on that.
+//!
+//! Shuffles, votes and the other exchanges of a warp order no memory, so a write before one races with an access after
+//! it. They do count as the end of earlier reads, whose values they mostly carry, and as a strong write and read.
 
 use super::knowledge::{Knowledge, Time};
 use crate::instructions::Scope;
@@ -13,7 +16,7 @@ use target::{LaneMask, WARP_SIZE};
 /// Marks the time of an asynchronous copy, which no meeting of threads comes after.
 const ASYNCHRONOUS: Time = 1 << 31;
 /// How many of a block's mbarriers are told apart as the ends of copies.
-const SIGNALS: usize = 960;
+const SIGNALS: usize = 896;
 
 /// When and where an access was made, without its lane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +49,11 @@ impl Epoch {
 
     fn warp_key(self) -> u64 {
         self.block << 11 | 0x400 | u64::from(self.warp)
+    }
+
+    /// Like the warp's key, but only for its reads.
+    fn reads_key(self) -> u64 {
+        self.block << 11 | 0x7c0 | u64::from(self.warp)
     }
 
     fn thread_key(self, lane: usize) -> u64 {
@@ -99,12 +107,43 @@ struct Phases {
     last_copy: Option<Epoch>,
 }
 
+/// When the lanes of a warp last came together.
 #[derive(Clone, Default)]
-struct WarpOrder {
-    /// When all its lanes last met.
-    met: Time,
+struct Meetings {
+    /// When all of them did.
+    all: Time,
     /// For each lane, the time up to which it knows each other's accesses. Empty until only some of them meet.
     pairs: Vec<[Time; WARP_SIZE]>,
+}
+
+impl Meetings {
+    fn note(&mut self, time: Time, lanes: LaneMask, is_everyone: bool) {
+        if is_everyone {
+            self.all = time;
+            return;
+        }
+        self.pairs.resize(WARP_SIZE, [0; WARP_SIZE]);
+        let mut times = [0; WARP_SIZE];
+        for lane in each_lane(lanes) {
+            times = std::array::from_fn(|other| times[other].max(self.pairs[lane][other]));
+            times[lane] = time;
+        }
+        each_lane(lanes).for_each(|lane| self.pairs[lane] = times);
+    }
+
+    /// Whether `lane` has met lane `by` since `time`, if only through others.
+    #[inline(always)]
+    fn have_joined(&self, time: Time, by: usize, lane: usize) -> bool {
+        time <= self.all || self.pairs.get(lane).is_some_and(|times| time <= times[by])
+    }
+}
+
+#[derive(Clone, Default)]
+struct WarpOrder {
+    /// Those at warp barriers.
+    met: Meetings,
+    /// Those of any kind.
+    exchanged: Meetings,
     /// Empty until a lane has something in its own.
     views: Vec<View>,
 }
@@ -113,6 +152,16 @@ impl WarpOrder {
     fn view(&mut self, lane: usize) -> &mut View {
         self.views.resize_with(WARP_SIZE, View::default);
         &mut self.views[lane]
+    }
+
+    /// Gives each of `lanes` all that any of them has learnt or fenced.
+    fn share_views(&mut self, lanes: LaneMask) {
+        if !self.views.is_empty() {
+            let mut joined = View::default();
+            each_lane(lanes).for_each(|lane| joined.join(&self.views[lane]));
+            joined.known.join(&joined.for_block);
+            each_lane(lanes).for_each(|lane| self.views[lane] = joined.clone());
+        }
     }
 }
 
@@ -159,15 +208,23 @@ impl BlockOrder {
         let own = &self.warps[warp];
         let is_same_warp = then.block == self.index && usize::from(then.warp) == warp;
         self.is_behind_barrier(then)
-            || is_same_warp && (by == lane && !then.is_asynchronous() || then.time <= own.met)
-            || is_same_warp && own.pairs.get(lane).is_some_and(|times| then.time <= times[by])
+            || is_same_warp && (by == lane && !then.is_asynchronous() || own.met.have_joined(then.time, by, lane))
             || then.is_known_to(by, &self.view.known)
             || own.views.get(lane).is_some_and(|view| then.is_known_to(by, &view.known))
     }
 
+    /// Whether an exchange shows that a read which does not [precede](BlockOrder::precedes) has its value already.
+    pub fn has_finished_reading(&self, then: Epoch, by: usize, warp: usize, lane: usize) -> bool {
+        let own = &self.warps[warp];
+        let is_same_warp = then.block == self.index && usize::from(then.warp) == warp;
+        let mut views = std::iter::once(&self.view).chain(own.views.get(lane));
+        is_same_warp && own.exchanged.have_joined(then.time, by, lane)
+            || views.any(|view| then.time <= view.known.time_of(then.reads_key()))
+    }
+
     /// Whether [`BlockOrder::precedes`] asks no more of the two lanes than if they are the same.
     pub fn are_lanes_alike(&self, warp: usize) -> bool {
-        self.view.known.is_empty() && self.warps[warp].pairs.is_empty() && self.warps[warp].views.is_empty()
+        self.view.known.is_empty() && self.warps[warp].exchanged.pairs.is_empty() && self.warps[warp].views.is_empty()
     }
 
     pub fn meet_in_block(&mut self) {
@@ -177,37 +234,33 @@ impl BlockOrder {
         }
     }
 
+    /// For a warp barrier.
     pub fn meet_in_warp(&mut self, warp: usize, lanes: LaneMask, is_everyone: bool) {
+        self.exchange_in_warp(warp, lanes, is_everyone);
+        self.warps[warp].met.note(self.ticks, lanes, is_everyone);
+    }
+
+    /// For any other instruction at which lanes wait for each other.
+    pub fn exchange_in_warp(&mut self, warp: usize, lanes: LaneMask, is_everyone: bool) {
         let (time, own) = (self.tick(), &mut self.warps[warp]);
-        if is_everyone {
-            own.met = time;
-        } else {
-            own.pairs.resize(WARP_SIZE, [0; WARP_SIZE]);
-            let mut times = [0; WARP_SIZE];
-            for lane in each_lane(lanes) {
-                times = std::array::from_fn(|other| times[other].max(own.pairs[lane][other]));
-                times[lane] = time;
-            }
-            each_lane(lanes).for_each(|lane| own.pairs[lane] = times);
-        }
-        if !own.views.is_empty() {
-            let mut joined = View::default();
-            each_lane(lanes).for_each(|lane| joined.join(&own.views[lane]));
-            each_lane(lanes).for_each(|lane| own.views[lane] = joined.clone());
-        }
+        own.exchanged.note(time, lanes, is_everyone);
+        own.share_views(lanes);
     }
 
     /// All that happens before what any of `lanes` does next.
     fn past_of(&mut self, warp: usize, lanes: LaneMask, is_everyone: bool) -> Knowledge {
         let (now, own, mut past) = (self.now(warp), &self.warps[warp], self.view.known.clone());
         past.learn(now.block_key(), self.met);
-        past.learn(now.warp_key(), if is_everyone { now.time } else { own.met });
+        past.learn(now.warp_key(), if is_everyone { now.time } else { own.met.all });
+        if !is_everyone && own.exchanged.all > own.met.all.max(self.met) {
+            past.learn(now.reads_key(), own.exchanged.all);
+        }
         for lane in each_lane(lanes) {
             own.views.get(lane).into_iter().for_each(|view| past.join(&view.known));
             if !is_everyone {
                 past.learn(now.thread_key(lane), now.time);
-                let pairs = own.pairs.get(lane).into_iter().flatten().enumerate();
-                let is_news = |(_, time): &(usize, &Time)| **time > own.met.max(self.met);
+                let pairs = own.met.pairs.get(lane).into_iter().flatten().enumerate();
+                let is_news = |(_, time): &(usize, &Time)| **time > own.met.all.max(self.met);
                 pairs.filter(is_news).for_each(|(other, &time)| past.learn(now.thread_key(other), time));
             }
         }

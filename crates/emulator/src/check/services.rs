@@ -145,11 +145,11 @@ impl Checking<'_> {
             Service::Print | Service::Free | Service::System => {}
             Service::BulkLoad => self.begin_bulk_load(context, touches),
             Service::BulkStore => self.begin_bulk_store(context, touches),
-            // The lanes make a matrix's accesses together, whichever of them is on record.
+            // The lanes make a matrix's accesses together, whichever of them is on record. It is no barrier.
             Service::Matrix if !touches.is_empty() => {
-                self.block.order.meet_in_warp(self.warp, lanes, true);
+                self.block.order.exchange_in_warp(self.warp, lanes, true);
                 touches.iter().for_each(|touch| self.order_touch(context, effect, service, touch));
-                self.block.order.meet_in_warp(self.warp, lanes, true);
+                self.block.order.exchange_in_warp(self.warp, lanes, true);
             }
             _ => touches.iter().for_each(|touch| self.order_touch(context, effect, service, touch)),
         }

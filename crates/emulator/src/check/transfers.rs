@@ -34,6 +34,11 @@ fn unwritten_bits(context: &mut Context, lane: usize, address: Address, count: u
     region_of(context, address).map_or(0, |region| bits(&|byte| region.is_assigned(address.offset + byte as u64, 1)))
 }
 
+/// All of each half of a word that has one of `bits`.
+fn whole_halves(bits: u32) -> u32 {
+    [0xffff, 0xffff_0000].into_iter().filter(|half| bits & half != 0).sum()
+}
+
 /// Whether a lane stores what is there already, or what an earlier lane is about to put there.
 fn stores_same_value(context: &Context, access: &Access, span: &Span, lane: usize) -> bool {
     let (parts, unit) = (&access.transfer.parts, access.transfer.unit);
@@ -251,6 +256,12 @@ impl Checking<'_> {
             }
             // Narrow atomics are made of wide ones, whose other bytes may be padding.
             let old = self.load_note(context, lane, span.address(lane), (count, span.size));
+            let spoilt = match effect.sources[..] {
+                [addend] if access.is_packed => {
+                    whole_halves(old.undefined | self.note_of(context, addend, lane).undefined)
+                }
+                _ => !0,
+            };
             let old = (old.undefined == low_bytes(count)).then_some(old.origin);
             let operand = self.origin_in(context, &effect.sources, lane);
             let mut new = match access.operation {
@@ -261,7 +272,7 @@ impl Checking<'_> {
             if let Some(origin) = new.take_if(|origin| span.space == Space::Global && origin.is_computed()) {
                 self.report_undefined(context, origin, lane, Consequence::Result);
             }
-            let note = new.map_or_else(Note::default, |origin| Note { undefined: !0, origin, tag: 0 });
+            let note = new.map_or_else(Note::default, |origin| Note { undefined: spoilt, origin, tag: 0 });
             for offset in (0..span.size.into()).step_by(4) {
                 self.store_note(lane, span.address(lane).plus(offset), count, note);
             }

@@ -7,7 +7,7 @@ use super::objects::Tag;
 use super::places::Place;
 use super::shade::{Note, Origin};
 use crate::execute::{Context, Flow, ThreadKey};
-use crate::instructions::{Class, CodeOwner, Effect, Part};
+use crate::instructions::{Class, CodeOwner, Effect, Element, Part};
 use crate::program::Op;
 use crate::vector::{Row, each_lane};
 use smallvec::SmallVec;
@@ -154,6 +154,10 @@ impl Checking<'_> {
         lanes: LaneMask,
         suspects: LaneMask,
     ) -> Flow {
+        if let Class::Packed(elements) = &effect.class {
+            self.shade_elements(context, effect, elements, lanes, suspects);
+            return (op.action)(context, lanes);
+        }
         let mut inputs: SmallVec<[Row; 4]> = effect.sources.iter().map(|_| Row::default()).collect();
         let mut origins = [None; WARP_SIZE];
         for lane in each_lane(suspects) {
@@ -163,7 +167,8 @@ impl Checking<'_> {
             }
         }
         let moves_bits = matches!(effect.class, Class::Bits | Class::Shift);
-        let moved = if moves_bits { affected_bits(context, (op, effect), suspects, &inputs) } else { SmallVec::new() };
+        let is_tried = moves_bits || matches!(effect.class, Class::Sum { .. });
+        let moved = if is_tried { affected_bits(context, (op, effect), suspects, &inputs) } else { SmallVec::new() };
         let flow = (op.action)(context, lanes);
         self.clear_shades(&effect.targets, lanes);
         for (lane, origin) in origins.into_iter().enumerate().filter_map(|(lane, origin)| Some((lane, origin?))) {
@@ -182,6 +187,7 @@ impl Checking<'_> {
                         .skip(index)
                         .step_by(effect.targets.len())
                         .fold(0, |any, input| any | input.0[lane]),
+                    Class::Sum { .. } => any | moved[index].0[lane],
                     Class::Carrying if index == 0 => any | any.wrapping_neg(),
                     _ => !0,
                 };
@@ -191,10 +197,36 @@ impl Checking<'_> {
         }
         flow
     }
+
+    /// Makes each element of a packed result undefined if some of its own inputs are.
+    fn shade_elements(
+        &mut self,
+        context: &Context,
+        effect: &Effect,
+        elements: &[Element],
+        lanes: LaneMask,
+        suspects: LaneMask,
+    ) {
+        self.clear_shades(&effect.targets, lanes & !suspects);
+        for lane in each_lane(suspects) {
+            // A target may be a source too, so all the sources come first.
+            let origins: SmallVec<[_; 4]> =
+                elements.iter().map(|one| self.origin_in(context, &one.sources, lane)).collect();
+            self.clear_shades(&effect.targets, 1 << lane);
+            for (element, origin) in elements.iter().zip(origins) {
+                let Some(origin) = origin.map(Origin::computed) else { continue };
+                for part in &element.targets {
+                    let shade = self.shade_mut(part.slot);
+                    shade.set(lane, Note { undefined: shade.get(lane).undefined | part.bits, origin, tag: 0 });
+                }
+            }
+        }
+    }
 }
 
 /// The bits of each target that change when the `undefined` bits of the sources do. It tries the instruction with
-/// all of those clear and all of them set, which is exact for one that only moves bits.
+/// all of those clear and all of them set, which is exact for one that only moves bits. For a sum they give the
+/// least and the greatest result, which differ wherever a carry is in doubt.
 fn affected_bits(
     context: &mut Context,
     (op, effect): (&Op, &Effect),
@@ -204,8 +236,10 @@ fn affected_bits(
     let parts = || effect.sources.iter().chain(&effect.targets);
     let saved: SmallVec<[Row; 6]> = parts().map(|part| part.get(&context.registers)).collect();
     let mut affected: SmallVec<[Row; 4]> = effect.targets.iter().map(|_| Row::default()).collect();
-    for fill in [0, !0] {
-        for ((part, value), undefined) in effect.sources.iter().zip(&saved).zip(undefined) {
+    let subtracts = matches!(effect.class, Class::Sum { subtracts: true });
+    for fill in [0, !0u32] {
+        for (index, ((part, value), undefined)) in effect.sources.iter().zip(&saved).zip(undefined).enumerate() {
+            let fill = if subtracts && index == 1 { !fill } else { fill };
             let tried = Row::from_fn(|lane| value.0[lane] & !undefined.0[lane] | fill & undefined.0[lane]);
             part.put(&mut context.registers, &tried);
         }

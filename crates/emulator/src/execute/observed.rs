@@ -98,11 +98,13 @@ impl Warp {
                 checks.offer(&warp.context(around, path.frame), (collective, effect), path.pc, path.lanes, &mut offers);
             });
         }
+        let barriers = parties.iter().filter(|(_, collective)| collective.orders_memory);
+        let ordered = barriers.fold(0, |lanes, (path, _)| lanes | path.lanes);
         for (index, (path, collective)) in parties.iter().enumerate() {
             let (effect, depth) = (effect_of(self, path), self.paths.frames[path.frame as usize].depth);
             self.with_checks(around, path.frame, |checks, warp, around| {
                 if index == 0 {
-                    checks.meet(exchange);
+                    checks.meet(exchange, ordered);
                 }
                 checks.receive(
                     &mut warp.context(around, path.frame),

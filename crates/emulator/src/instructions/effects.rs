@@ -1,5 +1,6 @@
 //! What each instruction reads and writes, for those who observe a launch. Nothing else pays for working it out.
 
+use super::elements::Element;
 use super::load_store::Transfer;
 use super::lowering::{Lowering, Pointer};
 use super::modifiers::{Modifiers, Ty};
@@ -120,6 +121,8 @@ pub struct Access {
     /// How many of the transfer's parts make one element.
     pub parts_per_element: usize,
     pub extends_sign: bool,
+    /// It is a pair of 16-bit numbers.
+    pub is_packed: bool,
 }
 
 /// An instruction whose accesses are learnt by letting it make them.
@@ -156,6 +159,12 @@ pub enum Class {
     Logic,
     /// Bits of the inputs affect only the same and higher bits of the result.
     Carrying,
+    /// The same, in one word, but only as far as a carry can go. `__vadd4` and its kin rely on that.
+    Sum {
+        subtracts: bool,
+    },
+    /// Each element of the result is computed from its own bits of the inputs.
+    Packed(Vec<Element>),
     Arithmetic,
     Branch,
     Access(Box<Access>),
@@ -172,7 +181,16 @@ pub enum Class {
 impl Class {
     #[inline]
     pub fn only_computes(&self) -> bool {
-        matches!(self, Self::Bits | Self::Shift | Self::Logic | Self::Carrying | Self::Arithmetic)
+        matches!(
+            self,
+            Self::Bits
+                | Self::Shift
+                | Self::Logic
+                | Self::Carrying
+                | Self::Sum { .. }
+                | Self::Packed(_)
+                | Self::Arithmetic
+        )
     }
 }
 
@@ -264,7 +282,7 @@ impl Effect {
     }
 }
 
-fn has(instruction: &Instruction, names: &[&str]) -> bool {
+pub(super) fn has(instruction: &Instruction, names: &[&str]) -> bool {
     instruction.modifiers().any(|modifier| names.contains(&modifier))
 }
 
@@ -323,7 +341,7 @@ impl Lowering<'_> {
         effect
     }
 
-    fn collect_parts(&self, operand: &Operand, parts: &mut Parts) {
+    pub(super) fn collect_parts(&self, operand: &Operand, parts: &mut Parts) {
         match operand {
             _ if let Some(register) = operand.register() => match self.layout.register_cell(register) {
                 Some(Cell::Flag(flag)) => parts.push(Part::of_flag(flag)),
@@ -344,6 +362,7 @@ impl Lowering<'_> {
 
     fn class(&mut self, instruction: &Instruction, types: &[Ty]) -> Class {
         let is_integer = types.iter().all(|ty| ty.format().is_none()) && !has(instruction, &["sat"]);
+        let is_packed = types.iter().any(|ty| ty.count > 1);
         let has = |name| has(instruction, &[name]);
         let tracks: &[Track] = match () {
             _ if has("read") => &[Track::BulkReads],
@@ -355,13 +374,16 @@ impl Lowering<'_> {
                 self.access(instruction, types).map_or(Class::Scheduled, |access| Class::Access(Box::new(access)))
             }
             "mov" | "cvta" | "and" | "or" | "prmt" | "bfe" | "bfi" | "selp" | "lop3" => Class::Bits,
+            "add" | "sub" | "neg" if is_integer && matches!(types, [Ty { bits: ..=32, count: 1, .. }]) => {
+                Class::Sum { subtracts: self.opcode == "sub" }
+            }
             "cvt" if is_integer => Class::Bits,
             "shl" | "shr" | "shf" => match self.operands.last() {
                 Some(Operand::Integer(distance)) if distance % 8 == 0 => Class::Bits,
                 _ => Class::Shift,
             },
             "xor" | "not" => Class::Logic,
-            "add" | "sub" | "mul" | "mad" | "neg" if is_integer && !has("hi") => Class::Carrying,
+            "add" | "sub" | "mul" | "mad" | "neg" if is_integer && !has("hi") && !is_packed => Class::Carrying,
             "bra" | "brx" | "ret" | "exit" | "trap" => Class::Branch,
             "bar" | "barrier" | "shfl" | "vote" | "match" | "redux" | "elect" => Class::Scheduled,
             "fence" if has("proxy") && (has("async") || has("async::generic")) => Class::ProxyFence,
@@ -388,7 +410,7 @@ impl Lowering<'_> {
             }
             "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.service(Service::Matrix),
             "tex" | "tld4" | "suld" | "sust" => self.service(Service::Texture),
-            _ => Class::Arithmetic,
+            _ => self.elements(instruction, types).map_or(Class::Arithmetic, Class::Packed),
         }
     }
 
@@ -444,6 +466,7 @@ impl Lowering<'_> {
             bitwise: has(&["and"]).then_some(Bitwise::And).or(has(&["or"]).then_some(Bitwise::Or)),
             parts_per_element: ty.width().div_ceil(32) as usize,
             extends_sign: ty.is_signed(),
+            is_packed: ty.count == 2 && size == 4,
         })
     }
 

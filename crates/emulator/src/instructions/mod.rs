@@ -7,6 +7,7 @@ mod compare;
 mod control;
 mod convert;
 mod effects;
+mod elements;
 mod float;
 mod fragment;
 mod integer;
@@ -30,6 +31,7 @@ mod video;
 pub use effects::{
     Access, Bitwise, Class, Derivation, Effect, Floats, Operation, Part, Scope, Service, Term, Track, describe,
 };
+pub use elements::Element;
 pub use load_store::Transfer;
 pub use lowering::Pointer;
 pub use modifiers::Ty;

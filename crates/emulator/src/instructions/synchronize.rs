@@ -19,7 +19,8 @@ impl Lowering<'_> {
         finish: impl Fn(&mut Context, LaneMask, &Exchange) + Send + Sync + 'static,
     ) -> Lowered {
         let finish = Arc::new(finish);
-        self.sites.collectives.push(Collective { members, input, finish: finish.clone() });
+        let orders_memory = matches!(self.opcode, "bar" | "barrier");
+        self.sites.collectives.push(Collective { members, input, orders_memory, finish: finish.clone() });
         let site = self.sites.collectives.len() as u32 - 1;
         Ok(vectorized(
             #[inline(always)]

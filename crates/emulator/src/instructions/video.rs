@@ -1,17 +1,17 @@
 //! The video instructions, on parts of words.
 
 use super::compare::Relation;
+use super::elements::{Dependence, Field};
 use super::lowering::{Lowering, wrong_operand};
 use super::maps::per_lane;
 use super::modifiers::Ty;
 use super::{Decoded, Lowered, unsupported};
-use crate::execute::Value;
 use ptx::Operand;
 
 /// An operand with its selector: `%r.b10` names parts 1 and 0, of 8 bits.
 #[derive(Clone)]
 struct Selection {
-    value: Value,
+    operand: Operand,
     bits: u32,
     /// Lowest first. Empty without a selector.
     parts: Vec<u32>,
@@ -19,7 +19,7 @@ struct Selection {
 }
 
 impl Selection {
-    fn new(l: &mut Lowering, index: usize) -> Decoded<Self> {
+    fn new(l: &Lowering, index: usize) -> Decoded<Self> {
         let (operand, selector, is_negated) = match l.operands.get(index).unwrap_or(&Operand::Integer(0)) {
             Operand::Selected(register, selector) => {
                 (Operand::Register(*register), selector.trim_start_matches('-'), selector.starts_with('-'))
@@ -34,8 +34,23 @@ impl Selection {
             None => (32, ""),
         };
         let parts = digits.chars().rev().map(|digit| digit.to_digit(64 / bits).map_or_else(wrong_operand, Ok));
-        let value = if index == 0 { l.result(&operand, Ty::U32)? } else { l.value(&operand, Ty::U32)? };
-        Ok(Self { value, bits, parts: parts.collect::<Decoded<_>>()?, is_negated })
+        Ok(Self { operand, bits, parts: parts.collect::<Decoded<_>>()?, is_negated })
+    }
+
+    /// Of the four operands.
+    fn all(l: &Lowering) -> Decoded<[Self; 4]> {
+        Ok([Self::new(l, 0)?, Self::new(l, 1)?, Self::new(l, 2)?, Self::new(l, 3)?])
+    }
+
+    /// Which of the `2 * count` parts of both inputs goes into part `index` of the result. Without a selector they
+    /// follow on from `first`.
+    fn pick(&self, index: u32, first: u32, count: u32) -> u32 {
+        self.parts.get(index as usize).map_or(first + index, |part| part % (2 * count))
+    }
+
+    /// Whether a result's mask has part `index`.
+    fn has(&self, index: u32) -> bool {
+        self.parts.is_empty() || self.parts.contains(&index)
     }
 
     /// The one part of a scalar instruction's operand.
@@ -73,17 +88,45 @@ fn operation(l: &mut Lowering, base: &str) -> Decoded<Operation> {
     })
 }
 
-pub fn video(l: &mut Lowering) -> Lowered {
-    let (base, count) = match l.opcode.strip_suffix(['2', '4']) {
-        Some(base) => (base, if l.opcode.ends_with('2') { 2 } else { 4 }),
-        None => (l.opcode, 1),
+/// The operation, and the number of parts that it works on at once.
+fn split(opcode: &str) -> (&str, u32) {
+    match opcode.strip_suffix(['2', '4']) {
+        Some(base) => (base, if opcode.ends_with('2') { 2 } else { 4 }),
+        None => (opcode, 1),
+    }
+}
+
+/// What each part of the result is made of. `None` for an instruction of another family.
+pub(super) fn dependences(l: &Lowering, accumulates: bool) -> Option<Vec<Dependence>> {
+    let [d, a, b, _] = Selection::all(l).ok().filter(|_| l.opcode.starts_with('v'))?;
+    let (base, count) = split(l.opcode);
+    let width = if count == 1 { d.bits } else { 32 / count };
+    let inputs = |index| match count {
+        1 => [(1, &a), (2, &b)].map(|(operand, own)| Field::new(operand, *own.parts.first().unwrap_or(&0), own.bits)),
+        _ => [a.pick(index, 0, count), b.pick(index, count, count)]
+            .map(|part| Field::new(1 + (part / count) as usize, part % count, width)),
     };
+    if accumulates || base == "vmad" {
+        let terms = (0..32 / width).filter(|&index| d.has(index)).flat_map(inputs);
+        let sources = terms.chain([Field::new(3, 0, 32)]).collect();
+        return Some(vec![Dependence { target: Field::new(0, 0, 32), sources }]);
+    }
+    let part = |index| Dependence {
+        target: Field::new(0, index, width),
+        sources: if d.has(index) { inputs(index).into() } else { vec![Field::new(3, index, width)] },
+    };
+    Some((0..32 / width).map(part).collect())
+}
+
+pub fn video(l: &mut Lowering) -> Lowered {
+    let (base, count) = split(l.opcode);
     let result_ty = (base != "vset").then(|| l.modifiers.ty()).transpose()?;
     let (a_ty, b_ty, operation) = (l.modifiers.ty()?, l.modifiers.ty()?, operation(l, base)?);
     let result_ty = result_ty.unwrap_or(a_ty);
     let (saturates, second) = (l.modifiers.take("sat"), l.modifiers.take_any(&["add", "min", "max"]));
-    let [d, a, b, c] = [Selection::new(l, 0)?, Selection::new(l, 1)?, Selection::new(l, 2)?, Selection::new(l, 3)?];
-    let (target, sources) = (d.value, [a.value, b.value, c.value].into_iter().collect());
+    let [d, a, b, c] = Selection::all(l)?;
+    let target = l.result(&d.operand, Ty::U32)?;
+    let sources = [&a, &b, &c].into_iter().map(|input| l.value(&input.operand, Ty::U32)).collect::<Decoded<_>>()?;
     let limit = move |ty: Ty, number: i128| if saturates { ty.saturate(number) } else { number };
     let compute: Box<dyn Fn([u64; 4]) -> u64 + Send + Sync> = if base == "vmad" {
         let plus_one = i128::from(l.modifiers.take("po"));
@@ -116,14 +159,11 @@ pub fn video(l: &mut Lowering) -> Lowered {
         Box::new(move |[x, y, z, _]| {
             // Selectors choose among the parts of both inputs.
             let pick = |selection: &Selection, ty: Ty, index: u32, first: u32| {
-                ty.number(ty.element(
-                    y << 32 | x,
-                    selection.parts.get(index as usize).map_or(first + index, |part| part % (2 * count)),
-                ))
+                ty.number(ty.element(y << 32 | x, selection.pick(index, first, count)))
             };
             let result =
                 |index| limit(result_ty, operation(pick(&a, a_ty, index, 0), pick(&b, b_ty, index, count))) as u64;
-            let is_written = |index: &u32| d.parts.is_empty() || d.parts.contains(index);
+            let is_written = |index: &u32| d.has(*index);
             match accumulates {
                 true => (0..count).filter(is_written).map(result).fold(z, u64::wrapping_add),
                 false => {

@@ -96,6 +96,8 @@ pub struct Collective {
     pub members: Slot,
     /// What each lane offers to the others.
     pub input: Option<Value>,
+    /// Only `bar.warp.sync` does.
+    pub orders_memory: bool,
     pub finish: Finish,
 }
 

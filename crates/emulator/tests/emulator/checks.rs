@@ -66,6 +66,59 @@ fn undefined_bits_matter_only_once_they_are_used() {
 }
 
 #[test]
+fn an_undefined_element_spoils_only_its_own_result() {
+    // The instruction, the one byte of `%r4` that is undefined, and the bytes of `%r6` that are made of it.
+    let cases = [
+        ("add.f16x2 %r6, %r4, %r4;", 3, 0b1100),
+        ("mov.b32 %r6, %r4; fma.rn.bf16x2 %r6, %t, %t, %r6;", 0, 0b0011),
+        ("add.s16x2 %r6, %r4, %t;", 1, 0b0011),
+        ("max.u16x2 %r6, %t, %r4;", 2, 0b1100),
+        ("{ .reg .b64 w; mov.b64 w, {%t, %r4}; add.f32x2 w, w, w; mov.b64 {%r6, %r5}, w; }", 0, 0),
+        ("{ .reg .b64 w; mov.b64 w, {%t, %r4}; add.f32x2 w, w, w; mov.b64 {%r5, %r6}, w; }", 0, 0b1111),
+        ("set.gt.u32.f16x2 %r6, %r4, %t;", 0, 0b0011),
+        (
+            "setp.gt.f16x2 %p1|%p2, %r4, %t; selp.b32 %r5, 255, 0, %p1; selp.b32 %r6, 256, 0, %p2; or.b32 %r6, %r6, %r5;",
+            2,
+            0b10,
+        ),
+        ("cvt.rn.f16x2.f32 %r6, %r4, %t;", 0, 0b1100),
+        ("{ .reg .b16 h; cvt.rn.satfinite.e4m3x2.f16x2 h, %r4; cvt.rn.f16x2.e4m3x2 %r6, h; }", 1, 0b0011),
+        ("cvt.pack.sat.s16.s32 %r6, %t, %r4;", 3, 0b0011),
+        ("cvt.pack.sat.u8.s32.b32 %r6, %t, %t, %r4;", 1, 0b1000),
+        ("vadd4.u32.u32.u32.sat %r6, %r4, %t, %r4;", 1, 0b0010),
+        ("vmax4.u32.u32.u32 %r6.b10, %t.b3216, %r4.b0000, %r4;", 2, 0b0101),
+        ("vabsdiff2.u32.u32.u32.add %r6.h0, %r4, %t, %t;", 2, 0),
+        ("vabsdiff2.u32.u32.u32.add %r6, %r4, %t, %t;", 2, 0b1111),
+        ("vadd.u32.u32.u32 %r6.b3, %r4.b1, %t, %t;", 1, 0b1000),
+        ("vmad.u32.u32.u32 %r6, %r4.h1, %t, %t;", 1, 0),
+        ("dp2a.hi.u32.u32 %r6, %t, %r4, %t;", 1, 0),
+        ("dp2a.lo.u32.u32 %r6, %t, %r4, %t;", 1, 0b1111),
+        (
+            "st.shared.u32 [second], 0; red.shared.add.noftz.f16x2 [second], %r4; ld.shared.u32 %r6, [second];",
+            2,
+            0b1100,
+        ),
+        // nvcc makes the SIMD intrinsics of plain sums, with a spare bit in each element to take the carry.
+        ("and.b32 %r5, %r4, 0x7f7f7f7f; add.u32 %r6, %r5, 0x7f7f7f7f;", 0, 0b0001),
+        ("add.u32 %r6, %r4, 1;", 0, 0b0011),
+        ("or.b32 %r5, %r4, 0x80808080; and.b32 %r6, %r4, 0x7f7f7f7f; sub.u32 %r6, %r5, %r6;", 1, 0b0010),
+        ("mov.b32 %r5, %r4; sub.u32 %r6, %r5, %r4;", 1, 0b1110),
+    ];
+    for (instruction, undefined, expected) in cases {
+        let written = (0..4).filter(|&byte| byte != undefined);
+        let writes: String = written.map(|byte| format!("st.shared.u8 [%r2+{byte}], 4;")).collect();
+        let is_spoilt = |byte: &u32| {
+            let used = format!("bfe.u32 %r6, %r6, {}, 8; add.u32 %r0, %r6, 1;", 8 * byte);
+            let session = run(&format!("{writes} ld.shared.u32 %r4, [%r2]; {instruction} {used}"), (1, 1), None);
+            let is_found = session.findings.iter().any(|finding| finding.kind == Uninitialized);
+            session.finish().expect(instruction);
+            is_found
+        };
+        assert_eq!((0..4).filter(is_spoilt).map(|byte| 1 << byte).sum::<u32>(), expected, "{instruction}");
+    }
+}
+
+#[test]
 fn neighbours_race_unless_they_have_met() {
     let exchange = |meeting: &str, distance: u32| {
         format!(
@@ -78,6 +131,70 @@ fn neighbours_race_unless_they_have_met() {
     is_clean(&exchange("bar.warp.sync -1;", 1), (1, 64));
     is_clean(&exchange("bar.sync 0;", 32), (2, 64));
     assert_eq!(run(&exchange("bar.warp.sync -1;", 32), (1, 64), None).findings[0].kind, Race);
+}
+
+/// The instructions at which a warp's lanes wait for each other without ordering memory.
+const EXCHANGES: [&str; 7] = [
+    "shfl.sync.idx.b32 %r6, %r3, 0, 31, -1;",
+    "setp.eq.u32 %p1, %r3, 0; vote.sync.ballot.b32 %r6, %p1, -1;",
+    "match.any.sync.b32 %r6, %r3, -1;",
+    "redux.sync.add.u32 %r6, %r3, -1;",
+    "elect.sync %r6|%p1, -1;",
+    "mov.u32 %r6, second; ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r6}, [%r6];",
+    "and.b32 %r6, %r3, 16; shl.b32 %r6, 0xffff, %r6; shfl.sync.bfly.b32 %r6, %r3, 1, 31, %r6;",
+];
+/// Leaves the address of the neighbouring lane's word of `first` in `%r4`.
+const NEIGHBOUR: &str = "xor.b32 %r4, %r3, 1; mov.u32 %r5, first; mad.lo.u32 %r4, %r4, 4, %r5;";
+
+#[test]
+fn an_exchange_publishes_only_the_writes_that_were_fenced() {
+    for exchange in EXCHANGES {
+        let body =
+            |fence| format!("{NEIGHBOUR} st.shared.u32 [%r2], %t; {fence} {exchange} BUG: ld.shared.u32 %r0, [%r4];");
+        finds(Race, &body(""), (1, 32));
+        is_clean(&body("membar.cta;"), (1, 32));
+    }
+}
+
+#[test]
+fn an_exchange_ends_the_reads_before_it() {
+    let read = format!("{NEIGHBOUR} st.shared.u32 [%r2], %t; bar.sync 0; ld.shared.u32 %r0, [%r4];");
+    finds(Race, &format!("{read} BUG: st.shared.u32 [%r2], %r0;"), (1, 32));
+    for exchange in EXCHANGES {
+        is_clean(&format!("{read} {exchange} st.shared.u32 [%r2], %r0;"), (1, 32));
+    }
+}
+
+#[test]
+fn one_lane_may_signal_and_wait_for_its_warp() {
+    // Block 0 reads `data`, which block 1 then overwrites.
+    let body = "mov.u32 %r5, %ctaid.x; setp.ne.u32 %p1, %r5, 0; setp.ne.u32 %p2, %r3, 0; @%p1 bra WAIT;
+        ld.global.u32 %r0, [data]; redux.sync.add.u32 %r0, %r0, -1;
+        @!%p2 red.release.gpu.global.add.u32 [flag], 1; bra END;
+        WAIT: mov.u32 %r4, 0; @!%p2 ld.acquire.gpu.global.u32 %r4, [flag]; shfl.sync.idx.b32 %r4, %r4, 0, 31, -1;
+        setp.eq.u32 %p1, %r4, 0; @%p1 bra WAIT; setp.eq.u32 %p1, %r3, 5; @%p1 st.global.u32 [data], 7; END:";
+    is_clean(body, (2, 32));
+}
+
+#[test]
+fn matrix_accesses_need_a_warp_barrier() {
+    let row = "mov.u32 %r5, first; mad.lo.u32 %r4, %r3, 16, %r5;";
+    let load = |barrier| {
+        format!(
+            "{row} st.shared.u32 [%r2], %t; {barrier} BUG: ldmatrix.sync.aligned.m8n8.x1.shared.b16 {{%r0}}, [%r4];"
+        )
+    };
+    let store = |barrier| {
+        format!(
+            "{row} stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r4], {{%t}}; {barrier} BUG: ld.shared.u32 %r0, [%r2];"
+        )
+    };
+    for body in [load(""), store("")] {
+        finds(Race, &body, (1, 32));
+    }
+    for body in [load("bar.warp.sync -1;"), store("bar.warp.sync -1;")] {
+        is_clean(&body, (1, 32));
+    }
 }
 
 #[test]
