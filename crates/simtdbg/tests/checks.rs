@@ -236,7 +236,7 @@ fn growth_trials() -> Vec<Trial> {
             (short, long) => Err(format!("the peak went from {short} KiB to {long} KiB").into()),
         })
     };
-    [("heap", 30_000), ("calls", 100_000)].map(trial).into()
+    [("heap", 30_000), ("calls", 100_000), ("tickets", 30_000), ("lock", 30_000)].map(trial).into()
 }
 
 /// The programs that show the emulator's results to be a GPU's.

@@ -191,3 +191,12 @@ CASE(host_polls) {
     await_absentee<<<1, 1>>>();
     while (cudaStreamQuery(0) == cudaErrorNotReady) usleep(1000);
 }
+
+__global__ void mirror_after_shuffle(int *values) {
+    __shared__ int staged[32];
+    int t = threadIdx.x;
+    staged[t] = values[t]; // @shuffle_for_barrier: race, block 0, thread 0-31
+    int first = __shfl_sync(~0u, t, 0);
+    values[t] = staged[31 - t] + first; // @shuffle_for_barrier: race, block 0, thread 0-31
+}
+CASE(shuffle_for_barrier) { mirror_after_shuffle<<<1, 32>>>(Array<int>(32, 1, 1)); }

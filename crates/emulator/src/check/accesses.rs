@@ -284,14 +284,25 @@ impl Accesses {
             // Forgetting can hide a race, but cannot invent one.
             (self.pages, self.cell_count) = Default::default();
         }
-        let mut is_used = vec![false; self.stamps.len()];
-        for cell in self.pages.values().flatten() {
-            [cell.write, cell.read, cell.distant].iter().for_each(|entry| is_used[entry.stamp()] = true);
-        }
+        let is_used = self.used_stamps();
         self.free = (1..self.stamps.len() as u32).filter(|&number| !is_used[number as usize]).collect();
         let used = self.stamps.len() - self.free.len();
         self.next_collection = (2 * used + self.cell_count / 8).min(MAX_STAMPS - FEWEST_TO_COLLECT);
         self.recent.fill(0);
+    }
+
+    /// For each stamp, whether a cell has it.
+    fn used_stamps(&self) -> Vec<bool> {
+        let mut is_used = vec![false; self.stamps.len()];
+        for cell in self.pages.values().flatten() {
+            [cell.write, cell.read, cell.distant].iter().for_each(|entry| is_used[entry.stamp()] = true);
+        }
+        is_used
+    }
+
+    /// The blocks that have an access on record, with repeats.
+    pub fn blocks(&self) -> impl Iterator<Item = u64> {
+        self.stamps.iter().zip(self.used_stamps()).filter(|(_, is_used)| *is_used).map(|(stamp, _)| stamp.epoch.block)
     }
 
     /// Gives the stamp of a copy the epoch of its end, unless its number has gone to another since.

@@ -2,6 +2,7 @@
 //!
 //! It is a binary radix tree whose nodes are shared, so a join visits only where the two differ.
 
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// Counts the synchronisations within one block.
@@ -81,12 +82,74 @@ impl Knowledge {
     }
 }
 
+/// Takes keys out of many clocks, which go on sharing the nodes that they shared.
+pub struct Pruner<F> {
+    is_kept: F,
+    /// By the address of a node: the node, held so that no other gets that address, and what is left of it.
+    pruned: FxHashMap<*const Node, (Arc<Node>, Option<Arc<Node>>)>,
+    kept_count: usize,
+}
+
+impl<F: Fn(u64) -> bool> Pruner<F> {
+    pub fn new(is_kept: F) -> Self {
+        Self { is_kept, pruned: FxHashMap::default(), kept_count: 0 }
+    }
+
+    pub fn prune(&mut self, knowledge: &mut Knowledge) {
+        knowledge.0 = knowledge.0.take().and_then(|root| self.prune_node(&root));
+    }
+
+    /// How many nodes the clocks have left.
+    pub fn kept_count(&self) -> usize {
+        self.kept_count
+    }
+
+    fn prune_node(&mut self, node: &Arc<Node>) -> Option<Arc<Node>> {
+        let is_shared = Arc::strong_count(node) > 1;
+        if let Some((_, left)) = self.pruned.get(&Arc::as_ptr(node)) {
+            return left.clone();
+        }
+        let left = match &node.sides {
+            None => (self.is_kept)(node.prefix).then(|| node.clone()),
+            Some(old) => match old.each_ref().map(|side| self.prune_node(side)) {
+                [Some(low), Some(high)] if Arc::ptr_eq(&low, &old[0]) && Arc::ptr_eq(&high, &old[1]) => {
+                    Some(node.clone())
+                }
+                [Some(low), Some(high)] => Some(branch(node.prefix, node.bit, [low, high])),
+                [low, high] => low.or(high),
+            },
+        };
+        self.kept_count += usize::from(left.is_some());
+        if is_shared {
+            self.pruned.insert(Arc::as_ptr(node), (node.clone(), left.clone()));
+        }
+        left
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use proptest::prelude::*;
 
     proptest! {
+        #[test]
+        fn pruning_forgets_only_the_keys_that_are_not_kept(keys in prop::collection::vec(0..200u64, 0..80)) {
+            let (mut clocks, mut latest) = (Vec::new(), Knowledge::default());
+            for (time, key) in (1..).zip(keys) {
+                latest.learn(key, time);
+                clocks.push(latest.clone());
+            }
+            let mut pruner = Pruner::new(|key| key % 3 == 0);
+            for before in &clocks {
+                let mut after = before.clone();
+                pruner.prune(&mut after);
+                for key in 0..200 {
+                    prop_assert_eq!(after.time_of(key), if key % 3 == 0 { before.time_of(key) } else { 0 });
+                }
+            }
+        }
+
         #[test]
         fn a_join_knows_the_later_time(entries in prop::collection::vec((0..200u64, 1..50u32, 0..2usize), 0..80)) {
             let mut halves = [Knowledge::default(), Knowledge::default()];

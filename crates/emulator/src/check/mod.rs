@@ -23,6 +23,7 @@ mod provenance;
 mod races;
 mod services;
 mod shade;
+mod signallers;
 mod spinning;
 mod transfers;
 mod undefined;
@@ -92,6 +93,7 @@ pub struct Checker {
     /// Known once the launch runs.
     kind: Option<KernelKind>,
     global: MemoryShadow,
+    signallers: signallers::Signallers,
     objects: Objects,
     /// The places of calls.
     places: Numbering<Place>,
@@ -112,6 +114,11 @@ impl Checker {
 
     pub fn size_in_bytes(&self) -> usize {
         self.global.size_in_bytes()
+    }
+
+    /// All the threads of a block have exited.
+    pub fn note_end(&mut self, block: u64) {
+        self.signallers.note_end(block, &mut self.global.accesses);
     }
 }
 

@@ -7,7 +7,7 @@
 //! Shuffles, votes and the other exchanges of a warp order no memory, so a write before one races with an access after
 //! it. They do count as the end of earlier reads, whose values they mostly carry, and as a strong write and read.
 
-use super::knowledge::{Knowledge, Time};
+use super::knowledge::{Knowledge, Pruner, Time};
 use crate::instructions::Scope;
 use crate::vector::each_lane;
 use rustc_hash::FxHashMap;
@@ -17,6 +17,8 @@ use target::{LaneMask, WARP_SIZE};
 const ASYNCHRONOUS: Time = 1 << 31;
 /// How many of a block's mbarriers are told apart as the ends of copies.
 const SIGNALS: usize = 896;
+/// The bits of a key of [`Knowledge`] below the number of its block.
+const BLOCK_SHIFT: u32 = 11;
 
 /// When and where an access was made, without its lane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,24 +42,24 @@ impl Epoch {
     }
 
     fn signal_key(self) -> u64 {
-        self.block << 11 | (0x420 + u64::from(self.signal))
+        self.block << BLOCK_SHIFT | (0x420 + u64::from(self.signal))
     }
 
     fn block_key(self) -> u64 {
-        self.block << 11 | 0x7ff
+        self.block << BLOCK_SHIFT | 0x7ff
     }
 
     fn warp_key(self) -> u64 {
-        self.block << 11 | 0x400 | u64::from(self.warp)
+        self.block << BLOCK_SHIFT | 0x400 | u64::from(self.warp)
     }
 
     /// Like the warp's key, but only for its reads.
     fn reads_key(self) -> u64 {
-        self.block << 11 | 0x7c0 | u64::from(self.warp)
+        self.block << BLOCK_SHIFT | 0x7c0 | u64::from(self.warp)
     }
 
     fn thread_key(self, lane: usize) -> u64 {
-        self.block << 11 | u64::from(self.warp) << 5 | lane as u64
+        self.block << BLOCK_SHIFT | u64::from(self.warp) << 5 | lane as u64
     }
 
     fn is_known_to(self, lane: usize, knowledge: &Knowledge) -> bool {
@@ -94,6 +96,16 @@ pub struct Channel {
 }
 
 pub type Channels = FxHashMap<u64, Channel>;
+
+/// Makes the channels forget the blocks that are not `is_kept`. Returns how many nodes their clocks have left.
+pub fn retain_blocks(channels: &mut Channels, is_kept: impl Fn(u64) -> bool) -> usize {
+    let mut pruner = Pruner::new(|key| is_kept(key >> BLOCK_SHIFT));
+    for channel in channels.values_mut() {
+        pruner.prune(&mut channel.for_device);
+        pruner.prune(&mut channel.for_block.1);
+    }
+    pruner.kept_count()
+}
 
 /// What has been released through one mbarrier.
 #[derive(Clone, Default)]

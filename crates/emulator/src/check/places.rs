@@ -98,6 +98,18 @@ pub fn is_library_function(program: &Program, function: FunctionId) -> bool {
     library_header_of(program, function).is_some()
 }
 
+/// Whether the instruction is in one of the toolkit's functions of `__half2` or `__nv_bfloat162` that take each element
+/// down its own branches.
+pub fn is_in_packed_math(program: &Program, pc: u64) -> bool {
+    const MANGLED_NAMES: [&str; 4] = ["7__h2div", "5h2sin", "5h2cos", "6h2tanh"];
+    let Some((function, index)) = program.instruction_at(pc) else { return false };
+    let syntax = program.syntax(function);
+    let source = syntax.instructions.get(index as usize).and_then(|instruction| instruction.source.as_ref());
+    let calls = std::iter::successors(source.and_then(|own| own.inlined.as_ref()), |(_, call)| call.inlined.as_ref());
+    let mut names = calls.map(|(name, _)| &**name).chain([syntax.name.as_str()]);
+    names.any(|name| MANGLED_NAMES.iter().any(|own| name.contains(own)))
+}
+
 /// The instruction's line, and those of the inlined calls that it is in.
 fn lines_at(program: &Program, pc: u64) -> Vec<Line> {
     let Some((function, index)) = program.instruction_at(pc) else { return Vec::new() };

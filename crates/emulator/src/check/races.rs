@@ -65,6 +65,9 @@ impl Checking<'_> {
     /// Acquires and releases through the word of a strong access. `release` is the scope of one that does so itself.
     fn synchronize(&mut self, span: &Span, operation: Operation, release: Option<Scope>) {
         let (BlockShadow { order, shared, .. }, warp) = (&mut *self.block, self.warp);
+        if span.space == Space::Global && operation != Operation::Load {
+            self.checker.signallers.note_signal(order.now(warp).block);
+        }
         let memory = if span.space == Space::Shared { shared } else { &mut self.checker.global };
         let own = release.map(|scope| order.releasing(warp, span.lanes, span.lanes == self.live, scope));
         for lane in each_lane(span.lanes) {

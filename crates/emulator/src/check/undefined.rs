@@ -4,7 +4,7 @@ use super::Checking;
 use super::findings::Draft;
 use super::idioms::KernelKind;
 use super::objects::Tag;
-use super::places::Place;
+use super::places::{Place, is_in_packed_math};
 use super::shade::{Note, Origin};
 use crate::execute::{Context, Flow, ThreadKey};
 use crate::instructions::{Class, CodeOwner, Effect, Element, Part};
@@ -81,7 +81,7 @@ impl Checking<'_> {
         undefined
     }
 
-    /// Whether a library works on undefined bits of its own making, whose results it discards.
+    /// Whether a library works on undefined bits whose results may be discarded.
     fn is_deliberate(&self, context: &Context, (place, cause): Source, why: Consequence) -> bool {
         let objects = &self.checker.objects;
         let tag = if let Cause::Memory(_, tag) = cause { tag } else { 0 };
@@ -89,8 +89,12 @@ impl Checking<'_> {
         if matches!(why, Consequence::Branch) && objects.is_library_depot(context, tag) {
             return true;
         }
-        // An algorithm fills up its last tile with anything. What the user gives it comes from global memory.
+        // The element's result stays undefined, and is reported if it is used.
         let program = context.launch.program();
+        if self.checker.places.outwards(self.place()).any(|place| is_in_packed_math(program, place.pc)) {
+            return true;
+        }
+        // An algorithm fills up its last tile with anything. What the user gives it comes from global memory.
         let owner = program.instruction_at(place.pc).map(|(function, pc)| program.effects(function)[pc as usize].owner);
         self.kind == KernelKind::Algorithm
             && owner != Some(CodeOwner::User)

@@ -173,6 +173,7 @@ impl Block {
             |warp: &Warp| warp.paths.list.iter().position(|p| matches!(p.wait, Some(Wait::Collective { .. })));
         let in_warp = self.warps.iter().enumerate().find_map(|(number, warp)| Some((number, waits_in_warp(warp)?)));
         let Some((number, index)) = in_warp.or_else(|| Some((self.warps.iter().position(Warp::is_alive)?, 0))) else {
+            self.note_end(launch);
             return Outcome::Finished;
         };
         let warp = &mut self.warps[number];

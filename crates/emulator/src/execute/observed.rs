@@ -147,6 +147,14 @@ impl Block {
         launch.observation.lock().take_halt();
     }
 
+    pub(super) fn note_end(&self, launch: &Running) {
+        if self.shadow.is_some()
+            && let Some(checker) = &mut launch.observation.lock().checker
+        {
+            checker.note_end(self.position.index);
+        }
+    }
+
     pub(super) fn note_step(&mut self, launch: &Running, warp: usize, step: Step) -> Step {
         if step == Step::Faulted {
             self.note_fault(launch, warp);

@@ -218,6 +218,18 @@ fn a_lock_needs_its_fence() {
 }
 
 #[test]
+fn what_a_block_has_released_outlasts_many_others() {
+    let body = |guard: &str| {
+        format!(
+            "mov.u32 %r5, %ctaid.x; setp.eq.u32 %p1, %r5, 7; @%p1 st.global.u32 [data], 1; {guard} membar.gl;
+            atom.global.add.u32 %r4, [flag], 1; setp.eq.u32 %p1, %r4, 9999; BUG: @%p1 ld.global.u32 %r0, [data];"
+        )
+    };
+    assert_eq!(run(&body(""), (10_000, 1), None).findings, []);
+    finds(Race, &body("@!%p1"), (10_000, 1));
+}
+
+#[test]
 fn a_copy_has_to_be_waited_for() {
     let copy = |wait: &str| {
         format!("cp.async.ca.shared.global [%r2], [data], 4; {wait} bar.sync 0; BUG: ld.shared.u32 %r0, [%r2];")
