@@ -7,9 +7,10 @@ use commands::{Console, Session};
 use engine::{Engine, termination};
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
-use rustyline::{CompletionType, Config, Editor};
+use rustyline::{Cmd, CompletionType, Config, Editor, EventContext, EventHandler, KeyEvent, RepeatCount};
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 const HISTORY_SIZE: usize = 1000;
 
@@ -103,6 +104,17 @@ impl rustyline::completion::Completer for Completer<'_> {
     }
 }
 
+/// Ends the editing at Ctrl-Z, and sends the text on each side of the cursor. rustyline would signal the process, and
+/// could redraw and take the terminal again before another thread had acted on the signal.
+struct Suspension(mpsc::Sender<(String, String)>);
+
+impl rustyline::ConditionalEventHandler for Suspension {
+    fn handle(&self, _: &rustyline::Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+        let (before, after) = context.line().split_at(context.pos());
+        self.0.send((before.into(), after.into())).ok().map(|()| Cmd::Interrupt)
+    }
+}
+
 fn history_file() -> Option<PathBuf> {
     let state = std::env::var_os("XDG_STATE_HOME")
         .map(PathBuf::from)
@@ -120,6 +132,9 @@ fn converse_on_terminal(session: Session, mut script: Vec<String>) -> anyhow::Re
         .max_history_size(HISTORY_SIZE)?;
     let mut editor = Editor::<_, DefaultHistory>::with_config(config.build())?;
     editor.set_helper(Some(Completer(&session)));
+    let (sender, suspensions) = mpsc::channel();
+    editor.bind_sequence(KeyEvent::ctrl('Z'), EventHandler::Conditional(Box::new(Suspension(sender))));
+    let mut unfinished = None;
     // History is a convenience: a read-only home folder only means doing without it.
     let history = history_file();
     let _ = history.as_ref().map(|file| editor.load_history(file));
@@ -132,8 +147,13 @@ fn converse_on_terminal(session: Session, mut script: Vec<String>) -> anyhow::Re
             continue;
         }
         let prompt = session.borrow().options.prompt.clone();
-        match editor.readline(&prompt) {
+        let (before, after): (String, String) = unfinished.take().unwrap_or_default();
+        let typed = editor.readline_with_initial(&prompt, (&before, &after));
+        unfinished = suspensions.try_recv().ok();
+        match typed {
             _ if termination::requested().is_some() => break,
+            // SAFETY: takes no pointer.
+            _ if unfinished.is_some() => _ = unsafe { libc::raise(libc::SIGTSTP) },
             Ok(text) if text.contains('\n') => drop(session.borrow_mut().run_arguments(&[text])),
             Ok(line) => drop(session.borrow_mut().enter(&line)),
             Err(ReadlineError::Interrupted) => Standard.print_error("Quit\n"),

@@ -287,9 +287,13 @@ fn a_shell_suspends_resumes_and_kills_the_debugger() {
     press("fg\r", &["-nx"]);
     press("", &["New Thread"]);
     press("\x03", &["SIGINT", "(simtdbg) "]);
-    press("\x1a", &["Stopped", "shell> "]);
-    press("fg\r", &["(simtdbg) "]);
-    press("print 6 * 7\r", &["$1 = 42", "(simtdbg) "]);
+    for _ in 0..20 {
+        press("\x1a", &["Stopped", "shell> "]);
+        press("fg\r", &["(simtdbg) "]);
+    }
+    press("print 6\x1a", &["Stopped", "shell> "]);
+    press("fg\r", &["(simtdbg) print 6"]);
+    press(" * 7\r", &["$1 = 42", "(simtdbg) "]);
     press("\x1a", &["Stopped", "shell> "]);
     press("kill -KILL %1; wait; echo $((6 * 7))\r", &["42\r\n"]);
     wait_until("the job is released", || status_of(&job.pid()).contains("TracerPid:\t0\n"));
