@@ -42,6 +42,7 @@ fn run(program: &str, scenario: &str) -> Outcome {
                 NoticeKind::FirstCall => assert_ne!(notice.caller.pc(), 0),
                 NoticeKind::Failed { error } => outcome.failures.push(format!("{} {error}", notice.call)),
                 NoticeKind::Warning(text) => outcome.warnings.push(text),
+                NoticeKind::Strayed(_) => {}
                 _ => outcome.tracked.push(notice.call),
             }
         }

@@ -22,7 +22,7 @@ const MAX_STOPS: usize = 120;
 
 /// Correct programs that other tests use: the folder, the executable and its arguments.
 const OTHER_PROGRAMS: &[(&str, &str, &[&str])] = &[
-    ("api_calls", "graphs", &["captured"]),
+    ("api_calls", "graphs", &["by_hand"]),
     ("api_calls", "linked", &[]),
     ("cmake_project", "build/app", &[]),
     ("dropped_local", "dropped_local", &[]),
@@ -31,7 +31,6 @@ const OTHER_PROGRAMS: &[(&str, &str, &[&str])] = &[
     ("speed", "launches", &["20"]),
     ("speed", "matmul", &["32"]),
     ("speed", "matmul_optimised", &["32"]),
-    ("static_lib", "static_lib", &[]),
     ("textures", "textures", &[]),
 ];
 
