@@ -81,10 +81,18 @@ impl Type {
     }
 
     pub fn is_vector(&self) -> bool {
+        self.has(Qualifier::Vector)
+    }
+
+    pub fn is_const(&self) -> bool {
+        self.has(Qualifier::Const)
+    }
+
+    fn has(&self, wanted: Qualifier) -> bool {
         let mut ty = self;
         for _ in 0..MAX_TYPE_DEPTH {
             match ty.kind() {
-                TypeKind::Qualified(Qualifier::Vector, _) => return true,
+                TypeKind::Qualified(qualifier, _) if *qualifier == wanted => return true,
                 TypeKind::Typedef { target, .. } | TypeKind::Qualified(_, target) => ty = target,
                 _ => break,
             }
@@ -212,6 +220,8 @@ pub struct Method {
     pub name: String,
     /// A function type, without `this`.
     pub ty: Type,
+    /// Its `this` points to a constant.
+    pub is_const: bool,
     /// Only for a virtual one.
     pub vtable_slot: Option<u64>,
 }
@@ -248,6 +258,8 @@ pub struct Enum {
     pub size: u64,
     pub is_signed: bool,
     pub is_scoped: bool,
+    /// As an operand it is an `int`, though the compiler may store it as an `unsigned`.
+    pub promotes_to_int: bool,
     /// Unqualified names.
     pub enumerators: Vec<(String, i64)>,
 }

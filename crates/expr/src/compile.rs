@@ -173,6 +173,9 @@ impl Operand {
             ops.extend(with_constant(Operator::ShiftRight, field.shift as u64));
             ops.push(Op::Truncate { bits: field.width as u8, signed: scalar.is_signed() });
         }
+        // The evaluator promotes these by their values, and not by their types alone.
+        let promoted = Scalar::of_operand(&operand.ty, operand.bit_field)?;
+        let scalar = if scalar.is_integer() && promoted != scalar.promoted() { promoted } else { scalar };
         ops.extend(truncation(scalar));
         Some(Word { ops, ty: operand.ty, scalar, pointer_space: operand.pointer_space })
     }
@@ -258,6 +261,9 @@ impl Word {
             (Some(_), None, Operator::Add | Operator::Subtract) => return self.advanced(operator, right),
             (None, Some(_), Operator::Add) => return right.advanced(operator, self),
             (Some(a), Some(b), _) if a != b && (types::is_window(a) || types::is_window(b)) => return None,
+            _ if lookup::points_to_derived(&self.ty, &right.ty) || lookup::points_to_derived(&right.ty, &self.ty) => {
+                return None;
+            }
             _ if is_comparison => {}
             _ => return None,
         }
@@ -401,7 +407,12 @@ impl Compiler<'_> {
 
     fn cast(self, word: Word, ty: &Type) -> Option<Word> {
         let Some(target) = pointee_of(ty) else {
-            return Some(Word { ty: ty.clone(), ..word.converted(Scalar::of(ty)?)? });
+            let scalar = if matches!(ty.plain(), TypeKind::Enum(it) if it.promotes_to_int) {
+                Scalar::INT
+            } else {
+                Scalar::of(ty)?
+            };
+            return Some(Word { ty: ty.clone(), ..word.converted(scalar)? });
         };
         let Some((source, space)) = pointee_of(&word.ty).zip(word.space()) else {
             let pointer_space = self.names.pointer_space();

@@ -83,7 +83,7 @@ fn record_definition(record: &Record, depth: usize) -> String {
     format!("{text} {{\n{body}{indent}}}")
 }
 
-fn method_declaration(class: &Record, Method { name, ty, vtable_slot }: &Method) -> String {
+fn method_declaration(class: &Record, Method { name, ty, vtable_slot, .. }: &Method) -> String {
     let text = declaration(ty, name) + ";";
     let class_name = class.name.as_deref().and_then(|name| name.split('<').next()?.rsplit("::").next());
     let has_no_result = class_name == Some(name.trim_start_matches('~'));

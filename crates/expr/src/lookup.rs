@@ -1,6 +1,6 @@
 //! What names mean, which depends on types alone: variables, members and base classes.
 
-use crate::types::{class_behind, record_of};
+use crate::types::{class_behind, pointee_of, record_of};
 use crate::{Context, Error, MAX_TYPE_PARTS, Names, Result, Usage, Value};
 use debuginfo::{BaseClass, BaseOffset, Location, Member, Record, Type, TypeKind, Variable};
 use std::collections::VecDeque;
@@ -61,6 +61,12 @@ pub fn find_base<'a>(derived: &'a Type, base: &Type) -> Option<Vec<Step<'a>>> {
     let base = record_of(base)?;
     let is_base = |record: &Record| std::ptr::eq(record, base) || (record.name.is_some() && record.name == base.name);
     search(derived, |record| is_base(record).then_some(())).map(|(path, ())| path)
+}
+
+/// Whether `pointer` points to a class that is derived from the one that `other` points to.
+pub fn points_to_derived(pointer: &Type, other: &Type) -> bool {
+    let classes = pointee_of(pointer).zip(pointee_of(other));
+    classes.and_then(|(derived, base)| find_base(derived, base)).is_some_and(|path| !path.is_empty())
 }
 
 /// How many bytes `path` goes, unless it goes through a virtual base.

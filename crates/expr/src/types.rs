@@ -1,6 +1,7 @@
 //! The built-in types, and C's rules about types.
 
 use crate::number::{FloatFormat, Number, bits_of};
+use crate::value::BitField;
 use crate::{Error, Result, type_name};
 use debuginfo::{Encoding, Enum, MAX_TYPE_DEPTH, Qualifier, Record, Type, TypeKind};
 use target::{Operator, Space};
@@ -87,6 +88,17 @@ impl Scalar {
             Self::Pointer => Self::SIZE,
             wide => wide,
         }
+    }
+
+    /// The same for a `ty`, where a narrow bit field and an enumeration go by their values and not by their storage.
+    pub(crate) fn of_operand(ty: &Type, bit_field: Option<BitField>) -> Option<Self> {
+        let scalar = Self::of(ty)?;
+        Some(match (ty.plain(), bit_field.map(|field| field.width)) {
+            (TypeKind::Enum(enumeration), _) if enumeration.promotes_to_int => Self::INT,
+            (TypeKind::Base { .. }, Some(..32)) => Self::INT,
+            (TypeKind::Base { .. }, Some(32)) => Self::Integer { size: 4, is_signed: scalar.is_signed() },
+            _ => scalar.promoted(),
+        })
     }
 
     /// C's usual arithmetic conversions.

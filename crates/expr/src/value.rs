@@ -19,6 +19,8 @@ pub struct Value {
     snapshot: Option<(u64, Arc<Bytes>)>,
     owner: Owner,
     pointer_space: Space,
+    /// It is a part of a constant, whatever its own type says.
+    is_in_constant: bool,
 }
 
 /// What an assignment changes.
@@ -57,7 +59,8 @@ impl BitField {
 
 impl Value {
     fn new(ty: Type, place: Place, owner: Owner, pointer_space: Space) -> Self {
-        Self { ty, place: Arc::new(place), offset: 0, bit_field: None, snapshot: None, owner, pointer_space }
+        let place = Arc::new(place);
+        Self { ty, place, offset: 0, bit_field: None, snapshot: None, owner, pointer_space, is_in_constant: false }
     }
 
     pub fn of_variable(variable: &Variable, context: &dyn Context) -> Result<Self> {
@@ -144,6 +147,15 @@ impl Value {
         self.bit_field
     }
 
+    pub(crate) fn is_const(&self) -> bool {
+        self.is_in_constant || self.ty.is_const()
+    }
+
+    /// Whether it is a literal or a result, and so no lvalue.
+    pub(crate) fn is_temporary(&self) -> bool {
+        matches!(self.owner, Owner::Nothing)
+    }
+
     /// Why it is kept nowhere.
     pub(crate) fn absence(&self) -> Option<Missing> {
         match *self.place {
@@ -166,7 +178,8 @@ impl Value {
             Owner::Convenience { name, .. } => Owner::Convenience { name: name.clone(), is_whole: false },
             owner => owner.clone(),
         };
-        Self { ty: ty.clone(), offset: self.offset.wrapping_add(offset), bit_field: None, owner, ..self.clone() }
+        let (offset, is_in_constant) = (self.offset.wrapping_add(offset), self.is_const());
+        Self { ty: ty.clone(), offset, bit_field: None, owner, is_in_constant, ..self.clone() }
     }
 
     pub(crate) fn field(&self, member: &Member) -> Self {
@@ -290,6 +303,13 @@ impl Value {
         let value = self.decayed(context)?;
         let scalar = Scalar::of(&value.ty).ok_or_else(Error::not_a_number)?;
         Ok((scalar, Number::decode(bits_of(&value.known_bytes(context)?), scalar)))
+    }
+
+    /// Its number, with the type that C's promotions give it.
+    pub(crate) fn promoted(&self, context: &dyn Context) -> Result<(Scalar, Number)> {
+        let value = self.decayed(context)?;
+        let scalar = Scalar::of_operand(&value.ty, value.bit_field).ok_or_else(Error::not_a_number)?;
+        Ok((scalar, value.number(context)?.1.converted(scalar)))
     }
 
     pub fn is_true(&self, context: &dyn Context) -> Result<bool> {

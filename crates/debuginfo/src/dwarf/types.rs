@@ -124,6 +124,7 @@ impl Dwarf {
                     record.methods.extend(child.name().map(|name| Method {
                         name,
                         ty,
+                        is_const: is_const_method(child),
                         vtable_slot: vtable_slot(child),
                     }));
                 }
@@ -250,7 +251,17 @@ fn enumeration(die: Die) -> Enum {
     // nvcc shows it only in the names of the enumerators.
     let is_inside = |enumerator: Die| Some(enumerator.name()?.strip_prefix(name.as_ref()?)?.starts_with("::"));
     let is_scoped = die.flag(DW_AT_enum_class) || die.children().next().and_then(is_inside) == Some(true);
-    Enum { name, size, is_signed, is_scoped, enumerators }
+    // DWARF does not say whether the source chose the underlying type, but no compiler chooses a typedef.
+    let is_fixed = is_scoped || die.type_entry().is_some_and(|ty| ty.tag() == DW_TAG_typedef);
+    let promotes_to_int = !is_fixed && size == 4 && enumerators.iter().all(|&(_, value)| i32::try_from(value).is_ok());
+    Enum { name, size, is_signed, is_scoped, promotes_to_int, enumerators }
+}
+
+fn is_const_method(method: Die) -> bool {
+    let this = method.parameters().next().filter(|first| first.flag(DW_AT_artificial));
+    let class = this.and_then(|this| this.type_entry()?.underlying().type_entry());
+    let layers = std::iter::successors(class, |ty| ty.type_entry());
+    layers.take(2).any(|ty| ty.tag() == DW_TAG_const_type)
 }
 
 fn vtable_slot(method: Die) -> Option<u64> {

@@ -1,7 +1,7 @@
 //! Calls: of the program's host functions, and of the few that the debugger answers itself.
 
 use super::Evaluator;
-use super::overloads::{are_alike, choose, parameters_of};
+use super::overloads::{are_same, choose, is_alike, parameters_of};
 use crate::ast::{Kind, Node};
 use crate::collections::Collection;
 use crate::containers::Container;
@@ -63,7 +63,7 @@ impl Evaluator<'_> {
     fn call_named(self, name: &str, arguments: &[Value]) -> Result<Value> {
         let (mut variable, mut members) = lookup::resolve_for(Usage::Callee, name, self.context)?;
         if members.is_empty() && matches!(variable.ty.plain(), TypeKind::Function { .. }) {
-            variable = choose(name, self.context.overloads(name), |function| &function.ty, arguments)?;
+            variable = choose(name, self.context.overloads(name), None, arguments)?;
         }
         let method = members.pop();
         let value =
@@ -75,15 +75,14 @@ impl Evaluator<'_> {
     }
 
     fn builtin(self, builtin: Builtin, arguments: &[Value]) -> Result<Value> {
-        let numbers = arguments.iter().map(|value| value.number(self.context)).collect::<Result<Vec<_>>>()?;
+        let numbers = arguments.iter().map(|value| value.promoted(self.context)).collect::<Result<Vec<_>>>()?;
         Ok(match (builtin, &numbers[..]) {
             (Builtin::IsNan, [(_, number)]) => Value::boolean(number.to_quad().is_nan()),
             (Builtin::IsInf, [(_, number)]) => Value::boolean(number.to_quad().is_infinite()),
             (Builtin::IsFinite, [(_, number)]) => Value::boolean(number.to_quad().is_finite()),
-            (Builtin::Abs, &[(scalar, number)]) => Value::of_scalar(
-                scalar.promoted(),
-                if number.to_quad().is_negative() { number.negated() } else { number },
-            ),
+            (Builtin::Abs, &[(scalar, number)]) => {
+                Value::of_scalar(scalar, if number.to_quad().is_negative() { number.negated() } else { number })
+            }
             (Builtin::Min | Builtin::Max, &[(a_type, a), (b_type, b)]) => {
                 let scalar = a_type.common(b_type);
                 let (a, b) = (a.converted(scalar), b.converted(scalar));
@@ -118,7 +117,7 @@ impl Evaluator<'_> {
         let object = object.follow(&path, context)?;
         let declared = types::record_of(object.ty()).into_iter().flat_map(|class| &class.methods);
         let declared = declared.filter(|method| method.name == name).collect();
-        self.call_declared(&object, &qualified, choose(name, declared, |method| &method.ty, arguments)?, arguments)
+        self.call_declared(&object, &qualified, choose(name, declared, Some(&object), arguments)?, arguments)
     }
 
     fn call_declared(self, object: &Value, qualified: &str, method: &Method, arguments: &[Value]) -> Result<Value> {
@@ -134,14 +133,13 @@ impl Evaluator<'_> {
             return self.call_function(&object.vtable(self.context)?.function(slot, &ty), Some(this), arguments);
         }
         // The class lists a method without `this`; its definition has it unless the method is static.
+        let is_this = |ty: &Type| {
+            types::pointee_of(ty)
+                .is_some_and(|class| is_alike(class, object.ty()) && class.is_const() == method.is_const)
+        };
         let with_this = |ty: &Type| match parameters_of(ty) {
-            [first, rest @ ..]
-                if are_alike(std::slice::from_ref(first), std::slice::from_ref(this.ty()))
-                    && are_alike(rest, parameters) =>
-            {
-                Some(true)
-            }
-            all => are_alike(all, parameters).then_some(false),
+            [first, rest @ ..] if is_this(first) && are_same(rest, parameters) => Some(true),
+            all => are_same(all, parameters).then_some(false),
         };
         let mut definitions = self.context.overloads(qualified).into_iter();
         let (takes_this, function) = definitions.find_map(|it| Some((with_this(&it.ty)?, it))).ok_or_else(not_there)?;
@@ -195,7 +193,7 @@ impl Evaluator<'_> {
             None => result,
         };
         let converted = arguments.iter().enumerate().map(|(index, argument)| match parameters.get(index) {
-            Some(ty) => self.initialize(ty, Space::Host, argument),
+            Some(ty) => self.pass(ty, argument),
             None if is_numeric => argument.referent(context),
             None => self.promote_argument(argument),
         });
@@ -212,7 +210,7 @@ impl Evaluator<'_> {
         let scalar = match Scalar::of(argument.ty()) {
             Some(Scalar::Pointer) | None => return Ok(argument),
             Some(float @ Scalar::Float(_)) => float.common(Scalar::DOUBLE),
-            Some(integer) => integer.promoted(),
+            Some(_) => argument.promoted(self.context)?.0,
         };
         Ok(Value::of_scalar(scalar, argument.number(self.context)?.1))
     }

@@ -1,11 +1,12 @@
 //! Casts, and the conversions of assignments and arguments.
 
 use super::Evaluator;
+use super::overloads::{is_alike, referred};
 use crate::ast::Cast;
 use crate::lookup::{find_base, fixed_offset};
 use crate::types::{self, Scalar, pointee_of, record_of};
 use crate::value::check_size;
-use crate::{Error, Result, Value};
+use crate::{Error, Result, Value, type_name};
 use debuginfo::{Type, TypeKind};
 use target::{Address, Bytes, Space};
 
@@ -101,10 +102,12 @@ impl Evaluator<'_> {
 
     /// Copies an array that is stored nowhere, such as a string literal, to the program's heap.
     pub(super) fn in_memory(self, value: &Value) -> Result<Value> {
+        let is_loose = matches!(value.ty().plain(), TypeKind::Array { .. }) && value.address().is_none();
+        if is_loose { self.copy_to_heap(value) } else { Ok(value.clone()) }
+    }
+
+    fn copy_to_heap(self, value: &Value) -> Result<Value> {
         let context = self.context;
-        if !matches!(value.ty().plain(), TypeKind::Array { .. }) || value.address().is_some() {
-            return Ok(value.clone());
-        }
         let data = value.known_bytes(context)?;
         let no_heap =
             || Error::invalid("Evaluation of this expression requires the program to have a function \"malloc\".");
@@ -114,6 +117,38 @@ impl Evaluator<'_> {
         let address = Address::new(Space::Host, block.to_u64().map_err(Error::Missing)?);
         context.write_memory(address, &data)?;
         Ok(Value::at(value.ty().clone(), address))
+    }
+
+    /// `argument` as a host function takes it for a `parameter`.
+    pub(super) fn pass(self, parameter: &Type, argument: &Value) -> Result<Value> {
+        let argument = argument.referent(self.context)?;
+        let refusal = |reason: &str| {
+            let (from, to) = (type_name(argument.ty()), type_name(parameter));
+            Err(Error::Invalid(format!("Cannot pass a value of type `{from}' as `{to}': {reason}.")))
+        };
+        let target = referred(parameter);
+        let is_same_object = match (record_of(target), record_of(argument.ty())) {
+            (Some(class), Some(own)) if class.name.is_none() => own.name.is_none() && own.size == class.size,
+            (Some(_), _) => find_base(argument.ty(), target).is_some(),
+            (None, _) if Scalar::of(target).is_none() => argument.ty().size() >= target.size(),
+            (None, _) => is_alike(argument.ty(), target),
+        };
+        // A list in braces gives the members of a class in turn.
+        let is_list = matches!(argument.ty().plain(), TypeKind::Array { element, .. } if !types::is_character(element));
+        if !is_same_object && Scalar::of(target).is_none() && record_of(target).is_some() && !is_list {
+            return refusal("the debugger calls no constructor, so pass an object of that class");
+        }
+        let TypeKind::Reference { is_rvalue, .. } = parameter.plain() else {
+            return self.initialize(parameter, Space::Host, &argument);
+        };
+        if is_same_object && argument.address().is_some() {
+            return self.initialize(parameter, Space::Host, &argument);
+        }
+        if !(*is_rvalue || target.is_const()) {
+            return refusal("that reference needs a variable of its own type in memory");
+        }
+        let temporary = self.copy_to_heap(&self.initialize(target, Space::Host, &argument)?)?;
+        self.initialize(parameter, Space::Host, &temporary)
     }
 
     /// `value` as it is stored in a `ty` whose plain pointers point into `pointer_space`.

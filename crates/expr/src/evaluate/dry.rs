@@ -8,7 +8,12 @@ use std::cell::RefCell;
 use target::{Address, Bytes, Register, Space};
 
 pub fn type_of(node: &Node, frame: &dyn Context) -> Result<Type> {
-    Ok(Evaluator { context: &Zeros(frame), frame, is_dry: true, stated_result: None }.evaluate(node)?.ty().clone())
+    Ok(unread(node, frame)?.ty().clone())
+}
+
+/// A value of the expression's type, whose contents mean nothing.
+pub fn unread(node: &Node, frame: &dyn Context) -> Result<Value> {
+    Evaluator { context: &Zeros(frame), frame, is_dry: true, stated_result: None }.evaluate(node)
 }
 
 struct Zeros<'a>(&'a dyn Context);

@@ -133,10 +133,12 @@ impl<'a> Evaluator<'a> {
     fn conditional(self, condition: &Node, yes: &Node, no: &Node) -> Result<Value> {
         let (taken, other) = if self.evaluate(condition)?.is_true(self.context)? { (yes, no) } else { (no, yes) };
         let value = self.evaluate(taken)?;
-        let other = self.type_of(other).ok().and_then(|ty| Scalar::of(&ty));
-        match (Scalar::of(value.ty()), other) {
-            (Some(a), Some(b)) if a != b && a != Scalar::Pointer && b != Scalar::Pointer => {
-                Ok(Value::of_scalar(a.common(b), value.number(self.context)?.1))
+        let Ok(other) = dry::unread(other, self.frame) else { return Ok(value) };
+        match (Scalar::of(value.ty()), Scalar::of(other.ty()), Scalar::of_operand(other.ty(), other.bit_field())) {
+            (Some(Scalar::Pointer), ..) => self.upcast(&value, &other),
+            (Some(a), Some(b), Some(other)) if a != b && b != Scalar::Pointer => {
+                let (own, number) = value.promoted(self.context)?;
+                Ok(Value::of_scalar(own.common(other), number))
             }
             _ => Ok(value),
         }

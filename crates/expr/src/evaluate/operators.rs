@@ -1,9 +1,10 @@
 //! The operators that change nothing.
 
 use super::Evaluator;
-use crate::ast::Unary;
+use crate::ast::{Cast, Unary};
 use crate::composites::Composite;
 use crate::containers::Container;
+use crate::lookup::points_to_derived;
 use crate::number::Number;
 use crate::types::{self, Scalar, pointee_of};
 use crate::{Error, Result, Value};
@@ -23,14 +24,13 @@ impl Evaluator<'_> {
             Unary::AddressOf => Ok(Value::pointer_to(operand.ty(), operand.require_address()?)),
             Unary::Dereference => self.dereference(&operand),
             _ => {
-                let (scalar, number) = operand.number(context)?;
-                let number = number.converted(scalar.promoted());
+                let (scalar, number) = operand.promoted(context)?;
                 let result = match operator {
                     Unary::Negate => number.negated(),
                     Unary::Complement => number.apply(Operator::BitXor, Number::Signed(-1))?,
                     _ => number,
                 };
-                Ok(Value::of_scalar(scalar.promoted(), result))
+                Ok(Value::of_scalar(scalar, result))
             }
         }
     }
@@ -70,13 +70,13 @@ impl Evaluator<'_> {
                 return Ok(Value::of_scalar(Scalar::LONG, Number::Signed(distance)));
             }
             (_, Some(_), Some(_)) if types::is_comparison(operator) => {
-                let (left, right) = self.comparable(&left, &right)?;
+                let (left, right) = self.comparable(&self.upcast(&left, &right)?, &self.upcast(&right, &left)?)?;
                 return Ok(Value::boolean(operator.apply(target::Number::Unsigned, left, right) == Some(1)));
             }
             _ if types::is_comparison(operator) => {}
             _ => return Err(Error::not_a_number()),
         }
-        let ((left_type, left), (right_type, right)) = (left.number(context)?, right.number(context)?);
+        let ((left_type, left), (right_type, right)) = (left.promoted(context)?, right.promoted(context)?);
         let scalar = left_type.for_operator(operator, right_type);
         let right = match operator {
             _ if self.is_dry && !right.is_true() && matches!(operator, Operator::Divide | Operator::Remainder) => {
@@ -87,6 +87,12 @@ impl Evaluator<'_> {
         };
         let result = left.converted(scalar).apply(operator, right)?;
         Ok(Value::of_scalar(if types::is_comparison(operator) { Scalar::Bool } else { scalar }, result))
+    }
+
+    /// `pointer` with the type of `other`, if that points to a base of its class.
+    pub(super) fn upcast(self, pointer: &Value, other: &Value) -> Result<Value> {
+        let is_derived = points_to_derived(pointer.ty(), other.ty());
+        if is_derived { self.cast(pointer, other.ty(), Cast::Convert) } else { Ok(pointer.clone()) }
     }
 
     /// The addresses in two pointers, as offsets in one space.

@@ -3,97 +3,232 @@
 use crate::lookup::find_base;
 use crate::types::{Scalar, pointee_of, record_of};
 use crate::{Error, Result, Value, type_name};
-use debuginfo::{Type, TypeKind};
+use debuginfo::{Method, Type, TypeKind, Variable};
 
-/// How well an argument suits a parameter, best first.
+/// The kinds of implicit conversion, best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
+enum Rank {
     Exact,
+    /// To a type that is stored alike, as from `long` to `long long`.
+    Respelling,
     Promotion,
-    Conversion,
+    /// With the number of classes that it goes up. To `void *` is farthest.
+    Conversion(usize),
+    PointerToBool,
     Ellipsis,
+    /// C++ forbids it, and the debugger makes it where nothing else will do.
+    Forced,
+}
+
+/// How well an argument suits a parameter. The least is best.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    rank: Rank,
+    /// It binds an lvalue reference to a temporary.
+    loses_move: bool,
+    adds_const: bool,
+}
+
+impl Fit {
+    fn of(rank: Rank) -> Self {
+        Self { rank, loses_move: false, adds_const: false }
+    }
+
+    /// The same for a pointer or a reference, given whether what it is made from and what it leads to are constant.
+    fn qualified(self, from_const: bool, to_const: bool) -> Self {
+        match (from_const, to_const) {
+            (true, false) => Self::of(Rank::Forced),
+            (false, true) => Self { adds_const: true, ..self },
+            _ => self,
+        }
+    }
+}
+
+/// A function or a method that a call may mean.
+pub trait Candidate {
+    /// A function type, without `this`.
+    fn ty(&self) -> &Type;
+    fn name(&self) -> &str;
+    fn is_const(&self) -> bool;
+}
+
+impl Candidate for Variable {
+    fn ty(&self) -> &Type {
+        &self.ty
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_const(&self) -> bool {
+        false
+    }
+}
+
+impl Candidate for &Method {
+    fn ty(&self) -> &Type {
+        &self.ty
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_const(&self) -> bool {
+        self.is_const
+    }
 }
 
 pub fn parameters_of(function: &Type) -> &[Type] {
     if let TypeKind::Function { parameters, .. } = function.plain() { parameters } else { &[] }
 }
 
-pub fn are_alike(ours: &[Type], theirs: &[Type]) -> bool {
-    ours.iter().map(bare_name).eq(theirs.iter().map(bare_name))
-}
-
-/// Without typedefs and qualifiers, at any level.
-fn bare_name(ty: &Type) -> String {
-    let inner = |ty: &Type| match ty.plain() {
-        TypeKind::Pointer(target) | TypeKind::Reference { target, .. } => Some(target.clone()),
-        _ => None,
-    };
-    let level = |ty: Type| match ty.plain() {
-        TypeKind::Pointer(_) => "*".into(),
-        TypeKind::Reference { .. } => "&".into(),
-        // Compilers and literals spell these in several ways.
-        TypeKind::Base { size, encoding, .. } => format!("{encoding:?}{size}"),
-        plain => type_name(&Type::new(plain.clone())),
-    };
-    std::iter::successors(Some(ty.clone()), inner).take(debuginfo::MAX_TYPE_DEPTH).map(level).collect()
-}
-
-fn referred(ty: &Type) -> &Type {
+pub fn referred(ty: &Type) -> &Type {
     if let TypeKind::Reference { target, .. } = ty.plain() { target } else { ty }
 }
 
-fn fit(argument: &Type, parameter: &Type) -> Option<Fit> {
-    let (argument, parameter) = (referred(argument), referred(parameter));
-    let argument = match argument.plain() {
-        TypeKind::Array { element, .. } if !(argument.is_vector() && parameter.is_vector()) => &element.pointer(),
-        TypeKind::Function { .. } => &argument.pointer(),
-        _ => argument,
-    };
-    if bare_name(argument) == bare_name(parameter) {
-        return Some(Fit::Exact);
+/// `ty`, and then what each of its pointers and references leads to.
+fn levels(ty: &Type) -> impl Iterator<Item = &Type> {
+    let levels = std::iter::successors(Some(ty), |ty| match ty.plain() {
+        TypeKind::Pointer(target) | TypeKind::Reference { target, .. } => Some(target),
+        _ => None,
+    });
+    levels.take(debuginfo::MAX_TYPE_DEPTH)
+}
+
+/// What one of [`levels`] is, without typedefs and qualifiers.
+fn spelling(level: &Type) -> String {
+    match level.plain() {
+        TypeKind::Pointer(_) => "*".into(),
+        TypeKind::Reference { is_rvalue, .. } => if *is_rvalue { "&&" } else { "&" }.into(),
+        plain => type_name(&Type::new(plain.clone())),
     }
-    if let (Some(source), Some(target)) = (pointee_of(argument), pointee_of(parameter)) {
-        let converts = matches!(target.plain(), TypeKind::Void) || find_base(source, target).is_some();
-        return converts.then_some(Fit::Conversion);
+}
+
+/// Whether they differ at most in qualifiers and in the names of numbers that are stored alike.
+pub fn is_alike(ours: &Type, theirs: &Type) -> bool {
+    let storage = |level: &Type| match level.plain() {
+        TypeKind::Base { size, encoding, .. } => format!("{encoding:?}{size}"),
+        _ => spelling(level),
+    };
+    levels(ours).map(storage).eq(levels(theirs).map(storage))
+}
+
+/// Whether two lists of parameters declare one function.
+pub fn are_same(ours: &[Type], theirs: &[Type]) -> bool {
+    let key = |ty| levels(ty).enumerate().map(|(depth, it)| (spelling(it), depth > 0 && it.is_const()));
+    ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| key(ours).eq(key(theirs)))
+}
+
+/// `source` is the type of `argument` as an operand.
+fn rank(argument: &Value, source: &Type, parameter: &Type) -> Option<Rank> {
+    if is_alike(source, parameter) {
+        let is_same = levels(source).map(spelling).eq(levels(parameter).map(spelling));
+        return Some(if is_same { Rank::Exact } else { Rank::Respelling });
+    }
+    let to_base = |derived, base| find_base(derived, base).map(|path| Rank::Conversion(path.len()));
+    if let (Some(source), Some(target)) = (pointee_of(source), pointee_of(parameter)) {
+        let is_void = matches!(target.plain(), TypeKind::Void);
+        return if is_void { Some(Rank::Conversion(usize::MAX)) } else { to_base(source, target) };
     }
     if record_of(parameter).is_some() {
-        return find_base(argument, parameter).map(|_| Fit::Conversion);
+        return to_base(source, parameter);
     }
-    match (Scalar::of(argument)?, Scalar::of(parameter)?) {
-        (Scalar::Pointer, to) => (to == Scalar::Bool).then_some(Fit::Conversion),
-        // Zero is a pointer too, where nothing else will do.
-        (from, Scalar::Pointer) => from.is_integer().then_some(Fit::Ellipsis),
+    match (Scalar::of(source)?, Scalar::of(parameter)?) {
+        (Scalar::Pointer, to) => (to == Scalar::Bool).then_some(Rank::PointerToBool),
+        // Zero is a pointer too.
+        (from, Scalar::Pointer) => from.is_integer().then_some(Rank::Forced),
         _ if matches!(parameter.plain(), TypeKind::Enum(_)) => None,
-        (Scalar::FLOAT, Scalar::DOUBLE) => Some(Fit::Promotion),
-        (from, to) if from.is_integer() && from.promoted() == to || (from, to) == (Scalar::Bool, Scalar::INT) => {
-            Some(Fit::Promotion)
+        _ if matches!(source.plain(), TypeKind::Enum(it) if it.is_scoped) => Some(Rank::Forced),
+        (Scalar::FLOAT, Scalar::DOUBLE) => Some(Rank::Promotion),
+        (from, to) if from.is_integer() && Scalar::of_operand(source, argument.bit_field()) == Some(to) => {
+            Some(Rank::Promotion)
         }
-        _ => Some(Fit::Conversion),
+        _ => Some(Rank::Conversion(0)),
     }
 }
 
-fn fits(arguments: &[Value], function: &Type) -> Option<Vec<Fit>> {
-    let TypeKind::Function { parameters, is_variadic, .. } = function.plain() else { return None };
-    let of_argument = |(index, argument): (usize, &Value)| match parameters.get(index) {
-        Some(parameter) => fit(argument.ty(), parameter),
-        None => is_variadic.then_some(Fit::Ellipsis),
+fn fit(argument: &Value, parameter: &Type) -> Option<Fit> {
+    let (own, target) = (argument.ty(), referred(parameter));
+    let (source, decays) = match own.plain() {
+        TypeKind::Array { element, .. } if !(own.is_vector() && target.is_vector()) => (&element.pointer(), true),
+        TypeKind::Function { .. } => (&own.pointer(), true),
+        _ => (own, false),
     };
-    arguments.iter().enumerate().map(of_argument).collect::<Option<_>>().filter(|_| arguments.len() >= parameters.len())
+    let mut fit = Fit::of(rank(argument, source, target)?);
+    if let (Some(from), Some(to)) = (pointee_of(source), pointee_of(target)) {
+        // A string literal is constant.
+        let is_const = from.is_const() || decays && (argument.is_const() || argument.is_temporary());
+        fit = fit.qualified(is_const, to.is_const());
+    }
+    let TypeKind::Reference { is_rvalue, .. } = parameter.plain() else { return Some(fit) };
+    let is_converted = decays || fit.rank > Rank::Respelling && record_of(target).is_none();
+    match (argument.is_temporary() || is_converted, is_rvalue) {
+        (true, true) => Some(fit),
+        (true, false) => target.is_const().then_some(Fit { loses_move: true, ..fit }),
+        (false, true) => Some(Fit::of(Rank::Forced)),
+        (false, false) => Some(fit.qualified(argument.is_const(), target.is_const())),
+    }
 }
 
-/// The candidate that suits every argument at least as well as any other does. A sole one is taken as it is.
-pub fn choose<T>(name: &str, mut candidates: Vec<T>, type_of: fn(&T) -> &Type, arguments: &[Value]) -> Result<T> {
+/// A candidate that can be called, with the fit of each argument and then of the object.
+struct Viable<T> {
+    candidate: T,
+    fits: Vec<Fit>,
+}
+
+impl<T: Candidate> Viable<T> {
+    fn new(candidate: T, object: Option<&Value>, arguments: &[Value]) -> Option<Self> {
+        let TypeKind::Function { parameters, is_variadic, .. } = candidate.ty().plain() else { return None };
+        let of_argument = |(index, argument)| match parameters.get(index) {
+            Some(parameter) => fit(argument, parameter),
+            None => is_variadic.then_some(Fit::of(Rank::Ellipsis)),
+        };
+        let mut fits: Vec<_> = arguments.iter().enumerate().map(of_argument).collect::<Option<_>>()?;
+        fits.extend(object.map(|object| Fit::of(Rank::Exact).qualified(object.is_const(), candidate.is_const())));
+        (arguments.len() >= parameters.len()).then_some(Self { candidate, fits })
+    }
+
+    fn is_forced(&self) -> bool {
+        self.fits.iter().any(|fit| fit.rank == Rank::Forced)
+    }
+
+    /// Whether it is better than `other`, or another copy of it.
+    fn beats(&self, other: &Self) -> bool {
+        let (own, rival) = (&self.candidate, &other.candidate);
+        let is_template = |candidate: &T| candidate.name().ends_with('>');
+        if self.fits != other.fits {
+            return self.fits.iter().zip(&other.fits).all(|(ours, theirs)| ours <= theirs);
+        }
+        match (is_template(own), is_template(rival)) {
+            (false, true) => true,
+            (true, false) => false,
+            (is_template, _) => {
+                (!is_template || own.name() == rival.name())
+                    && are_same(parameters_of(own.ty()), parameters_of(rival.ty()))
+            }
+        }
+    }
+}
+
+/// The candidate that suits `object` and every argument at least as well as any other. A sole one is taken as it is.
+pub fn choose<T: Candidate>(
+    name: &str,
+    mut candidates: Vec<T>,
+    object: Option<&Value>,
+    arguments: &[Value],
+) -> Result<T> {
     if candidates.len() == 1 {
         return Ok(candidates.remove(0));
     }
-    let viable: Vec<_> = candidates.into_iter().filter_map(|it| Some((fits(arguments, type_of(&it))?, it))).collect();
-    let beats = |(ours, own): &(Vec<Fit>, T), (theirs, other): &(Vec<Fit>, T)| match ours == theirs {
-        true => are_alike(parameters_of(type_of(own)), parameters_of(type_of(other))),
-        false => ours.iter().zip(theirs).all(|(ours, theirs)| ours <= theirs),
-    };
-    let best = viable.iter().position(|own| viable.iter().all(|other| beats(own, other)));
+    let mut viable: Vec<_> = candidates.into_iter().filter_map(|it| Viable::new(it, object, arguments)).collect();
+    if !viable.iter().all(Viable::is_forced) {
+        viable.retain(|it| !it.is_forced());
+    }
+    let best = viable.iter().position(|own| viable.iter().all(|other| own.beats(other)));
     let complaint = if viable.is_empty() { "No overload of" } else { "More than one overload of" };
     let refusal =
         || Error::Invalid(format!("{complaint} {name} suits those arguments. Cast them to its parameters' types."));
-    best.and_then(|index| viable.into_iter().nth(index)).map(|(_, chosen)| chosen).ok_or_else(refusal)
+    Ok(viable.swap_remove(best.ok_or_else(refusal)?).candidate)
 }

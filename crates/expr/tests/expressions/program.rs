@@ -63,7 +63,14 @@ fn structure(name: &str, size: u64, fields: &[(&str, &Type, u64)]) -> Type {
 
 fn enumeration(name: &str, is_scoped: bool, values: &[(&str, i64)]) -> Type {
     let enumerators = values.iter().map(|&(name, value)| (name.into(), value)).collect();
-    Type::new(TypeKind::Enum(Enum { name: Some(name.into()), size: 4, is_signed: is_scoped, is_scoped, enumerators }))
+    Type::new(TypeKind::Enum(Enum {
+        name: Some(name.into()),
+        size: 4,
+        is_signed: is_scoped,
+        is_scoped,
+        promotes_to_int: !is_scoped,
+        enumerators,
+    }))
 }
 
 fn function(result: Type, parameters: &[Type]) -> Type {
