@@ -3,7 +3,7 @@
 use crate::elf::Elf;
 use crate::lines::FilePattern;
 use crate::names::{self, Query};
-use crate::{Function, LineMatch, LineRow, Scope, SourceFile, Symbol, Type, Variable, View};
+use crate::{Function, LineMatch, LineRow, Scope, Scopes, SourceFile, Symbol, Type, Variable, View};
 use std::sync::Arc;
 
 /// [`Image`](crate::Image) documents each of these. Only locations, which cannot be moved afterwards, take the bias.
@@ -25,6 +25,7 @@ pub trait Code {
     fn line_at(&self, address: u64, view: View) -> Option<LineRow>;
     fn scopes_at(&self, address: u64, view: View) -> Vec<Scope>;
     fn variables_at(&self, address: u64, scope: usize, view: View, bias: u64) -> Vec<Variable>;
+    fn declaring_scopes(&self, address: u64, scope: usize, bias: u64) -> Option<Scopes<'_>>;
     fn global(&self, query: &Query, near: Option<u64>, bias: u64) -> Option<Variable>;
     fn type_named(&self, query: &Query, near: Option<u64>) -> Option<Type>;
 }

@@ -240,6 +240,11 @@ impl Image {
         self.code().variables_at(self.linked(address), scope, view, self.bias)
     }
 
+    /// What else is declared in and around `scopes_at(..)[scope]`. `None` without debug information.
+    pub fn declaring_scopes(&self, address: u64, scope: usize) -> Option<Scopes<'_>> {
+        self.code().declaring_scopes(self.linked(address), scope, self.bias)
+    }
+
     /// The variables that the device function at `address` keeps in memory, in any of its blocks and inlined calls.
     pub fn variables_in_memory(&self, address: u64) -> Vec<Variable> {
         self.device().map(|device| device.variables_in_memory(address)).unwrap_or_default()
@@ -285,8 +290,8 @@ impl Image {
         self.code().global(&Query::new(name), near.map(|near| self.linked(near)), self.bias)
     }
 
-    /// A struct, class, union, enum, typedef or base type by its qualified name, whatever its spacing. Types local to
-    /// the function at `near` come first.
+    /// A struct, class, union, enum, typedef or base type by its qualified name, whatever its spacing. The translation unit
+    /// that holds the code at `near` comes first.
     pub fn type_named(&self, name: &str, near: Option<u64>) -> Option<Type> {
         self.code().type_named(&Query::new(name), near.map(|near| self.linked(near)))
     }

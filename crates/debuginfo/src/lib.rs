@@ -19,12 +19,13 @@ mod symbols;
 mod types;
 
 pub use device::Obstacle;
+pub use dwarf::{Declared, Import, Scopes};
 pub use elf::PreemptibleCall;
 pub use expression::Computation;
 pub use image::Image;
 pub use location::*;
 pub use model::*;
-pub use names::demangle;
+pub use names::{Instance, bare, demangle, instances};
 pub use stamps::Stamp;
 pub use types::*;
 

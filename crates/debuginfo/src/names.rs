@@ -71,12 +71,17 @@ pub fn parameters(symbol: &str) -> Vec<String> {
     let signature = signature(symbol).unwrap_or_default();
     let list = components(&signature).last().map_or("", |last| last.parameters);
     let Some(list) = list.strip_prefix('(').and_then(|list| list.strip_suffix(')')) else { return Vec::new() };
+    split_list(list).map(String::from).collect()
+}
+
+/// The parts between the commas that are in no brackets.
+fn split_list(list: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0;
-    let is_separator = |c| {
+    let is_separator = move |c| {
         depth += i32::from("<([{".contains(c)) - i32::from(">)]}".contains(c));
         c == ',' && depth == 0
     };
-    list.split(is_separator).map(|parameter| parameter.trim().to_owned()).collect()
+    list.split(is_separator).map(str::trim)
 }
 
 struct Bounded(String);
@@ -252,6 +257,23 @@ pub fn bare(name: &str) -> &str {
     }
     let identifier = components(name).last().map_or(name, |last| last.identifier);
     if tokens(identifier).next() == Some("operator") { "operator" } else { identifier }
+}
+
+/// A template with its arguments.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Instance<'a> {
+    pub template: &'a str,
+    pub arguments: Vec<&'a str>,
+}
+
+/// The parts of a qualified name that have template arguments, outermost first.
+pub fn instances(name: &str) -> Vec<Instance<'_>> {
+    let instances = components(name).into_iter().filter_map(|part| {
+        let arguments = split_list(part.arguments.strip_prefix('<')?.strip_suffix('>')?).collect();
+        // The function around a lambda may come with its result.
+        Some(Instance { template: part.identifier.rsplit([' ', '*', '&']).next()?, arguments })
+    });
+    instances.collect()
 }
 
 /// A name as the user typed it.

@@ -29,8 +29,12 @@ impl Engine {
     pub fn context(&self) -> FrameContext<'_> {
         match self.selected_frame() {
             Ok(frame) => self.context_of(&frame),
-            Err(_) => FrameContext { engine: self, frame: None, thread: None, scope: CodeScope::global(self) },
+            Err(_) => self.context_of_file(),
         }
+    }
+
+    pub(crate) fn context_of_file(&self) -> FrameContext<'_> {
+        FrameContext { engine: self, frame: None, thread: None, scope: CodeScope::global(self) }
     }
 
     pub fn context_of(&self, frame: &Frame) -> FrameContext<'_> {

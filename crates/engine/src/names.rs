@@ -1,6 +1,7 @@
 //! What names mean at one place in the code.
 
 mod bindings;
+mod declared;
 mod hiding;
 
 pub(crate) use bindings::Bindings;
@@ -10,7 +11,7 @@ pub(crate) use hiding::SourceScopes;
 use crate::frames::{LaunchingCall, Toolchain, is_api_name};
 use crate::process::is_system;
 use crate::{Engine, Frame, registers};
-use debuginfo::{Encoding, Function, Image, Line, Location, Type, TypeKind, Variable, View};
+use debuginfo::{Declared, Encoding, Function, Image, Line, Location, Type, TypeKind, Variable, View};
 use expr::{Names, Usage};
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -156,17 +157,6 @@ impl<'a> CodeScope<'a> {
         own.into_iter().chain(others).collect()
     }
 
-    /// `name` in each namespace and class around the function, from the innermost outwards, and then as it is.
-    fn qualifications(&self, name: &str) -> Vec<String> {
-        if let Some(global) = name.strip_prefix("::") {
-            return vec![global.into()];
-        }
-        let mut names = vec![name.to_string()];
-        names.extend(self.own_scopes().map(|scope| format!("{scope}::{name}")));
-        names.reverse();
-        names
-    }
-
     fn own_scopes(&self) -> impl Iterator<Item = &str> {
         enclosing_scopes(self.place.as_ref().and_then(Place::function).map_or("", |function| &function.name))
     }
@@ -176,6 +166,12 @@ impl<'a> CodeScope<'a> {
     }
 
     fn unbound_global(&self, name: &str) -> Option<Variable> {
+        match self.declared_outside(name) {
+            Some(Declared::Value(variable)) => return Some(variable),
+            Some(Declared::Aliases(targets)) => return self.aliased(&targets),
+            Some(Declared::Type(_)) => return None,
+            None => {}
+        }
         let variable = self.qualifications(name).iter().find_map(|name| self.global_variable(name));
         variable.or_else(|| self.functions(name).into_iter().next()).or_else(|| {
             let place = self.device_place()?;
@@ -206,6 +202,18 @@ impl<'a> CodeScope<'a> {
         loaded().or(Some(Variable { location: Location::Missing(Missing::NotYetAssigned), ..variable }))
     }
 
+    /// A type of a namespace or a class.
+    fn outer_type(&self, name: &str) -> Option<Type> {
+        let mut images = self.images(|_| false);
+        // nvcc describes a function's typedefs as if they were global.
+        if self.is_declared_in_a_block(name.trim_start_matches("::")) {
+            images.retain(|image| !image.is_device());
+        }
+        self.qualifications(name)
+            .iter()
+            .find_map(|name| images.iter().find_map(|image| image.type_named(name, self.near())))
+    }
+
     /// Those on this side, host or device, if there are any.
     fn functions(&self, written: &str) -> Vec<Variable> {
         let name = written.trim_start_matches("::");
@@ -216,9 +224,15 @@ impl<'a> CodeScope<'a> {
             .flat_map(|image| image.functions_named(name).into_iter().map(|function| (function, image.is_device())))
             .filter(|(function, _)| !function.is_inlined)
             .collect();
-        found.retain(|(function, _)| self.distance_of(written, function).is_some());
+        let imported = if found.is_empty() { Vec::new() } else { self.imported(written) };
+        let distance_of = |function: &Function| {
+            let is_this = |it: &&declared::Imported| function.name.split('<').next() == Some(&it.name);
+            let through_import = imported.iter().filter(is_this).map(|it| it.distance);
+            through_import.chain(self.distance_of(written, function)).min()
+        };
+        found.retain(|(function, _)| distance_of(function).is_some());
         let distance = |(function, is_device): &(Function, bool)| {
-            (function.is_device_twin, *is_device != self.device_place().is_some(), self.distance_of(written, function))
+            (function.is_device_twin, *is_device != self.device_place().is_some(), distance_of(function))
         };
         let least = found.iter().map(distance).min();
         found.retain(|other| Some(distance(other)) == least);
@@ -244,7 +258,8 @@ impl<'a> CodeScope<'a> {
 
     /// A `__shared__` or static variable of a device function that describes no variables.
     fn undescribed_static(&self, place: &Place, name: &str) -> Option<Variable> {
-        let is_local = |variable: &Variable| variable.name.starts_with("_ZZ") && self.declaration_line(name).is_some();
+        let is_local =
+            |variable: &Variable| variable.name.starts_with("_ZZ") && self.source_declaration(name).is_some();
         (!place.describes_variables()).then(|| place.image.ptx_variable(place.address, name).filter(is_local))?
     }
 
@@ -278,6 +293,9 @@ impl Names for CodeScope<'_> {
             crate::frames::with_signature(image.variables_at(*address, *scope, *view), signature.as_ref())
         });
         let is_admitted = |local: &Variable| self.bindings.as_ref().is_none_or(|bindings| bindings.admits(name, local));
+        if let Some(declared) = self.value_inside(name).filter(is_admitted) {
+            return Some(declared);
+        }
         let named = variables.iter().filter(|variable| variable.name == name && is_admitted(variable));
         // A local hides a parameter.
         named.min_by_key(|variable| variable.is_parameter).cloned().or_else(|| {
@@ -303,7 +321,10 @@ impl Names for CodeScope<'_> {
     }
 
     fn overloads(&self, name: &str) -> Vec<Variable> {
-        self.functions(name)
+        match self.declared_inside(name).or_else(|| self.declared_outside(name)) {
+            Some(Declared::Aliases(targets)) if let Some(found) = self.aliased_functions(&targets) => found,
+            _ => self.functions(name),
+        }
     }
 
     fn register(&self, name: &str) -> Option<Variable> {
@@ -318,10 +339,12 @@ impl Names for CodeScope<'_> {
     }
 
     fn type_named(&self, name: &str) -> Option<Type> {
-        let images = self.images(|_| false);
-        self.qualifications(name)
-            .iter()
-            .find_map(|name| images.iter().find_map(|image| image.type_named(name, self.near())))
+        match self.declared_inside(name).or_else(|| self.declared_outside(name)) {
+            Some(Declared::Type(ty)) => Some(ty),
+            Some(Declared::Aliases(targets)) => targets.iter().find_map(|target| self.outer_type(target)),
+            _ if self.has_undescribed_type(name) => None,
+            _ => self.outer_type(name),
+        }
     }
 
     fn pointer_space(&self) -> Space {

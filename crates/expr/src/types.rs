@@ -201,7 +201,11 @@ pub fn class_behind(mut ty: &Type) -> Option<&Type> {
 pub fn enumerator_scope(enumeration: &Enum) -> String {
     match &enumeration.name {
         Some(name) if enumeration.is_scoped => format!("{name}::"),
-        Some(name) => name.rsplit_once("::").map(|(outer, _)| format!("{outer}::")).unwrap_or_default(),
+        // nvcc puts the function before the name of a local enumeration.
+        Some(name) => match name.rsplit_once("::") {
+            Some((outer, _)) if !outer.ends_with(')') || outer.ends_with("namespace)") => format!("{outer}::"),
+            _ => String::new(),
+        },
         None => String::new(),
     }
 }

@@ -4,6 +4,7 @@
 //! inlined call that is about to begin. All of those have to change, and no copy that is another variable's. A kernel's
 //! parameter is shared by the whole launch, so it is changed in the registers that the thread has loaded it into.
 
+use super::booleans::Unstored;
 use super::declarations::Register;
 use super::flow::Flow;
 use super::holders::{Holder, Holders};
@@ -12,7 +13,7 @@ use super::variables::{register_name, sole_register};
 use super::{Device, Position};
 use crate::dwarf::{DieId, ListEntry, Listing};
 use crate::expression::{self, Machine, OPTIMIZED_OUT};
-use crate::{Location, Variable, View};
+use crate::{Encoding, Location, TypeKind, Variable, View};
 use ptx::{Instruction, InstructionIndex, Operand, RegisterIndex, VariableIndex};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
@@ -151,6 +152,11 @@ impl<'a> Point<'a> {
             return Ok(None);
         }
         let others = self.others(&listings, entry, unentered);
+        if matches!(variable.ty.plain(), TypeKind::Base { encoding: Encoding::Bool, .. })
+            && let Some(Unstored::In(predicate)) = self.device.unstored_bool(self.position, &own.entries)
+        {
+            return self.locate_all(&[predicate], &others);
+        }
         let current = ListEntry::at(&own.entries, Some(self.position.pc));
         let Some(fixed) = current.filter(|current| sole_register(&current.expression).is_none()) else {
             let copies = self.own_copies(self.holders(&own.entries), &self.registers_in(&own.entries), &others)?;

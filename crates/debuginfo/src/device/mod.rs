@@ -1,5 +1,6 @@
 //! Device code: PTX as the emulator runs it, and cubins. The two differ only in their [`Form`].
 
+mod booleans;
 mod breakpoints;
 mod copies;
 mod cubin;
@@ -22,7 +23,7 @@ mod writes;
 pub use copies::Obstacle;
 
 use crate::code::Code;
-use crate::dwarf::{Dwarf, ListEntry};
+use crate::dwarf::{Dwarf, ListEntry, Scopes};
 use crate::elf::Elf;
 use crate::lines::{FilePattern, LineTable};
 use crate::names::{self, Query};
@@ -285,6 +286,10 @@ impl Code for Device {
 
     fn variables_at(&self, address: u64, scope: usize, view: View, _bias: u64) -> Vec<Variable> {
         self.position(address).map(|position| self.variables(position, scope, view)).unwrap_or_default()
+    }
+
+    fn declaring_scopes(&self, address: u64, scope: usize, _bias: u64) -> Option<Scopes<'_>> {
+        Scopes::at(self.dwarf()?, Box::new(variables::DeviceSite::outside(self)), self.position(address)?.pc, scope)
     }
 
     fn global(&self, query: &Query, near: Option<u64>, _bias: u64) -> Option<Variable> {

@@ -26,6 +26,11 @@ pub(super) struct DeviceSite<'a> {
 }
 
 impl<'a> DeviceSite<'a> {
+    /// In no function.
+    pub fn outside(device: &'a Device) -> Self {
+        Self { device, position: None, line: None, space: None }
+    }
+
     /// It knows no line, so no variable counts as not yet declared.
     pub fn at(device: &'a Device, position: Position<'a>) -> Self {
         Self { device, position: Some(position), line: None, space: None }
@@ -43,6 +48,10 @@ impl Site for DeviceSite<'_> {
 
     fn precedes(&self, declaration: &Line) -> bool {
         self.line.is_some_and(|line| line.number < declaration.number && line.file.path == declaration.file.path)
+    }
+
+    fn unstored_bool(&self, list: &[ListEntry]) -> Option<Location> {
+        self.device.locate_unstored_bool(self.position?, list)
     }
 
     fn select(&self, list: &[ListEntry], decode: &dyn Fn(&[u8]) -> Location) -> Location {
@@ -140,7 +149,7 @@ impl Device {
     }
 
     pub(super) fn find_global(&self, query: &Query, position: Option<Position>) -> Option<Variable> {
-        let site = DeviceSite { device: self, position: None, line: None, space: None };
+        let site = DeviceSite::outside(self);
         let described = self.dwarf().and_then(|dwarf| dwarf.global(query, position.map(|position| position.pc), &site));
         described.or_else(|| {
             self.form.ptx_modules().into_iter().find_map(|module| {

@@ -118,10 +118,16 @@ impl Dwarf {
         self.candidates(query, Kind::Function, None).filter(is_meant).collect()
     }
 
-    /// What is at namespace scope or, failing that, declared in the function at `near`; the latter comes first.
+    pub(super) fn types_in_unit(&self, unit: usize, name: &str) -> impl Iterator<Item = Die<'_>> {
+        self.candidates_in(unit, hash(name), Kind::Type)
+            .filter(move |die| die.name().is_some_and(|own| names::bare(&own) == name))
+    }
+
+    /// What is outside functions. Before it comes what is inside a class or an enumeration of the function at `near`.
     pub(super) fn visible<'a>(&'a self, query: &Query, kind: Kind, near: Option<u64>) -> impl Iterator<Item = Die<'a>> {
+        let inside = near.filter(|_| query.unqualified().is_some());
         let functions: Vec<_> =
-            near.iter().flat_map(|&address| self.scopes_at(address)).flat_map(Die::origins).collect();
+            inside.iter().flat_map(|&address| self.scopes_at(address)).flat_map(Die::origins).collect();
         let is_meant = move |die: &Die| {
             let name = if kind == Kind::Variable { die.full_name() } else { die.qualified_name() };
             name.is_some_and(|name| query.matches_whole(&name))

@@ -15,9 +15,15 @@ pub fn source_name(name: String) -> Option<String> {
     }
     let demangled = match name.strip_prefix(SUBOBJECT_TYPE) {
         Some(class) => names::try_plain_name(&format!("_Z{class}")),
-        None => names::try_plain_name(&name),
+        None => names::try_plain_name(without_serial(&name)),
     };
     Some(demangled.unwrap_or(name))
+}
+
+/// A local enumerator's mangled name ends in a number, as in `_ZZ1fvE1a__236_`.
+fn without_serial(name: &str) -> &str {
+    let parts = name.strip_suffix('_').filter(|_| name.starts_with("_ZZ")).and_then(|name| name.rsplit_once("__"));
+    parts.filter(|(_, serial)| serial.parse::<u32>().is_ok()).map_or(name, |(mangled, _)| mangled)
 }
 
 /// Whether a member stands for a base class: its name is `prefix` and a mangled class.

@@ -7,6 +7,7 @@ mod index;
 mod line_program;
 mod lowered;
 mod passing;
+mod scopes;
 mod types;
 mod unit;
 mod variables;
@@ -25,6 +26,7 @@ use unit::Unit;
 pub use die::{Die, DieId};
 pub use expressions::StoredExpression;
 pub use line_program::{LineProgram, source_files};
+pub use scopes::{Declared, Import, Scopes};
 pub use variables::{ListEntry, Listing, Site};
 
 pub type Sections = gimli::Dwarf<Data>;

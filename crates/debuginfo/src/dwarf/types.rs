@@ -74,7 +74,7 @@ impl Dwarf {
     }
 
     /// The definition, from any unit, of a type that `die` may only declare.
-    fn defined<'a>(&'a self, die: Die<'a>) -> Die<'a> {
+    pub(super) fn defined<'a>(&'a self, die: Die<'a>) -> Die<'a> {
         let Some(name) = die.flag(DW_AT_declaration).then(|| die.qualified_name()).flatten() else { return die };
         let query = Query::new(&name);
         self.visible(&query, Kind::Type, None).find(|found| found.tag() != DW_TAG_typedef).unwrap_or(die)
@@ -138,6 +138,7 @@ impl Dwarf {
         }
         if self.is_device {
             restore_bases(&mut record);
+            name_captured_this(&mut record);
         }
         record
     }
@@ -209,6 +210,16 @@ fn restore_bases(record: &mut Record) {
         let offset = kind(member.bit_offset / 8);
         BaseClass { ty: member.ty, offset }
     }));
+}
+
+/// nvcc gives no name to the `this` that a lambda has captured.
+fn name_captured_this(record: &mut Record) {
+    if record.name.as_deref().is_some_and(|name| names::bare(name).starts_with("{lambda")) {
+        let is_this = |member: &&mut Member| member.name.is_none() && matches!(member.ty.plain(), TypeKind::Pointer(_));
+        if let Some(member) = record.members.iter_mut().find(is_this) {
+            member.name = Some("this".into());
+        }
+    }
 }
 
 fn base_type(die: Die) -> TypeKind {

@@ -35,6 +35,21 @@ pub struct Listing {
 }
 
 impl Die<'_> {
+    /// Its location as a list. One that never changes is an entry from `start` on.
+    fn location_entries(self, start: u64) -> Option<Vec<ListEntry>> {
+        let (origin, location) = self.origins().find_map(|it| Some((it, it.value(DW_AT_location)?)))?;
+        Some(match location {
+            Value::Exprloc(gimli::Expression(expression)) | Value::Block(expression) => {
+                vec![ListEntry { range: start..u64::MAX, expression }]
+            }
+            list => origin.location_list(list),
+        })
+    }
+
+    fn is_bool(self) -> bool {
+        self.type_entry().and_then(|ty| ty.underlying().number(DW_AT_encoding)) == Some(DW_ATE_boolean.0.into())
+    }
+
     /// The list that the value of one of its attributes refers to, up to any damage.
     pub(super) fn location_list(self, value: Value) -> Vec<ListEntry> {
         let mut entries = self.tree.sections.attr_locations(&self.tree.unit, value).ok().flatten();
@@ -54,6 +69,11 @@ pub trait Site {
     /// The location that a list gives here.
     fn select(&self, list: &[ListEntry], decode: &dyn Fn(&[u8]) -> Location) -> Location {
         ListEntry::at(list, self.pc()).map_or(OPTIMIZED_OUT, |entry| decode(&entry.expression))
+    }
+
+    /// Where a `bool` is that has not yet been put where its list says.
+    fn unstored_bool(&self, _list: &[ListEntry]) -> Option<Location> {
+        None
     }
 
     /// Whether the code has yet to come to a declaration, where that can be told from the order of the lines.
@@ -101,19 +121,19 @@ impl Dwarf {
         let Some(body) = self.body_at(address) else { return Vec::new() };
         let start = body.ranges().first().map_or(address, |range| range.start);
         let listing = |die: Die| {
-            let (origin, location) = die.origins().find_map(|it| Some((it, it.value(DW_AT_location)?)))?;
-            let entries = match location {
-                Value::Exprloc(gimli::Expression(expression)) | Value::Block(expression) => {
-                    vec![ListEntry { range: start..u64::MAX, expression }]
-                }
-                list => origin.location_list(list),
-            };
+            let entries = die.location_entries(start)?;
             let call =
                 die.parent().filter(|it| it.tag() == DW_TAG_inlined_subroutine && die.tag() == DW_TAG_formal_parameter);
             Some(Listing { variable: die.id, parameter_of: call.map(|call| call.id), entries })
         };
         let variables = body.descendants().filter(|die| matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter));
         variables.filter_map(listing).collect()
+    }
+
+    /// What an entry describes, as far as that needs no frame.
+    pub(super) fn variable_from(self: &Arc<Self>, die: Die, site: &dyn Site) -> Option<Variable> {
+        let variable = Reader { dwarf: self, site, frame_base: None }.variable(die, die.name()?);
+        Some(Variable { is_parameter: false, ..variable })
     }
 
     pub fn global(self: &Arc<Self>, query: &Query, near: Option<u64>, site: &dyn Site) -> Option<Variable> {
@@ -174,7 +194,9 @@ impl Reader<'_> {
             _ => self.dwarf.type_of(die),
         };
         let is_parameter = die.tag() == DW_TAG_formal_parameter;
-        let mut location = self.place_of(die);
+        let unstored = || self.site.unstored_bool(&die.location_entries(0)?);
+        let unstored = (self.dwarf.is_device && die.is_bool()).then(unstored).flatten();
+        let mut location = unstored.unwrap_or_else(|| self.place_of(die));
         // Until then its register has another variable's value, or its own from the last round of a loop.
         let is_early = || die.line(DW_AT_decl_file, DW_AT_decl_line).is_some_and(|line| self.site.precedes(&line));
         if self.dwarf.is_device

@@ -8,7 +8,7 @@ mod twins;
 mod unwind;
 
 use crate::code::Code;
-use crate::dwarf::{self, DieId, Dwarf, Site};
+use crate::dwarf::{self, DieId, Dwarf, Scopes, Site};
 use crate::elf::Elf;
 use crate::expression::{HostMachine, Machine};
 use crate::lines::FilePattern;
@@ -253,6 +253,10 @@ impl Code for Host {
     fn variables_at(&self, address: u64, scope: usize, _view: View, bias: u64) -> Vec<Variable> {
         let site = HostSite { host: self, pc: Some(address), bias };
         self.dwarf_at(address).map(|dwarf| dwarf.variables_at(&site, scope)).unwrap_or_default()
+    }
+
+    fn declaring_scopes(&self, address: u64, scope: usize, bias: u64) -> Option<Scopes<'_>> {
+        Scopes::at(self.dwarf_at(address)?, Box::new(HostSite { host: self, pc: None, bias }), address, scope)
     }
 
     fn global(&self, query: &Query, near: Option<u64>, bias: u64) -> Option<Variable> {

@@ -93,7 +93,8 @@ fn records_have_their_layout() {
         assert_eq!(image.type_named("long unsigned  int", None).unwrap().size(), Some(8));
     }
     let image = host("gcc5");
-    assert_eq!(image.type_named("Local", Some(MAIN.address(&image, "main"))).unwrap().size(), Some(2));
+    let local = image.declaring_scopes(MAIN.address(&image, "main"), 0).unwrap().in_function("Local", None);
+    assert!(matches!(local, Some(debuginfo::Declared::Type(ty)) if ty.size() == Some(2)));
     assert!(image.type_named("Local", None).is_none());
 }
 

@@ -1,9 +1,9 @@
 //! Whether a name may belong to a local that the debug information does not give, and so not to what was found.
 
 use super::{CodeScope, Place, enclosing_scopes};
-use crate::declarations::{self, InScope};
+use crate::declarations::{self, InScope, Kind, Local};
 use crate::frames::Toolchain;
-use debuginfo::{Line, Location, TypeKind, Variable};
+use debuginfo::{Declared, Line, Location, TypeKind, Variable};
 use expr::{Names, Usage};
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -23,6 +23,10 @@ fn declared_but_unknown(place: &Place, name: &str, line: u32) -> String {
             format!("The compiler dropped \"{name}\", which line {line} declares, so it has no value: <optimized out>.")
         }
     }
+}
+
+fn lack_of_alias(name: &str, target: &str) -> String {
+    format!("\"{name}\" means \"{target}\" here, which the debug information does not describe.")
 }
 
 impl CodeScope<'_> {
@@ -51,7 +55,7 @@ impl CodeScope<'_> {
         let place = self.place.as_ref()?;
         match place.toolchain().filter(|_| !place.describes_variables() && !place.is_ptx()) {
             Some(toolchain) => Some(format!("{unknown} {}", toolchain.lack_of_variables())),
-            None => Some(declared_but_unknown(place, name, self.declaration_line(name)?)),
+            None => Some(self.lack_of(place, &self.source_declaration(name)?)),
         }
     }
 
@@ -60,10 +64,18 @@ impl CodeScope<'_> {
         if let Some(call) = self.launching_call.as_ref().filter(|_| matches!(found.location, Location::Missing(_))) {
             return call.why_unknown().map(|why| format!("\"{name}\" is a local of this frame. {why}"));
         }
+        if self.value_inside(name).is_some() {
+            return None;
+        }
+        let is_no_variable = |local: &Local| matches!(local.kind, Kind::Alias(_) | Kind::Enumerator);
+        if let Some(local) = self.source_declaration(name).filter(|it| is_no_variable(it) && self.is_in_function(it)) {
+            return Some(self.lack_of(place, &local));
+        }
         // nvcc leaves no trace of a variable that nothing uses, which may hide one of an outer block.
         let own = found.declaration.filter(|_| place.image.is_device())?.line?;
         let (source, here) = (self.source_scope()?, place.line()?.number);
-        let mut lines = source.locals.iter().filter(|local| local.name == name).map(|local| local.line);
+        let mut lines =
+            source.locals.iter().filter(|local| local.name == name && !local.is_conditional).map(|local| local.line);
         let inner = lines.any(|line| line == own).then(|| lines.rfind(|&line| own < line && line < here))??;
         let is_at_brace = self.source_text(place.line()?)?.trim_start().starts_with('}');
         (!is_at_brace).then(|| declared_but_unknown(place, name, inner))
@@ -80,10 +92,11 @@ impl CodeScope<'_> {
             return (!found.is_on_device)
                 .then(|| format!("This device code has no variable \"{name}\" that is known."));
         }
-        if let Some(line) = self.declaration_line(name) {
-            // A static local is found among the globals.
-            let is_that_one = found.declaration.is_some_and(|declaration| declaration.line == Some(line));
-            return (!is_that_one).then(|| declared_but_unknown(place, name, line));
+        if let Some(local) = self.source_declaration(name) {
+            return (!self.is_declared_by(&local, found, usage)).then(|| self.lack_of(place, &local));
+        }
+        if let Some(Declared::Aliases(targets)) = self.declared_inside(name).filter(|_| usage == Usage::Operand) {
+            return Some(lack_of_alias(name, targets.first()?));
         }
         let is_function = matches!(found.ty.plain(), TypeKind::Function { .. });
         let is_own_function = is_function && !place.image.functions_named(name).is_empty();
@@ -103,15 +116,75 @@ impl CodeScope<'_> {
         function.is_kernel || innermost.is_none_or(is_namespace)
     }
 
-    /// The line on which the source declares the local `name` that is in scope.
-    pub(super) fn declaration_line(&self, name: &str) -> Option<u32> {
+    /// Whether `found`, which is none of the function's own variables, is what `local` declares.
+    fn is_declared_by(&self, local: &Local, found: &Variable, usage: Usage) -> bool {
+        // A static local is found among the globals.
+        found.declaration.is_some_and(|declaration| declaration.line == Some(local.line))
+            || self.declared_outside(&local.name).is_some()
+                && !matches!(local.kind, Kind::Alias(_))
+                && (local.kind != Kind::Variable || !self.is_in_function(local))
+            || match &local.kind {
+                Kind::Member(owner) => enclosing_scopes(&found.name).any(|scope| debuginfo::bare(scope) == owner),
+                // The standard library takes the C library's functions as they are.
+                Kind::Alias(target) => usage == Usage::Callee && target.starts_with("std::"),
+                _ => false,
+            }
+    }
+
+    /// A sentence that says why what the source declares has no value here.
+    fn lack_of(&self, place: &Place, local: &Local) -> String {
+        let Local { name, line, kind, .. } = local;
+        match kind {
+            _ if local.is_conditional => {
+                format!("\"{name}\" may be what line {line} declares, unless the preprocessor left that out.")
+            }
+            Kind::Alias(target) => lack_of_alias(name, target),
+            Kind::Type | Kind::TemplateParameter { .. } => {
+                let what = if *kind == Kind::Type { "type" } else { "template parameter" };
+                format!(
+                    "\"{name}\" is a {what}, which line {line} declares. The debug information does not describe it."
+                )
+            }
+            Kind::Member(owner) => {
+                format!(
+                    "\"{name}\" is a member of \"{owner}\", which line {line} declares. Its value is not known here."
+                )
+            }
+            Kind::Variable if place.describes_variables() && !self.is_in_function(local) => format!(
+                "\"{name}\" is a local of an enclosing function, which line {line} declares, and is not captured."
+            ),
+            _ => declared_but_unknown(place, name, *line),
+        }
+    }
+
+    /// Whether the function itself declares it, and not one around it.
+    pub(super) fn is_in_function(&self, local: &Local) -> bool {
+        let place = self.place.as_ref().filter(|place| place.describes_variables());
+        place.and_then(|place| place.function()?.declared_at.as_ref()).is_none_or(|start| local.line >= start.number)
+    }
+
+    /// The source's nearest declaration of `name` in a function, a class or a template.
+    pub(super) fn source_declaration(&self, name: &str) -> Option<Local> {
         let place = self.place.as_ref()?;
-        let start = match place.function()?.declared_at.as_ref().filter(|_| place.describes_variables()) {
-            Some(start) if start.file.path != place.line()?.file.path => return None,
-            start => start.map_or(0, |start| start.number),
-        };
+        let function = place.function()?;
+        let start = function.declared_at.as_ref().filter(|_| place.describes_variables());
+        if start.zip(place.line()).is_some_and(|(start, here)| start.file.path != here.file.path) {
+            return None;
+        }
         let source = self.source_scope()?;
-        source.locals.iter().rfind(|local| local.name == name && local.line >= start).map(|local| local.line)
+        // Brackets that the preprocessor leaves out can make an earlier function seem open.
+        let is_nested = function.name.contains(")::") || function.name.contains("operator()");
+        let counts = |local: &Local| match local.kind {
+            // One that was compiled, and that the code uses, is among those described.
+            Kind::Variable if local.is_conditional && place.describes_variables() => false,
+            Kind::Variable => is_nested || self.is_in_function(local),
+            _ => true,
+        };
+        let member = || {
+            let classes: Vec<_> = self.own_scopes().collect();
+            classes.iter().rev().find_map(|class| source.member(debuginfo::bare(class), name))
+        };
+        source.locals.iter().rfind(|local| local.name == name && counts(local)).or_else(member).cloned()
     }
 
     fn source_text(&self, line: &Line) -> Option<String> {
@@ -119,12 +192,12 @@ impl CodeScope<'_> {
     }
 
     /// `None` unless this is C or C++ whose source is at hand.
-    fn source_scope(&self) -> Option<Rc<InScope>> {
+    pub(super) fn source_scope(&self) -> Option<Rc<InScope>> {
         let place = self.place.as_ref().filter(|place| !place.is_ptx())?;
         let line = place.line().filter(|line| is_c_or_cpp(line))?;
         let read = || {
             let lines = self.engine.sources.lines(&line.file).ok()?;
-            Some(Rc::new(declarations::in_scope(lines.get(..line.number as usize)?)))
+            declarations::in_scope(&lines, line.number).map(Rc::new)
         };
         let Some(process) = self.pid.and_then(|pid| self.engine.processes.get(&pid)) else { return read() };
         let key = (line.file.path.clone(), line.number);

@@ -123,10 +123,11 @@ impl Parser<'_> {
 
     fn named_type(&mut self) -> Result<Option<Type>> {
         let tag = ["struct", "class", "union", "enum"].into_iter().find(|tag| self.cursor.eat(tag));
-        self.cursor.eat("::");
-        let Some(name) = self.qualified_name().filter(|name| !name.starts_with('$') && name != "sizeof") else {
+        let root = if self.cursor.eat("::") { "::" } else { "" };
+        let Some(bare) = self.qualified_name().filter(|name| !name.starts_with('$') && name != "sizeof") else {
             return Ok(None);
         };
+        let name = format!("{root}{bare}");
         let Some(names) = self.names else { return Ok(Some(Scalar::INT.ty())) };
         if let Some(tag) = tag {
             return names
@@ -138,7 +139,7 @@ impl Parser<'_> {
             return Ok(None);
         }
         // A variable or a function hides a type of its name; a constructor does not.
-        let ty = names.type_named(&name).or_else(|| well_known(&name));
+        let ty = names.type_named(&name).or_else(|| well_known(&bare));
         Ok(ty.filter(|ty| match lookup::resolve(&name, names) {
             Ok((variable, members)) if members.is_empty() => {
                 matches!(variable.ty.plain(), TypeKind::Function { .. }) && types::record_of(ty).is_some()

@@ -1,0 +1,1 @@
+g++ -g -w -std=c++17 "$src/conversions.cpp" -o conversions
