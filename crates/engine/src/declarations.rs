@@ -221,12 +221,12 @@ impl<'a> Scope<'a> {
 
     /// What the statement so far declares a word as that comes next, and has these two tokens after it.
     fn kind_of_next(&self, after: [&str; 2]) -> Option<Kind> {
-        let follows_key = self.statement.last().is_some_and(is_class_key);
+        let follows_key = self.class_head().is_some_and(<[_]>::is_empty);
         match (&self.statement[..], after) {
             ([] | [.., ","], _) if self.bracket == Bracket::Enumeration => Some(Kind::Enumerator),
             (["using"], ["=", _]) => Some(Kind::Type),
             (["using" | "friend" | "namespace", ..], _) => None,
-            (_, ["{" | ":" | ";", _]) if follows_key => Some(Kind::Type),
+            (_, ["{" | ":" | ";" | "final", _]) if follows_key => Some(Kind::Type),
             // A function or a method.
             (_, ["(", _]) if matches!(self.bracket, Bracket::Class | Bracket::Namespace) => None,
             (["typedef", ..], _) => (after[0] == ";" || self.declares_next(after)).then_some(Kind::Type),
@@ -514,6 +514,7 @@ mod tests {
             "struct { int a; } t0;",
             "using a::b, c::t0;",
             "using t0 = int;",
+            "struct __align__(8) t0 { int a; };",
             "typedef struct { int a; } t0;",
             "float a{1}, t0;",
             "const unsigned *a = f(1, 2), *t0;",

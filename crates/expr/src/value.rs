@@ -132,6 +132,18 @@ impl Value {
         }
     }
 
+    /// The address and the number of the bytes that hold it, which a bit field shares with its neighbours.
+    pub fn storage(&self) -> Option<(Address, u64)> {
+        let Place::Memory(address) = *self.place else { return None };
+        let size = self.bit_field.map(|field| field.span() as u64).or(self.ty.size())?;
+        Some((address.plus(self.offset as i64), size))
+    }
+
+    /// What it is when its [`Self::storage`] holds `bytes`.
+    pub fn holding(&self, bytes: Bytes) -> Self {
+        Self { snapshot: Some((self.offset, Arc::new(bytes))), ..self.clone() }
+    }
+
     pub(crate) fn pointer_space(&self) -> Space {
         self.pointer_space
     }
@@ -228,7 +240,7 @@ impl Value {
 
     /// A copy that keeps its present contents whatever the program does next.
     pub fn fetched(&self, context: &dyn Context) -> Result<Self> {
-        Ok(Self { snapshot: Some((self.offset, Arc::new(self.read_stored(context)?))), ..self.clone() })
+        Ok(self.holding(self.read_stored(context)?))
     }
 
     /// Replaces its contents with `data`, which is of its type, and returns it as it then is.
@@ -262,7 +274,7 @@ impl Value {
                 context.store().borrow_mut().set(name, Self::from_bytes(whole.ty, new, whole.pointer_space));
             }
         }
-        Ok(Self { snapshot: Some((self.offset, Arc::new(Bytes::known(data)))), ..self.clone() })
+        Ok(self.holding(Bytes::known(data)))
     }
 
     /// What a pointer or a reference holds, with the space that it points into.

@@ -49,5 +49,8 @@ int main() {
     const Row constant;
     Bits bits = {100, 100, 100};
     Plain choice = one;
-    return row.get() + constant.get() - 3; // @end
+    int sum = row.get() + constant.get(); // @end
+    bits.narrow = 1;
+    bits.wide = 7;
+    return sum - 3;
 }

@@ -29,6 +29,8 @@ pub(super) struct Watching {
     condition: Option<BoundCondition>,
     /// `None` for a variable in registers, which is read through `expression`.
     address: Option<Address>,
+    /// How many bytes there hold it.
+    size: u64,
     is_on_host: bool,
     on_device: Vec<Watched>,
     /// The debug registers that it holds.
@@ -57,7 +59,8 @@ impl Engine {
         let context = self.context_of(&frame);
         let (frame, bound) = (frame.running(), BoundExpression::new(expression, &context)?);
         let (thread, value) = (frame.activation.thread, bound.evaluate(&context)?);
-        let (seen, size) = (value.fetched(&context)?, value.ty().size().unwrap_or(0));
+        let (seen, (address, size)) = (value.fetched(&context)?, value.storage().unzip());
+        let size = size.unwrap_or(0);
         let lane = thread.device_thread().map(|thread| thread.lane);
         let mut watching = Watching {
             access,
@@ -65,14 +68,15 @@ impl Engine {
             call: None,
             expression: bound,
             condition: None,
-            address: value.address(),
+            address,
+            size,
             is_on_host: false,
             on_device: Vec::new(),
             slots: Vec::new(),
             seen,
         };
         let call = Some((frame.activation.depth, frame.activation.code_address));
-        match (value.address().filter(|_| size > 0), lane) {
+        match (address.filter(|_| size > 0), lane) {
             (Some(address @ Address { space: Space::Host, offset }), _) => {
                 watching.is_on_host = self.tracer.borrow().memory(thread.pid())?.read(offset, &mut [0]).is_ok();
                 let global = Address::new(Space::Global, address.offset);
@@ -181,7 +185,7 @@ impl Engine {
                 continue;
             };
             let access = if watching.access == Access::Write { host::Access::Write } else { host::Access::ReadOrWrite };
-            for (at, size) in host_slots(start.offset, watching.seen.ty().size().unwrap_or(0)) {
+            for (at, size) in host_slots(start.offset, watching.size) {
                 watching.slots.push(tracer.set_watchpoint(pid, at, size as usize, access)?);
             }
         }
@@ -204,7 +208,7 @@ impl Engine {
 
     fn read_watched(&self, watching: &Watching, reader: &FrameContext) -> Result<Value> {
         if let Some(address) = watching.address {
-            let size = watching.seen.ty().size().unwrap_or(0) as usize;
+            let size = watching.size as usize;
             let is_global = matches!(address.space, Space::Host | Space::Global | Space::Generic);
             let bytes = self.read_memory(Some(watching.thread), address, size).or_else(|error| {
                 // The thread that it was set in may have exited since.
@@ -214,8 +218,7 @@ impl Engine {
                     reader.read(address, size).or(Err(error))
                 }
             })?;
-            let pointer_space = if watching.is_on_host { Space::Host } else { Space::Generic };
-            return Ok(Value::from_bytes(watching.seen.ty().clone(), bytes, pointer_space));
+            return Ok(watching.seen.holding(bytes));
         }
         let (ty, depth) = (watching.seen.ty(), watching.call.map(|(depth, _)| depth));
         let mut frames = self.own_frames(watching.thread)?.filter(|frame| Some(frame.activation.depth) == depth);
