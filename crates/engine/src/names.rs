@@ -82,6 +82,12 @@ fn enclosing_scopes(name: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// A value of device code that is stored nowhere.
+fn constant(name: &str, ty: &Type, data: Vec<u8>) -> Variable {
+    let location = Location::Constant(data);
+    Variable { name: name.into(), ty: ty.clone(), location, is_parameter: false, is_on_device: true, declaration: None }
+}
+
 impl<'a> CodeScope<'a> {
     pub fn global(engine: &'a Engine) -> Self {
         Self {
@@ -136,14 +142,7 @@ impl<'a> CodeScope<'a> {
         let bytes =
             value.bytes(&self.engine.context_of_process(self.pid?)).ok().filter(|bytes| bytes.gaps.is_empty())?;
         let is_number = matches!(value.ty().plain(), TypeKind::Base { .. });
-        is_number.then(|| Variable {
-            name: name.into(),
-            ty: value.ty().clone(),
-            location: Location::Constant(bytes.data),
-            is_parameter: false,
-            is_on_device: true,
-            declaration: None,
-        })
+        is_number.then(|| constant(name, value.ty(), bytes.data))
     }
 
     fn device_place(&self) -> Option<&Place> {

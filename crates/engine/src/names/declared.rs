@@ -2,9 +2,9 @@
 //! static members, and what `using` brings in. DWARF gives them on the host. nvcc leaves most out of device code, where
 //! the source and the function's name stand in.
 
-use super::{CodeScope, enclosing_scopes};
+use super::{CodeScope, constant, enclosing_scopes};
 use crate::declarations::{Kind, Local};
-use debuginfo::{Declared, Import, Location, Scopes, TypeKind, Variable};
+use debuginfo::{Declared, Import, Scopes, TypeKind, Variable};
 
 /// A qualified name that `using` makes visible.
 pub(super) struct Imported {
@@ -93,14 +93,7 @@ impl CodeScope<'_> {
         let value = expr::Expression::parse(instance, &TypesOnly(self)).ok()?.evaluate(&context).ok()?;
         let is_number = matches!(value.ty().plain(), TypeKind::Base { .. } | TypeKind::Enum(_));
         let bytes = value.bytes(&context).ok().filter(|_| is_number && value.address().is_none())?;
-        Some(Declared::Value(Variable {
-            name: name.into(),
-            ty: value.ty().clone(),
-            location: Location::Constant(bytes.data),
-            is_parameter: false,
-            is_on_device: true,
-            declaration: None,
-        }))
+        Some(Declared::Value(constant(name, value.ty(), bytes.data)))
     }
 
     /// The variable or the function that one of these qualified names has.
