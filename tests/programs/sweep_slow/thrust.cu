@@ -230,3 +230,14 @@ CASE(unwritten_input) { // @unwritten_input: uninitialized, in library
     thrust::fill(values, values + N - 1, 1);
     thrust::reduce(values, values + N);
 }
+struct ClampByTable {
+    __device__ void operator()(int &value) const {
+        int limits[4];
+        limits[value & 1] = value;
+        if (limits[value >> 1 & 3] > 3) value = 1; // @functor_local: uninitialized
+    }
+};
+CASE(functor_local) {
+    Ints values(counting(100));
+    thrust::for_each(ALL(values), ClampByTable());
+}

@@ -330,6 +330,12 @@ impl<'a> Checking<'a> {
         if self.checker.finds_nans && self.block.warps[self.warp].unreported_nan.is_some() {
             self.report_nan_at_line(context.launch, context.function, all);
         }
+        if self.checker.finds_nans
+            && let Class::Access(access) = &effect.class
+            && !access.addends.is_empty()
+        {
+            self.check_atomic_sum_for_nan(context, effect, access, lanes);
+        }
         let floats = effect.floats.as_deref().filter(|_| self.checker.finds_nans);
         let flow = match floats {
             Some(floats) => {

@@ -4,7 +4,9 @@ use super::Checking;
 use super::escape::{Home, Trail};
 use super::findings::Draft;
 use crate::execute::{Context, Registers, Running, Scout, Slot, Value};
-use crate::instructions::{CodeOwner, Effect, Floats, Term, Ty};
+use crate::instructions::{Access, CodeOwner, Effect, Floats, Term, Ty};
+use crate::numbers::Rounding;
+use crate::observe::{Span, Spans};
 use crate::program::FunctionId;
 use crate::vector::{each_lane, lanes_where};
 use smallvec::SmallVec;
@@ -45,7 +47,59 @@ impl Inputs {
     }
 }
 
+/// The first NaN that the lanes of an atomic sum are about to make in one element of what they add to. It is in memory
+/// only, so the sums are worked out here, in the order of the lanes.
+fn first_nan_of_sums(
+    context: &mut Context,
+    span: &Span,
+    ty: Ty,
+    addends: &[u64; WARP_SIZE],
+    index: u32,
+) -> Option<Suspect> {
+    let (format, size, element) = (ty.format()?, ty.bits / 8, index % ty.count);
+    let mut sums = [0; WARP_SIZE];
+    for lane in each_lane(span.lanes) {
+        let earlier = each_lane(span.lanes & ((1 << lane) - 1)).filter(|&other| span.low.0[other] == span.low.0[lane]);
+        let old = match earlier.last() {
+            Some(other) => sums[other],
+            None => {
+                context.memory.read_number(lane, span.address(lane).plus((index * size).into()), size as usize).ok()?
+            }
+        };
+        let (found, addend) = (format.decode(old), number(ty, addends[lane], element));
+        if found.is_infinite() && addend == -found {
+            let inputs = Inputs([[old << (element * ty.bits); WARP_SIZE], *addends].into_iter().collect());
+            return Some(Suspect { lanes: 1 << lane, inputs, ty, element });
+        }
+        sums[lane] = format.encode(found + addend, Rounding::NearestEven);
+    }
+    None
+}
+
 impl Checking<'_> {
+    /// For an instruction that has yet to run.
+    pub(super) fn check_atomic_sum_for_nan(
+        &mut self,
+        context: &mut Context,
+        effect: &Effect,
+        access: &Access,
+        lanes: LaneMask,
+    ) {
+        if lanes == 0 {
+            return;
+        }
+        let (mut spans, ty) = (Spans::default(), access.ty);
+        spans.fill(context, effect, &access.transfer, lanes);
+        while let Some(span) = spans.advance() {
+            for index in 0..access.addends.len() as u32 * ty.count {
+                let addends = bits_of(&context.registers, (access.addends[(index / ty.count) as usize], ty));
+                if let Some(suspect) = first_nan_of_sums(context, span, ty, &addends, index) {
+                    self.report_nan(context, &suspect);
+                }
+            }
+        }
+    }
+
     pub(super) fn check_for_nan(
         &mut self,
         context: &Context,

@@ -200,8 +200,12 @@ impl Objects {
 
     /// Whether it is the local variables of a function of CUDA's or of the C++ library.
     pub fn is_library_depot(&self, context: &Context, tag: Tag) -> bool {
-        let Some(Object { name: Name::Depot(function, _), .. }) = self.get(tag) else { return false };
-        is_library_function(context.launch.program(), *function)
+        self.depot_owner(tag).is_some_and(|function| is_library_function(context.launch.program(), function))
+    }
+
+    /// The function whose local variables it is, if it is all of them.
+    pub fn depot_owner(&self, tag: Tag) -> Option<FunctionId> {
+        if let Name::Depot(function, _) = self.get(tag)?.name { Some(function) } else { None }
     }
 
     /// What an address is in, or else the memory that it belongs to.

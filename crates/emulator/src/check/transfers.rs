@@ -257,7 +257,7 @@ impl Checking<'_> {
             // Narrow atomics are made of wide ones, whose other bytes may be padding.
             let old = self.load_note(context, lane, span.address(lane), (count, span.size));
             let spoilt = match effect.sources[..] {
-                [addend] if access.is_packed => {
+                [addend] if access.ty.count == 2 => {
                     whole_halves(old.undefined | self.note_of(context, addend, lane).undefined)
                 }
                 _ => !0,

@@ -85,17 +85,22 @@ impl Checking<'_> {
     fn is_deliberate(&self, context: &Context, (place, cause): Source, why: Consequence) -> bool {
         let objects = &self.checker.objects;
         let tag = if let Cause::Memory(_, tag) = cause { tag } else { 0 };
+        let program = context.launch.program();
+        let read = program.instruction_at(place.pc);
+        let owner = read.map(|(function, pc)| program.effects(function)[pc as usize].owner);
+        // Optimised code keeps the locals of the user's functors among those of the function that it inlines them in.
+        let is_users_inlined = owner == Some(CodeOwner::User)
+            && !self.is_debug_build
+            && read.is_some_and(|(function, _)| objects.depot_owner(tag) == Some(function));
         // CUB's scans apply their operator to a prefix that the first warp does not have.
-        if matches!(why, Consequence::Branch) && objects.is_library_depot(context, tag) {
+        if matches!(why, Consequence::Branch) && !is_users_inlined && objects.is_library_depot(context, tag) {
             return true;
         }
         // The element's result stays undefined, and is reported if it is used.
-        let program = context.launch.program();
         if self.checker.places.outwards(self.place()).any(|place| is_in_packed_math(program, place.pc)) {
             return true;
         }
         // An algorithm fills up its last tile with anything. What the user gives it comes from global memory.
-        let owner = program.instruction_at(place.pc).map(|(function, pc)| program.effects(function)[pc as usize].owner);
         self.kind == KernelKind::Algorithm
             && owner != Some(CodeOwner::User)
             && cause != Cause::AbsentLane

@@ -264,6 +264,9 @@ pub fn atomic(l: &mut Lowering) -> Lowered {
         };
         parts.push((l.source(operand, ty)?, result));
     }
+    if operation == Operation::Add && ty.format().is_some() {
+        l.addends.extend(parts.iter().map(|&(source, _)| source));
+    }
     let atomic = Atomic { reduction, pointer, expected, parts, site: l.next_site() };
     Ok(vectorized(
         #[inline(always)]

@@ -121,8 +121,9 @@ pub struct Access {
     /// How many of the transfer's parts make one element.
     pub parts_per_element: usize,
     pub extends_sign: bool,
-    /// It is a pair of 16-bit numbers.
-    pub is_packed: bool,
+    pub ty: Ty,
+    /// What an atomic sum of floating-point numbers adds to each element of its vector.
+    pub addends: Vec<Slot>,
 }
 
 /// An instruction whose accesses are learnt by letting it make them.
@@ -466,7 +467,8 @@ impl Lowering<'_> {
             bitwise: has(&["and"]).then_some(Bitwise::And).or(has(&["or"]).then_some(Bitwise::Or)),
             parts_per_element: ty.width().div_ceil(32) as usize,
             extends_sign: ty.is_signed(),
-            is_packed: ty.count == 2 && size == 4,
+            ty: *ty,
+            addends: self.addends.clone(),
         })
     }
 

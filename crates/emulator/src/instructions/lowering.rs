@@ -59,6 +59,8 @@ pub struct Lowering<'a> {
     /// Its memory operands and its transfer, for whoever describes it.
     pub pointers: Vec<Pointer>,
     pub transfer: Option<Transfer>,
+    /// The operands of an atomic sum of floating-point numbers, for the same.
+    pub addends: Vec<Slot>,
     pub jump: Option<ptx::InstructionIndex>,
     next_temporary: u32,
 }
@@ -107,6 +109,7 @@ impl<'a> Lowering<'a> {
             after: Vec::new(),
             pointers: Vec::new(),
             transfer: None,
+            addends: Vec::new(),
             jump: None,
             next_temporary: 0,
         }
@@ -120,6 +123,7 @@ impl<'a> Lowering<'a> {
         self.after.clear();
         self.pointers.clear();
         (self.transfer, self.jump) = (None, None);
+        self.addends.clear();
         self.next_temporary = self.layout.rows.count;
         instruction.guard.map_or(Ok(Flag::TRUE), |guard| self.flag_register(guard.register, guard.is_negated))
     }

@@ -252,6 +252,17 @@ fn spinning_that_nobody_can_end_is_a_deadlock() {
 }
 
 #[test]
+fn an_atomic_sum_can_make_a_nan() {
+    let stored = "st.global.u32 [data], 0x7f800000; bar.sync 0; BUG: atom.global.add.f32 %r0, [data], 0fFF800000;";
+    assert_eq!(finds(Nan, stored, (1, 2)).summary, "atom.global.add.f32 makes a NaN from inf and -inf");
+    // In the high half, two lanes overflow and the third adds the opposite infinity.
+    let overflow = "st.shared.u32 [second], 0; bar.sync 0; setp.eq.u32 %p1, %t, 2;
+        selp.b32 %r4, 0xfc000000, 0x7bff0000, %p1; BUG: red.shared.add.noftz.f16x2 [second], %r4;";
+    assert_eq!(finds(Nan, overflow, (1, 4)).witness.thread.x, 2);
+    is_clean(overflow, (1, 2));
+}
+
+#[test]
 fn a_finding_suspends_on_its_instruction_which_then_runs_once() {
     let body = "cvt.rn.f32.u32 %r4, %t; BUG: div.rn.f32 %r4, %r4, %r4; add.f32 %r0, %r4, %r4;";
     let mut session = start(body, (1, 2), Checks { nan: true, suspends: true, ..Checks::default() });
