@@ -18,6 +18,34 @@ pub struct FrameContext<'a> {
     frame: Option<Frame>,
     thread: Option<Focus>,
     scope: CodeScope<'a>,
+    overlay: Option<&'a Overlay>,
+}
+
+/// Bytes that stand in for what memory holds at an address.
+pub(crate) struct Overlay {
+    pub address: Address,
+    pub bytes: Vec<u8>,
+}
+
+impl Overlay {
+    /// Replaces its part of `data`, which was read at `address`.
+    fn apply(&self, address: Address, data: &mut [u8]) {
+        let is_global = |address: Address| matches!(address.space, Space::Host | Space::Global | Space::Generic);
+        if address.space != self.address.space && !(is_global(address) && is_global(self.address)) {
+            return;
+        }
+        for (at, &byte) in (self.address.offset..).zip(&self.bytes) {
+            if let Some(place) = data.get_mut(at.wrapping_sub(address.offset) as usize) {
+                *place = byte;
+            }
+        }
+    }
+}
+
+impl<'a> FrameContext<'a> {
+    pub(crate) fn with_overlay(self, overlay: Option<&'a Overlay>) -> Self {
+        Self { overlay, ..self }
+    }
 }
 
 fn failed(message: &str) -> target::Error {
@@ -34,12 +62,13 @@ impl Engine {
     }
 
     pub(crate) fn context_of_file(&self) -> FrameContext<'_> {
-        FrameContext { engine: self, frame: None, thread: None, scope: CodeScope::global(self) }
+        FrameContext { engine: self, overlay: None, frame: None, thread: None, scope: CodeScope::global(self) }
     }
 
     pub fn context_of(&self, frame: &Frame) -> FrameContext<'_> {
         FrameContext {
             engine: self,
+            overlay: None,
             frame: Some(frame.clone()),
             thread: Some(frame.running().thread()),
             scope: CodeScope::of_frame(self, frame),
@@ -49,7 +78,7 @@ impl Engine {
     /// The memory of a process, whose threads need not be stopped.
     pub(crate) fn context_of_process(&self, pid: Pid) -> FrameContext<'_> {
         let thread = Some(Focus::Host(crate::HostThread { number: 0, pid, tid: pid }));
-        FrameContext { engine: self, frame: None, thread, scope: CodeScope::global(self) }
+        FrameContext { engine: self, overlay: None, frame: None, thread, scope: CodeScope::global(self) }
     }
 
     /// The innermost frame of a thread.
@@ -234,7 +263,11 @@ impl FrameState for FrameContext<'_> {
     }
 
     fn read(&self, address: Address, size: usize) -> target::Result<Bytes> {
-        self.engine.read_memory(self.thread(), address, size)
+        let mut bytes = self.engine.read_memory(self.thread(), address, size)?;
+        if let Some(overlay) = self.overlay {
+            overlay.apply(address, &mut bytes.data);
+        }
+        Ok(bytes)
     }
 
     fn recall(&self, register: ptx::RegisterIndex) -> Option<Bytes> {

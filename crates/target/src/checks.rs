@@ -56,10 +56,25 @@ pub enum Watched {
     Register { lane: LaneId, depth: usize, register: Register },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// What one lane's atomic operation left in watched memory, before the next lane's changed it again.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Intermediate {
+    /// From the start of the watched bytes.
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+}
+
+/// A lane that made a watched access, in the same instruction as a later one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct EarlierAccess {
+    pub lane: u8,
+    pub left: Option<Intermediate>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum WatchHit {
-    /// `pc` is the instruction that made it.
-    Accessed { id: u32, lane: LaneId, pc: u64 },
+    /// `pc` is the instruction that made it, and `lane` the last lane to do so.
+    Accessed { id: u32, lane: LaneId, pc: u64, earlier: Vec<EarlierAccess> },
     /// The call, thread or block that held it has ended, and the watch with it.
     Expired { id: u32 },
 }

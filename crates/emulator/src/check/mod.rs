@@ -332,7 +332,6 @@ impl<'a> Checking<'a> {
         }
         if self.checker.finds_nans
             && let Class::Access(access) = &effect.class
-            && !access.addends.is_empty()
         {
             self.check_atomic_sum_for_nan(context, effect, access, lanes);
         }

@@ -4,7 +4,7 @@ use super::Checking;
 use super::escape::{Home, Trail};
 use super::findings::Draft;
 use crate::execute::{Context, Registers, Running, Scout, Slot, Value};
-use crate::instructions::{Access, CodeOwner, Effect, Floats, Term, Ty};
+use crate::instructions::{Access, Atomic, CodeOwner, Effect, Floats, Term, Ty};
 use crate::numbers::Rounding;
 use crate::observe::{Span, Spans};
 use crate::program::FunctionId;
@@ -85,14 +85,15 @@ impl Checking<'_> {
         access: &Access,
         lanes: LaneMask,
     ) {
-        if lanes == 0 {
+        let addends: SmallVec<[Slot; 4]> = access.atomic.iter().flat_map(Atomic::addends).collect();
+        if lanes == 0 || addends.is_empty() {
             return;
         }
         let (mut spans, ty) = (Spans::default(), access.ty);
         spans.fill(context, effect, &access.transfer, lanes);
         while let Some(span) = spans.advance() {
-            for index in 0..access.addends.len() as u32 * ty.count {
-                let addends = bits_of(&context.registers, (access.addends[(index / ty.count) as usize], ty));
+            for index in 0..addends.len() as u32 * ty.count {
+                let addends = bits_of(&context.registers, (addends[(index / ty.count) as usize], ty));
                 if let Some(suspect) = first_nan_of_sums(context, span, ty, &addends, index) {
                     self.report_nan(context, &suspect);
                 }

@@ -70,7 +70,8 @@ impl Observer for Debugger {
             hits.extend(watcher.sightings.iter().filter_map(|sighting| {
                 let ThreadKey { block, warp, lane } = sighting.thread;
                 let warp = grid.resident.iter().find(|resident| resident.position.index == block)?.warps[warp].id?;
-                Some(WatchHit::Accessed { id: sighting.id, lane: LaneId { warp, lane: lane as u8 }, pc: sighting.pc })
+                let (lane, earlier) = (LaneId { warp, lane: lane as u8 }, sighting.earlier.clone());
+                Some(WatchHit::Accessed { id: sighting.id, lane, pc: sighting.pc, earlier })
             }));
             hits.extend(watcher.expired.iter().map(|&id| WatchHit::Expired { id }));
         }

@@ -117,7 +117,9 @@ fn is_global(address: Address) -> bool {
     specific(address).space == Space::Global
 }
 
-struct Atomic {
+/// A decoded `atom` or `red`.
+#[derive(Clone)]
+pub struct Atomic {
     reduction: Reduction,
     pointer: Pointer,
     /// What a compare-and-swap compares with.
@@ -128,6 +130,22 @@ struct Atomic {
 }
 
 impl Atomic {
+    /// What a sum of floating-point numbers adds to each element of its vector. Any other operation has none.
+    pub fn addends(&self) -> impl Iterator<Item = Slot> {
+        let is_sum = self.reduction.operation == Operation::Add && self.reduction.ty.format().is_some();
+        self.parts.iter().filter(move |_| is_sum).map(|&(source, _)| source)
+    }
+
+    /// What a lane makes of all the bytes at its address.
+    pub fn update(&self, registers: &Registers, lane: usize, old: u128, is_global: bool) -> u128 {
+        let bits = 8 * self.reduction.size();
+        let mask = u128::MAX >> (128 - bits);
+        self.parts.iter().enumerate().fold(0, |new, (index, &(source, _))| {
+            let changed = self.change(registers, lane, source, old >> (bits * index) & mask, is_global);
+            new | (changed & mask) << (bits * index)
+        })
+    }
+
     /// What a lane makes of `old` with the operand `source`.
     #[inline]
     fn change(&self, registers: &Registers, lane: usize, source: Slot, old: u128, is_global: bool) -> u128 {
@@ -224,12 +242,7 @@ impl Atomic {
         let access = (whole, Direction::Write);
         let flow =
             self.pointer.each(context, lanes, access, &mut |Context { registers, memory, .. }, lane, address| {
-                let change = |old| {
-                    self.parts.iter().enumerate().fold(0, |new, (index, &(source, _))| {
-                        let changed = self.change(registers, lane, source, element(old, index), is_global(address));
-                        new | (changed & mask) << (8 * size * index)
-                    })
-                };
+                let change = |old| self.update(registers, lane, old, is_global(address));
                 let found = memory.update(lane, address, whole, &change)?;
                 for (index, &(source, result)) in self.parts.iter().enumerate() {
                     let Some(result) = result else { continue };
@@ -264,10 +277,8 @@ pub fn atomic(l: &mut Lowering) -> Lowered {
         };
         parts.push((l.source(operand, ty)?, result));
     }
-    if operation == Operation::Add && ty.format().is_some() {
-        l.addends.extend(parts.iter().map(|&(source, _)| source));
-    }
     let atomic = Atomic { reduction, pointer, expected, parts, site: l.next_site() };
+    l.atomic = Some(atomic.clone());
     Ok(vectorized(
         #[inline(always)]
         move |context, lanes| atomic.in_warp(context, lanes).unwrap_or_else(|| atomic.by_lane(context, lanes)),

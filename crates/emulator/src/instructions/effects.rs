@@ -1,5 +1,6 @@
 //! What each instruction reads and writes, for those who observe a launch. Nothing else pays for working it out.
 
+use super::atomic::Atomic;
 use super::elements::Element;
 use super::load_store::Transfer;
 use super::lowering::{Lowering, Pointer};
@@ -122,8 +123,7 @@ pub struct Access {
     pub parts_per_element: usize,
     pub extends_sign: bool,
     pub ty: Ty,
-    /// What an atomic sum of floating-point numbers adds to each element of its vector.
-    pub addends: Vec<Slot>,
+    pub atomic: Option<Atomic>,
 }
 
 /// An instruction whose accesses are learnt by letting it make them.
@@ -468,7 +468,7 @@ impl Lowering<'_> {
             parts_per_element: ty.width().div_ceil(32) as usize,
             extends_sign: ty.is_signed(),
             ty: *ty,
-            addends: self.addends.clone(),
+            atomic: self.atomic.clone(),
         })
     }
 

@@ -56,11 +56,10 @@ pub struct Lowering<'a> {
     pub operands: &'a [Operand],
     pub before: Vec<Action>,
     pub after: Vec<Action>,
-    /// Its memory operands and its transfer, for whoever describes it.
+    /// Its memory operands, its transfer and its atomic operation, for whoever describes it.
     pub pointers: Vec<Pointer>,
     pub transfer: Option<Transfer>,
-    /// The operands of an atomic sum of floating-point numbers, for the same.
-    pub addends: Vec<Slot>,
+    pub atomic: Option<super::Atomic>,
     pub jump: Option<ptx::InstructionIndex>,
     next_temporary: u32,
 }
@@ -109,7 +108,7 @@ impl<'a> Lowering<'a> {
             after: Vec::new(),
             pointers: Vec::new(),
             transfer: None,
-            addends: Vec::new(),
+            atomic: None,
             jump: None,
             next_temporary: 0,
         }
@@ -122,8 +121,7 @@ impl<'a> Lowering<'a> {
         self.before.clear();
         self.after.clear();
         self.pointers.clear();
-        (self.transfer, self.jump) = (None, None);
-        self.addends.clear();
+        (self.transfer, self.atomic, self.jump) = (None, None, None);
         self.next_temporary = self.layout.rows.count;
         instruction.guard.map_or(Ok(Flag::TRUE), |guard| self.flag_register(guard.register, guard.is_negated))
     }

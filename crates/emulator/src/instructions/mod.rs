@@ -28,6 +28,7 @@ mod texture;
 mod vector_float;
 mod video;
 
+pub use atomic::Atomic;
 pub use effects::{
     Access, Bitwise, Class, Derivation, Effect, Floats, Operation, Part, Scope, Service, Term, Track, describe,
 };

@@ -62,16 +62,21 @@ impl Probe<'_> {
     #[inline(never)]
     fn run_watched(&mut self, context: &mut Context, op: &Op, pc: u32, all: LaneMask, lanes: LaneMask) -> Flow {
         let effect = &self.effects[pc as usize];
-        let mut touches = Vec::new();
+        let (mut touches, mut outcomes) = (Vec::new(), Vec::new());
         match &effect.class {
-            Class::Access(access) => touches = self.watcher.touches_of(context, effect, access, lanes),
+            Class::Access(access) => {
+                touches = self.watcher.touches_of(context, effect, access, lanes);
+                if let Some(atomic) = &access.atomic {
+                    outcomes = watch::outcomes_of(context, atomic, &touches);
+                }
+            }
             Class::Service(..) => context.memory.global.journal = Some(Vec::new()),
             _ => {}
         }
         let flow = self.run(context, op, pc, all, lanes);
         touches.extend(context.memory.global.journal.take().into_iter().flatten());
         if flow != Flow::Fault {
-            self.watcher.notice_memory(context, pc, &touches);
+            self.watcher.notice_memory(context, pc, &touches, &outcomes);
             // A collective writes its results later.
             let targets = if matches!(flow, Flow::Collective(_)) { &[][..] } else { &effect.targets };
             self.watcher.notice_registers(context, (self.depth, pc), lanes, (Some(effect), targets));

@@ -2,11 +2,11 @@
 
 use super::Spans;
 use crate::execute::{Block, Context, ThreadKey};
-use crate::instructions::{self, Effect, Operation, Part};
-use crate::memory::{Touch, Use};
+use crate::instructions::{self, Atomic, Effect, Operation, Part};
+use crate::memory::{MAX_ATOMIC_SIZE, Touch, Use};
 use crate::vector::each_lane;
 use std::ops::Range;
-use target::{Access, LaneMask, Space};
+use target::{Access, EarlierAccess, Intermediate, LaneMask, Space};
 
 /// A watch, in terms that outlast a suspension.
 #[derive(Debug, Clone)]
@@ -29,11 +29,12 @@ pub enum Target {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Sighting {
     pub id: u32,
     pub thread: ThreadKey,
     pub pc: u64,
+    pub earlier: Vec<EarlierAccess>,
 }
 
 #[derive(Default)]
@@ -82,16 +83,35 @@ impl Sentry {
     }
 }
 
+/// What each of the `touches` of an atomic operation that has yet to run will leave at its address.
+pub(super) fn outcomes_of(context: &Context, atomic: &Atomic, touches: &[Touch]) -> Vec<u128> {
+    let mut outcomes = Vec::new();
+    for &Touch { lane, address, size, .. } in touches {
+        let before = touches[..outcomes.len()].iter().rposition(|earlier| earlier.address == address);
+        let stored = || {
+            let mut bytes = [0; MAX_ATOMIC_SIZE];
+            let (at, own) = (address.offset, &mut bytes[..size as usize]);
+            let read = match address.space {
+                Space::Shared => context.memory.shared.read(at, own),
+                _ => context.memory.global.memory.region_holding(at, size.into()).and_then(|it| it.read(at, own)),
+            };
+            read.map_or(0, |()| u128::from_le_bytes(bytes))
+        };
+        let old = before.map_or_else(stored, |index| outcomes[index]);
+        outcomes.push(atomic.update(&context.registers, lane, old, address.space == Space::Global));
+    }
+    outcomes
+}
+
 impl Watcher {
     pub fn forget_stop(&mut self) {
         self.sightings.clear();
         self.expired.clear();
     }
 
-    fn sight(&mut self, context: &Context, id: u32, lane: usize, pc: u32) {
+    fn sight(&mut self, context: &Context, id: u32, lane: usize, pc: u32, earlier: Vec<EarlierAccess>) {
         let pc = context.launch.program().address_of(context.function, pc);
-        let sighting = Sighting { id, thread: context.thread(lane), pc };
-        // Of lanes that write to one place, the last leaves its value there.
+        let sighting = Sighting { id, thread: context.thread(lane), pc, earlier };
         self.sightings.retain(|other| other.id != id);
         self.sightings.push(sighting);
         self.must_halt = true;
@@ -128,18 +148,29 @@ impl Watcher {
         touches
     }
 
-    pub(super) fn notice_memory(&mut self, context: &Context, pc: u32, touches: &[Touch]) {
-        for &Touch { lane, address, size, usage } in touches {
-            for index in 0..self.sentries.len() {
-                let sentry = &self.sentries[index];
-                let overlaps = |bytes: &Range<u64>| {
-                    address.offset < bytes.end && bytes.start < address.offset.saturating_add(size.into())
-                };
-                if sentry.minds(usage != Use::Write, usage != Use::Read)
-                    && sentry.bytes(context.thread(lane), address.space).is_some_and(overlaps)
-                {
-                    self.sight(context, sentry.id, lane, pc);
+    /// `outcomes` has one for each touch of an atomic operation, and is otherwise empty.
+    pub(super) fn notice_memory(&mut self, context: &Context, pc: u32, touches: &[Touch], outcomes: &[u128]) {
+        for index in 0..self.sentries.len() {
+            let sentry = &self.sentries[index];
+            let watched_access = |(number, &Touch { lane, address, size, usage }): (usize, &Touch)| {
+                let watched = sentry.bytes(context.thread(lane), address.space)?;
+                let start = watched.start.max(address.offset);
+                let end = watched.end.min(address.offset.saturating_add(size.into()));
+                if start >= end || !sentry.minds(usage != Use::Write, usage != Use::Read) {
+                    return None;
                 }
+                let within = (start - address.offset) as usize..(end - address.offset) as usize;
+                let left = outcomes.get(number).map(|outcome| Intermediate {
+                    offset: start - watched.start,
+                    bytes: outcome.to_le_bytes()[within].to_vec(),
+                });
+                Some(EarlierAccess { lane: lane as u8, left })
+            };
+            let mut accesses: Vec<_> = touches.iter().enumerate().filter_map(watched_access).collect();
+            accesses.dedup();
+            // Of lanes that write to one place, the last leaves its value there.
+            if let Some(last) = accesses.pop() {
+                self.sight(context, sentry.id, last.lane.into(), pc, accesses);
             }
         }
     }
@@ -163,7 +194,7 @@ impl Watcher {
                 effect.sources.iter().chain(&effect.addresses).chain(&effect.guard).any(is_watched)
             });
             if lanes >> thread.lane & 1 != 0 && sentry.minds(reads, targets.iter().any(is_watched)) {
-                self.sight(context, sentry.id, thread.lane, pc);
+                self.sight(context, sentry.id, thread.lane, pc, Vec::new());
             }
         }
     }

@@ -13,7 +13,7 @@ fn a_watch_that_is_set_in_a_launch_stops_the_thread_that_writes() {
     session.observer().set_watches(&[watch]).unwrap();
     session.device.resume().unwrap();
     let warps = session.wait();
-    let [WatchHit::Accessed { id: 3, lane, pc }] = session.observer().watch_hits()[..] else { panic!("no hit") };
+    let [WatchHit::Accessed { id: 3, lane, pc, .. }] = session.observer().watch_hits()[..] else { panic!("no hit") };
     let warp = warps.iter().find(|warp| warp.id == lane.warp).unwrap();
     assert_eq!(
         (warp.block.x * 64 + warp.first_thread + u32::from(lane.lane), warp.pcs[0]),
@@ -32,7 +32,7 @@ fn a_watch_on_a_register_ends_with_its_thread() {
     session.observer().set_watches(&[Watch { id: 1, watched, access: Access::Write }]).unwrap();
     session.advance(thread, Motion::Return { depth: 0 });
     let pc = session.address("WRITE");
-    assert_eq!(session.observer().watch_hits(), [WatchHit::Accessed { id: 1, lane: thread, pc }]);
+    assert_eq!(session.observer().watch_hits(), [WatchHit::Accessed { id: 1, lane: thread, pc, earlier: Vec::new() }]);
     session.device.resume().unwrap();
     session.wait();
     assert_eq!(session.observer().watch_hits(), [WatchHit::Expired { id: 1 }]);

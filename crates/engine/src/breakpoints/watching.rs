@@ -1,10 +1,13 @@
 //! Watchpoints: on the host through the processor's debug registers, and on the emulator's device.
 
 use super::{Breakpoint, Spec};
+use crate::context::Overlay;
 use crate::{BoundExpression, Engine, Focus, Frame, FrameContext, Result, StopReason, Trigger, refusal, refuse};
 use debuginfo::{FrameState, Location};
 use expr::{Names, Value};
-use target::{Access, Address, Bytes, LaneId, Memory, Missing, Pid, Register, Space, Watch, WatchHit, Watched};
+use target::{
+    Access, Address, Bytes, EarlierAccess, LaneId, Memory, Missing, Pid, Register, Space, Watch, WatchHit, Watched,
+};
 
 /// The widest that one debug register watches.
 const HOST_SLOT_SIZE: u64 = 8;
@@ -36,6 +39,8 @@ pub(super) struct Watching {
     /// The debug registers that it holds.
     slots: Vec<usize>,
     seen: Value,
+    /// What the condition sees while it is tested for one lane of an atomic operation.
+    overlay: Option<Overlay>,
 }
 
 /// A watchpoint's condition, whose names mean what they did where it was set.
@@ -74,6 +79,7 @@ impl Engine {
             on_device: Vec::new(),
             slots: Vec::new(),
             seen,
+            overlay: None,
         };
         let call = Some((frame.activation.depth, frame.activation.code_address));
         match (address.filter(|_| size > 0), lane) {
@@ -136,7 +142,8 @@ impl Engine {
 
     /// Tests a watchpoint's condition for an access by `thread`. `None` for any other breakpoint, or with no condition.
     pub(super) fn test_watch_condition(&self, breakpoint: &Breakpoint, thread: Focus) -> Option<Result<bool>> {
-        let BoundCondition { expression, thread: owner, depth } = breakpoint.watching.as_ref()?.condition.as_ref()?;
+        let watching = breakpoint.watching.as_ref()?;
+        let BoundCondition { expression, thread: owner, depth } = watching.condition.as_ref()?;
         let test = || {
             // A recursive call has the same variables, so the call in which it was set comes first.
             let own_call = self.own_frames(thread)?.filter(|it| it.activation.depth == *depth);
@@ -144,6 +151,7 @@ impl Engine {
             let mut frames = own_call.chain(self.own_frames(thread)?);
             let context = frames.find_map(|frame| expression.enter(self.context_of(&frame)));
             let context = context.ok_or_else(|| refusal!("The variables that it names are not in scope here."))?;
+            let context = context.with_overlay(watching.overlay.as_ref());
             Ok(expression.evaluate(&context)?.is_true(&context)?)
         };
         Some(test())
@@ -272,15 +280,56 @@ impl Engine {
         for hit in hits {
             match hit {
                 WatchHit::Expired { id } => self.expire_watch(id)?,
-                WatchHit::Accessed { id, lane, pc } if !has_stopped => {
-                    let thread = self.nearest_thread(pid, &crate::Coordinates::physical(lane))?;
-                    has_stopped =
-                        thread.map_or(Ok(false), |thread| self.judge_access(id, Focus::Device(thread), Some(pc)))?;
+                WatchHit::Accessed { id, lane, pc, earlier } if !has_stopped => {
+                    let judged = self
+                        .choose_accessor(pid, id, lane, earlier)
+                        .and_then(|thread| thread.map_or(Ok(false), |thread| self.judge_access(id, thread, Some(pc))));
+                    self.set_overlay(id, None);
+                    has_stopped = judged?;
                 }
                 WatchHit::Accessed { .. } => {}
             }
         }
         Ok(has_stopped)
+    }
+
+    /// Of the lanes that accessed a watch in one instruction, the last, unless only an earlier one meets its condition.
+    /// The watch is left with that lane's overlay.
+    fn choose_accessor(
+        &mut self,
+        pid: Pid,
+        number: u32,
+        last: LaneId,
+        earlier: Vec<EarlierAccess>,
+    ) -> Result<Option<Focus>> {
+        let thread_in = |engine: &Self, lane| {
+            let thread = engine.nearest_thread(pid, &crate::Coordinates::physical(LaneId { lane, ..last }));
+            thread.map(|thread| thread.map(Focus::Device))
+        };
+        let test = |engine: &Self, thread| engine.test_watch_condition(engine.breakpoint(number).ok()?, thread)?.ok();
+        let last_thread = thread_in(self, last.lane)?;
+        if earlier.is_empty() || last_thread.and_then(|thread| test(self, thread)) != Some(false) {
+            return Ok(last_thread);
+        }
+        let start = self.breakpoint(number)?.watching.as_ref().and_then(|watching| watching.address);
+        for EarlierAccess { lane, left } in earlier {
+            let overlay = start
+                .zip(left)
+                .map(|(start, left)| Overlay { address: start.plus(left.offset as i64), bytes: left.bytes });
+            self.set_overlay(number, overlay);
+            if let Some(thread) = thread_in(self, lane)?.filter(|&thread| test(self, thread) == Some(true)) {
+                return Ok(Some(thread));
+            }
+        }
+        self.set_overlay(number, None);
+        Ok(last_thread)
+    }
+
+    fn set_overlay(&mut self, number: u32, overlay: Option<Overlay>) {
+        let breakpoint = self.breakpoints.all.iter_mut().find(|breakpoint| breakpoint.number == number);
+        if let Some(watching) = breakpoint.and_then(|breakpoint| breakpoint.watching.as_mut()) {
+            watching.overlay = overlay;
+        }
     }
 
     fn expire_watch(&mut self, number: u32) -> Result<()> {
