@@ -28,11 +28,12 @@ pub struct Section {
     pub data: Data,
 }
 
-/// A library's call of a function of its own, which the loader binds to any earlier object that defines the same name.
-pub struct PreemptibleCall {
+/// A library's use of a function or a variable of its own, which the loader binds to any earlier object that defines the same name.
+pub struct PreemptibleUse {
     /// The entry of the global offset table.
     pub slot: u64,
-    pub own_function: u64,
+    pub definition: u64,
+    pub is_call: bool,
 }
 
 impl Section {
@@ -171,18 +172,20 @@ impl Elf {
         needed.map(|entry| memory::text(memory::c_string(&strings.data, entry.d_val.get(LE) as usize))).collect()
     }
 
-    pub fn preemptible_calls(&self, bias: u64) -> Vec<PreemptibleCall> {
+    pub fn preemptible_uses(&self, bias: u64) -> Vec<PreemptibleUse> {
         let Some(symbols) = self.sections_of_kind(elf::SHT_DYNSYM).next() else { return Vec::new() };
         let relocations = self.sections_of_kind(elf::SHT_RELA).flat_map(Section::items::<elf::Rela64<LE>>);
         let slots =
             relocations.filter(|it| matches!(it.r_type(LE, false), elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT));
-        let calls = slots.filter_map(|slot| {
+        let uses = slots.filter_map(|slot| {
             let symbol = symbols.items::<elf::Sym64<LE>>().get(slot.r_sym(LE, false) as usize)?;
-            (symbol.st_type() == elf::STT_FUNC && symbol.st_shndx.get(LE) != elf::SHN_UNDEF).then(|| PreemptibleCall {
-                slot: slot.r_offset.get(LE).wrapping_add(bias),
-                own_function: symbol.st_value.get(LE).wrapping_add(bias),
-            })
+            (matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_OBJECT) && symbol.st_shndx.get(LE) != elf::SHN_UNDEF)
+                .then(|| PreemptibleUse {
+                    slot: slot.r_offset.get(LE).wrapping_add(bias),
+                    definition: symbol.st_value.get(LE).wrapping_add(bias),
+                    is_call: symbol.st_type() == elf::STT_FUNC,
+                })
         });
-        calls.collect()
+        uses.collect()
     }
 }

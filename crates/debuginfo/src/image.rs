@@ -120,9 +120,9 @@ impl Image {
         self.code().elf().map(Elf::needed_libraries).unwrap_or_default()
     }
 
-    /// The calls that a host library makes to itself through the loader.
-    pub fn preemptible_calls(&self) -> Vec<PreemptibleCall> {
-        self.code().elf().map(|elf| elf.preemptible_calls(self.bias)).unwrap_or_default()
+    /// A host library's references to itself that go through the loader.
+    pub fn preemptible_uses(&self) -> Vec<PreemptibleUse> {
+        self.code().elf().map(|elf| elf.preemptible_uses(self.bias)).unwrap_or_default()
     }
 
     /// Whether it has C or C++ line information.

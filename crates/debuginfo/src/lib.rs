@@ -20,7 +20,7 @@ mod types;
 
 pub use device::Obstacle;
 pub use dwarf::{Declared, Import, Scopes};
-pub use elf::PreemptibleCall;
+pub use elf::PreemptibleUse;
 pub use expression::Computation;
 pub use image::Image;
 pub use location::*;

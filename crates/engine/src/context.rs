@@ -336,6 +336,20 @@ impl expr::Context for FrameContext<'_> {
         }
     }
 
+    fn bound_address(&self, address: u64) -> u64 {
+        let read_slot = || {
+            let pid = self.thread()?.pid();
+            let library = self.engine.processes.get(&pid)?.object_at(address)?;
+            let used =
+                library.image.preemptible_uses().into_iter().find(|it| !it.is_call && it.definition == address)?;
+            let mut word = [0; 8];
+            self.engine.tracer.borrow().memory(pid).ok()?.read(used.slot, &mut word).ok()?;
+            // The slot is zero until the library has been relocated.
+            Some(u64::from_le_bytes(word)).filter(|&bound| bound != 0)
+        };
+        read_slot().unwrap_or(address)
+    }
+
     fn symbol_at(&self, address: Address) -> Option<(String, u64)> {
         matches!(address.space, Space::Host | Space::Generic | Space::Global)
             .then(|| self.engine.symbol_in(self.thread().map(|thread| thread.pid()), address.offset))?

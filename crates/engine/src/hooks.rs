@@ -74,11 +74,11 @@ impl Engine {
     /// The agent has its own `operator delete`, but the loader gives it the program's `std::string`. It would then
     /// pass `free` what the program's `operator new` returned, which AddressSanitizer or a custom allocator cannot take.
     fn bind_to_itself(&self, pid: Pid, address: u64) -> Result<()> {
-        let calls = self.process(pid)?.object_at(address).map(|agent| agent.image.preemptible_calls());
+        let uses = self.process(pid)?.object_at(address).map(|agent| agent.image.preemptible_uses());
         let tracer = self.tracer.borrow();
         let memory = tracer.memory(pid)?;
-        for call in calls.unwrap_or_default() {
-            memory.write(call.slot, &call.own_function.to_le_bytes())?;
+        for call in uses.into_iter().flatten().filter(|it| it.is_call) {
+            memory.write(call.slot, &call.definition.to_le_bytes())?;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ pub(crate) use hiding::SourceScopes;
 use crate::frames::{LaunchingCall, Toolchain, is_api_name};
 use crate::process::is_system;
 use crate::{Engine, Frame, registers};
-use debuginfo::{Declared, Encoding, Function, Image, Line, Location, Type, TypeKind, Variable, View};
+use debuginfo::{Declared, Function, Image, Line, Location, Type, TypeKind, Variable, View};
 use expr::{Names, Usage};
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -267,10 +267,7 @@ impl<'a> CodeScope<'a> {
         let is_indirect = self.images(|_| true).iter().any(|image| {
             image.symbol(name).is_some_and(|symbol| symbol.is_indirect && symbol.address == function.entry)
         });
-        let untyped = || {
-            let result = Type::base("int", 4, Encoding::Signed);
-            Type::new(TypeKind::Function { result, parameters: Vec::new(), is_variadic: true })
-        };
+        let untyped = || expr::undescribed_function(name, api::is_public(name));
         let space = if is_on_device { Space::Generic } else { Space::Host };
         Variable {
             name: function.name,

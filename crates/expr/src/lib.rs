@@ -17,6 +17,7 @@ mod print;
 mod store;
 mod type_name;
 mod types;
+mod undescribed;
 mod value;
 mod vtables;
 
@@ -29,6 +30,7 @@ pub use print::{PrintOptions, Style, format_value, printf};
 pub use store::Store;
 pub use type_name::type_name;
 pub use types::Scalar;
+pub use undescribed::undescribed_function;
 pub use value::Value;
 
 use debuginfo::{FrameState, Place, Type, Variable};
@@ -135,6 +137,12 @@ pub trait Context: Names + FrameState {
     /// Every place that an assignment to `variable` has to change. A place made of pieces may be wider than the
     /// variable, and then gets its value extended.
     fn places_to_assign(&self, variable: &Variable) -> Result<Vec<Place>>;
+
+    /// Where the program keeps the host variable that an object defines at `address`. The loader may have bound its name to
+    /// a definition in another object, or to the executable's copy.
+    fn bound_address(&self, address: u64) -> u64 {
+        address
+    }
 
     /// The generic address of a byte in a device space.
     fn generic_address(&self, address: Address) -> target::Result<u64>;

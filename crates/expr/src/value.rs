@@ -3,7 +3,7 @@
 use crate::number::{Number, bits_of, extend};
 use crate::types::{self, Scalar};
 use crate::{Context, Error, MAX_VALUE_SIZE, Result, place};
-use debuginfo::{Member, Place, Type, TypeKind, Variable};
+use debuginfo::{Location, Member, Place, Type, TypeKind, Variable};
 use std::sync::Arc;
 use target::{Address, Bytes, Missing, Space};
 
@@ -65,8 +65,12 @@ impl Value {
 
     pub fn of_variable(variable: &Variable, context: &dyn Context) -> Result<Self> {
         let pointer_space = if variable.is_on_device { Space::Generic } else { Space::Host };
-        let owner = Owner::Variable(Arc::new(variable.clone()));
-        Ok(Self::new(variable.ty.sized_in(context), variable.location.resolve(context)?, owner, pointer_space))
+        let mut variable = variable.clone();
+        if let Location::Memory { space: Space::Host, base: None, offset } = &mut variable.location {
+            *offset = context.bound_address(*offset as u64) as i64;
+        }
+        let (ty, place) = (variable.ty.sized_in(context), variable.location.resolve(context)?);
+        Ok(Self::new(ty, place, Owner::Variable(Arc::new(variable)), pointer_space))
     }
 
     /// `pointer_space` is what the plain pointers in it point into.

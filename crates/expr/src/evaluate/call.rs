@@ -8,10 +8,13 @@ use crate::containers::Container;
 use crate::lookup::{self, Found};
 use crate::number::Number;
 use crate::types::{self, Scalar};
-use crate::{Error, Result, Usage, Value};
+use crate::{Error, Result, Usage, Value, undescribed};
 use debuginfo::{Method, Type, TypeKind};
 use rustc_apfloat::Float;
 use target::{Operator, Space};
+
+const NEEDS_CAST: &str = "The function's type is unknown. Cast the call to its result's type, and give each argument the \
+                          type of its parameter, as in (float) sqrtf(2.0f).";
 
 /// Pure functions that work anywhere, in device code too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -179,19 +182,11 @@ impl Evaluator<'_> {
         if arguments.len() > parameters.len() && !is_variadic && !parameters.is_empty() {
             return Err(Error::invalid("Too many arguments in function call."));
         }
-        let is_untyped = *is_variadic && parameters.is_empty();
-        // Such a function is like `sqrt` rather than `printf`: it has a prototype, and hardly returns an int.
+        let is_untyped = undescribed::is_unknown(result);
+        // Such a function is like `sqrt` rather than `printf`, and has a prototype.
         let is_numeric =
             is_untyped && matches!(arguments.first().and_then(|it| Scalar::of(it.ty())), Some(Scalar::Float(_)));
-        let result = match self.stated_result.filter(|_| is_untyped) {
-            Some(stated) => stated,
-            None if is_numeric => {
-                return Err(Error::invalid(
-                    "The function's type is unknown. Cast the call to its result's type, and give each argument the type of its parameter, as in (float) sqrtf(2.0f).",
-                ));
-            }
-            None => result,
-        };
+        let result = if is_untyped { self.stated_result.ok_or_else(|| Error::invalid(NEEDS_CAST))? } else { result };
         let converted = arguments.iter().enumerate().map(|(index, argument)| match parameters.get(index) {
             Some(ty) => self.pass(ty, argument),
             None if is_numeric => argument.referent(context),
