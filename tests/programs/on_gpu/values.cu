@@ -53,7 +53,7 @@ __global__ void mingle(double *out, int count, long long wide, float scale) {
     }
     bool is_negative = sum < 0;
     float half = halve(scale + sum);
-    long long folded = fold(wide, 2);
+    long long folded = fold(wide, 2); // @unmerged
     Pair pair = {-5, half};
     Pair heavy = weigh(pair, 'a', is_negative);
     Pair light = weigh(heavy, 'z', !is_negative);

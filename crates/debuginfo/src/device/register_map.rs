@@ -68,6 +68,7 @@ impl RegisterMap {
         let part = |part| {
             let all = self.0.get(&stop.function.name)?;
             let own = all.get(&register.name)?.iter().filter(|it| u64::from(it.part) == part);
+            let own = own.filter(|it| !stop.awaits_merge(it, size));
             let covering = own.clone().filter(|it| it.covers(stop.offset)).max_by_key(|it| it.defined);
             let found = match covering {
                 Some(found) => Some(found).filter(|found| !stop.may_find_overwritten(all, &register.name, found)),
@@ -101,8 +102,8 @@ impl RegisterMap {
         };
         let is_here =
             |it: &&Assignment| it.covers(stop.offset) || it.defined == stop.offset && stop.inherits(register.index);
-        let own: Vec<_> =
-            all.get(&register.name).into_iter().flatten().filter(|it| it.last_use != 0).filter(is_here).collect();
+        let own = all.get(&register.name).into_iter().flatten().filter(|it| it.last_use != 0).filter(is_here);
+        let own: Vec<_> = own.filter(|it| !stop.awaits_merge(it, register.ty.size())).collect();
         if own.iter().any(|it| matches!(it.place >> 24, class::UNIFORM | class::UNIFORM_PREDICATE)) {
             return Err(Obstacle::SharedByWarp);
         }
@@ -136,6 +137,23 @@ impl RegisterMap {
 }
 
 impl Stop<'_> {
+    /// Whether a value of `size` bytes has yet to be put in half of the word that is listed for it. The PRMT that does so
+    /// reads the other half, so ptxas starts the range where the word was last written.
+    fn awaits_merge(&self, listed: &Assignment, size: u64) -> bool {
+        if size > 2 || listed.place >> 24 != class::GENERAL || !listed.covers(self.offset) {
+            return false;
+        }
+        let word = listed.place as u8;
+        let ahead = self.code.get(self.offset as usize..(listed.last_use + ptx::INSTRUCTION_SIZE) as usize);
+        ahead.unwrap_or_default().chunks(ptx::INSTRUCTION_SIZE as usize).any(|instruction| match *instruction {
+            // PRMT's opcode, destination, first source, selector and second source.
+            [0x16, _, to, new, 0x10, 0x76, 0, 0, old, ..] | [0x16, _, to, old, 0x10, 0x54, 0, 0, new, ..] => {
+                to == word && old == word && new != word
+            }
+            _ => false,
+        })
+    }
+
     /// Whether a range that starts here is for a value that the block is entered with.
     fn inherits(&self, register: ptx::RegisterIndex) -> bool {
         let previous = self.offset.checked_sub(ptx::INSTRUCTION_SIZE).and_then(self.origin);

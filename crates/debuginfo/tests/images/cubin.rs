@@ -91,6 +91,15 @@ fn lines_write_their_own_registers_and_not_those_that_they_read() {
 }
 
 #[test]
+fn a_word_that_a_half_will_be_merged_into_does_not_hold_it_yet() {
+    let image = compiled("values_spilled.cubin");
+    let line = testkit::line_of(&testkit::source("on_gpu").join("values.cu"), "unmerged");
+    let variables = image.variables_at(image.line_matches("values.cu", line)[0].address, 0, View::Source);
+    let location = &variables.iter().find(|variable| variable.name == "is_negative").unwrap().location;
+    assert!(matches!(location, Location::Dead(_)), "{location:?}");
+}
+
+#[test]
 fn a_guarded_write_leaves_its_result_in_the_selection() {
     let image = compiled("guarded.cubin");
     let line = |marker| testkit::line_of(&testkit::source("on_gpu").join("guarded.ptx"), marker);
