@@ -6,7 +6,7 @@ use crate::{Session, describe};
 use debuginfo::{Encoding, FrameState, Type};
 use engine::{Result, refusal, refuse};
 use expr::{PrintOptions, Value};
-use target::{Address, Space};
+use target::Address;
 
 pub fn commands() -> Vec<Command> {
     vec![
@@ -116,8 +116,8 @@ fn carry_out(session: &mut Session, plan: Examination) -> Result<()> {
 }
 
 fn label(session: &Session, address: Address) -> String {
-    let has_symbols = matches!(address.space, Space::Host | Space::Generic | Space::Global);
-    let symbol = if has_symbols { describe::symbol(&session.engine, address.offset) } else { String::new() };
+    let symbol =
+        if address.space.is_window() { String::new() } else { describe::symbol(&session.engine, address.offset) };
     format!("{:#x}{symbol}:", address.offset)
 }
 

@@ -30,8 +30,7 @@ pub(crate) struct Overlay {
 impl Overlay {
     /// Replaces its part of `data`, which was read at `address`.
     fn apply(&self, address: Address, data: &mut [u8]) {
-        let is_global = |address: Address| matches!(address.space, Space::Host | Space::Global | Space::Generic);
-        if address.space != self.address.space && !(is_global(address) && is_global(self.address)) {
+        if address.space != self.address.space && (address.space.is_window() || self.address.space.is_window()) {
             return;
         }
         for (at, &byte) in (self.address.offset..).zip(&self.bytes) {
@@ -351,7 +350,7 @@ impl expr::Context for FrameContext<'_> {
     }
 
     fn symbol_at(&self, address: Address) -> Option<(String, u64)> {
-        matches!(address.space, Space::Host | Space::Generic | Space::Global)
+        (!address.space.is_window())
             .then(|| self.engine.symbol_in(self.thread().map(|thread| thread.pid()), address.offset))?
     }
 

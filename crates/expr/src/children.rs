@@ -27,7 +27,7 @@ impl Value {
         if pointee_of(value.ty()).is_some() {
             let pointee = value.pointee(0, context)?;
             let address = pointee.require_address()?;
-            if address.offset == 0 && !types::is_window(address.space) {
+            if address.offset == 0 && !address.space.is_window() {
                 return Err(target::Error::Inaccessible(0).into());
             }
             if record_of(pointee.ty()).is_some() && Scalar::of(pointee.ty()).is_none() {

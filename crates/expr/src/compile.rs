@@ -260,7 +260,7 @@ impl Word {
             (None, None, _) => {}
             (Some(_), None, Operator::Add | Operator::Subtract) => return self.advanced(operator, right),
             (None, Some(_), Operator::Add) => return right.advanced(operator, self),
-            (Some(a), Some(b), _) if a != b && (types::is_window(a) || types::is_window(b)) => return None,
+            (Some(a), Some(b), _) if a != b && (a.is_window() || b.is_window()) => return None,
             _ if lookup::points_to_derived(&self.ty, &right.ty) || lookup::points_to_derived(&right.ty, &self.ty) => {
                 return None;
             }
@@ -425,7 +425,7 @@ impl Compiler<'_> {
         };
         let is_related = lookup::find_base(source, target).or_else(|| lookup::find_base(target, source)).is_some();
         let new_space = types::space_of(target).unwrap_or(space);
-        if is_related || (new_space != space && (types::is_window(space) || types::is_window(new_space))) {
+        if is_related || (new_space != space && (space.is_window() || new_space.is_window())) {
             return None;
         }
         Some(Word { ty: pointer_after_cast(ty, space), pointer_space: types::pointer_space_in(new_space), ..word })

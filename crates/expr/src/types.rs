@@ -227,11 +227,6 @@ pub fn qualified(qualifier: Qualifier, ty: Type) -> Type {
     Type::new(TypeKind::Qualified(qualifier, ty))
 }
 
-/// Spaces whose offsets differ from the generic addresses of the same bytes.
-pub fn is_window(space: Space) -> bool {
-    !matches!(space, Space::Host | Space::Generic | Space::Global)
-}
-
 /// What the plain pointers that are stored in `space` point into.
 pub fn pointer_space_in(space: Space) -> Space {
     if space == Space::Host { Space::Host } else { Space::Generic }
@@ -241,7 +236,7 @@ pub fn pointer_space_in(space: Space) -> Space {
 pub fn pointer_into(space: Space, target: &Type) -> Type {
     match (space_of(target), target.kind()) {
         (Some(own), _) if own == space => target.pointer(),
-        (None, _) if !is_window(space) => target.pointer(),
+        (None, _) if !space.is_window() => target.pointer(),
         (_, TypeKind::Qualified(Qualifier::Space(_), bare)) => {
             qualified(Qualifier::Space(space), bare.clone()).pointer()
         }

@@ -97,7 +97,7 @@ impl InterruptedCall {
     /// For a thread that is about to continue with `signal`. It is to be followed if this returns the call.
     pub fn restart(mut self, tid: Tid, signal: Option<i32>) -> Option<Self> {
         // A handler cuts the call short without a debugger too, and SIGPIPE says that the rest cannot be written.
-        let is_handled = |signal: i32| procfs::status_mask(tid, "SigCgt") >> (signal - 1) & 1 != 0;
+        let is_handled = |signal| procfs::has_signal(tid, "SigCgt", signal);
         let registers = ptrace::registers(tid).ok().filter(|registers| Site::of(registers) == self.site)?;
         if signal.is_some_and(|signal| signal == libc::SIGPIPE || is_handled(signal)) {
             return None;

@@ -23,8 +23,13 @@ pub fn status_field(tid: Tid, name: &str) -> Option<String> {
 }
 
 /// A set of signals or capabilities.
-pub fn status_mask(tid: Tid, name: &str) -> u64 {
+fn status_mask(tid: Tid, name: &str) -> u64 {
     status_field(tid, name).and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0)
+}
+
+/// Whether `signal` is in the status field `set`, such as `SigCgt`.
+pub fn has_signal(tid: Tid, set: &str, signal: i32) -> bool {
+    status_mask(tid, set) >> (signal - 1) & 1 != 0
 }
 
 pub fn is_dead(tid: Tid) -> bool {

@@ -17,6 +17,13 @@ pub enum Space {
     Parameter,
 }
 
+impl Space {
+    /// Whether its offsets differ from the generic addresses of the same bytes.
+    pub const fn is_window(self) -> bool {
+        !matches!(self, Self::Host | Self::Generic | Self::Global)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Address {
     pub space: Space,

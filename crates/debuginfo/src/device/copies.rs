@@ -340,8 +340,7 @@ impl<'a> Point<'a> {
 }
 
 fn registers_among(holders: Vec<Holder>) -> Vec<RegisterIndex> {
-    let register = |holder| if let Holder::Register(index) = holder { Some(index) } else { None };
-    holders.into_iter().filter_map(register).collect()
+    holders.into_iter().filter_map(Holder::register).collect()
 }
 
 fn mentions(instruction: &Instruction, variable: VariableIndex) -> bool {

@@ -23,6 +23,12 @@ pub enum Holder {
     Entry(usize),
 }
 
+impl Holder {
+    pub fn register(self) -> Option<RegisterIndex> {
+        if let Self::Register(index) = self { Some(index) } else { None }
+    }
+}
+
 pub type Entries = [(Range<InstructionIndex>, Holder)];
 
 /// Oldest first. `None` until the variable is assigned.

@@ -229,8 +229,7 @@ impl Device {
         list: &[ListEntry],
     ) -> Option<Vec<ptx::RegisterIndex>> {
         let end = self.form.ptx_function(position.routine)?.function.end();
-        let register = |holder| if let Holder::Register(index) = holder { Some(index) } else { None };
-        Some(self.holders(position.routine, list, end)?.preferred().filter_map(register).collect())
+        Some(self.holders(position.routine, list, end)?.preferred().filter_map(Holder::register).collect())
     }
 
     fn ptx_at(&self, position: Position) -> Option<(PtxFunction<'_>, ptx::InstructionIndex)> {

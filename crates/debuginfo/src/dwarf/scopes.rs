@@ -146,7 +146,7 @@ impl<'a> Scopes<'a> {
     }
 }
 
-fn is_variable(entry: Die) -> bool {
+pub(super) fn is_variable(entry: Die) -> bool {
     matches!(entry.tag(), DW_TAG_variable | DW_TAG_formal_parameter)
 }
 

@@ -2,6 +2,7 @@
 
 use super::die::Value;
 use super::index::Kind;
+use super::scopes::is_variable;
 use super::{Die, DieId, Dwarf, MAX_REFERENCE_CHAIN};
 use crate::expression::{self, Machine, OPTIMIZED_OUT, Surroundings};
 use crate::memory::Data;
@@ -111,7 +112,7 @@ impl Dwarf {
         let Some(body) = site.pc().and_then(|pc| self.body_at(pc)) else { return Vec::new() };
         let mut reader = Reader { dwarf: self, site, frame_base: None };
         reader.frame_base = reader.location(body, DW_AT_frame_base, false);
-        let variables = body.descendants().filter(|die| matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter));
+        let variables = body.descendants().filter(|&die| is_variable(die));
         let in_memory = variables.filter(|&die| matches!(reader.place_of(die), Location::Memory { .. }));
         in_memory.filter_map(|die| Some(reader.variable(die, die.name()?))).collect()
     }
@@ -126,7 +127,7 @@ impl Dwarf {
                 die.parent().filter(|it| it.tag() == DW_TAG_inlined_subroutine && die.tag() == DW_TAG_formal_parameter);
             Some(Listing { variable: die.id, parameter_of: call.map(|call| call.id), entries })
         };
-        let variables = body.descendants().filter(|die| matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter));
+        let variables = body.descendants().filter(|&die| is_variable(die));
         variables.filter_map(listing).collect()
     }
 

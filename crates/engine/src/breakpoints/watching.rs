@@ -217,7 +217,7 @@ impl Engine {
     fn read_watched(&self, watching: &Watching, reader: &FrameContext) -> Result<Value> {
         if let Some(address) = watching.address {
             let size = watching.size as usize;
-            let is_global = matches!(address.space, Space::Host | Space::Global | Space::Generic);
+            let is_global = !address.space.is_window();
             let bytes = self.read_memory(Some(watching.thread), address, size).or_else(|error| {
                 // The thread that it was set in may have exited since.
                 if is_global {

@@ -27,7 +27,7 @@ impl Toolchain {
             };
         }
         // A cubin's PTX has lost its comments.
-        let module = image.section_range(".symtab").is_none().then(|| image.ptx()).flatten();
+        let module = (!image.is_cubin()).then(|| image.ptx()).flatten();
         let text = module.as_ref().map_or("", |module| &module.text[..module.text.floor_char_boundary(HEADER_SIZE)]);
         match text {
             _ if text.contains("BEGIN PREAMBLE") => Self::Gcc,

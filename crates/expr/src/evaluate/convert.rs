@@ -16,9 +16,7 @@ const WINDOW_SIZE: u64 = 1 << 24;
 /// The type of a pointer into `space` that is cast to `ty`. It stays in its space unless `ty` names another.
 pub fn pointer_after_cast(ty: &Type, space: Space) -> Type {
     match pointee_of(ty) {
-        Some(target) if types::space_of(target).is_none() && types::is_window(space) => {
-            types::pointer_into(space, target)
-        }
+        Some(target) if types::space_of(target).is_none() && space.is_window() => types::pointer_into(space, target),
         _ => ty.clone(),
     }
 }
@@ -26,14 +24,14 @@ pub fn pointer_after_cast(ty: &Type, space: Space) -> Type {
 impl Evaluator<'_> {
     /// An address that is the same from every space.
     pub(super) fn flat(self, address: Address) -> Result<u64> {
-        Ok(if types::is_window(address.space) { self.context.generic_address(address)? } else { address.offset })
+        Ok(if address.space.is_window() { self.context.generic_address(address)? } else { address.offset })
     }
 
     /// The same byte in `space` if it is in it, else the same number.
     pub(super) fn readdress(self, address: Address, space: Space) -> Address {
         let moved = || {
             let (flat, start) = (self.flat(address).ok()?, self.flat(Address::new(space, 0)).ok()?);
-            flat.checked_sub(start).filter(|&offset| offset < WINDOW_SIZE || !types::is_window(space))
+            flat.checked_sub(start).filter(|&offset| offset < WINDOW_SIZE || !space.is_window())
         };
         Address::new(space, if address.space == space { address.offset } else { moved().unwrap_or(address.offset) })
     }
@@ -83,7 +81,7 @@ impl Evaluator<'_> {
             return Ok(Self::pointer(ty, address as u64, context.pointer_space()));
         };
         let mut address = value.to_address(context)?;
-        if cast == Cast::Convert && (address.offset != 0 || types::is_window(address.space)) {
+        if cast == Cast::Convert && (address.offset != 0 || address.space.is_window()) {
             if let Some(path) = find_base(source, target) {
                 address = Value::at(source.clone(), address).follow(&path, context)?.require_address()?;
             } else if let Some(path) = find_base(target, source) {

@@ -115,7 +115,7 @@ impl<'a> Conversion<'a> {
             _ if matches!(value.ty().plain(), TypeKind::Array { .. }) && value.address().is_none() => value,
             _ => {
                 let address = value.to_address(context)?;
-                if address.offset == 0 && !crate::types::is_window(address.space) {
+                if address.offset == 0 && !address.space.is_window() {
                     return Ok(b"(null)".into());
                 }
                 // An array need not end in NUL. One of no length is a flexible member.

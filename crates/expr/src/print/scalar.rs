@@ -110,7 +110,7 @@ impl Printer<'_> {
     }
 
     pub(super) fn pointer(&mut self, target: &Type, address: Address) {
-        if address.offset == 0 && !types::is_window(address.space) {
+        if address.offset == 0 && !address.space.is_window() {
             self.out += "0x0";
             return;
         }

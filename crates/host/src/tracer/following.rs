@@ -47,7 +47,7 @@ impl Tracer {
     /// could take the signal first, and the woken one would return EINTR with no stop at which to mend that.
     pub(super) fn let_parent_take_signal(&self) {
         const PATIENCE: Duration = Duration::from_millis(100);
-        let has_it = |tid, set| procfs::status_mask(tid, set) >> (libc::SIGCHLD - 1) & 1 != 0;
+        let has_it = |tid, set| procfs::has_signal(tid, set, libc::SIGCHLD);
         let is_awake = |tid| procfs::status_field(tid, "State").is_some_and(|state| state.starts_with('R'));
         let start = Instant::now();
         for threads in self.processes.keys().map(|&pid| self.threads(pid)).filter(|threads| threads.len() > 1) {
