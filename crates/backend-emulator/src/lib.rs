@@ -10,7 +10,6 @@ mod compilers;
 mod coverage;
 mod interposition;
 mod notices;
-mod pools;
 mod process;
 mod standalone;
 

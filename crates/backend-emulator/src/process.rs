@@ -2,11 +2,10 @@
 
 use crate::compilers::Compilers;
 use crate::interposition::Interposition;
-use crate::pools::{self, PoolDetours};
 use crate::{EmulatorRun, coverage, notices};
 use backend::{
-    CudaEvent, CudaProcess, HeldCall, HookContext, InitialStack, Interests, NvrtcHooks, Object,
-    Preload, PrivateCaches,
+    CudaEvent, CudaProcess, DetourRoom, HeldCall, HookContext, InitialStack, Interests, NvrtcHooks,
+    Object, Preload, PrivateCaches, pools,
 };
 use emulator_runtime::{Runtime, WantedNotices};
 use std::rc::Rc;
@@ -21,7 +20,7 @@ pub struct EmulatedProcess {
     interposition: Interposition,
     compilers: Compilers,
     nvrtc: NvrtcHooks,
-    pools: PoolDetours,
+    detours: DetourRoom,
     shared: Rc<EmulatorRun>,
 }
 
@@ -58,7 +57,7 @@ impl EmulatedProcess {
             interposition: Interposition::default(),
             compilers: Compilers::default(),
             nvrtc: NvrtcHooks::default(),
-            pools: PoolDetours::default(),
+            detours: DetourRoom::default(),
             shared,
         }
     }
@@ -94,7 +93,7 @@ impl CudaProcess for EmulatedProcess {
             interposition: self.interposition.clone(),
             compilers: self.compilers.for_child(),
             nvrtc: self.nvrtc.for_child(),
-            pools: self.pools.clone(),
+            detours: self.detours.clone(),
             shared: self.shared.clone(),
         }))
     }
@@ -120,7 +119,7 @@ impl CudaProcess for EmulatedProcess {
             self.compilers.find_in(object);
             if context.interests.traced_calls.is_none() {
                 self.nvrtc.find_in(object);
-                self.pools.add(context, object);
+                pools::follow_cupy(context, &mut self.detours, object);
                 pools::offer_to_nvtx(context, object);
             }
         }

@@ -1,6 +1,6 @@
 //! A hooked call, and the work that waits for it to go on or to return.
 
-use crate::{graphs, handles, jit};
+use crate::{handles, jit};
 use backend::{CallSite, CallSpan, HookContext, PendingReturns, StackTop};
 use cuda_api::{EntryPoint, Parameter, Role};
 use std::time::Instant;
@@ -42,8 +42,6 @@ pub fn has_succeeded(registers: &HostRegisters) -> bool {
 /// A change to a call. It waits until the thread goes on, so that a breakpoint of the user's sees
 /// the program's own call.
 pub enum Alteration {
-    /// Returns through the launch mark at this address.
-    ReturnThrough(u64),
     /// Returns this error at once.
     Fail(u32),
     CompileForDebugging(jit::Attempt),
@@ -58,7 +56,7 @@ pub enum OnReturn {
     /// Only if it has succeeded.
     LearnHandle(handles::PendingHandle),
     /// Only if it has succeeded.
-    Synchronize(graphs::CoveredLaunches),
+    EnableCores,
     EndCompilation(jit::CompilationEnd),
 }
 

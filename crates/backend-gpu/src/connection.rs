@@ -11,9 +11,6 @@ pub type SharedGpu = Rc<RefCell<dyn LiveGpu>>;
 
 /// What a process's GPUs can do beyond [`Device`]. [`Gpu`] describes each method.
 pub trait LiveGpu: Device {
-    /// See [`Gpu::has_launch_stacks`].
-    fn has_launch_stacks(&self) -> bool;
-
     /// See [`Gpu::set_defers_modules`].
     fn set_defers_modules(&mut self, defers: bool) -> Result<()>;
 
@@ -81,10 +78,6 @@ impl Connector for DebuggerApi {
 }
 
 impl LiveGpu for Gpu {
-    fn has_launch_stacks(&self) -> bool {
-        self.has_launch_stacks()
-    }
-
     fn set_defers_modules(&mut self, defers: bool) -> Result<()> {
         self.set_defers_modules(defers)
     }

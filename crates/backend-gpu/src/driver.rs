@@ -12,16 +12,15 @@ const FORK_DEPTH: usize = 8;
 /// What the driver loads into a program that is being debugged.
 const AGENT: &str = "libcudadebugger.so";
 
+/// Whether it is the part of the driver that has its API.
+pub fn defines_api(object: &Object) -> bool {
+    let is_first = |function: &debuginfo::Symbol| function.name == INITIALIZE;
+    object.is_driver() && object.cuda_functions().iter().any(is_first)
+}
+
 /// The object that defines the driver's API.
 pub fn object<'a>(context: &HookContext<'a>) -> Option<&'a Object> {
-    let defines_api = |object: &&Object| {
-        object.is_driver()
-            && object
-                .cuda_functions()
-                .iter()
-                .any(|it| it.name == INITIALIZE)
-    };
-    context.objects.iter().find(defines_api)
+    context.objects.iter().find(|object| defines_api(object))
 }
 
 pub fn symbol(context: &HookContext, name: &str) -> Option<u64> {
@@ -36,11 +35,10 @@ pub fn library(context: &HookContext) -> Option<DriverLibrary> {
     })
 }
 
-fn is_in_driver(frame: &NativeFrame) -> bool {
-    frame
-        .image
-        .as_ref()
-        .is_some_and(|image| cuda_api::is_driver_library(image.name().as_ref()))
+/// The recorder's frames count too.
+fn is_in_driver(context: &HookContext, frame: &NativeFrame) -> bool {
+    let object = context.object_at(frame.code_address);
+    object.is_some_and(Object::is_driver)
 }
 
 /// The registers with which a thread will come out of the driver, if the program has called it.
@@ -51,7 +49,7 @@ pub fn exit_of(context: &HookContext, tid: Tid, registers: HostRegisters) -> Opt
         .take(MAX_NESTING);
     let caller = stack
         .skip_while(|frame| !driver.contains(frame.code_address))
-        .find(|frame| !is_in_driver(frame))?;
+        .find(|frame| !is_in_driver(context, frame))?;
     // The driver's own threads are started by the C library.
     let is_own_thread = caller.image?.name().contains("/libc.so");
     (!is_own_thread).then_some(caller.registers)
@@ -63,7 +61,7 @@ pub fn has_forked(child: &HookContext) -> bool {
         child
             .unwind(StackTop::live(child.pid, registers))
             .take(FORK_DEPTH)
-            .any(|frame| is_in_driver(&frame))
+            .any(|frame| is_in_driver(child, &frame))
     })
 }
 

@@ -1,8 +1,8 @@
 //! Failed calls, which the driver announces by calling a function that does nothing.
 
 use crate::call::HookedCall;
-use crate::driver;
-use backend::{CallEvent, HookContext, StackTop};
+use crate::{driver, recorder};
+use backend::{CallEvent, HookContext, NativeFrame, Object, StackTop};
 use cuda_api::{Error, Function, Role};
 
 pub const REPORT_FAILURE: &str = "cudbgReportDriverApiError";
@@ -14,9 +14,17 @@ pub fn announced(context: &HookContext, report: HookedCall) -> Option<CallEvent>
     let error = reported_text(context, "cudbgReportedDriverApiErrorNameAddr")?;
     // One failure is announced by each layer that it passes through. Only the call that the program
     // made counts.
-    let frames = context
-        .unwind(StackTop::live(report.tid, report.registers))
-        .take(driver::MAX_NESTING);
+    let frames = context.unwind(StackTop::live(report.tid, report.registers));
+    let frames: Vec<_> = frames.take(driver::MAX_NESTING).collect();
+    // The recorder learns what kind a handle is, and where its parameters end, from failures.
+    let is_recorders = |frame: &NativeFrame| {
+        let object = context.object_at(frame.code_address);
+        object.is_some_and(Object::is_shim)
+    };
+    if recorder::QUERIES.contains(&&*function) && frames.iter().any(is_recorders) {
+        return None;
+    }
+    let frames = frames.into_iter();
     let names = frames.filter_map(|frame| Some(frame.image?.symbol_at(frame.code_address)?.name));
     let outermost = names
         .filter_map(|name| Function::find(&name))

@@ -65,23 +65,27 @@ impl Handles {
     }
 }
 
-/// The memory that a successful call has allocated or mapped, unless it is empty.
-fn allocated_by(context: &HookContext, call: HookedCall) -> Option<Range<u64>> {
-    let stored_through = |parameter| context.read_word(call.argument(parameter)?);
-    let start = match call.role() {
-        Role::Map => call.argument(Parameter::DevicePointer)?,
-        _ => stored_through(Parameter::DevicePointer)?,
-    };
-    let size = match call.role() {
+/// The memory that a successful call has allocated or mapped, unless it is empty. For an argument
+/// that the call has stored through, `value` gives what it stored.
+pub fn allocated_range(role: Role, value: impl Fn(Parameter) -> Option<u64>) -> Option<Range<u64>> {
+    let start = value(Parameter::DevicePointer)?;
+    let size = match role {
         Role::AllocatePitched => {
-            stored_through(Parameter::PitchOut)?.saturating_mul(call.argument(Parameter::Height)?)
+            value(Parameter::PitchOut)?.saturating_mul(value(Parameter::Height)?)
         }
-        _ => call.argument(Parameter::Size)?,
+        _ => value(Parameter::Size)?,
     };
     (size > 0).then(|| start..start.saturating_add(size))
 }
 
-/// For a function that allocates, maps or frees device memory.
+fn allocated_by(context: &HookContext, call: HookedCall) -> Option<Range<u64>> {
+    allocated_range(call.role(), |parameter| match (call.role(), parameter) {
+        (Role::Map, _) | (_, Parameter::Size | Parameter::Height) => call.argument(parameter),
+        _ => context.read_word(call.argument(parameter)?),
+    })
+}
+
+/// For a function that allocates, maps or frees device memory, in a process with no recorder.
 pub fn begin_memory_call(context: &mut HookContext, call: HookedCall) -> Option<PendingHandle> {
     let site = call.site(context);
     if call.role() != Role::Free {

@@ -1,34 +1,35 @@
 //! The back end for real GPUs.
 //!
-//! It follows a program through breakpoints in its copy of the driver, and connects to NVIDIA's
-//! Debugger API at the program's `cuInit`. `process` decides which functions are hooked, and each
-//! other module is one use of the hooks.
+//! It follows a program through the `recorder`, and through breakpoints in its copy of the driver.
+//! It connects to NVIDIA's Debugger API at the program's `cuInit`, unless `cores` can do for that.
+//! `process` decides which functions are hooked, and each other module is one use of the hooks.
 
 #![warn(missing_docs)]
 
 mod call;
 mod connection;
+mod cores;
 mod driver;
 mod failures;
-mod graphs;
 mod handles;
 mod jit;
-mod launch_marks;
 mod process;
+mod recorder;
 mod sticky_error;
 mod tracing;
 
 pub use connection::{Connector, LiveGpu, SharedGpu};
 pub use debugger_api::run_worker_if_asked;
+pub use recorder::recorder_path;
 
-use backend::{CudaBackend, CudaProcess, HookContext, Interests, PrivateCaches};
+use backend::{CudaBackend, CudaProcess, HookContext, Interests, ObjectRole, PrivateCaches};
 use connection::DebuggerApi;
 use debugger_api::Visibility;
 use process::GpuProcess;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::task::Waker;
-use target::{EnvironmentVariable, Error, Result};
+use target::{EnvironmentVariable, Error, LoadedObject, Result};
 
 /// The variable that names the driver's own cache of compiled PTX.
 const CACHE_FOLDERS: [&str; 1] = ["CUDA_CACHE_PATH"];
@@ -63,7 +64,7 @@ impl GpuBackend {
             .then(|| PrivateCaches::install(&CACHE_FOLDERS, environment))
             .transpose();
         let mut connector = DebuggerApi::new(waker);
-        if is_debugging {
+        if is_debugging && !interests.faults_as_cores {
             connector.open_early(Visibility::of(environment));
         }
         Self {
@@ -98,6 +99,13 @@ impl CudaBackend for GpuBackend {
             context.warn(error);
         }
         Box::new(GpuProcess::new(self.shared.clone()))
+    }
+
+    fn role_of(&self, object: &LoadedObject) -> ObjectRole {
+        match recorder_path().is_some_and(|path| path == object.name) {
+            true => ObjectRole::Shim(Rc::new(recorder::RecorderLibrary)),
+            false => ObjectRole::Ordinary,
+        }
     }
 
     /// Every runtime ends in the driver, whose functions are exported.

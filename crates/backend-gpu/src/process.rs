@@ -2,17 +2,19 @@
 
 use crate::call::{Alteration, Deferred, HookedCall, OnReturn, has_succeeded};
 use crate::connection::{Connection, SharedGpu};
-use crate::graphs::GraphLaunches;
+use crate::cores::{self, FaultCores};
 use crate::handles::{self, Handles};
 use crate::jit::Compilations;
-use crate::launch_marks::LaunchMarks;
+use crate::recorder::{Recording, recorder_path};
 use crate::{GpuRun, driver, failures, sticky_error, tracing};
 use backend::{
-    CallEnding, CallEvent, CallSite, CudaEvent, CudaProcess, HookContext, InitialStack, Interests,
-    NvrtcHooks, Object, PrivateCaches, RecordedStack, StackTop,
+    CallEnding, CallEvent, CallSite, CudaEvent, CudaProcess, HeldCall, HookContext, InitialStack,
+    Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
 };
 use cuda_api::{Api, EntryPoint, Role};
 use debuginfo::SourceFile;
+use shim::recorder::Request;
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use target::{Error, ExceptionKind, HostRegisters, Origin, Result, Tid};
@@ -30,8 +32,15 @@ pub struct GpuProcess {
     agent_start: Option<u64>,
     deferred: Deferred,
     handles: Handles,
-    graphs: GraphLaunches,
-    marks: LaunchMarks,
+    /// Our `LD_PRELOAD`, until the loader has read it.
+    preload: Option<Preload>,
+    /// `None` in a process that was running before the debugger came.
+    recording: Option<Recording>,
+    /// Set while the driver is to write a core at a fault, in place of a connection.
+    cores: Option<FaultCores>,
+    /// The engine has a core as its device.
+    shows_core: bool,
+    has_launched_graph: bool,
     compilations: Compilations,
     nvrtc: NvrtcHooks,
 }
@@ -44,8 +53,7 @@ enum Hook {
     Initialize,
     Failure,
     GraphLaunch,
-    Wait,
-    Launch,
+    Unload,
     KernelLookup,
     Memory,
     Compilation,
@@ -62,11 +70,18 @@ impl GpuProcess {
             agent_start: None,
             deferred: Deferred::default(),
             handles: Handles::default(),
-            graphs: GraphLaunches::default(),
-            marks: LaunchMarks::default(),
+            preload: None,
+            recording: None,
+            cores: None,
+            shows_core: false,
+            has_launched_graph: false,
             compilations: Compilations::default(),
             nvrtc: NvrtcHooks::default(),
         }
+    }
+
+    fn is_recording(&self) -> bool {
+        self.recording.as_ref().is_some_and(Recording::is_on)
     }
 
     /// `None` for a function that needs no hook now.
@@ -91,20 +106,17 @@ impl GpuProcess {
         }
         let (hook, is_needed) = match function.role {
             Role::Initialize => (Hook::Initialize, !self.has_initialized),
-            Role::LaunchGraph => (Hook::GraphLaunch, self.graphs.needs_launches(interests)),
-            Role::SynchronizeDevice | Role::SynchronizeStream => {
-                (Hook::Wait, self.graphs.needs_waits(interests))
-            }
-            Role::LaunchKernel => (
-                Hook::Launch,
-                interests.launch_stacks && self.marks.are_usable,
+            Role::LaunchGraph => (
+                Hook::GraphLaunch,
+                interests.launch_stops && !self.has_launched_graph,
             ),
+            Role::UnloadModule | Role::EndContext => (Hook::Unload, self.is_recording()),
             Role::GetKernelByName | Role::GetKernelByHostStub | Role::GetKernelByHandle => {
                 (Hook::KernelLookup, interests.kernel_names)
             }
             Role::Allocate | Role::AllocatePitched | Role::Map | Role::Free => (
                 Hook::Memory,
-                interests.allocations && !entry_point.is_32_bit(),
+                interests.allocations && !self.is_recording() && !entry_point.is_32_bit(),
             ),
             Role::LoadModule
             | Role::CreateLinker
@@ -132,9 +144,10 @@ impl GpuProcess {
             Hook::StickyError(_) if call.role() == Role::EndContext => {
                 self.sticky_error = None;
                 context.report(CudaEvent::HooksChanged);
+                self.forget_handles(context)?;
             }
             Hook::StickyError(error) => self.deferred.alter(call, Alteration::Fail(error)),
-            Hook::Initialize => self.start_gpu(context, call.tid)?,
+            Hook::Initialize => on_return = self.initialize(context, call.tid)?,
             Hook::Failure if self.compilations.is_attempting(call.tid) => {}
             Hook::Failure => {
                 if let Some(failure) = failures::announced(context, call) {
@@ -142,18 +155,13 @@ impl GpuProcess {
                 }
             }
             Hook::GraphLaunch => {
-                let gpu = self.connection.as_ref().map(|connection| &connection.gpu);
-                self.graphs.launch(context, call, gpu)?;
-            }
-            Hook::Wait => on_return = self.graphs.begin_wait(call).map(OnReturn::Synchronize),
-            Hook::Launch => match self.marks.mark_for(context, call) {
-                Some(mark) => self.deferred.alter(call, Alteration::ReturnThrough(mark)),
-                None => {
-                    self.marks.are_usable = false;
-                    context.report(CudaEvent::HooksChanged);
-                    self.configure_devices(&context.interests)?;
+                self.has_launched_graph = true;
+                context.report(CudaEvent::HooksChanged);
+                if let Some(connection) = &self.connection {
+                    connection.gpu.borrow_mut().expect_graphs()?;
                 }
-            },
+            }
+            Hook::Unload => self.forget_handles(context)?,
             Hook::KernelLookup => {
                 on_return = self
                     .handles
@@ -183,16 +191,99 @@ impl GpuProcess {
             OnReturn::EndCompilation(ending) => {
                 self.compilations.end(context, tid, ending, has_succeeded)?
             }
-            OnReturn::LearnHandle(_) | OnReturn::Synchronize(_) if !has_succeeded => {}
+            OnReturn::LearnHandle(_) | OnReturn::EnableCores if !has_succeeded => {}
             OnReturn::LearnHandle(output) => self.handles.learn(context, output),
-            OnReturn::Synchronize(wait) => self.graphs.end_wait(&wait),
+            OnReturn::EnableCores => self.enable_cores(context, tid)?,
+        }
+        Ok(())
+    }
+
+    fn forget_handles(&mut self, context: &HookContext) -> Result<()> {
+        let recording = self.recording.as_mut();
+        recording.map_or(Ok(()), |recording| recording.forget_handles(context))
+    }
+
+    /// A thread is at the start of `cuInit`.
+    fn initialize(&mut self, context: &mut HookContext, tid: Tid) -> Result<Option<OnReturn>> {
+        context.report(CudaEvent::HooksChanged);
+        if let Some(recording) = &mut self.recording {
+            recording.start(context)?;
+        }
+        if context.interests.faults_as_cores && self.is_recording() && cores::may_be_used(context) {
+            return Ok(Some(OnReturn::EnableCores));
+        }
+        self.start_gpu(context, tid).map(|()| None)
+    }
+
+    /// A thread is back from `cuInit`. Until one is, no thread can have a context.
+    fn enable_cores(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
+        if std::mem::replace(&mut self.has_initialized, true) {
+            return Ok(());
+        }
+        context.report(CudaEvent::HooksChanged);
+        let recording = self.recording.as_ref();
+        self.cores = recording.and_then(|it| FaultCores::enable(context, it, tid));
+        if self.cores.is_none() {
+            self.join(context, tid)?;
+        }
+        let connection = self.connection.as_ref();
+        connection.map_or(Ok(()), |connection| connection.gpu.borrow_mut().resume())
+    }
+
+    /// Connects to a driver that has been initialised, and leaves its GPU suspended.
+    fn join(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
+        let Some(library) = driver::library(context) else {
+            return Ok(());
+        };
+        let attached = self
+            .shared
+            .connector
+            .attach(&mut *context.host.lend(tid)?, &library);
+        match attached {
+            Ok(Some(gpu)) => self.connect(context, gpu),
+            Ok(None) => {}
+            Err(error) => context.warn(format!("{error} Only host code can be debugged.")),
+        }
+        Ok(())
+    }
+
+    /// A thread has stopped at the recorder's hook.
+    fn serve_request(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
+        let registers = context.host.registers(tid)?;
+        let [number, words @ ..] = [0, 1, 2, 3].map(|index| registers.argument(index));
+        let Some((recording, request)) = self.recording.as_mut().zip(Request::from_number(number))
+        else {
+            return Ok(());
+        };
+        let written = match request {
+            Request::CoreWritten => Some(words[1]),
+            Request::CoreAbandoned => None,
+            _ => return recording.serve(context, tid, request, words),
+        };
+        let Some(cores) = &self.cores else {
+            return Ok(());
+        };
+        recording.report(context)?;
+        match cores.take(context, recording, words[0], written) {
+            Ok(None) => {}
+            Ok(Some(core)) => {
+                self.shows_core = true;
+                context.report(CudaEvent::DeviceAdded {
+                    first_ordinal: 0,
+                    device: Rc::new(RefCell::new(core)),
+                });
+                context.report(CudaEvent::Faulted);
+            }
+            Err(error) => context.warn(format!(
+                "A kernel has faulted, and the GPU's state is lost. {error} \"simtdbg run \
+                 --debug\" reads it from the GPU itself."
+            )),
         }
         Ok(())
     }
 
     fn start_gpu(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
         self.has_initialized = true;
-        context.report(CudaEvent::HooksChanged);
         let library = driver::library(context)
             .ok_or_else(|| Error::Failed("The CUDA driver is gone.".into()))?;
         let started = self
@@ -200,7 +291,7 @@ impl GpuProcess {
             .connector
             .start(&mut *context.host.lend(tid)?, &library);
         match started {
-            Ok(gpu) => self.connect(context, tid, gpu),
+            Ok(gpu) => self.connect(context, gpu),
             Err(error) => context.warn(format!(
                 "{error} Only host code can be debugged; --backend emulator needs no GPU."
             )),
@@ -208,10 +299,8 @@ impl GpuProcess {
         Ok(())
     }
 
-    fn connect(&mut self, context: &mut HookContext, tid: Tid, gpu: SharedGpu) {
+    fn connect(&mut self, context: &mut HookContext, gpu: SharedGpu) {
         self.has_initialized = true;
-        self.marks.are_usable =
-            gpu.borrow().has_launch_stacks() && !context.host.has_shadow_stack(tid);
         context.report(CudaEvent::DeviceAdded {
             first_ordinal: 0,
             device: gpu.clone(),
@@ -234,40 +323,28 @@ impl GpuProcess {
 
 impl CudaProcess for GpuProcess {
     fn executed(&mut self, context: &mut HookContext) -> Result<()> {
-        let is_needed = |_: &&PrivateCaches| {
-            context
-                .objects
-                .first()
-                .is_some_and(PrivateCaches::are_needed_by)
-        };
-        let Some(caches) = self.shared.caches.as_ref().filter(is_needed) else {
+        let is_python = context
+            .objects
+            .first()
+            .is_some_and(PrivateCaches::are_needed_by);
+        let caches = self.shared.caches.as_ref().filter(|_| is_python);
+        let recorder = recorder_path().filter(|_| context.interests.traced_calls.is_none());
+        let Some((recorder, mut stack)) = recorder.zip(InitialStack::read(context)?) else {
             return Ok(());
         };
-        let Some(mut stack) = InitialStack::read(context)? else {
-            return Ok(());
-        };
-        caches.set_in(&mut stack);
-        stack.write(context).map(drop)
+        if let Some(caches) = caches {
+            caches.set_in(&mut stack);
+        }
+        self.preload = Some(stack.write_with_preload(context, &recorder.to_string_lossy())?);
+        Ok(())
     }
 
     fn attached(&mut self, context: &mut HookContext) -> Result<()> {
         let thread = context.host.threads(context.pid).first().copied();
-        let Some((library, tid)) = driver::library(context).zip(thread) else {
-            return Ok(());
-        };
-        let attached = self
-            .shared
-            .connector
-            .attach(&mut *context.host.lend(tid)?, &library);
-        match attached {
-            Ok(Some(gpu)) => self.connect(context, tid, gpu),
-            Ok(None) => {}
-            Err(error) => context.warn(format!("{error} Only host code can be debugged.")),
-        }
-        Ok(())
+        thread.map_or(Ok(()), |tid| self.join(context, tid))
     }
 
-    fn fork(&self, child: &mut HookContext, _shares_memory: bool) -> Option<Box<dyn CudaProcess>> {
+    fn fork(&self, child: &mut HookContext, shares_memory: bool) -> Option<Box<dyn CudaProcess>> {
         if driver::has_forked(child) {
             return None;
         }
@@ -275,6 +352,7 @@ impl CudaProcess for GpuProcess {
             agent_start: self.agent_start,
             deferred: self.deferred.for_child(),
             nvrtc: self.nvrtc.for_child(),
+            recording: (self.recording.as_ref()).and_then(|it| it.for_child(child, shares_memory)),
             ..Self::new(self.shared.clone())
         }))
     }
@@ -287,10 +365,23 @@ impl CudaProcess for GpuProcess {
     ) -> Result<()> {
         for object in removed {
             self.deferred.returns.forget(object);
-            self.marks.forget(object);
             self.nvrtc.forget(object);
             self.agent_start
                 .take_if(|start| object.image.contains(*start));
+        }
+        if let Some(preload) = self.preload.take() {
+            preload.withdraw(&*context.host.memory(context.pid)?)?;
+        }
+        if let Some(shim) = added.iter().find(|object| object.is_shim()) {
+            self.recording = Recording::in_shim(context, shim);
+        }
+        if let Some(recording) = &mut self.recording {
+            if !removed.is_empty() {
+                recording.forget_code(context)?;
+            }
+            for object in added.iter().filter(|object| !object.is_shim()) {
+                recording.add(context, object);
+            }
         }
         // Reading the symbols of every library would slow a large program's start.
         for object in added
@@ -320,12 +411,16 @@ impl CudaProcess for GpuProcess {
         hooked
             .map(|symbol| symbol.address)
             .chain(self.agent_start)
+            .chain(self.recording.as_ref().map(|it| it.request_hook))
             .chain(self.deferred.returns.hooks())
             .chain(self.nvrtc.hooks())
             .collect()
     }
 
     fn serve_hook(&mut self, context: &mut HookContext, tid: Tid, address: u64) -> Result<()> {
+        if self.recording.as_ref().map(|it| it.request_hook) == Some(address) {
+            return self.serve_request(context, tid);
+        }
         self.nvrtc.serve_hook(context, tid, address)?;
         for ended in self.deferred.returns.take(context, tid, address)? {
             match ended {
@@ -344,6 +439,9 @@ impl CudaProcess for GpuProcess {
             .and_then(|start| context.object_at(start))
         {
             driver::bind_agent_to_itself(context, agent)?;
+            if context.interests.faults_as_cores {
+                cores::watch_output(context, agent)?;
+            }
         }
         let Some(function) = context.function_at(address) else {
             return Ok(());
@@ -360,14 +458,23 @@ impl CudaProcess for GpuProcess {
         self.begin_call(context, call, &function.name, hook)
     }
 
+    /// A process that has been killed meanwhile has no record to read, and its end comes next.
+    fn poll(&mut self, context: &mut HookContext) -> Option<HeldCall> {
+        _ = self.recording.as_mut()?.poll(context);
+        None
+    }
+
+    fn halted(&mut self, context: &mut HookContext) -> Result<()> {
+        let recording = self.recording.as_mut();
+        recording.map_or(Ok(()), |recording| recording.report(context))
+    }
+
     fn configure_devices(&mut self, interests: &Interests) -> Result<()> {
+        let announces_launches = interests.launch_stacks && !self.is_recording();
         let Some(connection) = &mut self.connection else {
             return Ok(());
         };
-        connection.configure(
-            !interests.modules_at_load,
-            interests.launch_stacks && !self.marks.are_usable,
-        )
+        connection.configure(!interests.modules_at_load, announces_launches)
     }
 
     fn launch_announced(&mut self, context: &mut HookContext, tid: Tid, origin: Origin) {
@@ -402,18 +509,20 @@ impl CudaProcess for GpuProcess {
     }
 
     fn before_resume(&mut self, context: &mut HookContext) -> Result<()> {
+        if let Some(recording) = &mut self.recording {
+            recording.configure(context)?;
+        }
         for (call, alteration) in self.deferred.take_alterations(context) {
             match alteration {
-                Alteration::ReturnThrough(mark) => context.write(
-                    context.return_site(&call.registers)?.slot(),
-                    &mark.to_le_bytes(),
-                )?,
                 Alteration::Fail(error) => sticky_error::fail_call(context, call, error)?,
                 Alteration::CompileForDebugging(attempt) => {
                     self.compilations
                         .attempt(context, &mut self.deferred, call, attempt)?
                 }
             }
+        }
+        if std::mem::take(&mut self.shows_core) {
+            context.report(CudaEvent::DevicesLost);
         }
         if let Some(kind) = self.exception.take() {
             let error = sticky_error::error_for(kind);
@@ -433,6 +542,9 @@ impl CudaProcess for GpuProcess {
     }
 
     fn detach(&mut self, context: &mut HookContext) -> Result<()> {
+        if let Some(recording) = &mut self.recording {
+            _ = recording.stop(context);
+        }
         // The program gets its error even if the GPU could not be left cleanly.
         let unreported = self.disconnect(context);
         let exception = self
@@ -446,15 +558,6 @@ impl CudaProcess for GpuProcess {
 
     fn kernel_name(&self, handle: u64) -> Option<String> {
         self.handles.kernel_name(handle)
-    }
-
-    fn launcher(&self, return_addresses: &[u64]) -> Option<RecordedStack> {
-        // The driver keeps no stack for a graph's kernels.
-        if return_addresses.is_empty() {
-            self.graphs.sole_launcher()
-        } else {
-            self.marks.stack_in(return_addresses)
-        }
     }
 
     fn compiled_texts(&self) -> Vec<Arc<SourceFile>> {

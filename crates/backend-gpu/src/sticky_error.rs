@@ -11,7 +11,7 @@ use crate::driver;
 use arch::ReturnSite;
 use arch::code::{constant_function, replace_result};
 use backend::{HookContext, StackTop};
-use cuda_api::Function;
+use cuda_api::{Function, Role};
 use debuginfo::Symbol;
 use target::{ExceptionKind, HostRegisters, Result};
 
@@ -114,10 +114,12 @@ pub fn write_into_driver(context: &HookContext, error: u32) -> Result<()> {
         .try_for_each(|function| memory.write(function.address, &entry))?;
 
     // The rest of a replaced function is never run again, unless a thread is in it. So it has room
-    // for the code that a call in progress returns through.
+    // for the code that a call in progress returns through. A thread in the recorder is about to
+    // enter the middle of a function that has a role.
     let room = (entry.len() + replace_result(0, 0).len()) as u64;
     let dead = replaced
         .iter()
+        .filter(|it| Function::find(&it.name).is_some_and(|it| it.role == Role::Other))
         .filter(|it| it.size >= room && !has_any(&threads.frames, it.address, it.size));
     for (call, function) in threads.calls.iter().zip(dead) {
         let detour = function.address + entry.len() as u64;

@@ -19,10 +19,12 @@ pub struct Interests<'a> {
     pub failed_calls: bool,
     /// The kernel behind each handle.
     pub kernel_names: bool,
-    /// The whole stack of each launch, even where that stops the launching thread.
+    /// The whole stack of each launch, read at that launch, even where that stops the thread.
     pub launch_stacks: bool,
     /// Who allocates and frees device memory, even where that stops the thread.
     pub allocations: bool,
+    /// A fault is only reported, so that a core file can stand for the live device.
+    pub faults_as_cores: bool,
     /// Each launch is to stop at its start.
     pub launch_stops: bool,
     /// Each module is needed before its code runs, since a breakpoint may be in it.
@@ -52,6 +54,8 @@ pub struct StackTop {
     pub registers: HostRegisters,
     /// The registers are the thread's own, and not those that a call will return with.
     pub is_live: bool,
+    /// How many frames of the machine are kept, at most, if the stack is recorded.
+    pub depth: usize,
 }
 
 impl StackTop {
@@ -61,15 +65,15 @@ impl StackTop {
             tid,
             registers,
             is_live: true,
+            depth: usize::MAX,
         }
     }
 
     /// Where a thread will be when the call that it is in has returned.
     pub fn after_return(tid: Tid, registers: HostRegisters) -> Self {
         Self {
-            tid,
-            registers,
             is_live: false,
+            ..Self::live(tid, registers)
         }
     }
 }
@@ -114,6 +118,9 @@ pub trait HostStacks {
 
     /// Keeps the stack from `top` outwards, under a frame that is named `call` if there is one.
     fn record(&self, host: &dyn Host, top: StackTop, call: Option<&str>) -> RecordedStack;
+
+    /// Stands for a stack that is unknown.
+    fn empty(&self) -> RecordedStack;
 }
 
 /// One process, while a back end works on it.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
-use target::{Device, Origin, Tid};
+use target::{Device, Dim3, Origin, Tid};
 
 /// A device, of which its back end may keep a handle.
 pub type SharedDevice = Rc<RefCell<dyn Device>>;
@@ -23,6 +23,49 @@ pub struct CallSite {
     pub stack: RecordedStack,
 }
 
+/// A launch as the program has made it.
+pub struct QueuedLaunch {
+    /// Grows with each launch of the process.
+    pub origin: Origin,
+    /// The same number for every handle of one stream.
+    pub stream: u64,
+    /// `None` for a graph.
+    pub kernel: Option<KernelLaunch>,
+}
+
+/// The configuration and the arguments of one launch of a kernel.
+#[derive(Clone)]
+pub struct KernelLaunch {
+    /// `None` if the driver would not say.
+    pub kernel: Option<Rc<KernelLayout>>,
+    /// In blocks.
+    pub grid_dim: Dim3,
+    /// In threads.
+    pub block_dim: Dim3,
+    /// Each is filled up to whole words.
+    pub arguments: Box<[u8]>,
+}
+
+/// What the driver says of a kernel.
+#[derive(PartialEq, Eq, Hash)]
+pub struct KernelLayout {
+    /// Mangled.
+    pub name: String,
+    /// In bytes.
+    pub parameter_sizes: Vec<usize>,
+}
+
+impl KernelLaunch {
+    /// The bytes of each parameter, as far as they are known.
+    pub fn parameters(&self) -> impl Iterator<Item = &[u8]> {
+        let sizes = self.kernel.iter().flat_map(|it| &it.parameter_sizes);
+        sizes.scan(&*self.arguments, |rest, &size| {
+            let words = rest.split_off(..size.next_multiple_of(arch::WORD_SIZE as usize))?;
+            Some(&words[..size])
+        })
+    }
+}
+
 /// Something that a back end has learnt or done in one process.
 pub enum CudaEvent {
     /// The process has one more device, which is running.
@@ -37,13 +80,8 @@ pub enum CudaEvent {
     DevicesLost,
     /// [`CudaProcess::hooks`](crate::CudaProcess::hooks) has another answer.
     HooksChanged,
-    /// The back end has written code that calls return through, which unwinding has to pass.
-    TrampolineAdded {
-        /// The return address that is on the stack.
-        entry: u64,
-        /// The true return address.
-        destination: u64,
-    },
+    /// A device that has just been added stands at a fault, for which the process is to stop.
+    Faulted,
     /// The program has compiled sources from memory, and may load the code.
     Compiled(debuginfo::CompiledSources),
     /// The program has made a CUDA call.
@@ -66,6 +104,24 @@ pub enum CallEvent {
         /// What [`Device::origin`] gives for each of its grids.
         origin: Origin,
     },
+    /// The same on a device that cannot tell which call has made a grid.
+    Queued {
+        /// The launching call.
+        site: CallSite,
+        /// What a grid is matched with.
+        launch: QueuedLaunch,
+        /// The stack was read at this call, and not at an earlier one like it.
+        is_stack_fresh: bool,
+    },
+    /// The program has waited for launches that were [`Self::Queued`].
+    Finished {
+        /// `None` for all streams.
+        stream: Option<u64>,
+        /// The last launch, in any stream, that was made before the wait.
+        through: Origin,
+    },
+    /// Calls have been missed, so that what is known of launches and allocations would mislead.
+    Unrecorded,
     /// Device or managed memory has been allocated.
     Allocated {
         /// The allocating call.
@@ -93,6 +149,13 @@ pub enum CallEvent {
         site: CallSite,
         /// Where the part starts, which may have been freed already.
         address: u64,
+    },
+    /// Such a pool is taking back all its parts.
+    PoolEmptied {
+        /// The call of the pool.
+        site: CallSite,
+        /// The pool's bytes.
+        range: Range<u64>,
     },
     /// The bytes of a copy or a fill lie in no one allocation or sub-allocation.
     StrayTransfer {

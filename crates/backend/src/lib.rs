@@ -9,14 +9,17 @@
 
 mod caches;
 mod context;
+mod detours;
 mod events;
 mod initial_stack;
 mod nvrtc;
 mod object;
+pub mod pools;
 mod returns;
 
 pub use caches::PrivateCaches;
 pub use context::*;
+pub use detours::{DetourRoom, shim_symbol};
 pub use events::*;
 pub use initial_stack::{InitialStack, Preload};
 pub use nvrtc::NvrtcHooks;
@@ -84,9 +87,15 @@ pub trait CudaProcess {
     /// come afterwards.
     fn serve_hook(&mut self, context: &mut HookContext, tid: Tid, address: u64) -> Result<()>;
 
-    /// Reports one call that did not need a hook to be seen, if there is one. It never blocks.
+    /// Reports calls that did not need a hook to be seen, and gives the one that waits for that. It
+    /// never blocks.
     fn poll(&mut self, _context: &mut HookContext) -> Option<HeldCall> {
         None
+    }
+
+    /// The whole process has been stopped. Reports every call that is still to be reported.
+    fn halted(&mut self, _context: &mut HookContext) -> Result<()> {
+        Ok(())
     }
 
     /// Lets go of a call that would wait for [`Self::poll`], while the debugger itself is running
@@ -146,12 +155,6 @@ pub trait CudaProcess {
 
     /// The mangled name of the kernel that a handle stands for.
     fn kernel_name(&self, handle: u64) -> Option<String>;
-
-    /// The stack that made a launch of the host's for which no [`CallEvent::Launched`] came.
-    /// `return_addresses` are those that [`target::Device::launch_stack`] gave.
-    fn launcher(&self, _return_addresses: &[u64]) -> Option<RecordedStack> {
-        None
-    }
 
     /// The PTX that the program has had compiled, oldest first, which is the source of the
     /// resulting cubins.

@@ -3,10 +3,19 @@
 use crate::Core;
 use sass::exception::{ActiveLanes, Evidence, RawException, add_driver_text, diagnose};
 use sass::{Instruction, barrier_before};
+use std::ops::Range;
 use target::{Address, Device, LaneId, Register, Warp};
 
 /// No GPU maps anything below this.
 const LOWEST_ADDRESS: u64 = 1 << 16;
+
+/// What the live process shows of the addresses in a core that has no global memory.
+pub struct AddressMap {
+    /// Memory that the GPU can certainly access.
+    pub mapped: Vec<Range<u64>>,
+    /// The process's own mappings. The driver reserves every address of the GPU there.
+    pub reserved: Vec<Range<u64>>,
+}
 
 impl Core {
     /// Fills in what the tables alone do not say of a warp.
@@ -58,7 +67,21 @@ impl Evidence for Core {
             self.read(Some(lane), address, size)
                 .is_ok_and(|bytes| !bytes.gaps.is_empty())
         };
+        let is_reserved = |map: &AddressMap| holds(&map.reserved, address);
         (LOWEST_ADDRESS..self.state.address_limit).contains(&address.offset)
             && !(self.state.has_global_memory && is_global && is_absent())
+            && (!is_global || self.address_map.as_ref().is_none_or(is_reserved))
     }
+
+    fn is_surely_mapped(&self, lane: LaneId, address: Address, size: usize) -> bool {
+        let is_global = self.through_windows(lane, address) == address;
+        match &self.address_map {
+            _ if self.state.has_global_memory || !is_global => self.is_mapped(lane, address, size),
+            map => map.as_ref().is_some_and(|map| holds(&map.mapped, address)),
+        }
+    }
+}
+
+fn holds(ranges: &[Range<u64>], address: Address) -> bool {
+    ranges.iter().any(|range| range.contains(&address.offset))
 }

@@ -5,6 +5,7 @@
 
 #![warn(missing_docs)]
 
+mod assertions;
 mod device;
 mod exception;
 mod file;
@@ -15,6 +16,8 @@ mod sections;
 mod state;
 mod write;
 
+pub use exception::AddressMap;
+pub use sections::size_so_far;
 pub use write::write;
 
 use sass::LoadedCubin;
@@ -34,6 +37,7 @@ pub struct Core {
     warps: OnceCell<Vec<Warp>>,
     /// How many of its events have been fetched.
     events_fetched: usize,
+    address_map: Option<AddressMap>,
 }
 
 impl Core {
@@ -55,11 +59,17 @@ impl Core {
                 last_cubin: Cell::new(0),
                 warps: OnceCell::new(),
                 events_fetched: 0,
+                address_map: None,
             })
         };
         read().map_err(|why: String| {
             Error::Failed(format!("Cannot read \"{}\": {why}.", path.display()))
         })
+    }
+
+    /// Helps to tell which thread's address is at fault. It comes before any query.
+    pub fn set_address_map(&mut self, map: AddressMap) {
+        self.address_map = Some(map);
     }
 
     /// What a truncated or damaged file lacks, in whole sentences.

@@ -43,6 +43,18 @@ pub fn header_table(elf: &[u8]) -> (&[u8], u64) {
     (part_of(rest, 0, size), size)
 }
 
+/// The least size of a core that is still being written, by what it holds so far. The file is whole
+/// once it is that long.
+pub fn size_so_far(file: &std::fs::File) -> u64 {
+    let Ok(bytes) = files::Mapping::of_private(file) else {
+        return 0;
+    };
+    let (_, size) = header_table(&bytes);
+    FileHeader::read(&bytes)
+        .sections_offset
+        .saturating_add(size)
+}
+
 pub fn headers_in(table: &[u8]) -> impl Iterator<Item = SectionHeader> {
     table
         .chunks_exact(SectionHeader::SIZE)

@@ -28,6 +28,7 @@ use code::CodeCache;
 use debuginfo::Image;
 use layout::{ActivationBoundary, BytecodePosition, InterpreterLayout};
 use record::StructBytes;
+use shim::recorder::python::FrameChain;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -107,6 +108,32 @@ impl Interpreter {
     /// Whether `address` is in [`EVALUATOR`], as far as its symbol tells.
     pub fn evaluates_at(&self, address: u64) -> bool {
         self.evaluator.contains(&address)
+    }
+
+    /// What code in the program needs to walk its own thread's frames.
+    pub fn frame_chain(&self) -> Option<FrameChain> {
+        let layout = self.layout.as_ref().ok()?;
+        let address = |name| Some(self.image.symbol(name)?.address);
+        let (BytecodePosition::Index { field, .. }
+        | BytecodePosition::Pointer { field, .. }
+        | BytecodePosition::PerThread { field, .. }) = layout.frame.position;
+        Some(FrameChain {
+            get_thread: address("PyGILState_GetThisThreadState")?,
+            is_finalizing: address("Py_IsFinalizing").or_else(|| address("_Py_IsFinalizing"))?,
+            code_type: address("PyCode_Type")?,
+            object_size: layout.dialect.header(),
+            characters: layout.dialect.text().ascii,
+            innermost: layout.thread.frame,
+            indirection: layout.thread.frame_indirection.unwrap_or(u64::MAX),
+            previous: layout.frame.previous,
+            code: layout.frame.code,
+            position: field,
+            flags: layout.code.flags,
+            first_line: layout.code.first_line,
+            name: layout.code.name,
+            file: layout.code.file,
+            lines: layout.code.lines,
+        })
     }
 
     /// Like [`Self::activations`], with only the frames of each.

@@ -11,7 +11,7 @@ mod libraries;
 mod names;
 
 pub use call::{ArgumentValue, DecodedCall, LaunchArguments};
-pub use code::{Goal, Paths, Waits, padding_from, recover_runtime, runtime_version};
+pub use code::{Goal, Paths, Waits, recover_runtime, runtime_version};
 pub use errors::{Error, Refusal};
 pub use functions::{Api, EntryPoint, Function, Parameter, Role, canonical};
 pub use libraries::{is_driver_library, is_runtime_internal, is_runtime_library};

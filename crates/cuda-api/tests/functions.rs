@@ -41,6 +41,7 @@ fn every_role_has_its_parameters() {
         let has = |parameter| function.position(parameter).is_some();
         let promised: &[Parameter] = match function.role {
             Role::LaunchGraph | Role::SynchronizeStream => &[Stream],
+            Role::BeginCapture | Role::EndCapture => &[Stream],
             Role::Allocate | Role::Map => &[DevicePointer, Size],
             Role::AllocatePitched => &[DevicePointer, PitchOut, Height],
             Role::Free => &[DevicePointer],

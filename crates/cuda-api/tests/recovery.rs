@@ -83,27 +83,6 @@ fn older_runtimes_are_recovered_with_their_versions() {
 }
 
 #[test]
-fn padding_lies_between_functions() {
-    let image = open("pie");
-    let gaps = std::iter::successors(cuda_api::padding_from(&image, 0, 6), |gap| {
-        cuda_api::padding_from(&image, gap.end, 6)
-    });
-    let gaps: Vec<_> = gaps.collect();
-    assert!(gaps.len() > 100);
-    for gap in gaps {
-        assert!(
-            gap.end - gap.start >= 6 && image.bytes_at(gap.start - 1).unwrap()[0] == 0xc3,
-            "{gap:x?}"
-        );
-        assert!(
-            image
-                .symbol_at(gap.start - 1)
-                .is_none_or(|symbol| symbol.address + symbol.size <= gap.start)
-        );
-    }
-}
-
-#[test]
 fn nothing_is_recovered_where_nothing_is_lost() {
     assert_eq!(cuda_api::recover_runtime(&open("pie")), Ok(Vec::new()));
     assert_eq!(

@@ -150,6 +150,22 @@ pub struct Unwound {
     pub is_signal_frame: bool,
 }
 
+/// How to leave a host frame, where that takes only its stack pointer and its frame pointer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FrameShape {
+    /// The return address is the word below the canonical frame address (CFA).
+    Plain {
+        /// The CFA counts from the frame pointer, and otherwise from the stack pointer.
+        uses_frame_pointer: bool,
+        /// What is added to that register.
+        cfa_offset: i64,
+        /// Where the caller's frame pointer is saved, from the CFA. `None` if it is unchanged.
+        saved_frame_pointer: Option<i64>,
+    },
+    /// It has no caller.
+    Outermost,
+}
+
 /// One step up a SASS stack.
 #[derive(Debug, Clone)]
 pub struct DeviceUnwind {

@@ -1,6 +1,6 @@
 //! The shim, as files that a program can load.
 
-use crate::program_memory::SharedFile;
+use files::SharedFile;
 use object::{Object, ObjectSection, ObjectSymbol};
 use shim::protocol::{PATH_SIZE, SETTINGS_SYMBOL, ShimSettings, UNSERVED_SYMBOL};
 use shim::stubs::{ENTRIES_SYMBOL, STUBS_SYMBOL};

@@ -1,7 +1,7 @@
 //! Our end of the channel to one thread of the program.
 
 use crate::error::{Error, Result, require};
-use crate::program_memory::SharedFile;
+use files::SharedFile;
 use memmap2::MmapRaw;
 use shim::protocol::{CallChannel, CallFrame, ChannelSide, ShimCommand, TEXT_SIZE};
 use std::io;

@@ -1,9 +1,6 @@
-//! The memory of the program, and files that it can map.
+//! The memory of the program.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -110,27 +107,5 @@ impl Memory for ProgramMemory {
                 data.len(),
             )
         }
-    }
-}
-
-/// A file that is only in memory, so that none is left behind.
-pub struct SharedFile(pub File);
-
-impl SharedFile {
-    pub fn new(name: &std::ffi::CStr, size: u64) -> io::Result<Self> {
-        // SAFETY: the name ends in NUL.
-        let descriptor = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
-        if descriptor < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        let file = unsafe { File::from_raw_fd(descriptor) };
-        file.set_len(size)?;
-        Ok(Self(file))
-    }
-
-    /// Where the program can open it.
-    pub fn path(&self) -> String {
-        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd())
     }
 }

@@ -21,6 +21,7 @@ pub struct BackendLink<'a> {
 pub struct Reported {
     pub calls: Vec<CallEvent>,
     pub has_lost_devices: bool,
+    pub has_faulted: bool,
     pub outcome: Result<()>,
 }
 
@@ -29,6 +30,7 @@ impl Default for Reported {
         Self {
             calls: Vec::new(),
             has_lost_devices: false,
+            has_faulted: false,
             outcome: Ok(()),
         }
     }
@@ -169,9 +171,7 @@ impl<'a> BackendLink<'a> {
                 }
                 CudaEvent::DevicesLost => reported.has_lost_devices = true,
                 CudaEvent::HooksChanged => process.planted.is_stale = true,
-                CudaEvent::TrampolineAdded { entry, destination } => {
-                    process.code.trampolines.insert(entry, destination);
-                }
+                CudaEvent::Faulted => reported.has_faulted = true,
                 CudaEvent::Compiled(sources) => process.remember_compilation(sources),
                 CudaEvent::Call(call) => reported.calls.push(call),
                 CudaEvent::Emulating(reason) => self.events.notify(Notice::Emulating(reason)),

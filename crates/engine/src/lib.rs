@@ -43,7 +43,7 @@ pub use breakpoints::{
     AutostepWindow, Breakpoint, BreakpointKind, BreakpointRequest, Breakpoints, CaughtEvent,
     HostTrigger, Site, SiteKind, Spec, Trigger,
 };
-pub use calls::{Allocation, AllocationView, Calls};
+pub use calls::{Allocation, AllocationView, Calls, PastKernel, PastLaunch};
 pub use code::{Code, CodeLocation, Instruction, Library, without_signature};
 pub use control::Action;
 pub use definitions::Definition;

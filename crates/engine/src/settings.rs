@@ -112,11 +112,12 @@ pub struct Settings {
     pub checks: CheckSettings,
     /// The CUDA calls to time. While there is a filter, launches and allocations are not recorded.
     pub traced_calls: Option<CallFilter>,
-    /// Allocations are recorded on a GPU too, where each costs a stop. The emulator always records
-    /// them.
+    /// Allocations are recorded even in a process that was attached to, where each costs a stop.
     pub tracks_gpu_allocations: bool,
-    /// Each launch on a GPU is stopped for its whole stack, Python's included.
+    /// Each launch on a GPU is stopped for its whole stack, with the calls of its Python frames.
     pub records_gpu_launches: bool,
+    /// A GPU is left alone until it faults, and is then read from a core file.
+    pub takes_faults_as_cores: bool,
     /// PTX that the driver compiles gets debug information.
     pub jit_debug: bool,
     /// Stacks keep the C frames of a Python interpreter.
@@ -165,6 +166,7 @@ impl Default for Settings {
             traced_calls: None,
             tracks_gpu_allocations: false,
             records_gpu_launches: false,
+            takes_faults_as_cores: false,
             jit_debug: true,
             shows_interpreter_frames: false,
             view: View::default(),

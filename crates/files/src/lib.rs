@@ -7,10 +7,12 @@ mod compressed;
 pub mod inputs;
 pub mod mapping;
 mod output;
+mod shared;
 
 pub use compressed::first_bytes;
 pub use mapping::Mapping;
 pub use output::{Content, Output};
+pub use shared::SharedFile;
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;

@@ -14,6 +14,8 @@ const MAX_OVERRUN: usize = 256;
 
 /// The driver's number for a failed assertion.
 const ASSERTION: u32 = 12;
+/// A GPU maps no smaller unit of memory.
+const SMALLEST_PAGE: u64 = 4096;
 /// The driver's number for a bad operation on an mbarrier.
 const INVALID_ARRIVAL: u32 = 31;
 
@@ -81,6 +83,11 @@ pub trait Evidence {
 
     /// Whether a lane can access these bytes. True when unsure.
     fn is_mapped(&self, lane: LaneId, address: Address, size: usize) -> bool;
+
+    /// The same, but false when unsure.
+    fn is_surely_mapped(&self, lane: LaneId, address: Address, size: usize) -> bool {
+        self.is_mapped(lane, address, size)
+    }
 }
 
 /// The kind of exception for one of the driver's numbers, and what else the number says.
@@ -176,25 +183,37 @@ fn find_access(
     let operand = culprit.memory_operand().filter(|_| !culprit.is_guarded())?;
     check_unchanged(culprit, operand, pc, evidence)
         .filter(|()| !may_be_in_loop(culprit, evidence))?;
-    for lane in lanes_of(lanes).map(|lane| LaneId { warp, lane }) {
+    let access = |lane| {
+        let lane = LaneId { warp, lane };
         let offset = address_in(lane, operand, evidence)?;
-        let address = Address::new(Space::Generic, offset);
-        let is_at_fault = match exception.kind {
-            ExceptionKind::MisalignedAddress => !offset.is_multiple_of(operand.size as u64),
-            _ => !evidence.is_mapped(lane, address, operand.size),
-        };
-        if is_at_fault {
-            exception.lanes |= 1 << lane.lane;
-            exception.address.get_or_insert(address);
-            let action = match operand.kind {
-                AccessKind::Read => "read",
-                AccessKind::Write => "write",
-                AccessKind::Atomic => "atomic operation",
-            };
-            let article = if operand.size == 8 { "an" } else { "a" };
-            exception.detail = Some(format!("{article} {}-byte {action}", operand.size));
-        }
+        Some((lane, Address::new(Space::Generic, offset)))
+    };
+    let accesses = lanes_of(lanes).map(access).collect::<Option<Vec<_>>>()?;
+    let select = |is_sound: &dyn Fn(LaneId, Address) -> bool| {
+        let unsound = accesses.iter().filter(|(lane, at)| !is_sound(*lane, *at));
+        unsound.collect::<Vec<_>>()
+    };
+    let size = operand.size;
+    let mut culprits = match exception.kind {
+        ExceptionKind::MisalignedAddress => select(&|_, at| at.offset.is_multiple_of(size as u64)),
+        _ => select(&|lane, at| evidence.is_mapped(lane, at, size)),
+    };
+    // Some lane is at fault, and the addresses in one page share their fate.
+    if culprits.is_empty() && exception.kind == ExceptionKind::IllegalAddress {
+        culprits = select(&|lane, at| evidence.is_surely_mapped(lane, at, size));
+        let page = |(_, at): &&(LaneId, Address)| at.offset / SMALLEST_PAGE;
+        let first = culprits.first().map(page);
+        (culprits.iter().all(|it| Some(page(it)) == first)).then_some(())?;
     }
+    exception.address = Some(culprits.first()?.1);
+    exception.lanes = culprits.iter().map(|(lane, _)| 1 << lane.lane).sum();
+    let action = match operand.kind {
+        AccessKind::Read => "read",
+        AccessKind::Write => "write",
+        AccessKind::Atomic => "atomic operation",
+    };
+    let article = if size == 8 { "an" } else { "a" };
+    exception.detail = Some(format!("{article} {size}-byte {action}"));
     Some(())
 }
 

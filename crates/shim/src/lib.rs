@@ -1,8 +1,8 @@
-//! A tiny library, loaded into the program, that forwards CUDA calls and reports what the program's
-//! own pools hand out. It does not know what any CUDA call means.
+//! A tiny library that is loaded into the program. For the emulator it [`forward`]s CUDA calls, and
+//! on a GPU it is the [`recorder`]. Both report what the program's own [`pools`] hand out.
 //!
-//! The build script of `emulator-runtime` compiles this crate on its own and links it with
-//! generated [`stubs`]. That crate also depends on it in the ordinary way, for the [`protocol`].
+//! The build script of each back end compiles this crate on its own, and links the part that it
+//! needs. The back ends also depend on it in the ordinary way, for the layouts that they share.
 
 #![no_std]
 #![warn(missing_docs)]
@@ -10,6 +10,7 @@
 pub mod forward;
 pub mod pools;
 pub mod protocol;
+pub mod recorder;
 pub mod stubs;
 mod system;
 

@@ -35,7 +35,7 @@ pub struct ShimSettings {
     pub liveness_path: [u8; PATH_SIZE],
 }
 
-/// A call, as `enter.s` leaves it on the stack.
+/// A call, as `frame.s` leaves it on the stack.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default)]
 pub struct CallFrame {
@@ -47,10 +47,18 @@ pub struct CallFrame {
     pub function: u64,
     /// The caller's stack pointer, where the other arguments are.
     pub stack: u64,
-    /// An address inside the function's stub.
+    /// An address inside the function's stub. For the recorder, the function's own code.
     pub stub: u64,
     /// Where the call returns to in the program.
     pub return_address: u64,
+}
+
+impl CallFrame {
+    /// One that has been read from the program's stack.
+    pub fn from_bytes(bytes: [u8; size_of::<Self>()]) -> Self {
+        // SAFETY: any bytes make a frame.
+        unsafe { core::mem::transmute(bytes) }
+    }
 }
 
 const FRAME_WORDS: usize = size_of::<CallFrame>() / 8;

@@ -11,6 +11,11 @@ unsafe extern "C" {
     pub safe fn __errno_location() -> *mut c_int;
     pub fn __cxa_atexit(function: u64, argument: u64, object: u64) -> c_int;
     pub fn fwrite(data: *const c_void, size: usize, count: usize, stream: *mut c_void) -> usize;
+    pub fn fclose(stream: *mut c_void) -> c_int;
+    pub fn fileno(stream: *mut c_void) -> c_int;
+    pub fn vfprintf(stream: *mut c_void, format: *const u8, list: *mut ArgumentList) -> c_int;
+    pub fn vsnprintf(to: *mut u8, size: usize, format: *const u8, list: *mut ArgumentList)
+    -> c_int;
     pub fn getenv(name: *const u8) -> *const u8;
     pub fn fflush(stream: *mut c_void) -> c_int;
     pub fn pthread_create(thread: *mut u64, attributes: u64, function: u64, argument: u64)
@@ -24,6 +29,9 @@ unsafe extern "C" {
     pub safe fn pthread_getspecific(key: c_uint) -> *mut c_void;
     pub fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
 }
+
+/// C's `va_list`, which a plain copy duplicates.
+pub type ArgumentList = [u64; 3];
 
 pub const PROT_NONE: u64 = 0;
 pub const PROT_READ_WRITE: u64 = 3;

@@ -62,7 +62,8 @@ impl Platform for ThisMachine {
         search: &target::LibrarySearch,
     ) -> Result<(OpenedCore, Vec<String>)> {
         if host_core::is_host_core(path) {
-            let in_memory = backend_emulator::shim_copies();
+            let mut in_memory = backend_emulator::shim_copies();
+            in_memory.extend(backend_gpu::recorder_path());
             let known = host_core::KnownFiles {
                 program,
                 in_memory: &in_memory,

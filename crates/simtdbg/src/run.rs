@@ -69,10 +69,11 @@ pub fn run(options: RunOptions) -> Result<i32> {
     let mut engine = options.invocation.engine()?;
     engine.settings.stops_at_crashes = true;
     engine.settings.tracks_gpu_allocations = true;
-    engine.settings.records_gpu_launches = true;
+    let needs_live_gpu = options.debug || options.save_core.is_some();
+    engine.settings.takes_faults_as_cores = !needs_live_gpu && options.hang_after.is_none();
     // The driver does not optimise PTX that it compiles with debug information.
     engine.settings.jit_debug = false;
-    engine.settings.keeps_dead_registers = options.debug || options.save_core.is_some();
+    engine.settings.keeps_dead_registers = needs_live_gpu;
     if options.hang_after.is_some() {
         Sigterms::watch(&mut engine);
     }

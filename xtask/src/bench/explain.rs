@@ -1,5 +1,4 @@
-//! Explaining a core file and many reports and, on a GPU, sampling a process and training under
-//! `simtdbg run`.
+//! Explaining a core file and many reports and, on a GPU, sampling a process.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -14,10 +13,6 @@ use super::{Bench, Measurement};
 const PYTHON: &str = "python3";
 /// The goal for all of `explain -p`: 1 s of pauses, plus the time between its samples.
 const LONGEST_SAMPLING: Duration = Duration::from_millis(1000 + 200);
-/// Arguments of train.py. On an H100 the first trains for about 20 s, in kernels that average over
-/// 0.5 ms.
-const LARGE_KERNELS: [&str; 2] = ["3072", "1400"];
-const TINY_KERNELS: [&str; 2] = ["64", "200"];
 
 pub fn core(bench: &Bench) -> Result<Vec<Measurement>> {
     let core = testkit::try_built("cores")?.join("whole.core");
@@ -116,37 +111,4 @@ pub fn sampling(bench: &Bench) -> Result<Vec<Measurement>> {
     let mut rows = rows?;
     rows[0].aim("pauses for under 1 s", LONGEST_SAMPLING);
     Ok(rows)
-}
-
-pub fn large_kernels(bench: &Bench) -> Result<Vec<Measurement>> {
-    let mut rows = training(bench, LARGE_KERNELS, None)?;
-    if let [native, ours] = &mut rows[..] {
-        ours.aim_within(1.25, native);
-    }
-    Ok(rows)
-}
-
-pub fn tiny_kernels(bench: &Bench) -> Result<Vec<Measurement>> {
-    training(
-        bench,
-        TINY_KERNELS,
-        bench.peer("cuda-gdb", Path::new(PYTHON), &["run"], "trained"),
-    )
-}
-
-fn training(bench: &Bench, arguments: [&str; 2], peer: Option<Case>) -> Result<Vec<Measurement>> {
-    let script = testkit::source("faults").join("train.py");
-    let native = Case::new("no debugger", Path::new(PYTHON), "trained");
-    let ours = Case::new("simtdbg run", &bench.simtdbg, "trained").arguments([
-        "run",
-        "--backend",
-        "gpu",
-        "--",
-        PYTHON,
-    ]);
-    let cases = [native, ours]
-        .into_iter()
-        .chain(peer)
-        .filter(|_| bench.backend == "gpu");
-    bench.time_without_warm_up(cases.map(|case| case.arguments([&script]).arguments(arguments)))
 }

@@ -10,6 +10,7 @@ mod gpu;
 mod growth;
 mod host_conditions;
 mod host_core;
+mod jobs;
 mod mi;
 mod opencl;
 mod python_printers;
@@ -50,10 +51,11 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("growth", growth::measure),
     ("host_breakpoint", host_conditions::breakpoint),
     ("host_watchpoint", host_conditions::watchpoint),
+    ("jobs_cpp", jobs::empty_kernels),
+    ("jobs_memory", jobs::memory),
+    ("jobs_pytorch", jobs::pytorch),
     ("mi", mi::measure),
     ("python_printers", python_printers::measure),
-    ("run_large_kernels", explain::large_kernels),
-    ("run_tiny_kernels", explain::tiny_kernels),
     ("tracing", tracing::measure),
 ];
 

@@ -20,7 +20,7 @@ pub struct Bench {
 
 /// One command to be timed.
 pub struct Case {
-    name: String,
+    pub name: String,
     program: PathBuf,
     arguments: Vec<OsString>,
     /// A run counts only if it prints this.
@@ -166,7 +166,8 @@ impl Case {
         time.with_context(|| format!("{} did not print its time, but:\n{output}", self.name))
     }
 
-    fn run(&self) -> Result<(String, Duration)> {
+    /// Its output, and how long it took.
+    pub fn run(&self) -> Result<(String, Duration)> {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
         let start = Instant::now();

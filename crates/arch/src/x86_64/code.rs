@@ -1,10 +1,8 @@
 //! Short pieces of machine code that are written into a program, or recognised in one.
 
-const MOVE_TO_EAX: u8 = 0xb8;
+pub(super) const MOVE_TO_EAX: u8 = 0xb8;
 const RETURN: u8 = 0xc3;
-const NO_OPERATION: u8 = 0x90;
 const NEAR_CALL: u8 = 0xe8;
-const NEAR_JUMP: u8 = 0xe9;
 /// `jmp *distance(%rip)`, without the distance.
 pub(super) const INDIRECT_JUMP: [u8; 2] = [0xff, 0x25];
 const DISTANCE_SIZE: usize = 4;
@@ -18,11 +16,6 @@ pub const PC_AFTER_TRAP: u64 = 1;
 
 /// The size of a [`jump`].
 pub const JUMP_SIZE: usize = 14;
-/// The size of a [`trampoline`].
-pub const TRAMPOLINE_SIZE: u64 = 6;
-/// Where in a [`trampoline`] a call returns to. An unwinder looks at the byte before a return
-/// address, so that byte is the trampoline's too.
-pub const TRAMPOLINE_ENTRY: u64 = 1;
 
 /// `mov $PR_SET_PTRACER, %edi`, which loads a call's first argument. LeakSanitizer executes it
 /// when its helper process exists and has not yet begun the check.
@@ -53,14 +46,6 @@ pub fn replace_result(result: u32, destination: u64) -> Vec<u8> {
         &jump(destination),
     ]
     .concat()
-}
-
-/// Code at `address` for a call to return through, which only goes on to `destination`. `None` if
-/// that is too far away.
-pub fn trampoline(address: u64, destination: u64) -> Option<Vec<u8>> {
-    let distance = destination.wrapping_sub(address + TRAMPOLINE_SIZE);
-    let distance = i32::try_from(distance.cast_signed()).ok()?;
-    Some([&[NO_OPERATION, NEAR_JUMP][..], &distance.to_le_bytes()].concat())
 }
 
 /// How many bytes at the start of a function set up its frame pointer. 0 if it has none.

@@ -1,11 +1,13 @@
 //! Detours: having a wrapper called in a function's place, which can still call the function.
 
-use super::code::{JUMP_SIZE, jump};
+use super::code::{JUMP_SIZE, MOVE_TO_EAX, jump};
 use super::instruction::HostInstruction;
 use iced_x86::{BlockEncoder, BlockEncoderOptions, InstructionBlock};
 
 /// `movabs $constant, %r9`, without the constant.
 const MOVE_TO_SIXTH_ARGUMENT: [u8; 2] = [0x49, 0xb9];
+/// The same for r11, which carries nothing into a call.
+const MOVE_TO_R11: [u8; 2] = [0x49, 0xbb];
 
 /// The code for a [`jump`] over the start of a function to lead to, when it is put at `home`. It
 /// goes on to `wrapper` with the function's arguments, of which there may be five, and with the
@@ -13,6 +15,24 @@ const MOVE_TO_SIXTH_ARGUMENT: [u8; 2] = [0x49, 0xb9];
 ///
 /// `function` is all the code at `address`. `None` if its first instructions cannot run elsewhere.
 pub fn detour(function: &[u8], address: u64, wrapper: u64, home: u64) -> Option<Vec<u8>> {
+    divert(function, address, &MOVE_TO_SIXTH_ARGUMENT, wrapper, home)
+}
+
+/// Like [`detour`], but it leaves all the arguments alone. `handler` gets `number` in eax, and the
+/// address of the original in r11.
+pub fn probe(
+    function: &[u8],
+    address: u64,
+    number: u32,
+    handler: u64,
+    home: u64,
+) -> Option<Vec<u8>> {
+    let start = [&[MOVE_TO_EAX][..], &number.to_le_bytes(), &MOVE_TO_R11].concat();
+    divert(function, address, &start, handler, home)
+}
+
+/// `start` ends in an instruction that lacks its operand, which is the address of the original.
+fn divert(function: &[u8], address: u64, start: &[u8], to: u64, home: u64) -> Option<Vec<u8>> {
     let all: Vec<_> = HostInstruction::decode_all(function, address).collect();
     let covered = all.partition_point(|it| it.range().start < address + JUMP_SIZE as u64);
     let (displaced, rest) = all.split_at(covered);
@@ -26,16 +46,16 @@ pub fn detour(function: &[u8], address: u64, wrapper: u64, home: u64) -> Option<
         return None;
     }
 
-    let original = home + (MOVE_TO_SIXTH_ARGUMENT.len() + size_of::<u64>() + JUMP_SIZE) as u64;
+    let original = home + (start.len() + size_of::<u64>() + JUMP_SIZE) as u64;
     let mut moved: Vec<_> = displaced.iter().map(|it| it.0).collect();
     moved.push(iced_x86::Instruction::with_branch(iced_x86::Code::Jmp_rel32_64, resume).ok()?);
     let block = InstructionBlock::new(&moved, original);
     let moved = BlockEncoder::encode(64, block, BlockEncoderOptions::NONE).ok()?;
     Some(
         [
-            &MOVE_TO_SIXTH_ARGUMENT[..],
+            start,
             &original.to_le_bytes(),
-            &jump(wrapper),
+            &jump(to),
             &moved.code_buffer,
         ]
         .concat(),

@@ -79,11 +79,6 @@ impl HostInstruction {
         self.0.mnemonic() == Mnemonic::Syscall
     }
 
-    /// Whether linkers and assemblers fill the gaps between functions with it.
-    pub fn is_padding(&self) -> bool {
-        matches!(self.0.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
-    }
-
     /// The global data that it refers to.
     pub fn data_reference(&self) -> Option<DataReference> {
         let address = self.relative_address()?;

@@ -19,7 +19,7 @@ mod wide_vectors;
 
 pub use calls::*;
 pub use classify::{MAX_SIZE_IN_REGISTERS, ValuePassing};
-pub use detour::detour;
+pub use detour::{detour, probe};
 pub use instruction::*;
 pub use names::*;
 pub use registers::*;

@@ -28,6 +28,8 @@ impl HostRegisters {
     pub const PC: u16 = RIP;
     /// The stack pointer.
     pub const SP: u16 = RSP;
+    /// The frame pointer, in code that keeps one.
+    pub const FRAME_POINTER: u16 = RBP;
     /// Where a call's integer result comes back.
     pub const RESULT: u16 = RAX;
     /// Where a call's `float` or `double` result comes back.

@@ -41,10 +41,6 @@ impl Connector for FakeConnector {
 }
 
 impl LiveGpu for FakeGpu {
-    fn has_launch_stacks(&self) -> bool {
-        true
-    }
-
     fn set_defers_modules(&mut self, defers: bool) -> Result<()> {
         self.defers_modules = defers;
         Ok(())

@@ -75,6 +75,10 @@ impl HostStacks for FlatStacks {
             .or_insert_with(|| RecordedStack(Rc::new(pcs)))
             .clone()
     }
+
+    fn empty(&self) -> RecordedStack {
+        RecordedStack(Rc::new(Vec::<u64>::new()))
+    }
 }
 
 /// The pcs that [`FlatStacks`] has recorded.

@@ -6,7 +6,6 @@ mod recover;
 mod version;
 mod waits;
 
-pub use object::padding_from;
 pub use recover::recover_runtime;
 pub use version::runtime_version;
 pub use waits::{Goal, Paths, Waits};

@@ -3,7 +3,6 @@
 
 use arch::{ControlTransfer, DataReference, HostInstruction};
 use debuginfo::Image;
-use std::ops::Range;
 
 /// The start of `.eh_frame_hdr` as every linker writes it: version 1, then fields of four bytes.
 const TABLE_FORMAT: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
@@ -62,20 +61,6 @@ impl<'a> StrippedObject<'a> {
         u64::try_from(i32_at(bytes, 12)?)
             .ok()
             .filter(|_| Some(start) == self.start(function))
-    }
-
-    /// The filler after a function that ends in a return, which therefore never runs.
-    fn padding_after(&self, function: usize) -> Option<Range<u64>> {
-        let gap =
-            self.start(function)?.checked_add(self.size(function)?)?..self.start(function + 1)?;
-        let filler = self
-            .image
-            .bytes_at(gap.start)?
-            .get(..usize::try_from(gap.end.checked_sub(gap.start)?).ok()?)?;
-        let returns = self.instructions(function)?.last()?.transfer() == ControlTransfer::Return;
-        let is_unused =
-            returns && HostInstruction::decode_all(filler, gap.start).all(|it| it.is_padding());
-        is_unused.then_some(gap)
     }
 
     /// Where the function's last instruction jumps to.
@@ -146,23 +131,6 @@ impl<'a> StrippedObject<'a> {
             .ok()?;
         u64_at(&relocations[index], 16)
     }
-}
-
-/// The first stretch of at least `size` unused bytes between an object's functions, from `address`
-/// on.
-pub fn padding_from(image: &Image, address: u64, size: u64) -> Option<Range<u64>> {
-    let object = StrippedObject::new(image)?;
-    let start_of = |entry: &[u8; 8]| {
-        object
-            .base
-            .wrapping_add_signed(i32_at(entry, 0).unwrap_or(0).into())
-    };
-    let first = object
-        .table
-        .partition_point(|entry| start_of(entry) < address);
-    let mut gaps =
-        (first..object.function_count()).filter_map(|function| object.padding_after(function));
-    gaps.find(|gap| gap.end - gap.start >= size)
 }
 
 fn i32_at(bytes: &[u8], offset: usize) -> Option<i32> {

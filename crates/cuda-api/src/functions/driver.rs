@@ -285,7 +285,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     cuLibraryLoadData 12000 (HandleOut, Image, OptionKeys, OptionValues, OptionCount) => LoadModule;
     cuLibraryLoadFromFile 12000 (HandleOut, Path, OptionKeys, OptionValues, OptionCount)
         => LoadModule;
-    cuLibraryUnload 12000;
+    cuLibraryUnload 12000 => UnloadModule;
     cuLinkAddData 5050 6050 (Linker, InputType, Image, Size, Name) => AddToLinker;
     cuLinkAddFile 5050 6050 (Linker, InputType, Path) => AddToLinker;
     cuLinkComplete 5050 (Linker) => CompleteLink;
@@ -383,7 +383,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     cuMemcpyDtoA 2000 3020 ptds [blocks needs_context];
     cuMemcpyDtoD 2000 3020 ptds (Destination, Source, Count) [blocks needs_context];
     cuMemcpyDtoDAsync 3000 3020 ptsz (Destination, Source, Count, Stream) [needs_context];
-    cuMemcpyDtoH 2000 3020 ptds (Destination, Source, Count) [blocks needs_context];
+    cuMemcpyDtoH 2000 3020 ptds (Destination, Source, Count) [blocks needs_context] => CopyToHost;
     cuMemcpyDtoHAsync 2000 3020 ptsz (Destination, Source, Count, Stream) [needs_context];
     cuMemcpyHtoA 2000 3020 ptds [blocks needs_context];
     cuMemcpyHtoAAsync 2000 3020 ptsz [needs_context];
@@ -421,7 +421,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     cuModuleLoadDataEx 2010 (HandleOut, Image, OptionCount, OptionKeys, OptionValues)
         [needs_context] => LoadModule;
     cuModuleLoadFatBinary 2000 (HandleOut, Image) [needs_context] => LoadModule;
-    cuModuleUnload 2000 [needs_context];
+    cuModuleUnload 2000 [needs_context] => UnloadModule;
     cuMulticastAddDevice 12010;
     cuMulticastBindAddr 12010 13010;
     cuMulticastBindMem 12010 13010;
@@ -450,15 +450,15 @@ pub static FUNCTIONS: &[Function] = functions! {
     cuStreamAddCallback 5000 ptsz [needs_context];
     cuStreamAttachMemAsync 6000 ptsz [needs_context];
     cuStreamBatchMemOp 8000 11070 ptsz [needs_context];
-    cuStreamBeginCapture 10000 10010 ptsz [needs_context];
+    cuStreamBeginCapture 10000 10010 ptsz (Stream) [needs_context] => BeginCapture;
     cuStreamBeginCaptureToCig 13010 ptsz [needs_context];
-    cuStreamBeginCaptureToGraph 12030 ptsz [needs_context];
+    cuStreamBeginCaptureToGraph 12030 ptsz (Stream) [needs_context] => BeginCapture;
     cuStreamBeginRecaptureToGraph 13030 ptsz [needs_context];
     cuStreamCopyAttributes 11000 ptsz [needs_context];
     cuStreamCreate 2000 (StreamOut, Flags) [needs_context];
     cuStreamCreateWithPriority 5050 (StreamOut, Flags, Priority) [needs_context];
     cuStreamDestroy 2000 4000 (Stream) [needs_context];
-    cuStreamEndCapture 10000 ptsz (Stream, GraphOut) [needs_context];
+    cuStreamEndCapture 10000 ptsz (Stream, GraphOut) [needs_context] => EndCapture;
     cuStreamEndCaptureToCig 13010 ptsz [needs_context];
     cuStreamGetAttribute 11000 ptsz [needs_context];
     cuStreamGetCaptureInfo 10010 11030 12030 ptsz [needs_context];

@@ -83,6 +83,12 @@ pub enum Role {
     SynchronizeDevice,
     /// Waits for the work of `Stream`.
     SynchronizeStream,
+    /// Copies device memory to the host, and so waits for the work of the default stream.
+    CopyToHost,
+    /// Has the work that `Stream` is given go into a graph.
+    BeginCapture,
+    /// Lets `Stream` run its work again.
+    EndCapture,
     /// Allocates `Size` bytes of device or managed memory, and stores their address through
     /// `DevicePointer`.
     Allocate,
@@ -95,6 +101,8 @@ pub enum Role {
     /// Loads the code at `Image` or in the file `Path`. It has all or none of `OptionCount`,
     /// `OptionKeys` and `OptionValues`.
     LoadModule,
+    /// Unloads code, so that the handles of its kernels may come to stand for others.
+    UnloadModule,
     /// Makes a linker with `OptionCount`, `OptionKeys` and `OptionValues`, and stores its handle
     /// through `HandleOut`.
     CreateLinker,

@@ -67,7 +67,7 @@ impl Gpu {
     }
 
     /// Whether [`Device::launch_stack`] can have an answer.
-    pub fn has_launch_stacks(&self) -> bool {
+    fn has_launch_stacks(&self) -> bool {
         self.version.has_launch_stacks()
     }
 

@@ -276,6 +276,17 @@ impl Cubin {
 }
 
 impl Form for Cubin {
+    fn parameter_places(&self, kernel: &str) -> Vec<(target::Address, usize)> {
+        let place = |(location, size): (Location, u64)| match location {
+            Location::Memory { space, offset, .. } => {
+                Some((target::Address::new(space, offset as u64), size as usize))
+            }
+            _ => None,
+        };
+        let parameters = self.kernel_parameters(kernel).unwrap_or_default();
+        parameters.into_iter().filter_map(place).collect()
+    }
+
     fn elf(&self) -> Option<&Elf> {
         Some(&self.elf)
     }

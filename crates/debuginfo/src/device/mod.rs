@@ -91,6 +91,10 @@ trait Form: Send + Sync {
         None
     }
 
+    fn parameter_places(&self, _kernel: &str) -> Vec<(target::Address, usize)> {
+        Vec::new()
+    }
+
     fn bytes_at(&self, _address: u64) -> Option<&[u8]> {
         None
     }
@@ -237,6 +241,10 @@ impl DeviceCode {
 
     pub fn unwind(&self, pc: u64) -> Option<DeviceUnwind> {
         self.form.unwind(pc)
+    }
+
+    pub fn parameter_places(&self, kernel: &str) -> Vec<(target::Address, usize)> {
+        self.form.parameter_places(kernel)
     }
 
     pub fn find_sources<'a>(&self, all: impl Iterator<Item = &'a CompiledSources> + Clone) {

@@ -1,4 +1,4 @@
-//! A library's references to its own definitions, which the loader may bind to another object's.
+//! A library's references that the loader binds: to other objects, and to its own definitions.
 
 use super::HostObject;
 use crate::elf::ElfSection;
@@ -16,12 +16,8 @@ pub struct PreemptibleUse {
 }
 
 impl HostObject {
-    /// The uses of the symbols of one type.
-    pub fn preemptible_uses(
-        &self,
-        kind: elf::SymbolType,
-        bias: u64,
-    ) -> impl Iterator<Item = PreemptibleUse> {
+    /// Each entry of the global offset table that the loader fills, with its symbol.
+    fn symbol_slots(&self, bias: u64) -> impl Iterator<Item = (u64, &RawSymbol)> {
         let table = self.elf.sections_of_kind(elf::SHT_DYNSYM).next();
         let symbols = table
             .map(ElfSection::items::<RawSymbol>)
@@ -32,12 +28,34 @@ impl HostObject {
             .filter(|it| arch::elf::SYMBOL_RELOCATIONS.contains(&it.r_type(LE, false).0));
         slots.filter_map(move |slot| {
             let symbol = symbols.get(slot.r_sym(LE, false) as usize)?;
+            Some((slot.r_offset.get(LE).wrapping_add(bias), symbol))
+        })
+    }
+
+    /// The uses of the symbols of one type.
+    pub fn preemptible_uses(
+        &self,
+        kind: elf::SymbolType,
+        bias: u64,
+    ) -> impl Iterator<Item = PreemptibleUse> {
+        self.symbol_slots(bias).filter_map(move |(slot, symbol)| {
             let is_own = symbol.st_type() == kind && symbol.st_shndx.get(LE) != elf::SHN_UNDEF;
             is_own.then(|| PreemptibleUse {
-                slot: slot.r_offset.get(LE).wrapping_add(bias),
+                slot,
                 definition: symbol.st_value.get(LE).wrapping_add(bias),
             })
         })
+    }
+
+    pub fn import_slots(&self, name: &str, bias: u64) -> impl Iterator<Item = u64> {
+        let names = self.elf.section(".dynstr").map(|it| it.data.bytes());
+        let is_wanted = move |symbol: &RawSymbol| {
+            let text = names?.get(symbol.st_name.get(LE) as usize..)?;
+            let is_whole = text.strip_prefix(name.as_bytes())?.first() == Some(&0);
+            Some(is_whole && symbol.st_shndx.get(LE) == elf::SHN_UNDEF)
+        };
+        self.symbol_slots(bias)
+            .filter_map(move |(slot, symbol)| is_wanted(symbol)?.then_some(slot))
     }
 
     /// Every read of a global asks, so the relocations are read once and indexed.

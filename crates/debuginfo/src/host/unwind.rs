@@ -4,7 +4,7 @@ use super::HostObject;
 use crate::bytes::{self, SharedBytes};
 use crate::elf::Elf;
 use crate::expression::{self, ExpressionContext, HostMachine};
-use crate::{FrameState, Location, Place, Unwound};
+use crate::{FrameShape, FrameState, Location, Place, Unwound};
 use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, RegisterRule, UnwindSection};
 use object::read::elf::ProgramHeader as _;
 use object::{LittleEndian as LE, elf};
@@ -234,7 +234,51 @@ impl CalleeFrame<'_> {
     }
 }
 
+impl UnwindRow {
+    fn shape(&self) -> Option<FrameShape> {
+        const SP: u16 = HostRegisters::SP;
+        const FRAME_POINTER: u16 = HostRegisters::FRAME_POINTER;
+        let rule_for = |wanted| {
+            let mut rules = self.registers.iter();
+            rules.find_map(|(number, rule)| (*number == wanted).then_some(rule))
+        };
+        match rule_for(HostRegisters::PC) {
+            _ if self.is_signal_frame => return None,
+            Some(UnwindRule::SavedAtCfaPlus(-8)) => {}
+            None | Some(UnwindRule::Undefined) => return Some(FrameShape::Outermost),
+            _ => return None,
+        }
+        let UnwindRule::RegisterPlus(base @ (SP | FRAME_POINTER), cfa_offset) = self.cfa else {
+            return None;
+        };
+        Some(FrameShape::Plain {
+            uses_frame_pointer: base == FRAME_POINTER,
+            cfa_offset,
+            saved_frame_pointer: match rule_for(FRAME_POINTER) {
+                None | Some(UnwindRule::RegisterPlus(FRAME_POINTER, 0)) => None,
+                Some(UnwindRule::SavedAtCfaPlus(offset)) => Some(*offset),
+                Some(_) => return None,
+            },
+        })
+    }
+}
+
 impl HostObject {
+    fn unwind_row(&self, address: u64) -> Option<Arc<UnwindRow>> {
+        let frames = self
+            .read
+            .frames
+            .get_or_init(|| UnwindTables::new(&self.elf));
+        let mut rows = frames.rows.lock();
+        rows.entry(address)
+            .or_insert_with(|| frames.read_row(self, address).map(Arc::new))
+            .clone()
+    }
+
+    pub fn frame_shape(&self, address: u64) -> Option<FrameShape> {
+        self.unwind_row(address)?.shape()
+    }
+
     pub fn unwind(
         &self,
         pc: u64,
@@ -242,17 +286,7 @@ impl HostObject {
         memory: &dyn Memory,
         bias: u64,
     ) -> Option<Unwound> {
-        let frames = self
-            .read
-            .frames
-            .get_or_init(|| UnwindTables::new(&self.elf));
-        let address = pc.wrapping_sub(bias);
-        let row = frames
-            .rows
-            .lock()
-            .entry(address)
-            .or_insert_with(|| frames.read_row(self, address).map(Arc::new))
-            .clone()?;
+        let row = self.unwind_row(pc.wrapping_sub(bias))?;
         let mut callee = CalleeFrame {
             registers,
             memory,

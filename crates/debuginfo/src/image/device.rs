@@ -157,6 +157,12 @@ impl Image {
         self.device()?.unwind(self.linked(pc))
     }
 
+    /// Where a cubin's kernel, by its mangled name, has each parameter, and its size.
+    pub fn kernel_parameters(&self, kernel: &str) -> Vec<(target::Address, usize)> {
+        let device = self.device();
+        device.map_or(Vec::new(), |device| device.parameter_places(kernel))
+    }
+
     fn of_device(device: DeviceCode) -> Self {
         Self {
             body: Body::Device(Arc::new(device)),

@@ -87,6 +87,18 @@ impl Image {
             .unwrap_or_default()
     }
 
+    /// The entries of the global offset table through which it reaches the function `name` of
+    /// another object.
+    pub fn import_slots(&self, name: &str) -> Vec<u64> {
+        let slots = self.host().map(|host| host.import_slots(name, self.bias));
+        slots.into_iter().flatten().collect()
+    }
+
+    /// `None` if the frame at `pc` has no call frame information, or needs [`Self::unwind`].
+    pub fn frame_shape(&self, pc: u64) -> Option<crate::FrameShape> {
+        self.host()?.frame_shape(self.linked(pc))
+    }
+
     /// Unwinds a host frame by its call frame information. `pc` is the address to look up, which in
     /// an outer frame is one less than the return address.
     pub fn unwind(

@@ -130,6 +130,7 @@ impl Breakpoints {
             kernel_names: self.has_trigger(|it| matches!(it, Trigger::Api(_) | Trigger::Launch(_))),
             launch_stacks: settings.records_gpu_launches,
             allocations: settings.tracks_gpu_allocations,
+            faults_as_cores: settings.takes_faults_as_cores,
             launch_stops: settings.break_on_launch,
             modules_at_load: settings.break_on_launch
                 || self.all.iter().any(|it| it.trigger().is_none()),

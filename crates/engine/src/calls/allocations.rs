@@ -218,8 +218,9 @@ impl AllocationView<'_> {
         let distance = |record: &&AllocationRecord| record.distance(address);
         let whole = self.all.whole.live.values().min_by_key(distance)?;
         let subs = self.all.sub.live_at(self.launch);
+        // A tensor in an expandable segment may span several mappings.
         let sub = subs
-            .filter(|it| whole.range.contains(&it.range.start))
+            .filter(|it| it.range.start < whole.range.end && whole.range.start < it.range.end)
             .min_by_key(distance);
         Some(sub.map_or_else(|| self.whole(whole), |it| self.sub(it)))
     }

@@ -11,6 +11,8 @@ const MAX_REMEMBERED_LAUNCHES: usize = 1 << 16;
 pub struct LaunchSite {
     pub thread: Tid,
     pub stack: Rc<Recorded>,
+    /// The stack was read at this launch, and not at an earlier one like it.
+    pub is_stack_fresh: bool,
 }
 
 /// The latest launches of one process.

@@ -5,11 +5,15 @@ mod allocations;
 mod failures;
 mod findings;
 mod launches;
+mod matching;
+mod queue;
 mod recorder;
 mod tracing;
 
 pub use allocations::{Allocation, AllocationView};
 pub(crate) use failures::FailedCalls;
+pub(crate) use matching::Maker;
+pub use matching::{PastKernel, PastLaunch};
 pub(crate) use recorder::CallRecorder;
 
 use crate::Stacks;
@@ -19,6 +23,7 @@ use target::{LaunchId, Origin, ProcessId};
 #[derive(Default)]
 pub(crate) struct CallRecord {
     pub launches: launches::Launches,
+    queue: queue::LaunchQueue,
     allocations: allocations::Allocations,
     pub traced: tracing::OpenCalls,
 }
@@ -42,8 +47,7 @@ impl<'a> Calls<'a> {
 
     /// The allocations as they were when `launch` was made, if that is known.
     pub fn allocations_of(self, launch: Option<LaunchId>) -> Option<AllocationView<'a>> {
-        let devices = &self.stacks.inferior.process(self.process).ok()?.devices;
-        self.allocations_before(launch.and_then(|it| devices.serving(it.device).ok()?.origin(it)))
+        self.allocations_before(launch.and_then(|it| Some(self.maker(it)?.origin)))
     }
 
     fn allocations_before(self, launch: Option<Origin>) -> Option<AllocationView<'a>> {

@@ -13,7 +13,7 @@ use crate::{
     Stack, StopReason, Trigger,
 };
 use backend::{CallEvent, CallSite};
-use target::Pid;
+use target::{Origin, Pid};
 
 /// Records the calls of one process.
 pub struct CallRecorder<'a> {
@@ -38,17 +38,27 @@ impl CallRecorder<'_> {
         let epoch = self.inferior.run.began;
         match event {
             CallEvent::Launched { site, origin } => {
-                self.record_mut()?.launches.add(
-                    origin,
-                    LaunchSite {
-                        thread: site.tid,
-                        stack: Recorded::behind(site.stack),
-                    },
-                );
+                self.add_launch(site, origin, true)?;
                 self.breakpoints.refresh_watched_values(
                     self.pid.into(),
                     Evaluator::new(self.inferior, self.user),
                 );
+            }
+            CallEvent::Queued {
+                site,
+                launch,
+                is_stack_fresh,
+            } => {
+                self.add_launch(site, launch.origin, is_stack_fresh)?;
+                self.record_mut()?.queue.add(launch);
+            }
+            CallEvent::Finished { stream, through } => {
+                self.record_mut()?.queue.finish(stream, through)
+            }
+            CallEvent::Unrecorded => *self.record_mut()? = CallRecord::default(),
+            CallEvent::PoolEmptied { site, range } => {
+                let call = self.memory_call(&site)?;
+                self.record_mut()?.allocations.sub.free_within(range, &call);
             }
             CallEvent::Allocated { site, range } => {
                 let call = self.memory_call(&site)?;
@@ -112,6 +122,16 @@ impl CallRecorder<'_> {
                 .forget(&span),
         }
         Ok(None)
+    }
+
+    fn add_launch(&mut self, site: CallSite, origin: Origin, is_stack_fresh: bool) -> Result<()> {
+        let launcher = LaunchSite {
+            thread: site.tid,
+            stack: Recorded::behind(site.stack),
+            is_stack_fresh,
+        };
+        self.record_mut()?.launches.add(origin, launcher);
+        Ok(())
     }
 
     fn memory_call(&mut self, site: &CallSite) -> Result<MemoryCall> {

@@ -96,8 +96,10 @@ impl RunControl<'_> {
                 held = backend.poll(context);
                 Ok(())
             })?;
-        let Some(held) = held else { return Ok(false) };
-        self.state.held_calls.push(held);
+        if held.is_none() && reported.calls.is_empty() {
+            return Ok(false);
+        }
+        self.state.held_calls.extend(held);
         if let Some(pending) = self.execution().recorder(pid).record_all(reported.calls)? {
             self.stop(pending)?;
         }
@@ -252,6 +254,9 @@ impl RunControl<'_> {
             .call_for_reports(|backend, context| backend.serve_hook(context, tid, address))?;
         let caught = self.execution().recorder(pid).record_all(reported.calls)?;
         reported.outcome?;
+        if reported.has_faulted {
+            return self.stop_at_fault();
+        }
         let pending = caught.or_else(|| {
             HitJudge {
                 breakpoints: self.breakpoints,
@@ -263,6 +268,15 @@ impl RunControl<'_> {
         match pending {
             Some(pending) => self.stop(pending),
             None => self.continue_host_motion(thread, by_single_step),
+        }
+    }
+
+    /// A back end has found a fault, and the thread that would tell the program of it is stopped.
+    fn stop_at_fault(&mut self) -> Result<()> {
+        self.execution().halt_all()?;
+        match self.waiting_stop()? {
+            Some(pending) => self.stop(pending),
+            None => self.execution().resume_all(),
         }
     }
 

@@ -274,6 +274,13 @@ impl Execution<'_> {
         if std::mem::take(&mut self.state.is_host_running) {
             self.inferior.host.get_mut().stop_all()?;
             self.inferior.update_threads(self.events);
+            for pid in self.inferior.ids().into_iter().filter_map(ProcessId::pid) {
+                // The outcome is a failure only for a process that has been killed meanwhile.
+                let reported = self
+                    .backend(pid)
+                    .call_for_reports(|backend, context| backend.halted(context))?;
+                self.recorder(pid).record_all(reported.calls)?;
+            }
         }
         for device in devices {
             if let Err(error) = self.take_deferred_events(device) {

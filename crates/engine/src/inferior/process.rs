@@ -51,8 +51,6 @@ pub struct HostCode {
     /// Python knows threads by this pointer, and a thread that waits for a back end is not stopped
     /// to be asked.
     pub thread_pointers: HashMap<Tid, u64>,
-    /// The true return address behind each that a back end has put on a stack.
-    pub trampolines: HashMap<u64, u64>,
     /// Where LeakSanitizer is about to stop the process's threads.
     pub leak_checks: Vec<u64>,
     pub recordings: Recordings,

@@ -88,8 +88,6 @@ impl ObjectLoader<'_> {
         let code = &mut process.code;
         code.recordings = Default::default();
         code.leak_checks.retain(|&address| !image.contains(address));
-        code.trampolines
-            .retain(|&address, _| !image.contains(address));
         code.python.take_if(|python| {
             image
                 .section_range(".text")

@@ -167,6 +167,7 @@ impl<'a> CallSites<'a> {
             tid: thread.tid,
             registers: state.registers,
             is_live: activation.pc == activation.code_address,
+            depth: usize::MAX,
         };
         let mut walk = unwinder.walk(self.thread, top);
         let mut next = || walk.next(&*self.stacks.inferior.read_host());

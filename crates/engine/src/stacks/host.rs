@@ -93,16 +93,12 @@ impl Walk<'_> {
 
     fn unwind(&self, host: &dyn Host, cursor: Cursor) -> (Activation, Option<Cursor>) {
         let Cursor {
-            mut registers,
+            registers,
             saved_at,
             is_innermost,
-            mut has_called,
+            has_called,
         } = cursor;
         let HostUnwinder { pid, code, .. } = self.unwinder;
-        if let Some(&destination) = code.trampolines.get(&registers.pc()) {
-            registers.set_pc(destination);
-            has_called = true;
-        }
         let code_address = registers.pc().wrapping_sub(has_called.into());
         let object = code.object_at(code_address);
         let unwound = host.memory(pid).ok().and_then(|memory| {

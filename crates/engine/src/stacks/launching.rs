@@ -29,6 +29,8 @@ pub(super) struct KnownLaunch {
     pub thread: Option<Tid>,
     /// The thread is known to have launched nothing from this stack since.
     pub is_latest: bool,
+    /// The stack has the calls that its Python frames were in at this very launch.
+    pub has_python_calls: bool,
 }
 
 impl LaunchingCall {
@@ -276,7 +278,7 @@ fn follow_python_calls(
             }
             let is_script = Some(index) == outermost && frame.name() == Some("<module>");
             Some(
-                match is_script || launch.is_latest && now.call == then.call {
+                match is_script || launch.has_python_calls && now.call == then.call {
                     true => {
                         LaunchingCall::Running(stacks.frames_of(activation.clone()).pop()?.into())
                     }

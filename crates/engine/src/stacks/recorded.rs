@@ -2,7 +2,8 @@
 
 use super::launching::KnownLaunch;
 use super::{Activation, HostUnwinder, Stacks, State};
-use crate::{Focus, Stack};
+use crate::calls::Maker;
+use crate::{Calls, Focus, Stack};
 use backend::{HostStacks, NativeFrame, RecordedStack, StackTop};
 use debuginfo::Line;
 use std::cell::{OnceCell, RefCell};
@@ -89,7 +90,7 @@ impl HostStacks for HostUnwinder<'_> {
         let native = call
             .map(named)
             .into_iter()
-            .chain(std::iter::from_fn(|| walk.next(host)));
+            .chain(std::iter::from_fn(|| walk.next(host)).take(top.depth));
         let all = self.with_python(self.python_calls(host, top.tid), native);
         let activations: Vec<_> = all.take(MAX_RECORDED_FRAMES).collect();
         let key_of = |activation: &Activation| {
@@ -117,6 +118,10 @@ impl HostStacks for HostUnwinder<'_> {
                 known.get().clone()
             }
         })
+    }
+
+    fn empty(&self) -> RecordedStack {
+        RecordedStack(Rc::new(Recorded::new(std::iter::empty())))
     }
 }
 
@@ -164,36 +169,31 @@ impl Stacks<'_> {
             .map_or_else(Stack::default, |launch| self.entries(&launch.stack))
     }
 
-    /// Who made a launch: by the record of calls, else by the back end, else by the device's own
-    /// return addresses.
-    pub(super) fn launch_of(self, id: ProcessId, launch: LaunchId) -> Option<KnownLaunch> {
-        let process = self.inferior.process(id).ok()?;
-        let device = process.devices.serving(launch.device).ok()?;
-        let launches = &process.calls.launches;
-        if let Some((origin, launcher)) = device
-            .origin(launch)
-            .and_then(|origin| Some((origin, launches.get(origin)?)))
+    /// Who made a launch: by the record of calls, or else by the device's own return addresses.
+    pub(super) fn launch_of(self, process: ProcessId, launch: LaunchId) -> Option<KnownLaunch> {
+        let launches = &self.inferior.process(process).ok()?.calls.launches;
+        let calls = Calls {
+            stacks: self,
+            process,
+        };
+        if let Some(Maker { origin, is_unique }) = calls.maker(launch)
+            && let Some(launcher) = launches.get(origin)
         {
+            let is_latest = is_unique && !launches.is_repeated(origin);
             return Some(KnownLaunch {
                 stack: launcher.stack.clone(),
-                thread: Some(launcher.thread),
-                is_latest: !launches.is_repeated(origin),
+                thread: is_unique.then_some(launcher.thread),
+                is_latest,
+                has_python_calls: is_latest && launcher.is_stack_fresh,
             });
         }
-        let addresses = device.launch_stack(launch);
-        if addresses.is_empty() && launch.is_nested() {
-            return None;
-        }
-        let known = process
-            .backend
-            .as_ref()
-            .and_then(|backend| backend.launcher(&addresses));
-        let by_addresses =
-            || (!addresses.is_empty()).then(|| self.of_addresses(id, &addresses, false).into());
+        let device = self.inferior.devices(process).serving(launch.device).ok()?;
+        let addresses = Some(device.launch_stack(launch)).filter(|it| !it.is_empty())?;
         Some(KnownLaunch {
-            stack: known.map(Recorded::behind).or_else(by_addresses)?,
+            stack: self.of_addresses(process, &addresses, false).into(),
             thread: None,
             is_latest: false,
+            has_python_calls: false,
         })
     }
 

@@ -1,6 +1,8 @@
 //! Device faults: what went wrong, in which threads and where.
 
-use super::{Excerpt, FrameRecord, KernelRecord, NamedValue, Placement, StackRecord, ThreadSet};
+use super::{
+    BriefLaunch, Excerpt, FrameRecord, KernelRecord, NamedValue, Placement, StackRecord, ThreadSet,
+};
 use serde::{Deserialize, Serialize};
 use target::{Pid, Space};
 
@@ -14,8 +16,15 @@ pub struct FaultRecord {
     /// The machine and the rank of that process.
     #[serde(flatten)]
     pub placement: Placement,
-    /// `None` if the launch had ended by the time that the GPU stopped.
+    /// `None` if the launch had ended by the time that the GPU stopped, and cannot be told from
+    /// others.
     pub kernel: Option<KernelRecord>,
+    /// On a GPU, the launches that it may be if it cannot be told from them, the latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub possible_launches: Vec<BriefLaunch>,
+    /// On a GPU, the few launches that the program made before it, the latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_launches: Vec<BriefLaunch>,
     /// At least one. The site that is known best comes first.
     pub sites: Vec<FaultSite>,
     /// Whole sentences on what is unknown or imprecise.

@@ -4,7 +4,7 @@ use super::Inspector;
 use super::stack::outside_cuda;
 use crate::data::{KernelRecord, NamedValue};
 use debuginfo::{Encoding, TypeKind, Variable};
-use engine::{DeviceThread, Engine, Focus, Frame, FrameContext};
+use engine::{DeviceThread, Engine, Focus, Frame, FrameContext, StackEntry};
 use expr::{PrintOptions, Value};
 use target::Grid;
 
@@ -24,6 +24,36 @@ pub struct InspectedKernel {
     pub pointers: Vec<(String, u64)>,
 }
 
+impl InspectedKernel {
+    /// Adds the parameters to `record`, if they are known, as they are read in that context.
+    pub fn new(record: KernelRecord, parameters: Option<(Vec<Variable>, FrameContext)>) -> Self {
+        let parameters = parameters.map(|(variables, context)| {
+            let parameters = variables.iter().filter(|it| it.is_parameter);
+            parameters.map(|it| read(it, &context)).collect::<Vec<_>>()
+        });
+        let pointers = parameters.iter().flatten().filter_map(|(named, pointer)| {
+            Some((named.name.clone(), pointer.filter(|address| *address != 0)?))
+        });
+        Self {
+            pointers: pointers.collect(),
+            record: KernelRecord {
+                parameters: parameters.map(|all| all.into_iter().map(|(named, _)| named).collect()),
+                ..record
+            },
+        }
+    }
+}
+
+/// A record that says only who has launched its kernel.
+pub fn launched_from(inspector: &Inspector, stack: &[StackEntry]) -> KernelRecord {
+    let stack = outside_cuda(stack);
+    KernelRecord {
+        launch_stack: stack.into(),
+        launch_source: inspector.excerpt(stack, 0),
+        ..KernelRecord::default()
+    }
+}
+
 /// Reads the parameters from `thread`, which may be any live thread of `grid`.
 pub fn inspect(
     inspector: &Inspector,
@@ -34,28 +64,16 @@ pub fn inspect(
     let kernel_frame = thread
         .and_then(|thread| device_frames(engine, thread).pop())
         .filter(Frame::is_kernel);
-    let parameters = kernel_frame.map(|frame| {
-        let context = engine.evaluator().context_of(&frame);
-        let parameters = frame.variables().into_iter().filter(|it| it.is_parameter);
-        parameters.map(|it| read(&it, &context)).collect::<Vec<_>>()
-    });
-    let pointers = parameters.iter().flatten().filter_map(|(named, pointer)| {
-        Some((named.name.clone(), pointer.filter(|address| *address != 0)?))
-    });
-    let launch_stack = inspector.launch_stack(grid.launch());
-    let launch_stack = outside_cuda(&launch_stack);
-    InspectedKernel {
-        pointers: pointers.collect(),
-        record: KernelRecord {
-            name: inspector.function_at(grid.entry).map(|it| it.name),
-            device: grid.device,
-            grid_dim: grid.grid_dim,
-            block_dim: grid.block_dim,
-            parameters: parameters.map(|all| all.into_iter().map(|(named, _)| named).collect()),
-            launch_stack: launch_stack.into(),
-            launch_source: inspector.excerpt(launch_stack, 0),
-        },
-    }
+    let parameters =
+        kernel_frame.map(|frame| (frame.variables(), engine.evaluator().context_of(&frame)));
+    let record = KernelRecord {
+        name: inspector.function_at(grid.entry).map(|it| it.name),
+        device: grid.device,
+        grid_dim: grid.grid_dim,
+        block_dim: grid.block_dim,
+        ..launched_from(inspector, &inspector.launch_stack(grid.launch()))
+    };
+    InspectedKernel::new(record, parameters)
 }
 
 /// The C++ variables of a thread's innermost frame of the user's, but for the kernel's parameters.

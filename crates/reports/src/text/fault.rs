@@ -5,7 +5,7 @@ use super::threads::IndexStyle;
 use super::words::{counted, listed};
 use super::{INDENT, shortened};
 use crate::data::{
-    FaultAddress, FaultRecord, FaultSite, NamedValue, NearestAllocation, StackRecord,
+    FaultAddress, FaultRecord, FaultSite, FrameRecord, NamedValue, NearestAllocation,
 };
 use std::fmt;
 use target::{ExceptionKind, Space};
@@ -39,12 +39,11 @@ pub fn exception_words(kind: ExceptionKind) -> &'static str {
 pub fn summary(
     site: &FaultSite,
     kernel_name: Option<&str>,
-    launch_stack: Option<&StackRecord>,
+    launcher: Option<&FrameRecord>,
 ) -> String {
     let kernel = kernel_name.map_or("an unknown kernel".into(), |name| {
         format!("kernel {}", shortened(name))
     });
-    let launcher = launch_stack.and_then(StackRecord::lead_frame);
     let launched = launcher.map_or(String::new(), |frame| {
         format!(", launched {}", frame.briefly())
     });
@@ -77,6 +76,15 @@ impl FaultRecord {
         match &self.kernel {
             Some(kernel) => writeln!(f, "{kernel}")?,
             None => writeln!(f, "The kernel's grid and parameters are unknown.\n")?,
+        }
+        let lists = [
+            ("The launch is one of", &self.possible_launches),
+            ("Earlier launches, the latest first", &self.earlier_launches),
+        ];
+        for (title, launches) in lists.into_iter().filter(|(_, it)| !it.is_empty()) {
+            writeln!(f, "{title}")?;
+            (launches.iter()).try_for_each(|launch| writeln!(f, "{INDENT}{launch}"))?;
+            writeln!(f)?;
         }
         for note in &self.notes {
             writeln!(f, "Note: {note}")?;

@@ -2,7 +2,7 @@
 
 use super::frame::{ForeignFrames, write_stack};
 use super::{INDENT, shortened};
-use crate::data::{KernelRecord, NamedValue};
+use crate::data::{BriefLaunch, KernelRecord, NamedValue};
 use std::fmt;
 
 impl KernelRecord {
@@ -33,6 +33,20 @@ impl fmt::Display for KernelRecord {
             write!(f, "{}", self.launch_source)?;
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for BriefLaunch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.grid_dim.zip(self.block_dim) {
+            Some((grid, block)) => {
+                let name = shortened(self.name.as_deref().unwrap_or("??"));
+                write!(f, "{name}<<<{grid},{block}>>>")?
+            }
+            None => write!(f, "a graph")?,
+        }
+        let frame = self.launched_at.as_ref();
+        frame.map_or(Ok(()), |frame| write!(f, " {}", frame.briefly()))
     }
 }
 

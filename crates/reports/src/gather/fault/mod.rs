@@ -2,6 +2,7 @@
 
 pub(super) mod address;
 pub(super) mod analysis;
+mod launches;
 mod notes;
 
 use super::{Inspector, kernel};
@@ -9,6 +10,7 @@ use crate::data::{FaultRecord, FaultSite};
 use crate::text::fault::{exception_words, summary};
 use analysis::{FaultedLaunch, FaultedSite, faulted_launches};
 use engine::{Engine, Result};
+use launches::Suspects;
 use std::collections::HashSet;
 use target::{ExceptionKind, ProcessId};
 
@@ -39,22 +41,31 @@ pub(super) fn records(inspector: &Inspector) -> Result<Vec<FaultRecord>> {
 
 fn record(inspector: &Inspector, launch: &FaultedLaunch) -> FaultRecord {
     let inspect = |grid| kernel::inspect(inspector, grid, launch.live_thread);
+    let suspects = Suspects::of(inspector, launch);
     let inspected = launch.grid.as_ref().map(inspect);
+    let inspected = inspected.or_else(|| suspects.ended_kernel(inspector, launch));
     let pointers = inspected.as_ref().map_or(&[][..], |it| &it.pointers);
     let site = |site| site_record(inspector, site, pointers);
     let sites: Vec<_> = launch.sites.iter().map(site).collect();
     let kernel = inspected.map(|it| it.record);
 
     let mut notes = notes::on_site(inspector, &launch.sites[0], &sites[0]);
-    notes.extend(notes::on_launcher(inspector, kernel.as_ref()).map(String::from));
+    let launch_stack = kernel.as_ref().map(|kernel| &kernel.launch_stack);
+    let launcher = launch_stack.and_then(|stack| stack.lead_frame().cloned());
+    let launcher = launcher.or_else(|| suspects.sole_line());
+    let possible_launches = suspects.alternatives();
+    if possible_launches.is_empty() {
+        notes.extend(notes::on_launcher(inspector, launcher.as_ref()).map(String::from));
+    }
     let name = kernel.as_ref().and_then(|kernel| kernel.name.clone());
     let name = name.or_else(|| launch.sites[0].kernel_name(inspector));
-    let launch_stack = kernel.as_ref().map(|kernel| &kernel.launch_stack);
     FaultRecord {
-        summary: summary(&sites[0], name.as_deref(), launch_stack),
+        summary: summary(&sites[0], name.as_deref(), launcher.as_ref()),
         pid: inspector.host_pid(),
         placement: inspector.placement(),
         kernel,
+        possible_launches,
+        earlier_launches: suspects.predecessors(),
         sites,
         notes,
     }

@@ -1,7 +1,7 @@
 //! The notes of a fault report, which say what in it is unknown or imprecise.
 
 use super::analysis::{FaultedSite, FaultedWarp};
-use crate::data::{FaultSite, KernelRecord};
+use crate::data::{FaultSite, FrameRecord};
 use crate::gather::Inspector;
 use crate::gather::stack::lead_frame;
 use target::ExceptionKind::{
@@ -64,8 +64,8 @@ fn on_unknown_callers(inspector: &Inspector, warp: &FaultedWarp) -> String {
 }
 
 /// The note on a launching line that is missing, if it is.
-pub fn on_launcher(inspector: &Inspector, kernel: Option<&KernelRecord>) -> Option<&'static str> {
-    match kernel.and_then(|kernel| kernel.launch_stack.lead_frame()) {
+pub fn on_launcher(inspector: &Inspector, launcher: Option<&FrameRecord>) -> Option<&'static str> {
+    match launcher {
         _ if inspector.engine.is_core() => {
             Some("A core file does not say who launched the kernel; \"simtdbg run\" does.")
         }

@@ -1,0 +1,13 @@
+//! Builds the library that records a program's calls.
+
+#[path = "../shim/linking.rs"]
+mod linking;
+
+use shim::recorder::RECORDER_SYMBOL;
+use shim::recorder::cores::REPLACEMENTS;
+
+fn main() -> linking::Result {
+    let replacements = REPLACEMENTS.map(|(_, symbol)| symbol);
+    let kept = [&replacements[..], &[RECORDER_SYMBOL]].concat();
+    linking::build("libsimtdbg.so", "recorder/enter.s", "", &kept)
+}

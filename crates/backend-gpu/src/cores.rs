@@ -1,0 +1,163 @@
+//! Taking a fault as a core file, so that the Debugger API does not slow the program until then.
+//!
+//! The recorder stops the driver's thread when it has written the core's last bytes. The program
+//! has not been given its error by then, so it stands as it would under the Debugger API.
+
+use crate::driver;
+use crate::recorder::Recording;
+use backend::{HookContext, Object, shim_symbol};
+use coredump::{AddressMap, Core};
+use files::SharedFile;
+use shim::recorder::Recorder;
+use shim::recorder::cores::{CoreWatch, MESSAGE_SIZE, REPLACEMENTS};
+use std::fs::File;
+use std::mem::offset_of;
+use std::os::unix::fs::MetadataExt;
+use target::{Error, Result, Tid};
+
+const GET_SETTING: &str = "cuCoredumpGetAttributeGlobal";
+const SET_SETTING: &str = "cuCoredumpSetAttributeGlobal";
+// From `CUcoredumpSettings`.
+const ON_EXCEPTION: u64 = 1;
+const ON_REQUEST: u64 = 4;
+const FILE: u64 = 5;
+const FLAGS: u64 = 7;
+/// From `CUCoredumpGenerationFlags`: no unrelocated cubins, no global memory, no abort and no
+/// constant banks. Driver 580 fails to write the banks without the global memory.
+const SMALL_CORE: u32 = 1 | 2 | 16 | 32;
+const SCRATCH_SIZE: u64 = 4096;
+
+/// Whether the driver has settings for cores, and would not rather wait for a debugger.
+pub fn may_be_used(context: &HookContext) -> bool {
+    let waits = procfs::initial_variable(context.pid, "CUDA_DEVICE_WAITS_ON_EXCEPTION");
+    waits.is_none_or(|value| value == "0") && driver::symbol(context, SET_SETTING).is_some()
+}
+
+/// Has the driver or its agent call the recorder's functions for its output.
+pub fn watch_output(context: &HookContext, object: &Object) -> Result<()> {
+    for (function, replacement) in REPLACEMENTS {
+        if let Some(address) = shim_symbol(context, replacement) {
+            let mut slots = object.image.import_slots(function).into_iter();
+            slots.try_for_each(|slot| context.write(slot, &address.to_le_bytes()))?;
+        }
+    }
+    Ok(())
+}
+
+/// The driver's settings for cores, through calls in the program.
+struct CoreSettings<'a, 'b> {
+    context: &'a mut HookContext<'b>,
+    tid: Tid,
+    /// Holds a value's size, and then the value.
+    scratch: u64,
+}
+
+impl CoreSettings<'_, '_> {
+    fn call(&mut self, function: &str, setting: u64, value: &[u8]) -> Option<()> {
+        let function = driver::symbol(self.context, function)?;
+        let bytes = [&value.len().to_le_bytes(), value].concat();
+        self.context.write(self.scratch, &bytes).ok()?;
+        let arguments = [setting, self.scratch + arch::WORD_SIZE, self.scratch];
+        let arguments = arguments.map(arch::CallArgument::Integer);
+        let returned = self
+            .context
+            .host
+            .call(self.tid, function, &arguments, &|| false);
+        (returned.ok()?.word() as u32 == 0).then_some(())
+    }
+
+    fn is_on(&mut self, setting: u64) -> Option<bool> {
+        self.call(GET_SETTING, setting, &[0])?;
+        Some(self.context.read_word(self.scratch + arch::WORD_SIZE)? as u8 != 0)
+    }
+
+    /// The driver refuses to change a setting that the environment has made.
+    fn ask_for_cores(&mut self) -> Option<FaultCores> {
+        if self.is_on(ON_EXCEPTION)? {
+            return Some(FaultCores { file: None });
+        }
+        (!self.is_on(ON_REQUEST)?).then_some(())?;
+        // A full GPU's core has hundreds of megabytes, so it is kept out of memory.
+        let file = SharedFile(tempfile::tempfile().ok()?);
+        self.call(SET_SETTING, FILE, (file.path() + "\0").as_bytes())?;
+        self.call(SET_SETTING, FLAGS, &SMALL_CORE.to_le_bytes())?;
+        self.call(SET_SETTING, ON_EXCEPTION, &[1])?;
+        Some(FaultCores { file: Some(file) })
+    }
+}
+
+/// The driver of one process writes a core at a fault.
+pub struct FaultCores {
+    /// Where it does, unless the program has asked for cores of its own.
+    file: Option<SharedFile>,
+}
+
+fn field(recording: &Recording, offset: usize) -> u64 {
+    recording.address + (offset_of!(Recorder, cores) + offset) as u64
+}
+
+impl FaultCores {
+    /// For a thread that has just initialised the driver. `None` if cores cannot be had.
+    pub fn enable(context: &mut HookContext, recording: &Recording, tid: Tid) -> Option<Self> {
+        watch_output(context, driver::object(context)?).ok()?;
+        let scratch = context.host.map_memory(tid, SCRATCH_SIZE).ok()?;
+        let cores = CoreSettings {
+            context,
+            tid,
+            scratch: scratch.start,
+        }
+        .ask_for_cores();
+        _ = context.host.unmap_memory(tid, scratch);
+        let is_ours = [cores.as_ref()?.file.is_some().into()];
+        let flag = field(recording, offset_of!(CoreWatch, is_ours));
+        context.write(flag, &is_ours).ok().and(cores)
+    }
+
+    /// The driver has written `written` bytes of a core to its `descriptor`, or with `None` has
+    /// given up. Gives the core, unless more of it is to come.
+    pub fn take(
+        &self,
+        context: &HookContext,
+        recording: &Recording,
+        descriptor: u64,
+        written: Option<u64>,
+    ) -> Result<Option<Core>> {
+        let path = procfs::entry(context.pid, &format!("fd/{descriptor}"));
+        let identity = |file: std::fs::Metadata| (file.dev(), file.ino());
+        let metadata = path.metadata().ok().filter(|it| it.is_file());
+        let ours = self.file.as_ref().and_then(|it| it.0.metadata().ok());
+        // The program may have chosen another file since.
+        if ours.map(identity) != metadata.clone().map(identity) {
+            context.write(field(recording, offset_of!(CoreWatch, is_ours)), &[0])?;
+        }
+        let Some(file) = metadata.and_then(|_| File::open(&path).ok()) else {
+            let reason = "The program has the driver write its core to a pipe.";
+            return Err(Error::Failed(reason.into()));
+        };
+        let size = coredump::size_so_far(&file);
+        if written.is_some_and(|written| written < size) {
+            let awaited = field(recording, offset_of!(CoreWatch, awaited));
+            return context.write(awaited, &size.to_le_bytes()).map(|()| None);
+        }
+        let mut core = Core::open(&path)?;
+        let regions = procfs::regions(context.pid).into_iter();
+        core.set_address_map(AddressMap {
+            mapped: recording.mapped(),
+            reserved: regions.map(|region| region.range).collect(),
+        });
+        core.add_assertions(&take_messages(context, recording)?);
+        Ok(Some(core))
+    }
+}
+
+fn take_messages(context: &HookContext, recording: &Recording) -> Result<String> {
+    let memory = context.host.memory(context.pid)?;
+    let length_at = field(recording, offset_of!(CoreWatch, message_length));
+    let mut bytes = vec![0; MESSAGE_SIZE.min(memory.read_u64(length_at)? as usize)];
+    memory.read(
+        field(recording, offset_of!(CoreWatch, messages)),
+        &mut bytes,
+    )?;
+    memory.write(length_at, &0u64.to_le_bytes())?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}

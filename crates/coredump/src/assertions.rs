@@ -1,0 +1,63 @@
+//! The text of failed assertions, which the driver prints and leaves out of its cores.
+
+use crate::Core;
+use regex::Regex;
+use std::sync::LazyLock;
+use target::{Device, Dim3, ExceptionKind, LaneId, Warp};
+
+/// The driver's line for one thread.
+static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+    let index = r"\[(\d+),(\d+),(\d+)\]";
+    let pattern =
+        format!(r"(?m)^(.*?:\d+): .*: block: {index}, thread: {index} Assertion `(.*)` failed\.$");
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
+impl Core {
+    /// Gives each warp that has failed an assertion the text that the driver has printed for a
+    /// thread with the same stack.
+    pub fn add_assertions(&mut self, printed: &str) {
+        let mut warps = self.warps().unwrap_or_default();
+        let mut texts = Vec::new();
+        for message in MESSAGE.captures_iter(printed) {
+            let (_, [place, indices @ .., condition]) = message.extract::<8>();
+            let [x, y, z, thread @ ..] = indices.map(|it| it.parse().unwrap_or(u32::MAX));
+            let [block, thread] = [[x, y, z], thread].map(|[x, y, z]| Dim3::new(x, y, z));
+            let mut holders = warps.iter().filter(|it| self.holds(it, block, thread));
+            if let Some(stack) = holders.find_map(|warp| self.assertion_stack(warp)) {
+                texts.push((
+                    stack,
+                    format!("the assertion `{condition}` failed at {place}"),
+                ));
+            }
+        }
+        for warp in &mut warps {
+            let stack = self.assertion_stack(warp);
+            let text = texts
+                .iter()
+                .find(|(other, _)| Some(other) == stack.as_ref());
+            if let Some((exception, (_, text))) = warp.exception.as_mut().zip(text) {
+                exception.detail = Some(text.clone());
+            }
+        }
+        self.warps = warps.into();
+    }
+
+    /// Whether the thread is one of the warp's active ones.
+    fn holds(&self, warp: &Warp, block: Dim3, thread: Dim3) -> bool {
+        let lane = self.state.grids.get(&warp.launch()).and_then(|stored| {
+            let index = stored.grid.block_dim.index_of(thread);
+            index.checked_sub(warp.first_thread.into())?.try_into().ok()
+        });
+        let active = lane.and_then(|lane| warp.active_lanes.checked_shr(lane));
+        warp.block == block && active.is_some_and(|lanes| lanes & 1 == 1)
+    }
+
+    fn assertion_stack(&self, warp: &Warp) -> Option<Vec<u64>> {
+        let exception = warp.exception.as_ref();
+        let exception = exception.filter(|it| it.kind == ExceptionKind::Assert)?;
+        let lane = target::lanes_of(exception.lanes).next()?;
+        let warp = warp.id;
+        self.call_stack(LaneId { warp, lane }).ok()
+    }
+}

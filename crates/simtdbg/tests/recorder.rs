@@ -1,0 +1,274 @@
+//! The flight recorder and the cores of faults, in real processes with a driver that runs nothing:
+//! tests/programs/recorded.
+
+use backend::{CudaBackend, Interests};
+use backend_gpu::GpuBackend;
+use engine::{Backend, Engine, HostThread, OpenedCore, PastLaunch, Platform, Settings, Stack};
+use reports::data::FaultRecord;
+use reports::gather::FaultFilter;
+use reports::supervise::{Decision, ProgramEvent, RunEnd, Supervisor};
+use std::io::{Read, Seek};
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::task::Waker;
+use target::{
+    Arguments, Device, EnvironmentVariable, Host, HostControl, LibrarySearch, Module, ProcessId,
+    Result,
+};
+
+/// Takes the GPU's back end without asking whether the machine has a GPU.
+struct AlwaysGpu;
+
+impl Platform for AlwaysGpu {
+    fn host(&self) -> Result<Box<dyn HostControl>> {
+        Ok(Box::new(host::Tracer::new()?))
+    }
+
+    fn interrupt_flag(&self) -> &'static AtomicBool {
+        static NEVER: AtomicBool = AtomicBool::new(false);
+        &NEVER
+    }
+
+    fn backend_for_new_program(
+        &self,
+        _: Backend,
+        environment: &mut Vec<EnvironmentVariable>,
+        interests: &Interests,
+        waker: Waker,
+    ) -> Result<Box<dyn CudaBackend>> {
+        let backend = GpuBackend::for_new_program(environment, interests, waker);
+        Ok(Box::new(backend))
+    }
+
+    fn backend_for_running_program(&self, _: Waker) -> Box<dyn CudaBackend> {
+        unreachable!()
+    }
+
+    fn open_core(
+        &self,
+        _: &Path,
+        _: Option<&Path>,
+        _: &LibrarySearch,
+    ) -> Result<(OpenedCore, Vec<String>)> {
+        unreachable!()
+    }
+
+    fn write_host_core(&self, _: &dyn Host, _: HostThread, _: &Path) -> Result<()> {
+        unreachable!()
+    }
+
+    fn write_core(&self, _: &dyn Device, _: &[Module], _: &Path) -> Result<()> {
+        unreachable!()
+    }
+}
+
+/// A program that has been run to its first stop.
+struct Stopped {
+    engine: Engine,
+    process: ProcessId,
+    output: std::fs::File,
+}
+
+impl Stopped {
+    fn run(program: &Path, arguments: &[&str], variables: &[(&str, &Path)]) -> Self {
+        let output = tempfile::tempfile().unwrap();
+        let stream = || Some(output.try_clone().unwrap().into());
+        let mut settings = Settings::default();
+        settings.is_unattended = true;
+        settings.takes_faults_as_cores = true;
+        settings.jit_debug = false;
+        settings.stops_at_crashes = true;
+        settings.folder = Some(testkit::built("recorded"));
+        settings.arguments = Arguments::Words(arguments.iter().map(Into::into).collect());
+        settings.stdio = [None, stream(), stream()];
+        let variables = variables.iter().map(|(name, it)| (name.into(), it.into()));
+        settings.environment.extend(variables);
+        let mut engine = Engine::new(settings, &AlwaysGpu).unwrap();
+        engine.load_program(program).unwrap();
+        engine.start().unwrap();
+        let end = Supervisor::default().follow(&mut engine, |_, event| match event {
+            ProgramEvent::Stopped(stop) => Ok(Decision::Leave(stop.focus.process())),
+            ProgramEvent::Notice(engine::Notice::Warning(text)) => panic!("{text}"),
+            _ => Ok(Decision::Continue),
+        });
+        let RunEnd::Left(process) = end.unwrap() else {
+            panic!("the program has not stopped")
+        };
+        Self {
+            engine,
+            process,
+            output,
+        }
+    }
+
+    fn scenario(arguments: &[&str]) -> Self {
+        Self::run(&testkit::built("recorded").join("program"), arguments, &[])
+    }
+
+    /// Oldest first.
+    fn launches(&self) -> Vec<PastLaunch> {
+        let calls = self.engine.calls(self.process);
+        let mut launches: Vec<_> = calls.launches_before(u64::MAX).collect();
+        launches.reverse();
+        launches
+    }
+
+    /// The start, the size and the line of each.
+    fn allocations(&self) -> Vec<(u64, u64, u32)> {
+        let live = self
+            .engine
+            .calls(self.process)
+            .allocations()
+            .unwrap()
+            .live();
+        let describe = |it: engine::Allocation| {
+            let size = it.range.end - it.range.start;
+            (it.range.start, size, lines(&it.made_at)[0])
+        };
+        live.into_iter().map(describe).collect()
+    }
+
+    fn fault(&self) -> FaultRecord {
+        let faults = FaultFilter::default().new_faults(&self.engine, self.process);
+        let [fault] = faults.unwrap().try_into().unwrap();
+        fault
+    }
+
+    /// Lets the program end, and gives all that it has printed.
+    fn finish(mut self) -> String {
+        let go_on = |_: &mut Engine, _| Ok(Decision::<()>::Continue);
+        Supervisor::default()
+            .follow(&mut self.engine, go_on)
+            .unwrap();
+        let mut text = String::new();
+        self.output.rewind().unwrap();
+        self.output.read_to_string(&mut text).unwrap();
+        text
+    }
+}
+
+fn lines(stack: &Stack) -> Vec<u32> {
+    let known = stack.iter().filter_map(|entry| entry.line.as_ref());
+    known.map(|line| line.number).collect()
+}
+
+fn line(marker: &str) -> u32 {
+    testkit::line_of(&testkit::source("recorded").join("program.cpp"), marker)
+}
+
+fn blocks(launch: &PastLaunch) -> u32 {
+    launch.kernel.as_ref().map_or(0, |kernel| kernel.grid_dim.x)
+}
+
+/// The first parameter in inlined.core.
+const POINTER: &str = "0x7fcd07e00000";
+
+#[test]
+fn a_grid_is_told_from_launches_that_differ_in_one_way_or_are_over() {
+    let stopped = Stopped::scenario(&["live_warp", POINTER]);
+    let fault = stopped.fault();
+    let caller = &fault.kernel.as_ref().unwrap().launch_stack.0[1];
+    assert_eq!(caller.line, Some(line("culprit")), "{fault}");
+    let earlier = fault.earlier_launches.iter().map(|it| it.name.as_deref());
+    let fill = Some("fill<float, 37>");
+    assert_eq!(Vec::from_iter(earlier), [fill, Some("other"), fill]);
+    let address = fault.sites[0].address.as_ref().unwrap();
+    let made_at = &address.nearest_allocation.as_ref().unwrap().allocated_at;
+    assert_eq!(made_at.as_ref().unwrap().line, Some(line("allocate")));
+    assert_eq!(stopped.finish(), "700\n");
+}
+
+#[test]
+fn a_warp_that_has_exited_gets_its_grid_and_parameters_from_the_record() {
+    let stopped = Stopped::scenario(&["exited_warp"]);
+    let fault = stopped.fault();
+    let kernel = fault.kernel.as_ref().unwrap();
+    let parameters = kernel.parameters.iter().flatten().map(|it| &*it.value);
+    assert_eq!(Vec::from_iter(parameters), ["0x1000", "4294967296"]);
+    assert_eq!((kernel.grid_dim.x, kernel.block_dim.x), (1, 32));
+    assert_eq!(kernel.launch_stack.0[1].line, Some(line("exited")));
+    assert_eq!(stopped.finish(), "700\n");
+}
+
+#[test]
+fn launches_that_cannot_be_told_apart_are_all_named() {
+    let fault = Stopped::scenario(&["ambiguous"]).fault();
+    let grids = fault
+        .possible_launches
+        .iter()
+        .map(|it| it.grid_dim.unwrap().x);
+    assert_eq!(Vec::from_iter(grids), [1, 2]);
+    assert!(fault.kernel.is_none() && fault.earlier_launches.is_empty());
+}
+
+#[test]
+fn an_assertion_has_the_text_that_the_driver_has_printed() {
+    let message = "a.cu:7: f(): block: [9,0,0], thread: [0,0,0] Assertion `elsewhere` failed.\n\
+                   b.cu:8: void g(int): block: [1,0,0], thread: [37,0,0] Assertion `a[i] < 3` failed.\n";
+    let stopped = Stopped::scenario(&["assertion", "0", message]);
+    let detail = stopped.fault().sites.remove(0).detail;
+    assert_eq!(detail.unwrap(), "the assertion `a[i] < 3` failed at b.cu:8");
+    assert_eq!(stopped.finish(), format!("{message}710\n"));
+}
+
+#[test]
+fn a_program_that_asks_for_a_core_gets_it_beside_the_report() {
+    let [built, scratch] = [
+        testkit::built("recorded"),
+        tempfile::tempdir().unwrap().keep(),
+    ];
+    let core = scratch.join("own.core");
+    let variables = [("CUDA_COREDUMP_FILE", &*core)];
+    let stopped = Stopped::run(&built.join("program"), &["exited_warp"], &variables);
+    assert!(stopped.fault().kernel.is_some());
+    assert_eq!(stopped.finish(), "Starting GPU coredump generation\n700\n");
+    let [own, stored] = [core, built.join("last_store.core")].map(std::fs::read);
+    std::fs::remove_dir_all(scratch).unwrap();
+    assert!(own.unwrap() == stored.unwrap());
+}
+
+#[test]
+fn captured_launches_and_those_of_a_child_are_left_out() {
+    let launches = Stopped::scenario(&["forms"]).launches();
+    assert_eq!(Vec::from_iter(launches.iter().map(blocks)), [7, 0, 1]);
+    let first_lines = launches[..2].iter().map(|it| lines(&it.stack)[0]);
+    assert!(first_lines.eq(["configured", "graph"].map(line)));
+}
+
+#[test]
+fn no_record_is_lost_while_threads_fill_the_ring_many_times() {
+    let stopped = Stopped::scenario(&["many_threads"]);
+    let kept = stopped
+        .allocations()
+        .into_iter()
+        .map(|(start, ..)| start >> 8);
+    assert_eq!(Vec::from_iter(kept), [1, 2, 3, 4].map(|it| 77 << 8 | it));
+    let last = stopped.launches().pop().unwrap();
+    assert_eq!(last.origin, 400_000);
+    assert_eq!(lines(&last.stack)[1], line("in_thread"));
+}
+
+#[test]
+fn a_tensor_has_the_size_that_was_asked_for() {
+    let allocations = Stopped::scenario(&["tensors"]).allocations();
+    assert_eq!(allocations[1..], [(0x7000_0000, 12, line("tensor"))]);
+}
+
+#[test]
+fn each_python_line_has_a_stack_of_its_own() {
+    let script = testkit::source("recorded").join("program.py");
+    let pythons = testkit::PYTHON_VERSIONS
+        .into_iter()
+        .flat_map(testkit::pythons);
+    let pythons: Vec<_> = pythons.collect();
+    assert!(!pythons.is_empty());
+    for python in pythons {
+        let launches = Stopped::run(&python, &[script.to_str().unwrap()], &[]).launches();
+        assert_eq!(launches.len(), 14);
+        for launch in launches {
+            let mut frames = launch.stack.iter().filter(|entry| entry.is_python);
+            let caller = frames.nth(1).unwrap().line.as_ref().unwrap();
+            assert_eq!(caller.number, blocks(&launch), "{}", python.display());
+        }
+    }
+}

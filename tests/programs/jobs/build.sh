@@ -1,0 +1,1 @@
+cuda -O2 -g -lineinfo "$src/empty.cu" -o empty

@@ -1,0 +1,16 @@
+// The part of the driver that writes cores.
+#include <stdio.h>
+
+// Says whether every write has succeeded.
+int write_core(const char *from, const char *to) {
+    static const char announcement[] = "Starting GPU coredump generation\n";
+    char chunk[1000];
+    size_t size, is_whole = 1;
+    fwrite(announcement, 1, sizeof announcement - 1, stderr);
+    FILE *stored = fopen(from, "rb"), *core = fopen(to, "wb");
+    while (is_whole && (size = fread(chunk, 1, sizeof chunk, stored)))
+        is_whole = fwrite(chunk, 1, size, core) == size;
+    fclose(stored);
+    fclose(core);
+    return is_whole;
+}

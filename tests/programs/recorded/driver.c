@@ -1,0 +1,80 @@
+#include "driver.h"
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { INVALID_VALUE = 1, INVALID_HANDLE = 400, ILLEGAL_ADDRESS = 700 };
+enum { ON_EXCEPTION = 1, CORE_FILE = 5 };
+
+static char core_file[256];
+static const char *stored_core, *assertion;
+static volatile int calls;
+
+// Each body is long enough for a jump.
+#define SUCCEED { calls++; return 0; }
+
+int cuInit(unsigned flags) SUCCEED
+int cuGraphLaunch(void *graph, void *stream) SUCCEED
+int cuStreamBeginCapture_v2(void *stream, int mode) SUCCEED
+int cuStreamEndCapture(void *stream, void **graph) SUCCEED
+int cuModuleUnload(void *module) SUCCEED
+int cuMemFree_v2(unsigned long address) SUCCEED
+int cuLaunchKernelEx(struct LaunchConfig *config, struct Kernel *kernel, void **parameters, void **extra) SUCCEED
+
+int cuMemAlloc_v2(unsigned long *address, size_t size) { return size ? 0 : INVALID_VALUE; }
+
+int cuLaunchKernel(struct Kernel *kernel, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
+                   unsigned block_z, unsigned shared, void *stream, void **parameters, void **extra) {
+    return kernel && y * z * block_y * block_z == 1 && shared == 0 ? 0 : INVALID_VALUE;
+}
+
+static int name_of(const char **name, struct Kernel *kernel, int is_function) {
+    if (!kernel || kernel->is_function != is_function) return INVALID_HANDLE;
+    *name = kernel->name;
+    return 0;
+}
+
+static int parameter_of(size_t index, size_t *offset, size_t *size) {
+    *offset = 8 * index;
+    *size = 8;
+    return index < 2 ? 0 : INVALID_VALUE;
+}
+
+int cuKernelGetName(const char **name, struct Kernel *kernel) { return name_of(name, kernel, 0); }
+int cuFuncGetName(const char **name, struct Kernel *kernel) { return name_of(name, kernel, 1); }
+int cuKernelGetParamInfo(void *kernel, size_t index, size_t *at, size_t *size) { return parameter_of(index, at, size); }
+int cuFuncGetParamInfo(void *kernel, size_t index, size_t *at, size_t *size) { return parameter_of(index, at, size); }
+
+int cuCoredumpGetAttributeGlobal(int setting, char *value, size_t *size) {
+    *value = setting == ON_EXCEPTION && getenv("CUDA_COREDUMP_FILE");
+    return 0;
+}
+
+int cuCoredumpSetAttributeGlobal(int setting, const char *value, size_t *size) {
+    if (setting == CORE_FILE) strcpy(core_file, value);
+    return 0;
+}
+
+void fault_at_next_wait(const char *core, const char *message) {
+    stored_core = core;
+    assertion = message;
+}
+
+static void print(const char *format, ...) {
+    va_list list;
+    va_start(list, format);
+    vfprintf(stderr, format, list);
+    va_end(list);
+}
+
+// As the real driver does, it hides a fault whose core it has written.
+int cuCtxSynchronize(void) {
+    const char *core = stored_core, *own_file = getenv("CUDA_COREDUMP_FILE");
+    if (!core) return 0;
+    stored_core = NULL;
+    print("%s", assertion);
+    int (*write_core)(const char *, const char *) = dlsym(dlopen("libcudadebugger.so.1", RTLD_NOW), "write_core");
+    return write_core(core, own_file ? own_file : core_file) ? 0 : ILLEGAL_ADDRESS;
+}
