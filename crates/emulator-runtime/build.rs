@@ -14,7 +14,7 @@ use shim::stubs::{ENTRIES_SYMBOL, OWN_STUBS, STUBS_SYMBOL, VERSION_SLOTS};
 use std::fmt::Write;
 
 fn main() -> Result {
-    linking::build("libcuda.so.1", "enter.s", &stubs()?, &[])?;
+    linking::build("libcuda.so.1", "enter.s", &stubs()?, 2048, &[])?;
     // Empty but for its name and its need of the shim, through which dlsym finds the functions.
     let mut alias = linking::linker("libcuda.so")?;
     linking::run(alias.args(["-nostdlib", "-Wl,--no-as-needed", "libcuda.so.1"]))

@@ -2,7 +2,7 @@
 //! calls rustc and the linker itself, since a nested cargo would need a lock.
 
 use shim::pools::{CUPY_FREE_SYMBOL, CUPY_MALLOC_SYMBOL};
-use shim::stubs::{DETOURS_SIZE, DETOURS_SYMBOL};
+use shim::stubs::DETOURS_SYMBOL;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,9 +11,9 @@ use std::{env, fs};
 pub type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 /// Links the library `name` into the build script's output folder. `entries` is the file of
-/// assembly through which it is entered, and `generated` follows that. `kept` are symbols that only
-/// the debugger refers to.
-pub fn build(name: &str, entries: &str, generated: &str, kept: &[&str]) -> Result {
+/// assembly through which it is entered, and `generated` follows that. It has `room` bytes for
+/// detours. `kept` are symbols that only the debugger refers to.
+pub fn build(name: &str, entries: &str, generated: &str, room: u32, kept: &[&str]) -> Result {
     let source = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../shim/src");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     println!("cargo::rerun-if-changed={}", source.display());
@@ -30,7 +30,7 @@ pub fn build(name: &str, entries: &str, generated: &str, kept: &[&str]) -> Resul
         &fs::read_to_string(source.join("frame.s"))?,
         &fs::read_to_string(source.join(entries))?,
         generated,
-        &format!("function {DETOURS_SYMBOL}\n.skip {DETOURS_SIZE}\nend {DETOURS_SYMBOL}\n"),
+        &format!("function {DETOURS_SYMBOL}\n.skip {room}\nend {DETOURS_SYMBOL}\n"),
     ];
     fs::write(out.join("entries.s"), assembly.concat())?;
     let kept = [CUPY_MALLOC_SYMBOL, CUPY_FREE_SYMBOL].iter().chain(kept);

@@ -30,6 +30,7 @@ pub fn translate(
             site: site_under(Some(&notice.call)),
             symbol: call(),
             span: span.clone(),
+            start: None,
         },
         &NoticeKind::Launching { origin } => CallEvent::Launched {
             site: site(),

@@ -1,6 +1,6 @@
 //! The GPU as the hooks need it, so that they can be tested without one.
 
-use debugger_api::{DriverLibrary, Gpu, Standby, Visibility};
+use debugger_api::{DriverLibrary, Gpu, LaunchStacks, Standby, Visibility};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::task::Waker;
@@ -27,13 +27,19 @@ pub trait LiveGpu: Device {
 /// Makes the connection to a process's GPUs.
 pub trait Connector {
     /// See [`Gpu::start`].
-    fn start(&self, host: &mut dyn HostProcess, driver: &DriverLibrary) -> Result<SharedGpu>;
+    fn start(
+        &self,
+        host: &mut dyn HostProcess,
+        driver: &DriverLibrary,
+        stacks: LaunchStacks,
+    ) -> Result<SharedGpu>;
 
     /// See [`Gpu::attach`].
     fn attach(
         &self,
         host: &mut dyn HostProcess,
         driver: &DriverLibrary,
+        stacks: LaunchStacks,
     ) -> Result<Option<SharedGpu>>;
 }
 
@@ -64,16 +70,29 @@ fn share(gpu: Gpu) -> SharedGpu {
 }
 
 impl Connector for DebuggerApi {
-    fn start(&self, host: &mut dyn HostProcess, driver: &DriverLibrary) -> Result<SharedGpu> {
-        Gpu::start(host, driver, self.standby.take(), self.waker.clone()).map(share)
+    fn start(
+        &self,
+        host: &mut dyn HostProcess,
+        driver: &DriverLibrary,
+        stacks: LaunchStacks,
+    ) -> Result<SharedGpu> {
+        Gpu::start(
+            host,
+            driver,
+            stacks,
+            self.standby.take(),
+            self.waker.clone(),
+        )
+        .map(share)
     }
 
     fn attach(
         &self,
         host: &mut dyn HostProcess,
         driver: &DriverLibrary,
+        stacks: LaunchStacks,
     ) -> Result<Option<SharedGpu>> {
-        Ok(Gpu::attach(host, driver, self.waker.clone())?.map(share))
+        Ok(Gpu::attach(host, driver, stacks, self.waker.clone())?.map(share))
     }
 }
 

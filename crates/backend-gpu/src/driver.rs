@@ -55,6 +55,18 @@ pub fn exit_of(context: &HookContext, tid: Tid, registers: HostRegisters) -> Opt
     (!is_own_thread).then_some(caller.registers)
 }
 
+/// Whether a stopped thread is in the driver or in the recorder. True when unsure.
+pub fn is_running_on(context: &HookContext, tid: Tid) -> bool {
+    let is_inside = |registers| {
+        let mut frames = context
+            .unwind(StackTop::live(tid, registers))
+            .take(MAX_NESTING);
+        frames.any(|frame| is_in_driver(context, &frame))
+    };
+    context.host.threads(context.pid).contains(&tid)
+        && context.host.registers(tid).map_or(true, is_inside)
+}
+
 /// Whether a new child is one that the driver forks for itself.
 pub fn has_forked(child: &HookContext) -> bool {
     child.host.registers(child.pid).is_ok_and(|registers| {

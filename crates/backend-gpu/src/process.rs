@@ -11,12 +11,14 @@ use backend::{
     CallEnding, CallEvent, CallSite, CudaEvent, CudaProcess, HeldCall, HookContext, InitialStack,
     Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
 };
-use cuda_api::{Api, EntryPoint, Role};
-use debuginfo::SourceFile;
+use cuda_api::{Api, EntryPoint, Function, Role};
+use debugger_api::LaunchStacks;
+use debuginfo::{SourceFile, Symbol};
 use shim::recorder::Request;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 use target::{Error, ExceptionKind, HostRegisters, Origin, Result, Tid};
 
 pub struct GpuProcess {
@@ -84,14 +86,33 @@ impl GpuProcess {
         self.recording.as_ref().is_some_and(Recording::is_on)
     }
 
+    /// The driver's own stacks tell equal launches from different lines apart. They cost a Python
+    /// program much, and are the same for all its lines.
+    fn driver_stacks(&self) -> LaunchStacks {
+        let recording = self.recording.as_ref().filter(|it| it.is_on());
+        match recording.is_some_and(Recording::has_python) {
+            true => LaunchStacks::Unwanted,
+            false => LaunchStacks::Wanted,
+        }
+    }
+
     /// `None` for a function that needs no hook now.
-    fn hook_for(&self, symbol: &str, interests: &Interests) -> Option<Hook> {
+    fn hook_for(&self, function: &Symbol, interests: &Interests) -> Option<Hook> {
+        let symbol = &*function.name;
         // The Debugger API slows every launch, and tracing needs nothing from it.
         if interests.traced_calls.is_some() {
-            return interests.traces(symbol).then_some(Hook::Trace);
+            // A call that is forwarded reaches the recorder.
+            let is_recorded = |recording: &Recording| {
+                recording.times(function.address)
+                    || Function::find(symbol).is_some_and(|function| function.forwards)
+            };
+            let is_recorded = self.recording.as_ref().is_some_and(is_recorded);
+            return (interests.traces(symbol) && !is_recorded).then_some(Hook::Trace);
         }
         if symbol == failures::REPORT_FAILURE {
-            let is_needed = interests.failed_calls && self.sticky_error.is_none();
+            // The recorder sees the failures of a process that was to be left alone.
+            let is_recorded = interests.faults_as_cores && self.is_recording();
+            let is_needed = interests.failed_calls && self.sticky_error.is_none() && !is_recorded;
             return is_needed.then_some(Hook::Failure);
         }
         let entry_point = EntryPoint::find(symbol)?;
@@ -235,10 +256,11 @@ impl GpuProcess {
         let Some(library) = driver::library(context) else {
             return Ok(());
         };
-        let attached = self
-            .shared
-            .connector
-            .attach(&mut *context.host.lend(tid)?, &library);
+        let stacks = self.driver_stacks();
+        let attached =
+            self.shared
+                .connector
+                .attach(&mut *context.host.lend(tid)?, &library, stacks);
         match attached {
             Ok(Some(gpu)) => self.connect(context, gpu),
             Ok(None) => {}
@@ -263,7 +285,7 @@ impl GpuProcess {
         let Some(cores) = &self.cores else {
             return Ok(());
         };
-        recording.report(context)?;
+        recording.report(context);
         match cores.take(context, recording, words[0], written) {
             Ok(None) => {}
             Ok(Some(core)) => {
@@ -286,10 +308,11 @@ impl GpuProcess {
         self.has_initialized = true;
         let library = driver::library(context)
             .ok_or_else(|| Error::Failed("The CUDA driver is gone.".into()))?;
+        let stacks = self.driver_stacks();
         let started = self
             .shared
             .connector
-            .start(&mut *context.host.lend(tid)?, &library);
+            .start(&mut *context.host.lend(tid)?, &library, stacks);
         match started {
             Ok(gpu) => self.connect(context, gpu),
             Err(error) => context.warn(format!(
@@ -328,8 +351,7 @@ impl CudaProcess for GpuProcess {
             .first()
             .is_some_and(PrivateCaches::are_needed_by);
         let caches = self.shared.caches.as_ref().filter(|_| is_python);
-        let recorder = recorder_path().filter(|_| context.interests.traced_calls.is_none());
-        let Some((recorder, mut stack)) = recorder.zip(InitialStack::read(context)?) else {
+        let Some((recorder, mut stack)) = recorder_path().zip(InitialStack::read(context)?) else {
             return Ok(());
         };
         if let Some(caches) = caches {
@@ -352,7 +374,9 @@ impl CudaProcess for GpuProcess {
             agent_start: self.agent_start,
             deferred: self.deferred.for_child(),
             nvrtc: self.nvrtc.for_child(),
-            recording: (self.recording.as_ref()).and_then(|it| it.for_child(child, shares_memory)),
+            recording: (self.recording.as_ref())
+                .filter(|_| !shares_memory)
+                .and_then(|it| it.for_child(child)),
             ..Self::new(self.shared.clone())
         }))
     }
@@ -372,16 +396,17 @@ impl CudaProcess for GpuProcess {
         if let Some(preload) = self.preload.take() {
             preload.withdraw(&*context.host.memory(context.pid)?)?;
         }
+        let mut unprobed = added;
         if let Some(shim) = added.iter().find(|object| object.is_shim()) {
             self.recording = Recording::in_shim(context, shim);
+            // The executable was known before the loader had run.
+            unprobed = context.objects;
         }
         if let Some(recording) = &mut self.recording {
             if !removed.is_empty() {
-                recording.forget_code(context)?;
+                recording.forget_code(context, removed)?;
             }
-            for object in added.iter().filter(|object| !object.is_shim()) {
-                recording.add(context, object);
-            }
+            recording.add(context, unprobed)?;
         }
         // Reading the symbols of every library would slow a large program's start.
         for object in added
@@ -407,7 +432,7 @@ impl CudaProcess for GpuProcess {
             .iter()
             .filter(|object| needs_runtimes || object.is_driver())
             .flat_map(Object::cuda_functions);
-        let hooked = functions.filter(|symbol| self.hook_for(&symbol.name, interests).is_some());
+        let hooked = functions.filter(|symbol| self.hook_for(symbol, interests).is_some());
         hooked
             .map(|symbol| symbol.address)
             .chain(self.agent_start)
@@ -446,7 +471,7 @@ impl CudaProcess for GpuProcess {
         let Some(function) = context.function_at(address) else {
             return Ok(());
         };
-        let Some(hook) = self.hook_for(&function.name, &context.interests) else {
+        let Some(hook) = self.hook_for(function, &context.interests) else {
             return Ok(());
         };
         let call = HookedCall {
@@ -458,15 +483,26 @@ impl CudaProcess for GpuProcess {
         self.begin_call(context, call, &function.name, hook)
     }
 
-    /// A process that has been killed meanwhile has no record to read, and its end comes next.
     fn poll(&mut self, context: &mut HookContext) -> Option<HeldCall> {
-        _ = self.recording.as_mut()?.poll(context);
+        self.recording.as_mut()?.poll(context);
         None
     }
 
-    fn halted(&mut self, context: &mut HookContext) -> Result<()> {
-        let recording = self.recording.as_mut();
-        recording.map_or(Ok(()), |recording| recording.report(context))
+    fn report_calls(&mut self, context: &mut HookContext) {
+        if let Some(recording) = &mut self.recording {
+            recording.report_with_waits(context);
+        }
+    }
+
+    fn connect_if_stalled(&mut self, context: &mut HookContext, patience: Duration) -> Result<()> {
+        let is_left_alone = self.cores.is_some() && self.sticky_error.is_none();
+        let recording = self.recording.as_mut().filter(|_| is_left_alone);
+        if !recording.is_some_and(|recording| recording.has_stalled(context, patience)) {
+            return Ok(());
+        }
+        // The driver writes no more cores once it has been joined.
+        self.cores = None;
+        self.attached(context)
     }
 
     fn configure_devices(&mut self, interests: &Interests) -> Result<()> {
@@ -509,9 +545,6 @@ impl CudaProcess for GpuProcess {
     }
 
     fn before_resume(&mut self, context: &mut HookContext) -> Result<()> {
-        if let Some(recording) = &mut self.recording {
-            recording.configure(context)?;
-        }
         for (call, alteration) in self.deferred.take_alterations(context) {
             match alteration {
                 Alteration::Fail(error) => sticky_error::fail_call(context, call, error)?,
@@ -530,7 +563,8 @@ impl CudaProcess for GpuProcess {
             sticky_error::fail_calls_in_progress(context, &mut self.deferred, error);
             context.report(CudaEvent::DevicesLost);
         }
-        Ok(())
+        let recording = self.recording.as_mut();
+        recording.map_or(Ok(()), |it| it.configure(context, self.sticky_error))
     }
 
     fn release_devices(&mut self, context: &mut HookContext) -> Result<()> {
@@ -554,6 +588,10 @@ impl CudaProcess for GpuProcess {
             sticky_error::write_into_driver(context, error)?;
         }
         unreported.map(drop)
+    }
+
+    fn has_called_cuda(&self) -> bool {
+        self.connection.is_some() || self.cores.is_some()
     }
 
     fn kernel_name(&self, handle: u64) -> Option<String> {

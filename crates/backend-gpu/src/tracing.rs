@@ -1,4 +1,4 @@
-//! Timing calls, with a hook at each end of one.
+//! Timing the calls that the recorder cannot, with a hook at each end of one.
 
 use crate::call::{Deferred, HookedCall, OnReturn};
 use backend::{CallEvent, CallSpan, HookContext};
@@ -27,6 +27,7 @@ pub fn begin(
         site,
         symbol: symbol.into(),
         span: span.clone(),
+        start: None,
     });
     let then = OnReturn::EndSpan(span, Instant::now());
     deferred

@@ -54,7 +54,7 @@ pub struct StackTop {
     pub registers: HostRegisters,
     /// The registers are the thread's own, and not those that a call will return with.
     pub is_live: bool,
-    /// How many frames of the machine are kept, at most, if the stack is recorded.
+    /// How many frames of the machine are unwound, at most.
     pub depth: usize,
 }
 
@@ -109,7 +109,7 @@ impl Hash for RecordedStack {
 
 /// The engine's unwinder, for one process.
 pub trait HostStacks {
-    /// The frames from `top` outwards, each unwound when it is asked for.
+    /// The frames from `top` outwards, each unwound when it is asked for. The shim's are among them.
     fn unwind<'a>(
         &'a self,
         host: &'a dyn Host,

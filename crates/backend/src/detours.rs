@@ -2,12 +2,16 @@
 
 use crate::{HookContext, Object};
 use debuginfo::Symbol;
-use shim::stubs::{DETOURS_SIZE, DETOURS_SYMBOL};
+use shim::stubs::DETOURS_SYMBOL;
 
 /// The address of one of the shim's symbols, if the process has the shim.
 pub fn shim_symbol(context: &HookContext, name: &str) -> Option<u64> {
+    Some(find(context, name)?.address)
+}
+
+fn find(context: &HookContext, name: &str) -> Option<Symbol> {
     let shim = context.objects.iter().find(|object| object.is_shim())?;
-    Some(shim.image.symbol(name)?.address)
+    shim.image.symbol(name)
 }
 
 /// The room that the shim of one process has for the code of detours.
@@ -26,10 +30,11 @@ impl DetourRoom {
         function: &Symbol,
         make: impl FnOnce(&[u8], u64) -> Option<Vec<u8>>,
     ) -> Option<(u64, u64)> {
-        let home = shim_symbol(context, DETOURS_SYMBOL)? + self.used;
+        let room = find(context, DETOURS_SYMBOL)?;
+        let home = room.address + self.used;
         let body = object.image.bytes_at(function.address)?;
         let code = make(body.get(..function.size as usize)?, home)?;
-        self.used = Some(self.used + code.len() as u64).filter(|&used| used <= DETOURS_SIZE)?;
+        self.used = Some(self.used + code.len() as u64).filter(|&used| used <= room.size)?;
         context.write(home, &code).ok()?;
         Some((function.address, home))
     }

@@ -184,6 +184,8 @@ pub enum CallEvent {
         symbol: String,
         /// Filled in by the back end.
         span: CallSpan,
+        /// When it began, if that was earlier. Otherwise it waits for the engine.
+        start: Option<Instant>,
     },
     /// The span of a traced call has been set.
     Ended,

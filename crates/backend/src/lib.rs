@@ -31,6 +31,7 @@ use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 use target::{ExceptionKind, Ledger, LoadedObject, Origin, Result, Tid};
 
 /// A back end, for one run of a program.
@@ -93,8 +94,13 @@ pub trait CudaProcess {
         None
     }
 
-    /// The whole process has been stopped. Reports every call that is still to be reported.
-    fn halted(&mut self, _context: &mut HookContext) -> Result<()> {
+    /// Reports every call that is still to be reported, since the process has been stopped, or it
+    /// or one of its threads has ended.
+    fn report_calls(&mut self, _context: &mut HookContext) {}
+
+    /// Connects to devices that have been left alone, if a launch may have been in flight for
+    /// `patience`. The whole process is stopped, and may run for a moment. It is asked now and then.
+    fn connect_if_stalled(&mut self, _: &mut HookContext, _patience: Duration) -> Result<()> {
         Ok(())
     }
 
@@ -143,10 +149,8 @@ pub trait CudaProcess {
     /// The process has ended, called exec or is about to be killed.
     fn close(&mut self, _context: &mut HookContext) {}
 
-    /// Whether the process has called CUDA, for a back end that gives it a device before then.
-    fn has_called_cuda(&self) -> bool {
-        true
-    }
+    /// Whether the process has called CUDA. It may have a device before then, or none afterwards.
+    fn has_called_cuda(&self) -> bool;
 
     /// What has become of the process's launches, where the back end sees them all.
     fn ledger(&self) -> Option<Ledger> {

@@ -40,6 +40,11 @@ pub trait Shim {
     /// The name of the one frame that stands for all its own, given the offset at which the program
     /// entered it.
     fn frame_name(&self, offset: u64) -> String;
+
+    /// Whether it only stands between a function and its caller, so that stacks leave it out.
+    fn is_transparent(&self) -> bool {
+        false
+    }
 }
 
 impl Object {

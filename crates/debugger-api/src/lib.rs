@@ -15,7 +15,9 @@ mod session;
 
 pub use environment::Visibility;
 pub use installed::{InstalledDriver, InstalledGpu};
-pub use live::{DriverLibrary, Gpu, RECORDING_VARIABLE, Standby, is_worker, run_worker_if_asked};
+pub use live::{
+    DriverLibrary, Gpu, LaunchStacks, RECORDING_VARIABLE, Standby, is_worker, run_worker_if_asked,
+};
 pub use probe::{Unavailable, probe};
 
 use target::{Device, Error, Result};

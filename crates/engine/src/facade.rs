@@ -273,6 +273,13 @@ impl Engine {
         self.control().set_signal(signal)
     }
 
+    /// Connects the GPUs that have been left alone, in each stopped process whose launch may have
+    /// been in flight for `patience`. With no patience, it does so in all.
+    pub fn connect_stalled_devices(&mut self, patience: Duration) -> Result<()> {
+        self.control().require_stopped()?;
+        self.control().execution().connect_stalled_devices(patience)
+    }
+
     /// Stops the running program as Ctrl-C does.
     pub fn interrupt(&mut self) -> Result<()> {
         if self.is_running() {
@@ -494,7 +501,10 @@ impl Engine {
             .process(process)
             .ok()
             .and_then(|it| it.backend.as_ref());
-        self.devices(process).chips().is_ok() && backend.is_none_or(|it| it.has_called_cuda())
+        backend.map_or_else(
+            || self.devices(process).chips().is_ok(),
+            |it| it.has_called_cuda(),
+        )
     }
 
     /// The record of a process's CUDA calls.

@@ -159,7 +159,7 @@ fn key() -> Option<u32> {
     Some(KEY.load(Acquire))
 }
 
-fn map_shared(path: *const u8, size: u64) -> Option<u64> {
+pub(crate) fn map_shared(path: *const u8, size: u64) -> Option<u64> {
     system::map(
         0,
         size,

@@ -14,6 +14,8 @@ pub mod recorder;
 pub mod stubs;
 mod system;
 
+pub use system::nanoseconds;
+
 #[cfg(loadable)]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

@@ -28,5 +28,3 @@ pub const OWN_STUBS: [&str; 3] = [AT_EXIT, RUN_HOST_FUNCTIONS, CHANGE_POOL];
 
 /// The symbol of the room into which the debugger writes the code of detours.
 pub const DETOURS_SYMBOL: &str = "shim_detours";
-/// The size of that room, in bytes.
-pub const DETOURS_SIZE: u64 = 8192;

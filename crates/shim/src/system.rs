@@ -11,6 +11,7 @@ unsafe extern "C" {
     pub safe fn __errno_location() -> *mut c_int;
     pub fn __cxa_atexit(function: u64, argument: u64, object: u64) -> c_int;
     pub fn fwrite(data: *const c_void, size: usize, count: usize, stream: *mut c_void) -> usize;
+    safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     pub fn fclose(stream: *mut c_void) -> c_int;
     pub fn fileno(stream: *mut c_void) -> c_int;
     pub fn vfprintf(stream: *mut c_void, format: *const u8, list: *mut ArgumentList) -> c_int;
@@ -94,6 +95,14 @@ unsafe fn call<const N: usize>(number: SystemCall, given: [u64; N]) -> Result<u6
 pub fn pid() -> u32 {
     // SAFETY: it takes no arguments.
     unsafe { call(SystemCall::Pid, []) }.unwrap_or(0) as u32
+}
+
+/// The monotonic clock, which is the same in the debugger.
+pub fn nanoseconds() -> u64 {
+    const MONOTONIC: c_int = 1;
+    let mut time = [0; 2];
+    clock_gettime(MONOTONIC, &mut time);
+    time[0] * 1_000_000_000 + time[1]
 }
 
 pub fn tid() -> u32 {

@@ -70,7 +70,7 @@ pub fn run(options: RunOptions) -> Result<i32> {
     engine.settings.stops_at_crashes = true;
     engine.settings.tracks_gpu_allocations = true;
     let needs_live_gpu = options.debug || options.save_core.is_some();
-    engine.settings.takes_faults_as_cores = !needs_live_gpu && options.hang_after.is_none();
+    engine.settings.takes_faults_as_cores = !needs_live_gpu;
     // The driver does not optimise PTX that it compiles with debug information.
     engine.settings.jit_debug = false;
     engine.settings.keeps_dead_registers = needs_live_gpu;
@@ -230,7 +230,7 @@ impl Reporter {
             return Ok(Decision::Continue);
         };
         session.engine.notice_overwritten_files()?;
-        let Some(hang) = watchdog.look(&session.engine) else {
+        let Some(hang) = watchdog.look(&mut session.engine) else {
             return Ok(Decision::PauseAt(watchdog.next_look()));
         };
         self.pending.hang = Some(hang);
@@ -240,7 +240,7 @@ impl Reporter {
     }
 
     /// Says where the program stands. If its processes have gone, an earlier report is kept.
-    fn report_termination(&mut self, session: &Session) {
+    fn report_termination(&mut self, session: &mut Session) {
         let Some(watchdog) = self
             .watchdog
             .as_mut()
@@ -248,7 +248,7 @@ impl Reporter {
         else {
             return;
         };
-        if let Some(hang) = watchdog.last_look(&session.engine) {
+        if let Some(hang) = watchdog.last_look(&mut session.engine) {
             self.pending.hang = Some(hang);
             self.show(session);
         }

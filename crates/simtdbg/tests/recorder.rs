@@ -3,10 +3,13 @@
 
 use backend::{CudaBackend, Interests};
 use backend_gpu::GpuBackend;
-use engine::{Backend, Engine, HostThread, OpenedCore, PastLaunch, Platform, Settings, Stack};
+use engine::{
+    Backend, Engine, HostThread, Notice, OpenedCore, PastLaunch, Platform, Settings, Stack,
+};
 use reports::data::FaultRecord;
 use reports::gather::FaultFilter;
 use reports::supervise::{Decision, ProgramEvent, RunEnd, Supervisor};
+use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -66,29 +69,51 @@ impl Platform for AlwaysGpu {
 struct Stopped {
     engine: Engine,
     process: ProcessId,
-    output: std::fs::File,
+    output: File,
+}
+
+/// An engine that is set up as for `run`, and whose program prints to `output`.
+fn engine_for(program: &Path, arguments: &[&str], output: &File) -> Engine {
+    let stream = || Some(output.try_clone().unwrap().into());
+    let mut settings = Settings::default();
+    settings.is_unattended = true;
+    settings.takes_faults_as_cores = true;
+    settings.jit_debug = false;
+    settings.stops_at_crashes = true;
+    settings.folder = Some(testkit::built("recorded"));
+    settings.arguments = Arguments::Words(arguments.iter().map(Into::into).collect());
+    settings.stdio = [None, stream(), stream()];
+    let mut engine = Engine::new(settings, &AlwaysGpu).unwrap();
+    engine.load_program(program).unwrap();
+    engine
+}
+
+/// Runs a scenario to its end.
+fn notices_of(scenario: &str, set_up: impl FnOnce(&mut Settings)) -> Vec<Notice> {
+    let program = testkit::built("recorded").join("program");
+    let mut engine = engine_for(&program, &[scenario], &tempfile::tempfile().unwrap());
+    set_up(&mut engine.settings);
+    engine.start().unwrap();
+    let mut notices = Vec::new();
+    let end = Supervisor::default().follow(&mut engine, |_, event| {
+        if let ProgramEvent::Notice(notice) = event {
+            notices.push(notice);
+        }
+        Ok(Decision::<()>::Continue)
+    });
+    end.map(|_| notices).unwrap()
 }
 
 impl Stopped {
     fn run(program: &Path, arguments: &[&str], variables: &[(&str, &Path)]) -> Self {
         let output = tempfile::tempfile().unwrap();
-        let stream = || Some(output.try_clone().unwrap().into());
-        let mut settings = Settings::default();
-        settings.is_unattended = true;
-        settings.takes_faults_as_cores = true;
-        settings.jit_debug = false;
-        settings.stops_at_crashes = true;
-        settings.folder = Some(testkit::built("recorded"));
-        settings.arguments = Arguments::Words(arguments.iter().map(Into::into).collect());
-        settings.stdio = [None, stream(), stream()];
+        let mut engine = engine_for(program, arguments, &output);
         let variables = variables.iter().map(|(name, it)| (name.into(), it.into()));
-        settings.environment.extend(variables);
-        let mut engine = Engine::new(settings, &AlwaysGpu).unwrap();
-        engine.load_program(program).unwrap();
+        engine.settings.environment.extend(variables);
         engine.start().unwrap();
         let end = Supervisor::default().follow(&mut engine, |_, event| match event {
             ProgramEvent::Stopped(stop) => Ok(Decision::Leave(stop.focus.process())),
-            ProgramEvent::Notice(engine::Notice::Warning(text)) => panic!("{text}"),
+            ProgramEvent::Notice(Notice::Warning(text)) => panic!("{text}"),
             _ => Ok(Decision::Continue),
         });
         let RunEnd::Left(process) = end.unwrap() else {
@@ -271,4 +296,58 @@ fn each_python_line_has_a_stack_of_its_own() {
             assert_eq!(caller.number, blocks(&launch), "{}", python.display());
         }
     }
+}
+
+#[test]
+fn only_the_programs_own_calls_are_failures_and_repeats_are_counted() {
+    let failure = |notice| match notice {
+        Notice::CallFailed(failed) => {
+            let place = failed.caller?.line?.number;
+            Some((failed.call, failed.error, place, failed.count))
+        }
+        _ => None,
+    };
+    let seen = notices_of("failures", |_| ())
+        .into_iter()
+        .filter_map(failure);
+    let of_driver = ("cuMemAlloc", "CUDA_ERROR_INVALID_VALUE", "failure");
+    let of_runtime = ("cudaMalloc", "cudaErrorInvalidValue", "runtime_failure");
+    let expected = [(of_driver, 1), (of_runtime, 1), (of_driver, 3)]
+        .map(|((call, error, place), count)| (call.into(), error.into(), line(place), count));
+    assert_eq!(Vec::from_iter(seen), expected);
+}
+
+/// The names of the calls of a scenario, in the order of their ends.
+fn traced(scenario: &str) -> Vec<String> {
+    let notices = notices_of(scenario, |it| it.traced_calls = Some(Box::new(|_| true)));
+    let name = |notice| match notice {
+        Notice::Call(call) => Some(call.name),
+        _ => None,
+    };
+    notices.into_iter().filter_map(name).collect()
+}
+
+#[test]
+fn a_trace_has_the_last_calls_of_a_process_and_none_from_inside_a_call() {
+    let allocation = "cuMemAlloc";
+    let all = [
+        "cuInit",
+        allocation,
+        allocation,
+        allocation,
+        allocation,
+        "cudaMalloc",
+    ];
+    assert_eq!(traced("failures"), all);
+}
+
+#[test]
+fn a_trace_has_the_calls_of_every_thread_and_child() {
+    let launches = |scenario| {
+        traced(scenario)
+            .iter()
+            .filter(|it| *it == "cuLaunchKernel")
+            .count()
+    };
+    assert_eq!((launches("forms"), launches("many_threads")), (3, 400_000));
 }

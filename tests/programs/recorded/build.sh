@@ -1,5 +1,5 @@
 # A driver that runs nothing, and writes a stored core when it is told to fault.
-# last_store.core.gz was recorded on an H100 with driver 580, from last_store.cu built with -O2 -lineinfo.
+# last_store.core.gz was recorded on an H100 with driver 580, from ../faults/last_store.cu built with -O2 -lineinfo.
 library() { "$1" -O2 -shared -fPIC -Wl,-soname,"$3" "$src/$2" "${@:4}" -o "$3"; }
 # The old kind of run path comes before LD_LIBRARY_PATH, where a real driver may be.
 here=-Wl,--disable-new-dtags,-rpath,\$ORIGIN
@@ -7,5 +7,6 @@ library gcc agent.c libcudadebugger.so.1
 library gcc driver.c libcuda.so.1 -U_FORTIFY_SOURCE -O0 -ldl $here
 library g++ c10.cpp libc10.so -O0
 library g++ c10_cuda.cpp libc10_cuda.so -O0 libc10.so $here
-g++ -g -O1 -fno-optimize-sibling-calls -pthread "$src/program.cpp" libcuda.so.1 libc10_cuda.so $here -o program
+gcc -O0 -c "$src/runtime.c"
+g++ -g -O1 -fno-optimize-sibling-calls -pthread "$src/program.cpp" runtime.o libcuda.so.1 libc10_cuda.so $here -o program
 for core in "$src"/*.core.gz; do gzip -dc "$core" >"$(basename "$core" .gz)"; done

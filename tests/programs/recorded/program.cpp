@@ -13,6 +13,8 @@
 Kernel other = {"_Z5otherPil", 1};
 unsigned long pointer;
 
+extern "C" int cudaMalloc(unsigned long *address, size_t size);
+
 __attribute__((noinline)) void launch(Kernel kernel, unsigned blocks, unsigned threads, long value, void *stream = 0) {
     // One handle stands for each kernel in turn, as when modules come and go.
     static thread_local Kernel handle;
@@ -88,6 +90,13 @@ void tensors() {
     allocator.free(allocator.malloc(100, nullptr));
 }
 
+void failures() {
+    unsigned long address;
+    for (int step = 0; step < 3; step++) cuMemAlloc_v2(&address, 0); // @failure
+    cuMemAlloc_v2(&address, 1);
+    if (cudaMalloc(&address, 0) != 1) exit(1); // @runtime_failure
+}
+
 int main(int count, char **words) {
     std::string scenario = words[1];
     pointer = count > 2 ? strtoul(words[2], nullptr, 0) : 0x1000;
@@ -95,6 +104,7 @@ int main(int count, char **words) {
     if (scenario == "live_warp") return live_warp(), 0;
     if (scenario == "exited_warp" || scenario == "ambiguous") return exited_warp(scenario == "ambiguous"), 0;
     if (scenario == "assertion") return fault("assert_G.core", words[3]), 0;
+    if (scenario == "failures") return failures(), 0;
     if (scenario == "forms") forms();
     if (scenario == "many_threads") many_threads();
     if (scenario == "tensors") tensors();

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::timing::Case;
 use super::{Bench, Measurement};
 
-const COST_OF_A_CALL: Duration = Duration::from_micros(200);
+const COST_OF_A_CALL: Duration = Duration::from_micros(10);
 
 pub fn measure(bench: &Bench) -> Result<Vec<Measurement>> {
     let library = testkit::try_built("callers")?.join("libcallers.so");
@@ -45,7 +45,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Measurement>> {
         )?;
         let untraced = times[0].median();
         times[1].aim(
-            "under 0.2 ms more a call",
+            "under 10 µs more a call",
             untraced + calls * COST_OF_A_CALL,
         );
         rows.extend(times);

@@ -2,7 +2,10 @@
 
 use super::code::{JUMP_SIZE, MOVE_TO_EAX, jump};
 use super::instruction::HostInstruction;
-use iced_x86::{BlockEncoder, BlockEncoderOptions, InstructionBlock};
+use iced_x86::{
+    BlockEncoder, BlockEncoderOptions, Code, Instruction, InstructionBlock, InstructionInfoFactory,
+    Register,
+};
 
 /// `movabs $constant, %r9`, without the constant.
 const MOVE_TO_SIXTH_ARGUMENT: [u8; 2] = [0x49, 0xb9];
@@ -47,8 +50,8 @@ fn divert(function: &[u8], address: u64, start: &[u8], to: u64, home: u64) -> Op
     }
 
     let original = home + (start.len() + size_of::<u64>() + JUMP_SIZE) as u64;
-    let mut moved: Vec<_> = displaced.iter().map(|it| it.0).collect();
-    moved.push(iced_x86::Instruction::with_branch(iced_x86::Code::Jmp_rel32_64, resume).ok()?);
+    let mut moved = with_absolute_operands(displaced)?;
+    moved.push(Instruction::with_branch(Code::Jmp_rel32_64, resume).ok()?);
     let block = InstructionBlock::new(&moved, original);
     let moved = BlockEncoder::encode(64, block, BlockEncoderOptions::NONE).ok()?;
     Some(
@@ -60,6 +63,31 @@ fn divert(function: &[u8], address: u64, start: &[u8], to: u64, home: u64) -> Op
         ]
         .concat(),
     )
+}
+
+/// The same instructions with r11 in the place of rip, since their new home may be more than 2 GiB
+/// from their data. That register is free when a function begins.
+fn with_absolute_operands(instructions: &[HostInstruction]) -> Option<Vec<Instruction>> {
+    let mut facts = InstructionInfoFactory::new();
+    let mut is_r11_free = true;
+    let mut moved = Vec::new();
+    for &HostInstruction(mut instruction) in instructions {
+        let used = facts.info(&instruction).used_registers();
+        is_r11_free &= (used.iter()).all(|it| it.register().full_register() != Register::R11);
+        if instruction.is_ip_rel_memory_operand() && is_r11_free {
+            let data = instruction.ip_rel_memory_address();
+            let mut load = Instruction::with2(Code::Mov_r64_imm64, Register::R11, data).ok()?;
+            // A branch to the instruction now leads to the load.
+            load.set_ip(instruction.ip());
+            moved.push(load);
+            instruction.set_ip(0);
+            instruction.set_memory_base(Register::R11);
+            instruction.set_memory_displacement64(0);
+            instruction.set_memory_displ_size(0);
+        }
+        moved.push(instruction);
+    }
+    Some(moved)
 }
 
 #[cfg(test)]
@@ -74,9 +102,17 @@ mod tests {
         let function = [&[0x48, 0x8b, 0x05, 0, 1, 0, 0, 0x74, 0x0c][..], &NOPS].concat();
         let code = detour(&function, 0x1000, 0x7000, 0x9000).unwrap();
         let original = u64::from_le_bytes(code[2..10].try_into().unwrap());
-        let moved = HostInstruction::decode_all(&code[(original - 0x9000) as usize..], original);
-        let targets: Vec<_> = moved.filter_map(|it| it.target()).collect();
-        assert_eq!(targets, [0x1107, 0x1015, 0x100e]);
+        let moved = &code[(original - 0x9000) as usize..];
+        // `movabs $0x1107, %r11`, then `mov (%r11), %rax`.
+        let load = [
+            &MOVE_TO_R11[..],
+            &0x1107_u64.to_le_bytes(),
+            &[0x49, 0x8b, 0x03],
+        ];
+        assert!(moved.starts_with(&load.concat()));
+        let targets = HostInstruction::decode_all(moved, original).filter_map(|it| it.target());
+        assert_eq!(Vec::from_iter(targets), [0x1015, 0x100e]);
+        assert!(detour(&function, 0x1000, 0x7000, 1 << 40).is_some());
         assert_eq!(code[10..24], jump(0x7000));
     }
 

@@ -3,6 +3,8 @@
 use super::kernels::KnownKernels;
 use super::probes::{Meaning, Probes};
 use super::stacks::KnownStacks;
+use super::stalls::Progress;
+use super::watched::WatchedCalls;
 use crate::handles::allocated_range;
 use backend::{CallEvent, CallSite, KernelLaunch, QueuedLaunch, RecordedStack};
 use cuda_api::{EntryPoint, Parameter, Role};
@@ -33,6 +35,8 @@ pub struct Names<'a> {
 pub struct Journal {
     /// What the engine has not been told yet.
     pub events: Vec<CallEvent>,
+    pub watched: WatchedCalls,
+    pub progress: Progress,
     /// The end of each live allocation of CUDA's own, by its start.
     allocations: BTreeMap<u64, u64>,
     last_launch: Origin,
@@ -72,20 +76,42 @@ impl Journal {
         all.map(|(&start, &end)| start..end).collect()
     }
 
+    /// The threads whose last record is a wait.
+    pub fn waiting_threads(&self) -> Vec<Tid> {
+        self.waits.keys().copied().collect()
+    }
+
+    /// The thread is back from its wait, if it was in one.
+    pub fn end_wait(&mut self, tid: Tid) {
+        if let Some((stream, through)) = self.waits.remove(&tid) {
+            self.progress.note_wait(stream, through);
+            self.events.push(CallEvent::Finished { stream, through });
+        }
+    }
+
     pub fn add(&mut self, names: Names, record: &[u64]) -> Option<()> {
         let (&[who, stack], words) = record.split_first_chunk()?;
         let tid = (who >> 32) as Tid;
-        if let Some((stream, through)) = self.waits.remove(&tid) {
-            self.events.push(CallEvent::Finished { stream, through });
+        // The record of a failure may be that of the wait itself.
+        if words.len() == 1 {
+            self.waits.remove(&tid);
         }
+        self.end_wait(tid);
+        self.progress.note_record(tid);
         let known = names.stacks.get(stack & !1);
         let is_stack_fresh = known.is_some() && stack & 1 == 1;
         let site = CallSite {
             tid,
             stack: known.unwrap_or_else(|| names.no_stack.clone()),
         };
-        let entry_point = match (names.probes.site(who)?.meaning, words) {
-            (Meaning::Driver(entry_point), _) => entry_point,
+        let probed = names.probes.site(who)?;
+        let entry_point = match (probed.meaning, words) {
+            (Meaning::Cuda(entry_point), &[word]) => {
+                let event = self.watched.add(site, entry_point, probed.watch?, word);
+                self.events.extend(event);
+                return Some(());
+            }
+            (Meaning::Cuda(entry_point), _) => entry_point,
             (Meaning::Tensor, &[address, size]) => return self.change_part(site, address, size),
             (Meaning::PoolChange, &[change, address, size, _]) => {
                 return self.change_pool(site, PoolChange::from_number(change)?, address, size);
@@ -118,6 +144,7 @@ impl Journal {
         };
         let stream = Some(stream_of(stream)).filter(|it| !self.capturing.contains(it))?;
         self.last_launch += 1;
+        self.progress.note_launch(stream, self.last_launch);
         let launch = QueuedLaunch {
             origin: self.last_launch,
             stream,
@@ -136,7 +163,10 @@ impl Journal {
             Role::BeginCapture => _ = self.capturing.insert(stream),
             Role::EndCapture => _ = self.capturing.remove(&stream),
             Role::SynchronizeDevice => _ = self.waits.insert(tid, (None, self.last_launch)),
-            _ => _ = self.waits.insert(tid, (Some(stream), self.last_launch)),
+            Role::SynchronizeStream | Role::CopyToHost => {
+                self.waits.insert(tid, (Some(stream), self.last_launch));
+            }
+            _ => {}
         }
         Some(())
     }

@@ -29,4 +29,8 @@ impl Shim for RecorderLibrary {
     fn frame_name(&self, _offset: u64) -> String {
         "<CUDA recorder>".into()
     }
+
+    fn is_transparent(&self) -> bool {
+        true
+    }
 }

@@ -6,7 +6,9 @@ mod library;
 mod probes;
 mod ring;
 mod stacks;
+mod stalls;
 mod tables;
+mod watched;
 
 pub use library::{RecorderLibrary, recorder_path};
 
@@ -15,12 +17,13 @@ use backend::{CallEvent, HookContext, Object, pools, shim_symbol};
 use journal::{Journal, Names};
 use kernels::KnownKernels;
 use probes::Probes;
-use ring::RingReader;
+use ring::SharedRing;
 use shim::recorder::{RECORDER_SYMBOL, REQUEST_SYMBOL, Recorder, Request};
 use stacks::KnownStacks;
 use std::mem::offset_of;
 use std::ops::Range;
-use target::{Result, Tid};
+use std::time::Duration;
+use target::{Error, Result, Tid};
 
 /// The functions of [`Queries`](shim::recorder::launches::Queries), in its order.
 pub const QUERIES: [&str; 4] = [
@@ -38,13 +41,13 @@ pub struct Recording {
     pub request_hook: u64,
     probes: Probes,
     has_driver: bool,
-    is_on: bool,
     pauses_launches: bool,
     /// The recorder has asked for the ring to be emptied.
     is_due: bool,
     stacks: KnownStacks,
     kernels: KnownKernels,
-    ring: RingReader,
+    /// Set while it records.
+    ring: Option<SharedRing>,
     journal: Journal,
 }
 
@@ -55,12 +58,11 @@ impl Recording {
             request_hook,
             probes,
             has_driver: false,
-            is_on: false,
             pauses_launches: false,
             is_due: false,
             stacks: KnownStacks::new(address),
             kernels: KnownKernels::new(address),
-            ring: RingReader::at(address + offset_of!(Recorder, ring) as u64),
+            ring: None,
             journal: Journal::default(),
         }
     }
@@ -74,24 +76,36 @@ impl Recording {
         Some(Self::new(address?, request?, probes))
     }
 
-    /// `None` once it records, since a child cannot use CUDA after its parent has.
-    pub fn for_child(&self, child: &HookContext, shares_memory: bool) -> Option<Self> {
-        if self.is_on && !shares_memory {
-            _ = self.write(child, offset_of!(Recorder, pid), &[0; 4]);
-        }
-        (!self.is_on).then(|| Self {
-            has_driver: self.has_driver,
+    /// For a child with its own memory. One whose parent has started the driver cannot use it, so
+    /// only its calls are timed.
+    pub fn for_child(&self, child: &HookContext) -> Option<Self> {
+        let mut copy = Self {
+            has_driver: self.has_driver && !self.is_on(),
+            stacks: self.stacks.for_child(child),
             ..Self::new(self.address, self.request_hook, self.probes.clone())
-        })
+        };
+        if self.is_on() {
+            copy.stop(child).ok()?;
+            copy.keep_tracing(child).ok()?;
+        }
+        Some(copy)
     }
 
     fn write(&self, context: &HookContext, offset: usize, bytes: &[u8]) -> Result<()> {
         context.write(self.address + offset as u64, bytes)
     }
 
-    /// Whether every launch and allocation is being recorded.
     pub fn is_on(&self) -> bool {
-        self.is_on
+        self.ring.is_some()
+    }
+
+    pub fn has_python(&self) -> bool {
+        self.stacks.has_python()
+    }
+
+    /// Whether the calls of the function at `address` need no hook to be timed.
+    pub fn times(&self, address: u64) -> bool {
+        self.probes.timed.contains(&address)
     }
 
     /// The device memory that was mapped when the ring was last emptied.
@@ -99,40 +113,75 @@ impl Recording {
         self.journal.mapped()
     }
 
-    /// Puts probes into a new object, none of whose code has run.
-    pub fn add(&mut self, context: &mut HookContext, object: &Object) {
-        if driver::defines_api(object) && !self.is_on {
-            self.has_driver = self.probes.add_to_driver(context, object).is_some();
+    /// Puts probes into new objects, none of whose code has run.
+    pub fn add(&mut self, context: &mut HookContext, objects: &[Object]) -> Result<()> {
+        for object in objects.iter().filter(|object| !object.is_shim()) {
+            let is_whole = self.probes.add_to_cuda(context, object);
+            if context.interests.traced_calls.is_some() {
+                continue;
+            }
+            if driver::defines_api(object) {
+                self.has_driver = is_whole;
+            }
+            self.probes.add_to_pytorch(context, object);
+            pools::follow_cupy(context, &mut self.probes.room, object);
+            pools::offer_to_nvtx(context, object);
         }
-        self.probes.add_to_pytorch(context, object);
-        pools::follow_cupy(context, &mut self.probes.room, object);
-        pools::offer_to_nvtx(context, object);
+        self.keep_tracing(context)
     }
 
-    /// Begins to record, if the driver has its probes and can describe its kernels.
+    /// Calls are timed from the first, which may come before the driver is loaded.
+    fn keep_tracing(&mut self, context: &HookContext) -> Result<()> {
+        match self.probes.timed.is_empty() {
+            true => Ok(()),
+            false => self.switch_on(context),
+        }
+    }
+
+    /// Begins to record launches, if the driver has its probes and can describe its kernels.
     pub fn start(&mut self, context: &HookContext) -> Result<()> {
         let queries = QUERIES.map(|name| driver::symbol(context, name));
         let queries = queries.into_iter().collect::<Option<Vec<u64>>>();
-        let Some(queries) = queries.filter(|_| self.has_driver && !self.is_on) else {
+        let Some(queries) = queries.filter(|_| self.has_driver) else {
             return Ok(());
         };
         let queries = bytemuck::cast_slice(&queries);
         self.write(context, offset_of!(Recorder, queries), queries)?;
-        let python = self.stacks.find_python(context).unwrap_or_default();
-        self.write(context, offset_of!(Recorder, python), &python.to_bytes())?;
+        self.switch_on(context)
+    }
+
+    fn switch_on(&mut self, context: &HookContext) -> Result<()> {
+        if !self.stacks.has_python()
+            && let Some(python) = self.stacks.find_python(context)
+        {
+            self.write(context, offset_of!(Recorder, python), &python.to_bytes())?;
+        }
+        if self.is_on() {
+            return Ok(());
+        }
+        let ring = SharedRing::new()
+            .map_err(|error| Error::Failed(format!("Cannot record CUDA calls: {error}.")))?;
+        let path = ring.path() + "\0";
+        self.write(context, offset_of!(Recorder, ring_path), path.as_bytes())?;
+        self.write(context, offset_of!(Recorder, ring), &0usize.to_le_bytes())?;
+        self.ring = Some(ring);
         let pid = context.pid.to_le_bytes();
-        self.write(context, offset_of!(Recorder, pid), &pid)?;
-        self.is_on = true;
-        Ok(())
+        self.write(context, offset_of!(Recorder, pid), &pid)
     }
 
     pub fn stop(&mut self, context: &HookContext) -> Result<()> {
-        self.is_on = false;
+        self.ring = None;
         self.write(context, offset_of!(Recorder, pid), &[0; 4])
     }
 
-    /// Tells the recorder what the user wants now.
-    pub fn configure(&mut self, context: &HookContext) -> Result<()> {
+    /// See [`stalls::Progress::has_stalled`].
+    pub fn has_stalled(&mut self, context: &HookContext, patience: Duration) -> bool {
+        patience.is_zero() || !self.is_on() || self.journal.progress.has_stalled(context, patience)
+    }
+
+    /// Takes in what the user wants now, and what calls fail with.
+    pub fn configure(&mut self, context: &HookContext, sticky_error: Option<u32>) -> Result<()> {
+        self.journal.watched.sticky_error = sticky_error;
         let pauses = context.interests.launch_stacks;
         if std::mem::replace(&mut self.pauses_launches, pauses) == pauses {
             return Ok(());
@@ -141,8 +190,10 @@ impl Recording {
         self.write(context, offset, &[pauses.into()])
     }
 
-    pub fn forget_code(&mut self, context: &mut HookContext) -> Result<()> {
-        self.drain(context)?;
+    pub fn forget_code(&mut self, context: &mut HookContext, removed: &[Object]) -> Result<()> {
+        self.drain(context);
+        let is_removed = |address| removed.iter().any(|it| it.image.contains(address));
+        self.probes.timed.retain(|&address| !is_removed(address));
         self.stacks.forget_code(context)
     }
 
@@ -153,65 +204,81 @@ impl Recording {
     /// Answers a request that is not about a core.
     pub fn serve(
         &mut self,
-        context: &HookContext,
+        context: &mut HookContext,
         tid: Tid,
         request: Request,
         words: [u64; 3],
     ) -> Result<()> {
         match request {
-            Request::Rule => self.stacks.teach_rule(context, words[0]),
-            Request::Stack => self.stacks.learn(context, &self.probes, tid, words),
-            Request::Kernel => self.kernels.learn(context, words[0]),
-            // The thread goes on first.
-            _ => {
-                self.is_due = true;
-                Ok(())
+            Request::Rule => self.stacks.teach_rule(context, words[0])?,
+            Request::Stack => self.stacks.learn(context, &self.probes, tid, words)?,
+            Request::Kernel => self.kernels.learn(context, words[0])?,
+            Request::Report => self.report(context),
+            Request::GiveUp => {
+                self.drain(context);
+                self.give_up(context);
             }
+            // The thread goes on first.
+            _ => self.is_due = true,
         }
+        Ok(())
     }
 
     /// Reports what has been recorded, if the recorder has asked for that.
-    pub fn poll(&mut self, context: &mut HookContext) -> Result<()> {
+    pub fn poll(&mut self, context: &mut HookContext) {
         if self.is_due {
-            self.report(context)
-        } else {
-            Ok(())
+            self.report(context);
         }
     }
 
     /// Reports all that has been recorded.
-    pub fn report(&mut self, context: &mut HookContext) -> Result<()> {
+    pub fn report(&mut self, context: &mut HookContext) {
         self.is_due = false;
-        let drained = self.drain(context);
+        self.drain(context);
         let events = self.journal.events.drain(..);
         context.events.extend(events.map(Into::into));
-        drained
     }
 
-    fn drain(&mut self, context: &mut HookContext) -> Result<()> {
-        if !self.is_on {
-            return Ok(());
+    /// The same, with the end of each wait whose thread is stopped elsewhere or gone.
+    pub fn report_with_waits(&mut self, context: &mut HookContext) {
+        self.drain(context);
+        for tid in self.journal.waiting_threads() {
+            if !driver::is_running_on(context, tid) {
+                self.journal.end_wait(tid);
+            }
         }
-        let memory = context.host.memory(context.pid)?;
+        self.report(context);
+    }
+
+    fn drain(&mut self, context: &mut HookContext) {
+        let Some(ring) = self.ring.as_ref().map(SharedRing::ring) else {
+            return;
+        };
         let names = Names {
             probes: &self.probes,
             stacks: &self.stacks,
             kernels: &self.kernels,
             no_stack: &context.stacks.empty(),
         };
-        let add = |record: &[u64]| _ = self.journal.add(names, record);
-        self.ring.drain(&*memory, add)?;
-        let mut pid = [0; 4];
-        memory.read(self.address + offset_of!(Recorder, pid) as u64, &mut pid)?;
-        drop(memory);
-        if pid == [0; 4] {
-            self.is_on = false;
-            self.journal.events.push(CallEvent::Unrecorded);
-            context.warn(
-                "The record of CUDA calls has overflowed while simtdbg could not read it. \
-                 Launches and allocations are unknown for the rest of this run.",
-            );
+        let mut record = Vec::new();
+        ring.drain(|words| {
+            record.clear();
+            record.extend(words);
+            self.journal.add(names, &record);
+        });
+        if ring.has_overflowed() {
+            self.give_up(context);
         }
-        Ok(())
+    }
+
+    fn give_up(&mut self, context: &mut HookContext) {
+        if self.ring.take().is_some() {
+            self.journal.events.push(CallEvent::Unrecorded);
+            context.warn(format!(
+                "Process {} cannot reach simtdbg's record of its CUDA calls, so its launches, \
+                 allocations and other calls go unseen from here on.",
+                context.pid
+            ));
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! Which functions get a probe, and putting those in place.
 
-use backend::{DetourRoom, HookContext, Object, shim_symbol};
-use cuda_api::{EntryPoint, Parameter, Role};
+use backend::{DetourRoom, HookContext, Interests, Object, shim_symbol};
+use cuda_api::{Api, EntryPoint, Parameter, Role};
 use debuginfo::Symbol;
+use shim::recorder::CHANGE_POOL_SYMBOL;
+use shim::recorder::calls::{Content, Probe, Watch};
 use shim::recorder::launches::LaunchForm;
-use shim::recorder::{CHANGE_POOL_SYMBOL, Probe};
+use std::collections::HashSet;
 
 /// `c10::reportMemoryUsageToProfiler`, to which PyTorch's allocators report each block.
 const TORCH_REPORT: &str = "_ZN3c1027reportMemoryUsageToProfilerEPv";
@@ -17,7 +19,7 @@ const TORCH_MALLOC_END: &str = "mP11CUstream_st";
 /// What the calls of a probed function mean.
 #[derive(Clone, Copy)]
 pub enum Meaning {
-    Driver(EntryPoint),
+    Cuda(EntryPoint),
     Tensor,
     PoolChange,
 }
@@ -27,6 +29,7 @@ pub enum Meaning {
 pub struct Site {
     pub address: u64,
     pub meaning: Meaning,
+    pub watch: Option<Watch>,
 }
 
 /// The probes of one process.
@@ -34,28 +37,52 @@ pub struct Site {
 pub struct Probes {
     pub room: DetourRoom,
     sites: Vec<Site>,
+    /// The addresses of the functions whose calls the recorder times.
+    pub timed: HashSet<u64>,
 }
 
-fn probe_for(entry_point: EntryPoint) -> Option<Probe> {
+fn content_for(entry_point: EntryPoint) -> Option<Content> {
     let function = entry_point.function;
     let has = |parameter| function.position(parameter).is_some();
     Some(match function.role {
-        _ if entry_point.is_32_bit() => return None,
-        Role::LaunchKernel if has(Parameter::DriverConfig) => Probe::Launch(LaunchForm::Configured),
-        Role::LaunchKernel if function.name == "cuLaunchKernel" => Probe::Launch(LaunchForm::Plain),
-        Role::LaunchKernel if has(Parameter::Kernel) => Probe::Launch(LaunchForm::Cooperative),
+        _ if function.api == Api::Runtime || entry_point.is_32_bit() => return None,
+        Role::LaunchKernel if has(Parameter::DriverConfig) => {
+            Content::Launch(LaunchForm::Configured)
+        }
+        Role::LaunchKernel if function.name == "cuLaunchKernel" => {
+            Content::Launch(LaunchForm::Plain)
+        }
+        Role::LaunchKernel if has(Parameter::Kernel) => Content::Launch(LaunchForm::Cooperative),
         // A free counts at once, since another thread may get the address before it has returned.
-        Role::LaunchGraph | Role::Free => Probe::Call,
-        Role::Map => Probe::Success(0),
-        Role::Allocate => Probe::Success(1),
-        Role::AllocatePitched => Probe::Success(2),
+        Role::LaunchGraph | Role::Free => Content::Call,
+        Role::Map => Content::Success(0),
+        Role::Allocate => Content::Success(1),
+        Role::AllocatePitched => Content::Success(2),
         Role::SynchronizeDevice
         | Role::SynchronizeStream
         | Role::CopyToHost
         | Role::BeginCapture
-        | Role::EndCapture => Probe::Brief,
+        | Role::EndCapture => Content::Brief,
+        // The record only shows that the thread is not stuck in an earlier call.
+        _ if function.blocks && has(Parameter::Event) => Content::Brief,
         _ => return None,
     })
+}
+
+fn watch_for(entry_point: EntryPoint, symbol: &str, interests: &Interests) -> Option<Watch> {
+    let function = entry_point.function;
+    // A call that is forwarded is seen where it arrives. EGL's frames are too large to pass on.
+    if function.forwards || function.name.contains("EGL") {
+        return None;
+    }
+    if interests.traced_calls.is_some() {
+        return interests.traces(symbol).then_some(Watch::Time);
+    }
+    // The driver announces failures itself, but only to its Debugger API. A failure inside the
+    // look-up of a kernel comes again from its launch.
+    let is_needed = interests.faults_as_cores && interests.failed_calls;
+    let is_outer = function.can_fail() || function.role == Role::GetKernelByHostStub;
+    (is_needed && is_outer && !super::QUERIES.contains(&symbol)).then_some(Watch::Failure)
 }
 
 impl Probes {
@@ -64,38 +91,60 @@ impl Probes {
         self.sites.get(usize::from(number as u16)).copied()
     }
 
-    /// Probes all the functions or none, since half a record would mislead.
     fn add(
         &mut self,
         context: &mut HookContext,
         object: &Object,
-        functions: &[(&Symbol, Probe, Meaning)],
+        function: &Symbol,
+        probe: Probe,
+        meaning: Meaning,
     ) -> Option<()> {
-        let mut jumps = Vec::new();
-        for &(function, probe, meaning) in functions {
-            let address = function.address;
-            let number = probe.number(self.sites.len().try_into().ok()?)?;
-            let handler = shim_symbol(context, probe.entry_symbol())?;
-            let make = |body: &[u8], home| arch::probe(body, address, number, handler, home);
-            jumps.push(self.room.write(context, object, function, make)?);
-            self.sites.push(Site { address, meaning });
-        }
-        context.host.redirect(context.pid, &jumps).ok()
+        let address = function.address;
+        let number = probe.number(self.sites.len().try_into().ok()?)?;
+        let handler = shim_symbol(context, probe.entry_symbol())?;
+        let make = |body: &[u8], home| arch::probe(body, address, number, handler, home);
+        let jump = self.room.write(context, object, function, make)?;
+        self.sites.push(Site {
+            address,
+            meaning,
+            watch: probe.watch,
+        });
+        context.host.redirect(context.pid, &[jump]).ok()?;
+        (self.timed).extend((probe.watch == Some(Watch::Time)).then_some(address));
+        Some(())
     }
 
     pub fn add_to_shim(&mut self, context: &mut HookContext, shim: &Object) -> Option<()> {
         let function = shim.image.symbol(CHANGE_POOL_SYMBOL)?;
-        let probe = (&function, Probe::Call, Meaning::PoolChange);
-        self.add(context, shim, &[probe])
+        let probe = unwatched(Content::Call);
+        self.add(context, shim, &function, probe, Meaning::PoolChange)
     }
 
-    pub fn add_to_driver(&mut self, context: &mut HookContext, driver: &Object) -> Option<()> {
-        let probed = driver.cuda_functions().iter().filter_map(|function| {
-            let entry_point = EntryPoint::find(&function.name)?;
-            let probe = probe_for(entry_point)?;
-            Some((function, probe, Meaning::Driver(entry_point)))
-        });
-        self.add(context, driver, &probed.collect::<Vec<_>>())
+    /// Probes the functions of the driver or of a copy of the runtime. Says whether each launch and
+    /// allocation will be recorded, since half a record would mislead.
+    pub fn add_to_cuda(&mut self, context: &mut HookContext, object: &Object) -> bool {
+        let interests = context.interests;
+        let is_tracing = interests.traced_calls.is_some();
+        // Finding an object's functions reads all its symbols.
+        if !is_tracing && !interests.faults_as_cores && !object.is_driver() {
+            return true;
+        }
+        let mut is_whole = true;
+        for function in object.cuda_functions() {
+            let Some(entry_point) = EntryPoint::find(&function.name) else {
+                continue;
+            };
+            let content = content_for(entry_point).filter(|_| !is_tracing);
+            let probe = Probe {
+                content: content.unwrap_or(Content::Nothing),
+                watch: watch_for(entry_point, &function.name, &interests),
+            };
+            if content.is_some() || probe.watch.is_some() {
+                let added = self.add(context, object, function, probe, Meaning::Cuda(entry_point));
+                is_whole &= added.is_some() || content.is_none();
+            }
+        }
+        is_whole
     }
 
     /// Follows PyTorch's caching allocator, if `object` is the library that has it.
@@ -125,11 +174,16 @@ impl Probes {
         let report = whole_function(core, TORCH_REPORT)?;
         let malloc = whole_function(allocator, TORCH_MALLOC)?;
         let before_size = malloc.name[TORCH_MALLOC.len()..].strip_suffix(TORCH_MALLOC_END)?;
-        let size = Probe::TensorSize(1 + u8::try_from(before_size.len()).ok()?);
-        self.add(context, allocator, &[(&malloc, size, Meaning::Tensor)])?;
-        let block = (&report, Probe::TensorBlock, Meaning::Tensor);
-        self.add(context, core, &[block])
+        let size = Content::TensorSize(1 + u8::try_from(before_size.len()).ok()?);
+        let [size, block] = [size, Content::TensorBlock].map(unwatched);
+        self.add(context, allocator, &malloc, size, Meaning::Tensor)?;
+        self.add(context, core, &report, block, Meaning::Tensor)
     }
+}
+
+fn unwatched(content: Content) -> Probe {
+    let watch = None;
+    Probe { content, watch }
 }
 
 fn has_name(object: &Object, name: &str) -> bool {

@@ -53,6 +53,21 @@ impl KnownStacks {
         Some(chain)
     }
 
+    pub fn has_python(&self) -> bool {
+        self.python.is_some()
+    }
+
+    /// For a forked child, which has a copy of the tables.
+    pub fn for_child(&self, child: &HookContext) -> Self {
+        let mut stacks = Self {
+            rules: self.rules.clone(),
+            ids: self.ids.clone(),
+            ..Self::new(0)
+        };
+        _ = stacks.ids.clear(child);
+        stacks
+    }
+
     /// Makes the recorder ask anew, since addresses may come to mean other code.
     pub fn forget_code(&mut self, context: &HookContext) -> Result<()> {
         self.rules.clear(context)?;

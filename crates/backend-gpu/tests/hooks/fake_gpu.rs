@@ -1,7 +1,7 @@
 //! A GPU that only notes what it is asked.
 
 use backend_gpu::{Connector, LiveGpu, SharedGpu};
-use debugger_api::DriverLibrary;
+use debugger_api::{DriverLibrary, LaunchStacks};
 use std::cell::RefCell;
 use std::rc::Rc;
 use target::{
@@ -23,7 +23,12 @@ pub struct FakeGpu {
 pub struct FakeConnector(pub Rc<RefCell<FakeGpu>>);
 
 impl Connector for FakeConnector {
-    fn start(&self, _: &mut dyn HostProcess, driver: &DriverLibrary) -> Result<SharedGpu> {
+    fn start(
+        &self,
+        _: &mut dyn HostProcess,
+        driver: &DriverLibrary,
+        _: LaunchStacks,
+    ) -> Result<SharedGpu> {
         assert!(driver.path.ends_with("libcuda.so.1"));
         if self.0.borrow().cannot_be_debugged {
             return Err(Error::Failed("The GPU is busy.".into()));
@@ -35,8 +40,9 @@ impl Connector for FakeConnector {
         &self,
         host: &mut dyn HostProcess,
         driver: &DriverLibrary,
+        stacks: LaunchStacks,
     ) -> Result<Option<SharedGpu>> {
-        self.start(host, driver).map(Some)
+        self.start(host, driver, stacks).map(Some)
     }
 }
 

@@ -42,6 +42,15 @@ pub struct DriverLibrary {
     pub bias: u64,
 }
 
+/// Whether the driver is to keep the return addresses of each launch, for [`Device::launch_stack`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LaunchStacks {
+    /// Where it can, which is from CUDA 12.9 on.
+    Wanted,
+    /// Each launch then costs less.
+    Unwanted,
+}
+
 /// The addresses of the driver's exports for debuggers.
 pub struct DebuggerExports(HashMap<String, u64>);
 
@@ -133,6 +142,7 @@ impl Gpu {
     pub fn start(
         host: &mut dyn HostProcess,
         driver: &DriverLibrary,
+        stacks: LaunchStacks,
         standby: Option<Standby>,
         waker: Waker,
     ) -> Result<Self> {
@@ -147,7 +157,7 @@ impl Gpu {
         };
         gpu.require_known_chip()?;
         let told = gpu
-            .identify_client(host)
+            .identify_client(host, stacks)
             .and_then(|()| gpu.exports.set(host, IS_DEBUGGED, 1));
         told.inspect_err(|_| _ = gpu.exports.withdraw(host))
             .map(|()| gpu)
@@ -159,6 +169,7 @@ impl Gpu {
     pub fn attach(
         host: &mut dyn HostProcess,
         driver: &DriverLibrary,
+        stacks: LaunchStacks,
         waker: Waker,
     ) -> Result<Option<Self>> {
         let exports = DebuggerExports::read(driver)?;
@@ -169,7 +180,7 @@ impl Gpu {
         let (version, _): (ApiVersion, Option<PathBuf>) =
             decode(&connection.ask(&WorkerRequest::Load(driver.path.clone()))?)?;
         let mut gpu = Self::new(connection, exports, version);
-        gpu.identify_client(host)
+        gpu.identify_client(host, stacks)
             .and_then(|()| gpu.join(host))
             .inspect_err(|_| _ = gpu.exports.withdraw(host))?;
         Ok(Some(gpu))
@@ -192,9 +203,9 @@ impl Gpu {
     }
 
     /// Tells the program's driver which process debugs it, and what that asks for.
-    fn identify_client(&self, host: &dyn HostProcess) -> Result<()> {
+    fn identify_client(&self, host: &dyn HostProcess, stacks: LaunchStacks) -> Result<()> {
         let capabilities = CAPABILITIES
-            | if self.has_launch_stacks() {
+            | if stacks == LaunchStacks::Wanted && self.version.has_launch_stacks() {
                 capability::LAUNCH_STACKS
             } else {
                 0

@@ -6,7 +6,7 @@ mod handshake;
 mod protocol;
 mod worker;
 
-pub use handshake::{DriverLibrary, Standby};
+pub use handshake::{DriverLibrary, LaunchStacks, Standby};
 pub use protocol::{receive, send};
 pub use worker::{RECORDING_VARIABLE, is_worker, run_worker_if_asked};
 
@@ -64,11 +64,6 @@ impl Gpu {
             is_suspended: false,
             answers: RefCell::default(),
         }
-    }
-
-    /// Whether [`Device::launch_stack`] can have an answer.
-    fn has_launch_stacks(&self) -> bool {
-        self.version.has_launch_stacks()
     }
 
     /// Whether modules are reported only when the device is suspended. The program then does not

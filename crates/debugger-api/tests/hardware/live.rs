@@ -2,7 +2,7 @@
 
 use crate::bench::Bench;
 use crate::scenarios::{DIVERGE, DIVERGE_OUTPUT, lane, stop_at};
-use debugger_api::{DriverLibrary, Gpu};
+use debugger_api::{DriverLibrary, Gpu, LaunchStacks};
 use host::Tracer;
 use object::{Object, ObjectSymbol};
 use std::io::{PipeReader, Read};
@@ -101,7 +101,13 @@ impl Program {
         while serve(&mut tracer, pid) != Some(HostEventKind::Breakpoint(init)) {}
         tracer.remove_breakpoint(pid, init).unwrap();
         let waker = tracer.waker();
-        let gpu = Gpu::start(&mut *tracer.lend(pid).unwrap(), &driver, None, waker)?;
+        let gpu = Gpu::start(
+            &mut *tracer.lend(pid).unwrap(),
+            &driver,
+            LaunchStacks::Wanted,
+            None,
+            waker,
+        )?;
         Ok(Self {
             gpu: Some(gpu),
             tracer,
@@ -171,7 +177,13 @@ fn attach() {
         tracer.attach(pid).unwrap();
         let driver = driver_of(&tracer, pid).unwrap();
         let waker = tracer.waker();
-        let gpu = Gpu::attach(&mut *tracer.lend(pid).unwrap(), &driver, waker).unwrap();
+        let gpu = Gpu::attach(
+            &mut *tracer.lend(pid).unwrap(),
+            &driver,
+            LaunchStacks::Wanted,
+            waker,
+        )
+        .unwrap();
         let mut program = Program {
             gpu,
             tracer,

@@ -55,7 +55,13 @@ impl CallRecorder<'_> {
             CallEvent::Finished { stream, through } => {
                 self.record_mut()?.queue.finish(stream, through)
             }
-            CallEvent::Unrecorded => *self.record_mut()? = CallRecord::default(),
+            CallEvent::Unrecorded => {
+                let record = self.record_mut()?;
+                *record = CallRecord {
+                    traced: std::mem::take(&mut record.traced),
+                    ..CallRecord::default()
+                };
+            }
             CallEvent::PoolEmptied { site, range } => {
                 let call = self.memory_call(&site)?;
                 self.record_mut()?.allocations.sub.free_within(range, &call);
@@ -104,11 +110,16 @@ impl CallRecorder<'_> {
                     self.judge_failure(Focus::Host(thread), FailedCall::new(call, error, &stack))
                 );
             }
-            CallEvent::Began { site, symbol, span } => {
+            CallEvent::Began {
+                site,
+                symbol,
+                span,
+                start,
+            } => {
                 let (thread, stack) = self.describe(site);
                 let traced = &mut self.inferior.process_mut(self.pid)?.calls.traced;
                 traced.report_ended(epoch, self.events);
-                traced.add(&symbol, thread, stack, span);
+                traced.add(&symbol, thread, stack, span, start);
             }
             CallEvent::Ended => {
                 let traced = &mut self.inferior.process_mut(self.pid)?.calls.traced;

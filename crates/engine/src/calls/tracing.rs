@@ -20,12 +20,20 @@ struct OpenCall {
 pub struct OpenCalls(Vec<OpenCall>);
 
 impl OpenCalls {
-    pub fn add(&mut self, symbol: &str, thread: HostThread, stack: Stack, span: CallSpan) {
+    /// `start` is given for a call that has not waited for this.
+    pub fn add(
+        &mut self,
+        symbol: &str,
+        thread: HostThread,
+        stack: Stack,
+        span: CallSpan,
+        start: Option<Instant>,
+    ) {
         self.0.push(OpenCall {
             name: cuda_api::canonical(symbol).into(),
             thread,
             stack,
-            noted: Instant::now(),
+            noted: start.unwrap_or_else(Instant::now),
             span,
         });
     }

@@ -225,6 +225,8 @@ impl RunControl<'_> {
         let Some(thread) = self.inferior.run.threads.find(tid) else {
             return Ok(());
         };
+        self.execution()
+            .record_calls(thread.pid, |backend, context| backend.report_calls(context))?;
         self.inferior.forget_thread(thread, self.events);
         let was_stepping = self
             .state

@@ -11,7 +11,8 @@ use crate::inferior::{DeviceId, Devices, Inferior};
 use crate::loading::{ModuleLoader, ObjectLoader};
 use crate::settings::UserState;
 use crate::{Breakpoints, Calls, Coordinates, Evaluator, Focus, HostThread, Notice, Result};
-use backend::HeldCall;
+use backend::{CudaProcess, HeldCall, HookContext};
+use std::time::Duration;
 use target::{DeviceEvent, Motion, Pid, ProcessId, Resume};
 
 /// What is moving, and how.
@@ -68,6 +69,19 @@ impl Execution<'_> {
             breakpoints: self.breakpoints,
             events: self.events,
         }
+    }
+
+    /// Calls a method of the back end whose calls are only recorded, and stop nothing.
+    pub fn record_calls(
+        &mut self,
+        pid: Pid,
+        method: impl FnOnce(&mut dyn CudaProcess, &mut HookContext),
+    ) -> Result<()> {
+        let reported = self.backend(pid).call_for_reports(|backend, context| {
+            method(backend, context);
+            Ok(())
+        })?;
+        self.recorder(pid).record_all(reported.calls).map(drop)
     }
 
     pub fn objects(&mut self) -> ObjectLoader<'_> {
@@ -275,11 +289,7 @@ impl Execution<'_> {
             self.inferior.host.get_mut().stop_all()?;
             self.inferior.update_threads(self.events);
             for pid in self.inferior.ids().into_iter().filter_map(ProcessId::pid) {
-                // The outcome is a failure only for a process that has been killed meanwhile.
-                let reported = self
-                    .backend(pid)
-                    .call_for_reports(|backend, context| backend.halted(context))?;
-                self.recorder(pid).record_all(reported.calls)?;
+                self.record_calls(pid, |backend, context| backend.report_calls(context))?;
             }
         }
         for device in devices {
@@ -288,6 +298,17 @@ impl Execution<'_> {
             }
         }
         Ok(())
+    }
+
+    /// See [`crate::Engine::connect_stalled_devices`].
+    pub fn connect_stalled_devices(&mut self, patience: Duration) -> Result<()> {
+        for pid in self.inferior.ids().into_iter().filter_map(ProcessId::pid) {
+            self.backend(pid)
+                .call(|backend, context| backend.connect_if_stalled(context, patience))?;
+        }
+        // Connecting lets the program run for a moment, and leaves a device suspended.
+        self.state.is_host_running = true;
+        self.halt_all()
     }
 
     /// See [`target::Device::next_deferred_event`].
@@ -311,13 +332,10 @@ impl Execution<'_> {
             (DeviceEvent::ModuleUnloaded(id), _) => {
                 self.modules(device).unload(|other| other == id)
             }
-            (DeviceEvent::Launching { origin, tid }, Some(pid)) => {
-                let reported = self.backend(pid).call_for_reports(|backend, context| {
-                    backend.launch_announced(context, tid, origin);
-                    Ok(())
-                })?;
-                self.recorder(pid).record_all(reported.calls).map(drop)
-            }
+            (DeviceEvent::Launching { origin, tid }, Some(pid)) => self
+                .record_calls(pid, |backend, context| {
+                    backend.launch_announced(context, tid, origin)
+                }),
             (DeviceEvent::Found(found), _) => self.take_finding(device, *found),
             (DeviceEvent::Launching { .. } | DeviceEvent::Suspended, _) => Ok(()),
         }

@@ -269,9 +269,9 @@ impl Lifecycle<'_> {
     /// there, since dropping them ends their launches.
     fn close(&mut self, id: ProcessId) {
         if let Some(pid) = id.pid() {
-            _ = self.execution().backend(pid).call(|backend, context| {
+            _ = self.execution().record_calls(pid, |backend, context| {
+                backend.report_calls(context);
                 backend.close(context);
-                Ok(())
             });
         }
         let Inferior {

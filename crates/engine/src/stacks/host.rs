@@ -44,6 +44,9 @@ pub(super) struct Walk<'a> {
     thread: Focus,
     cursor: Option<Cursor>,
     pages: Pages,
+    /// How many more frames of the machine may be unwound.
+    frames_left: usize,
+    has_begun: bool,
 }
 
 impl<'a> HostUnwinder<'a> {
@@ -59,12 +62,25 @@ impl<'a> HostUnwinder<'a> {
             thread,
             cursor: Some(cursor),
             pages: Pages::default(),
+            frames_left: top.depth,
+            has_begun: false,
         }
     }
 }
 
 impl Walk<'_> {
+    /// Leaves out a transparent shim, unless the thread stands in it.
     pub fn next(&mut self, host: &dyn Host) -> Option<Activation> {
+        let has_begun = std::mem::replace(&mut self.has_begun, true);
+        let shim = self.unwinder.code.shim().filter(|object| {
+            has_begun && matches!(&object.role, ObjectRole::Shim(shim) if shim.is_transparent())
+        });
+        std::iter::from_fn(|| self.next_with_shim(host))
+            .find(|frame| shim.is_none_or(|shim| !shim.image.contains(frame.code_address)))
+    }
+
+    pub fn next_with_shim(&mut self, host: &dyn Host) -> Option<Activation> {
+        self.frames_left = self.frames_left.checked_sub(1)?;
         let cursor = self.cursor.take()?;
         let (mut activation, mut caller) = self.unwind(host, cursor);
         if let Some(object) = self

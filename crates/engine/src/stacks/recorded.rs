@@ -63,7 +63,7 @@ impl HostStacks for HostUnwinder<'_> {
                 image,
                 state: State::Host(state),
                 ..
-            } = walk.next(host)?
+            } = walk.next_with_shim(host)?
             else {
                 return None;
             };
@@ -90,7 +90,7 @@ impl HostStacks for HostUnwinder<'_> {
         let native = call
             .map(named)
             .into_iter()
-            .chain(std::iter::from_fn(|| walk.next(host)).take(top.depth));
+            .chain(std::iter::from_fn(|| walk.next(host)));
         let all = self.with_python(self.python_calls(host, top.tid), native);
         let activations: Vec<_> = all.take(MAX_RECORDED_FRAMES).collect();
         let key_of = |activation: &Activation| {

@@ -195,6 +195,14 @@ impl Tracer {
         let earlier = signalled(self);
         let outcome = loop {
             self.collect();
+            if let Some(is_owed) = &mut self.put_off_sigterm {
+                let is_new = |event: &target::HostEvent| {
+                    (event.pid, &event.kind) == (pid, &HostEventKind::Signal(libc::SIGTERM))
+                        && !earlier.contains(&(event.tid, libc::SIGTERM))
+                };
+                *is_owed |= self.events.iter().any(is_new);
+                self.events.retain(|event| !is_new(event));
+            }
             if let Some(&(_, signal)) = signalled(self)
                 .iter()
                 .find(|signal| !earlier.contains(signal))

@@ -37,8 +37,10 @@ pub struct LentProcess<'a> {
 impl<'a> LentProcess<'a> {
     pub fn new(tracer: &'a mut Tracer, tid: Tid) -> Result<Self> {
         let pid = tracer.thread(tid)?.pid;
+        let space = tracer.process(pid)?.space.clone();
+        tracer.put_off_sigterm = Some(false);
         Ok(Self {
-            space: tracer.process(pid)?.space.clone(),
+            space,
             tracer,
             pid,
             tid,
@@ -65,6 +67,14 @@ impl<'a> LentProcess<'a> {
         let outcome = self.tracer.run_unattended(self.pid, None, is_done);
         self.tracer.pursue_goals();
         outcome
+    }
+}
+
+impl Drop for LentProcess<'_> {
+    fn drop(&mut self) {
+        if self.tracer.put_off_sigterm.take() == Some(true) {
+            crate::signals::send(self.pid, libc::SIGTERM);
+        }
     }
 }
 

@@ -1,31 +1,50 @@
+	.macro load_arguments from
+	mov \from + 0(%rsp), %rdi
+	mov \from + 8(%rsp), %rsi
+	mov \from + 16(%rsp), %rdx
+	mov \from + 24(%rsp), %rcx
+	mov \from + 32(%rsp), %r8
+	mov \from + 40(%rsp), %r9
+	mov \from + 112(%rsp), %r11
+	.endm
+
 # A probe jumps here with its number in eax, and with the address of the function's own code in
-# r11. No frame of ours is left while that runs, so exceptions and backtraces pass as they did.
+# r11. No frame of ours is left while that runs.
 	function shim_probe
 	push %r11
 	.cfi_adjust_cfa_offset 8
 	push_call_frame
-	call shim_record
-	mov 0(%rsp), %rdi
-	mov 8(%rsp), %rsi
-	mov 16(%rsp), %rdx
-	mov 24(%rsp), %rcx
-	mov 32(%rsp), %r8
-	mov 40(%rsp), %r9
-	add $112, %rsp
-	.cfi_adjust_cfa_offset -112
-	pop %r11
-	.cfi_adjust_cfa_offset -8
+	call shim_called
+	load_arguments 0
+	add $120, %rsp
+	.cfi_adjust_cfa_offset -120
 	jmp *%r11
 	end shim_probe
 
-# The same for a function whose result matters, and whose arguments are all in registers.
+# The same for a function whose return matters. It may have 16 words of arguments on the stack, and
+# two in vector registers.
 	function shim_wrap
 	push %r11
 	.cfi_adjust_cfa_offset 8
 	push_call_frame
-	call shim_call_and_record
-	add $120, %rsp
-	.cfi_adjust_cfa_offset -120
+	sub $128, %rsp
+	.cfi_adjust_cfa_offset 128
+	movups %xmm0, 0(%rsp)
+	movups %xmm1, 16(%rsp)
+	call shim_called
+	movups 0(%rsp), %xmm0
+	movups 16(%rsp), %xmm1
+	.irp offset, 0, 16, 32, 48, 64, 80, 96, 112
+	movups 256 + \offset(%rsp), %xmm2
+	movups %xmm2, \offset(%rsp)
+	.endr
+	load_arguments 128
+	call *%r11
+	lea 128(%rsp), %rdi
+	mov %rax, %rsi
+	call shim_returned
+	add $248, %rsp
+	.cfi_adjust_cfa_offset -248
 	ret
 	end shim_wrap
 
@@ -51,6 +70,6 @@
 	.section .tbss, "awT", @nobits
 	.balign 8
 shim_thread:
-	.zero 16
+	.zero 24
 	.text
 

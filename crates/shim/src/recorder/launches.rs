@@ -197,7 +197,7 @@ pub(super) unsafe fn record(frame: &CallFrame, form: LaunchForm) {
     let words: LaunchWords = [number, x, y, z, block_x, block_y, block_z, config.stream];
     let is_forced = recorder().pauses_launches.load(Relaxed) != 0;
     // SAFETY: the caller vouches for the frame.
-    let stack = unsafe { stacks::identify(frame, is_forced) };
+    let stack = unsafe { stacks::identify(frame, 0, is_forced) };
     write(frame, stack, words.len() + length, |writer| {
         words.into_iter().for_each(|word| writer.word(word));
         parameters.for_each(|bytes| writer.bytes(bytes));

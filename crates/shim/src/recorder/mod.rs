@@ -1,11 +1,12 @@
 //! The flight recorder: it notes a program's launches, allocations and waits on a GPU, without
 //! stopping it.
 //!
-//! The debugger puts a [`Probe`] on each function of interest. A call writes a record into the
+//! The debugger puts a [`calls::Probe`] on each function of interest. A call writes a record into the
 //! [`ring`], which the debugger empties now and then. The recorder knows a stack or a kernel only
 //! by a number. When it meets a new one, it stops once with a [`Request`], and the debugger enters
 //! the answer in a [`table`]. The recorder takes no lock and allocates nothing.
 
+pub mod calls;
 pub mod cores;
 pub mod launches;
 pub mod python;
@@ -13,10 +14,11 @@ pub mod ring;
 pub mod stacks;
 pub mod table;
 
-use crate::protocol::CallFrame;
+use crate::forward::map_shared;
+use crate::protocol::{CallFrame, PATH_SIZE};
 use crate::system;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 use ring::Ring;
 use table::Table;
 
@@ -51,8 +53,10 @@ pub struct Recorder {
     pub kernels: Table,
     /// The kernels' parameters. An entry never changes once it is in use.
     pub parameters: [launches::ParameterPlace; launches::PARAMETER_ROOM],
-    /// The records.
-    pub ring: Ring,
+    /// The file that holds the [`Ring`].
+    pub ring_path: [u8; PATH_SIZE],
+    /// Where that is mapped, or null before the first record.
+    pub ring: AtomicPtr<Ring>,
 }
 
 #[cfg_attr(loadable, unsafe(export_name = "shim_recorder"))]
@@ -68,8 +72,12 @@ fn recorder() -> &'static Recorder {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u64)]
 pub enum Request {
-    /// The ring should be emptied.
+    /// The ring should be emptied soon.
     Drain,
+    /// It should be emptied before the thread goes on.
+    Report,
+    /// It cannot be mapped or stays full, so nothing more is recorded.
+    GiveUp,
     /// A return address has no rule.
     Rule,
     /// A stack is new: its hash, the address of a [`CallFrame`], and how many of its frames the
@@ -87,7 +95,16 @@ impl Request {
     /// The request that is passed as this number.
     pub fn from_number(number: u64) -> Option<Self> {
         use Request::*;
-        let all = [Drain, Rule, Stack, Kernel, CoreWritten, CoreAbandoned];
+        let all = [
+            Drain,
+            Report,
+            GiveUp,
+            Rule,
+            Stack,
+            Kernel,
+            CoreWritten,
+            CoreAbandoned,
+        ];
         all.into_iter().find(|request| *request as u64 == number)
     }
 
@@ -100,68 +117,16 @@ impl Request {
     }
 }
 
-/// What the recorder does at a call, and so which words its record has.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Probe {
-    /// The first four arguments, and no stack.
-    Brief,
-    /// The first four arguments.
-    Call,
-    /// The same after a call that has succeeded, where this many of the first arguments are
-    /// replaced by what it has stored through them.
-    Success(u8),
-    /// A launch, as [`launches`] describes.
-    Launch(launches::LaunchForm),
-    /// No record. The argument with this index is the size that a tensor is asked for in.
-    TensorSize(u8),
-    /// PyTorch's report of a block: its address, and the size that was asked for or 0 for a free.
-    TensorBlock,
-}
-
-impl Probe {
-    const ALL: [Self; 11] = [
-        Self::Brief,
-        Self::Call,
-        Self::Success(0),
-        Self::Success(1),
-        Self::Success(2),
-        Self::Launch(launches::LaunchForm::Plain),
-        Self::Launch(launches::LaunchForm::Cooperative),
-        Self::Launch(launches::LaunchForm::Configured),
-        Self::TensorSize(1),
-        Self::TensorSize(2),
-        Self::TensorBlock,
-    ];
-
-    /// The number of a probe of this kind, which the debugger knows as `site`.
-    pub fn number(self, site: u16) -> Option<u32> {
-        let kind = Self::ALL.iter().position(|other| *other == self)?;
-        Some((kind as u32) << 16 | u32::from(site))
-    }
-
-    /// The symbol that such a probe jumps to.
-    pub fn entry_symbol(self) -> &'static str {
-        match self {
-            Self::Success(_) => "shim_wrap",
-            _ => "shim_probe",
-        }
-    }
-
-    fn of(frame: &CallFrame) -> Option<Self> {
-        let is_on = recorder().pid.load(Relaxed) != 0;
-        let kind = Self::ALL.get(frame.function as usize >> 16);
-        kind.copied().filter(|_| is_on)
-    }
-}
-
 /// `enter.s` reserves the room for this in each thread.
 #[repr(C)]
 struct ThreadState {
     /// The process in which `tid` was found, which a fork changes.
     pid: AtomicU32,
     tid: AtomicU32,
-    /// See [`Probe::TensorSize`].
+    /// See [`calls::Content::TensorSize`].
     tensor_size: AtomicU64,
+    /// The stack pointer of the outermost call in progress that has a [`calls::Watch`], or 0.
+    watched_call: AtomicU64,
 }
 
 fn thread() -> &'static ThreadState {
@@ -179,84 +144,32 @@ fn write(frame: &CallFrame, stack: u64, length: usize, fill: impl FnOnce(&mut ri
         thread.tid.store(system::tid(), Relaxed);
         thread.pid.store(pid, Relaxed);
     }
-    let has_fitted = recorder.ring.push(COMMON_WORDS + length, |writer| {
+    let fill = |writer: &mut ring::Writer| {
         writer.word(frame.function | u64::from(thread.tid.load(Relaxed)) << 32);
         writer.word(stack);
         fill(writer);
-    });
-    if !has_fitted {
+    };
+    if !mapped_ring().is_some_and(|ring| ring.push(COMMON_WORDS + length, fill)) {
         recorder.pid.store(0, Relaxed);
+        Request::GiveUp.make(0, 0, 0);
     }
+}
+
+/// Threads that come first together each map it, which does no harm.
+fn mapped_ring() -> Option<&'static Ring> {
+    let recorder = recorder();
+    if recorder.ring.load(Relaxed).is_null() {
+        let address = map_shared(recorder.ring_path.as_ptr(), size_of::<Ring>() as u64)?;
+        recorder.ring.store(address as *mut Ring, Relaxed);
+    }
+    // SAFETY: it is never unmapped, and a ring is only atomic words.
+    unsafe { recorder.ring.load(Relaxed).as_ref() }
 }
 
 fn write_words(frame: &CallFrame, stack: u64, words: &[u64]) {
     write(frame, stack, words.len(), |writer| {
         words.iter().for_each(|&word| writer.word(word));
     });
-}
-
-#[cfg_attr(loadable, unsafe(export_name = "shim_record"))]
-#[cfg_attr(not(loadable), expect(dead_code, reason = "only a probe calls it"))]
-unsafe extern "C" fn record(frame: &CallFrame) {
-    let arguments = &frame.arguments;
-    // SAFETY: the frame is that of a call in progress on this thread.
-    let stack = || unsafe { stacks::identify(frame, false) };
-    match Probe::of(frame) {
-        None | Some(Probe::Success(_)) => {}
-        Some(Probe::Brief) => write_words(frame, 0, &arguments[..4]),
-        Some(Probe::Call) => write_words(frame, stack(), &arguments[..4]),
-        // SAFETY: the debugger gives this probe only to a function of that form.
-        Some(Probe::Launch(form)) => unsafe { launches::record(frame, form) },
-        Some(Probe::TensorSize(index)) => {
-            let size = arguments[usize::from(index)];
-            thread().tensor_size.store(size, Relaxed);
-        }
-        Some(Probe::TensorBlock) => {
-            if let Some(size) = tensor_size(arguments) {
-                write_words(frame, stack(), &[arguments[0], size]);
-            }
-        }
-    }
-}
-
-/// For `c10::reportMemoryUsageToProfiler`, which gets the block's whole size, negative for a free.
-/// `None` if the block is not on a GPU.
-fn tensor_size(&[_, change, _, _, device, _]: &[u64; 6]) -> Option<u64> {
-    const CUDA: u8 = 1;
-    (device as u8 == CUDA).then(|| {
-        let block = change.cast_signed().max(0).cast_unsigned();
-        // The allocator frees other blocks while it looks for room.
-        if block == 0 {
-            return 0;
-        }
-        // A graph's pool that is being restored hands out blocks that nobody has asked for.
-        let asked = thread().tensor_size.swap(0, Relaxed);
-        if (1..block).contains(&asked) {
-            asked
-        } else {
-            block
-        }
-    })
-}
-
-#[cfg_attr(loadable, unsafe(export_name = "shim_call_and_record"))]
-#[cfg_attr(not(loadable), expect(dead_code, reason = "only a probe calls it"))]
-unsafe extern "C" fn call_and_record(frame: &CallFrame) -> u64 {
-    type Original = extern "C" fn(u64, u64, u64, u64, u64, u64) -> u64;
-    // SAFETY: the probe has put the function's own code there.
-    let original = unsafe { core::mem::transmute::<u64, Original>(frame.stub) };
-    let [first, second, third, fourth, fifth, sixth] = frame.arguments;
-    let result = original(first, second, third, fourth, fifth, sixth);
-    if let (0, Some(Probe::Success(outputs))) = (result as u32, Probe::of(frame)) {
-        let mut words = [first, second, third, fourth];
-        for word in words.iter_mut().take(outputs.into()).filter(|it| **it != 0) {
-            // SAFETY: the call has just stored a word there.
-            *word = unsafe { read(*word) };
-        }
-        // SAFETY: the frame is that of a call in progress on this thread.
-        write_words(frame, unsafe { stacks::identify(frame, false) }, &words);
-    }
-    result
 }
 
 /// # Safety

@@ -8,7 +8,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The size of the ring.
-pub const RING_WORDS: u64 = 1 << 19;
+const RING_WORDS: u64 = 1 << 19;
 /// The debugger is called each time that this many words have been written.
 const BATCH_WORDS: u64 = RING_WORDS / 4;
 const LENGTH_BITS: u32 = 16;
@@ -21,17 +21,13 @@ const MAX_ATTEMPTS: u32 = 100_000;
 #[repr(C, align(64))]
 pub struct Ring {
     /// The position after the last record that has been begun.
-    pub head: AtomicU64,
+    head: AtomicU64,
     /// The position of the first record that the debugger has not taken.
-    pub tail: AtomicU64,
+    tail: AtomicU64,
+    /// Not 0 once a record has found no room.
+    overflowed: AtomicU64,
     /// The word at a position is at that position modulo [`RING_WORDS`].
-    pub words: [AtomicU64; RING_WORDS as usize],
-}
-
-/// How many words follow the word at `position`, if it is the header of a finished record.
-pub fn record_length(word: u64, position: u64) -> Option<usize> {
-    let length = word ^ header(position, 0);
-    (length >> LENGTH_BITS == 0).then_some(length as usize)
+    words: [AtomicU64; RING_WORDS as usize],
 }
 
 fn header(position: u64, length: usize) -> u64 {
@@ -68,6 +64,26 @@ impl Ring {
         &self.words[(position % RING_WORDS) as usize]
     }
 
+    /// Whether records have been lost.
+    pub fn has_overflowed(&self) -> bool {
+        self.overflowed.load(Relaxed) != 0
+    }
+
+    /// Gives `take` the words of each record that is there now, up to the first that a thread is
+    /// still writing.
+    pub fn drain(&self, mut take: impl FnMut(&mut dyn Iterator<Item = u64>)) {
+        let (mut position, head) = (self.tail.load(Relaxed), self.head.load(Relaxed));
+        while position < head {
+            let length = self.at(position).load(Acquire) ^ header(position, 0);
+            if length >> LENGTH_BITS != 0 {
+                break;
+            }
+            take(&mut (1..=length).map(|index| self.at(position + index).load(Relaxed)));
+            position += 1 + length;
+        }
+        self.tail.store(position, Release);
+    }
+
     /// Adds a record, of which `fill` writes the `length` words. False if the ring stays full, and
     /// is of no use from then on.
     pub(super) fn push(&self, length: usize, fill: impl FnOnce(&mut Writer)) -> bool {
@@ -76,6 +92,7 @@ impl Ring {
         let mut attempts = 0..MAX_ATTEMPTS;
         while end - self.tail.load(Acquire) > RING_WORDS {
             if attempts.next().is_none() {
+                self.overflowed.store(1, Relaxed);
                 return false;
             }
             Request::Drain.make(0, 0, 0);

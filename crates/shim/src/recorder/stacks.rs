@@ -72,17 +72,18 @@ impl UnwindRule {
     }
 }
 
-/// The id of the stack that has made a call. The debugger reads it if it is new or `is_forced`.
+/// The id of the stack that has made a call. The debugger reads it if it is new or `is_forced`. A
+/// stack is new with each new `status`.
 ///
 /// # Safety
 /// The call must be in progress on this thread.
-pub(super) unsafe fn identify(frame: &CallFrame, is_forced: bool) -> StackId {
+pub(super) unsafe fn identify(frame: &CallFrame, status: u64, is_forced: bool) -> StackId {
     // SAFETY: the caller vouches for it.
     let Some((native, cut)) = (unsafe { hash_native(frame) }) else {
         return 0;
     };
     let python = recorder().python.hash();
-    let id = mix(native, python.unwrap_or(0)) & !1;
+    let id = mix(mix(native, status), python.unwrap_or(0)) & !1;
     if !is_forced && recorder().stacks.get(id).is_some() {
         return id;
     }

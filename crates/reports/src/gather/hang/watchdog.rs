@@ -10,6 +10,8 @@ use target::{LaunchId, ProcessId};
 
 /// The looks divide the limit into this many parts, and a hang is noticed at most two parts late.
 const LOOKS_PER_LIMIT: u32 = 8;
+/// A GPU that has been left alone is first looked at after a stall of this part of the limit.
+const STALLS_PER_LIMIT: u32 = 4;
 const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Times the launches of a running program, and samples it once one of them is overdue.
@@ -39,7 +41,8 @@ impl Watchdog {
     }
 
     /// Looks at the paused program, and reports once a launch has been overdue for a few samples.
-    pub fn look(&mut self, engine: &Engine) -> Option<HangRecord> {
+    pub fn look(&mut self, engine: &mut Engine) -> Option<HangRecord> {
+        _ = engine.connect_stalled_devices(self.limit / STALLS_PER_LIMIT);
         let mut interval = SAMPLE_INTERVAL;
         // A process can die while it is looked at, which must not cost the others their run.
         let hang = match self.is_any_overdue(engine) {
@@ -70,7 +73,7 @@ impl Watchdog {
     }
 
     /// Adds a sample of each process, and reports if there are now enough.
-    fn sample(&mut self, engine: &Engine) -> Result<Option<HangRecord>> {
+    fn sample(&mut self, engine: &mut Engine) -> Result<Option<HangRecord>> {
         self.add_samples(engine)?;
         if self.samples.values().all(|it| it.len() < SAMPLE_COUNT) {
             return Ok(None);
@@ -79,12 +82,13 @@ impl Watchdog {
     }
 
     /// Says where the paused program stands, from one sample, since a signal is about to end it.
-    pub fn last_look(&mut self, engine: &Engine) -> Option<HangRecord> {
+    pub fn last_look(&mut self, engine: &mut Engine) -> Option<HangRecord> {
         self.add_samples(engine).ok()?;
         self.report(engine, true).ok()?
     }
 
-    fn add_samples(&mut self, engine: &Engine) -> Result<()> {
+    fn add_samples(&mut self, engine: &mut Engine) -> Result<()> {
+        _ = engine.connect_stalled_devices(Duration::ZERO);
         for process in engine.processes() {
             let sample = Sample::take(&Inspector::new(engine, process))?;
             self.samples.entry(process).or_default().push(sample);
