@@ -57,6 +57,8 @@ pub enum OnReturn {
     LearnHandle(handles::PendingHandle),
     /// Only if it has succeeded.
     EnableCores,
+    /// The driver is done with a core, whether or not it has written one.
+    EndCore,
     EndCompilation(jit::CompilationEnd),
 }
 

@@ -4,16 +4,20 @@
 //! has not been given its error by then, so it stands as it would under the Debugger API.
 
 use crate::driver;
+use crate::lost_fault::LostFault;
 use crate::recorder::Recording;
-use backend::{HookContext, Object, shim_symbol};
+use arch::ReturnSite;
+use backend::{CudaEvent, HookContext, Object, SharedDevice, shim_symbol};
 use coredump::{AddressMap, Core};
 use files::SharedFile;
 use shim::recorder::Recorder;
-use shim::recorder::cores::{CoreWatch, MESSAGE_SIZE, REPLACEMENTS};
+use shim::recorder::cores::{CoreWatch, DISCARD_SYMBOL, MESSAGE_SIZE, REPLACEMENTS};
+use std::cell::RefCell;
 use std::fs::File;
 use std::mem::offset_of;
 use std::os::unix::fs::MetadataExt;
-use target::{Error, Result, Tid};
+use std::rc::Rc;
+use target::{HostRegisters, Result, Tid};
 
 const GET_SETTING: &str = "cuCoredumpGetAttributeGlobal";
 const SET_SETTING: &str = "cuCoredumpSetAttributeGlobal";
@@ -42,6 +46,24 @@ pub fn watch_output(context: &HookContext, object: &Object) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Does `work` with the driver's `fprintf` silenced. Joining a driver makes it say that it writes
+/// no more cores, which the user has not asked for.
+pub fn quietly<T>(context: &mut HookContext, work: impl FnOnce(&mut HookContext) -> T) -> T {
+    let slots = driver::object(context).map(|it| it.image.import_slots("fprintf"));
+    let silence = |slot: u64| {
+        let original = context.read_word(slot)?;
+        let discard = shim_symbol(context, DISCARD_SYMBOL)?;
+        context.write(slot, &discard.to_le_bytes()).ok()?;
+        Some((slot, original))
+    };
+    let silenced: Vec<_> = slots.into_iter().flatten().filter_map(silence).collect();
+    let outcome = work(context);
+    for (slot, original) in silenced {
+        _ = context.write(slot, &original.to_le_bytes());
+    }
+    outcome
 }
 
 /// The driver's settings for cores, through calls in the program.
@@ -74,7 +96,7 @@ impl CoreSettings<'_, '_> {
     /// The driver refuses to change a setting that the environment has made.
     fn ask_for_cores(&mut self) -> Option<FaultCores> {
         if self.is_on(ON_EXCEPTION)? {
-            return Some(FaultCores { file: None });
+            return Some(FaultCores::default());
         }
         (!self.is_on(ON_REQUEST)?).then_some(())?;
         // A full GPU's core has hundreds of megabytes, so it is kept out of memory.
@@ -82,14 +104,22 @@ impl CoreSettings<'_, '_> {
         self.call(SET_SETTING, FILE, (file.path() + "\0").as_bytes())?;
         self.call(SET_SETTING, FLAGS, &SMALL_CORE.to_le_bytes())?;
         self.call(SET_SETTING, ON_EXCEPTION, &[1])?;
-        Some(FaultCores { file: Some(file) })
+        Some(FaultCores {
+            file: Some(file),
+            ..FaultCores::default()
+        })
     }
 }
 
 /// The driver of one process writes a core at a fault.
+#[derive(Default)]
 pub struct FaultCores {
     /// Where it does, unless the program has asked for cores of its own.
     file: Option<SharedFile>,
+    /// The driver has announced a core, of which the engine has not heard.
+    is_expected: bool,
+    /// The engine has one as its device.
+    is_shown: bool,
 }
 
 fn field(recording: &Recording, offset: usize) -> u64 {
@@ -113,15 +143,54 @@ impl FaultCores {
         context.write(flag, &is_ours).ok().and(cores)
     }
 
-    /// The driver has written `written` bytes of a core to its `descriptor`, or with `None` has
-    /// given up. Gives the core, unless more of it is to come.
-    pub fn take(
-        &self,
+    pub fn are_programs_own(&self) -> bool {
+        self.file.is_none()
+    }
+
+    /// The driver's agent has announced a core. Gives the place to which it will return.
+    pub fn expect(
+        &mut self,
         context: &HookContext,
-        recording: &Recording,
+        tid: Tid,
+        registers: HostRegisters,
+    ) -> Option<ReturnSite> {
+        self.is_expected = true;
+        driver::exit_of_agent(context, tid, registers)
+    }
+
+    /// The agent has returned, and the driver is about to give the program its error.
+    pub fn end(&mut self, context: &mut HookContext, recording: &Recording) -> Result<()> {
+        if self.is_expected {
+            let fault = LostFault::new(&take_messages(context, recording)?);
+            self.show(context, Rc::new(RefCell::new(fault)));
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, context: &mut HookContext, device: SharedDevice) {
+        (self.is_expected, self.is_shown) = (false, true);
+        let first_ordinal = 0;
+        context.report(CudaEvent::DeviceAdded {
+            first_ordinal,
+            device,
+        });
+        context.report(CudaEvent::Faulted);
+    }
+
+    /// The program is about to go on. Says whether the engine has a core to forget.
+    pub fn put_away(&mut self) -> bool {
+        std::mem::take(&mut self.is_shown)
+    }
+
+    /// The driver has written `written` bytes of a core to its `descriptor`, or with `None` has
+    /// given up. Shows the core, unless more of it is to come.
+    pub fn take(
+        &mut self,
+        context: &mut HookContext,
+        recording: &mut Recording,
         descriptor: u64,
         written: Option<u64>,
-    ) -> Result<Option<Core>> {
+    ) -> Result<()> {
         let path = procfs::entry(context.pid, &format!("fd/{descriptor}"));
         let identity = |file: std::fs::Metadata| (file.dev(), file.ino());
         let metadata = path.metadata().ok().filter(|it| it.is_file());
@@ -130,23 +199,26 @@ impl FaultCores {
         if ours.map(identity) != metadata.clone().map(identity) {
             context.write(field(recording, offset_of!(CoreWatch, is_ours)), &[0])?;
         }
-        let Some(file) = metadata.and_then(|_| File::open(&path).ok()) else {
-            let reason = "The program has the driver write its core to a pipe.";
-            return Err(Error::Failed(reason.into()));
-        };
-        let size = coredump::size_so_far(&file);
+        let file = metadata.and_then(|_| File::open(&path).ok());
+        let size = file.as_ref().map_or(0, coredump::size_so_far);
         if written.is_some_and(|written| written < size) {
             let awaited = field(recording, offset_of!(CoreWatch, awaited));
-            return context.write(awaited, &size.to_le_bytes()).map(|()| None);
+            return context.write(awaited, &size.to_le_bytes());
         }
-        let mut core = Core::open(&path)?;
+        // A pipe cannot be read beside its own reader.
+        let Some(mut core) = file.and_then(|_| Core::open(&path).ok()) else {
+            self.is_expected = true;
+            return self.end(context, recording);
+        };
         let regions = procfs::regions(context.pid).into_iter();
+        recording.drain(context);
         core.set_address_map(AddressMap {
             mapped: recording.mapped(),
             reserved: regions.map(|region| region.range).collect(),
         });
         core.add_assertions(&take_messages(context, recording)?);
-        Ok(Some(core))
+        self.show(context, Rc::new(RefCell::new(core)));
+        Ok(())
     }
 }
 

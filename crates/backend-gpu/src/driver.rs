@@ -1,5 +1,6 @@
 //! The program's copy of the driver, and its frames on a stack.
 
+use arch::ReturnSite;
 use backend::{HookContext, NativeFrame, Object, StackTop};
 use debugger_api::DriverLibrary;
 use target::{HostRegisters, Result, Tid};
@@ -53,6 +54,32 @@ pub fn exit_of(context: &HookContext, tid: Tid, registers: HostRegisters) -> Opt
     // The driver's own threads are started by the C library.
     let is_own_thread = caller.image?.name().contains("/libc.so");
     (!is_own_thread).then_some(caller.registers)
+}
+
+/// Where a thread that is in the driver's agent will come out of it.
+pub fn exit_of_agent(
+    context: &HookContext,
+    tid: Tid,
+    registers: HostRegisters,
+) -> Option<ReturnSite> {
+    let is_in_agent = |frame: &NativeFrame| {
+        let object = context.object_at(frame.code_address);
+        object.is_some_and(|object| agent_start(object).is_some())
+    };
+    let frames = context.unwind(StackTop::live(tid, registers));
+    let frames: Vec<_> = frames.take(MAX_NESTING).collect();
+    let caller = &frames
+        .get(frames.iter().rposition(is_in_agent)? + 1)?
+        .registers;
+    Some(site_of(*caller))
+}
+
+/// For the registers with which a call will return.
+pub fn site_of(exit: HostRegisters) -> ReturnSite {
+    ReturnSite {
+        pc: exit.pc(),
+        sp: exit.sp(),
+    }
 }
 
 /// Whether a stopped thread is in the driver or in the recorder. True when unsure.

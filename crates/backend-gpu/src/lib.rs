@@ -6,6 +6,7 @@
 
 #![warn(missing_docs)]
 
+mod access;
 mod call;
 mod connection;
 mod cores;
@@ -13,6 +14,7 @@ mod driver;
 mod failures;
 mod handles;
 mod jit;
+mod lost_fault;
 mod process;
 mod recorder;
 mod sticky_error;

@@ -1,7 +1,7 @@
 //! One process on a GPU: which of its functions are hooked, and whom each hook is for.
 
+use crate::access::GpuAccess;
 use crate::call::{Alteration, Deferred, HookedCall, OnReturn, has_succeeded};
-use crate::connection::{Connection, SharedGpu};
 use crate::cores::{self, FaultCores};
 use crate::handles::{self, Handles};
 use crate::jit::Compilations;
@@ -12,20 +12,16 @@ use backend::{
     Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
 };
 use cuda_api::{Api, EntryPoint, Function, Role};
-use debugger_api::LaunchStacks;
 use debuginfo::{SourceFile, Symbol};
 use shim::recorder::Request;
-use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use target::{Error, ExceptionKind, HostRegisters, Origin, Result, Tid};
+use target::{ExceptionKind, HostRegisters, Origin, Result, Tid};
 
 pub struct GpuProcess {
     shared: Rc<GpuRun>,
-    /// Its `cuInit` has been seen, whatever came of that.
-    has_initialized: bool,
-    connection: Option<Connection>,
+    access: GpuAccess,
     /// The exception that the GPU stands at.
     exception: Option<ExceptionKind>,
     /// What calls fail with, since a kernel has faulted.
@@ -38,10 +34,6 @@ pub struct GpuProcess {
     preload: Option<Preload>,
     /// `None` in a process that was running before the debugger came.
     recording: Option<Recording>,
-    /// Set while the driver is to write a core at a fault, in place of a connection.
-    cores: Option<FaultCores>,
-    /// The engine has a core as its device.
-    shows_core: bool,
     has_launched_graph: bool,
     compilations: Compilations,
     nvrtc: NvrtcHooks,
@@ -64,9 +56,8 @@ enum Hook {
 impl GpuProcess {
     pub(crate) fn new(shared: Rc<GpuRun>) -> Self {
         Self {
+            access: GpuAccess::new(shared.clone()),
             shared,
-            has_initialized: false,
-            connection: None,
             exception: None,
             sticky_error: None,
             agent_start: None,
@@ -74,8 +65,6 @@ impl GpuProcess {
             handles: Handles::default(),
             preload: None,
             recording: None,
-            cores: None,
-            shows_core: false,
             has_launched_graph: false,
             compilations: Compilations::default(),
             nvrtc: NvrtcHooks::default(),
@@ -83,17 +72,7 @@ impl GpuProcess {
     }
 
     fn is_recording(&self) -> bool {
-        self.recording.as_ref().is_some_and(Recording::is_on)
-    }
-
-    /// The driver's own stacks tell equal launches from different lines apart. They cost a Python
-    /// program much, and are the same for all its lines.
-    fn driver_stacks(&self) -> LaunchStacks {
-        let recording = self.recording.as_ref().filter(|it| it.is_on());
-        match recording.is_some_and(Recording::has_python) {
-            true => LaunchStacks::Unwanted,
-            false => LaunchStacks::Wanted,
-        }
+        self.recording.as_ref().is_some_and(Recording::has_launches)
     }
 
     /// `None` for a function that needs no hook now.
@@ -111,7 +90,7 @@ impl GpuProcess {
         }
         if symbol == failures::REPORT_FAILURE {
             // The recorder sees the failures of a process that was to be left alone.
-            let is_recorded = interests.faults_as_cores && self.is_recording();
+            let is_recorded = interests.faults_as_cores && self.recording.is_some();
             let is_needed = interests.failed_calls && self.sticky_error.is_none() && !is_recorded;
             return is_needed.then_some(Hook::Failure);
         }
@@ -126,7 +105,7 @@ impl GpuProcess {
             return is_needed.then_some(Hook::StickyError(error));
         }
         let (hook, is_needed) = match function.role {
-            Role::Initialize => (Hook::Initialize, !self.has_initialized),
+            Role::Initialize => (Hook::Initialize, !self.access.has_initialized),
             Role::LaunchGraph => (
                 Hook::GraphLaunch,
                 interests.launch_stops && !self.has_launched_graph,
@@ -145,7 +124,7 @@ impl GpuProcess {
             | Role::CompleteLink
             | Role::DestroyLinker => (
                 Hook::Compilation,
-                interests.jit_debug && self.connection.is_some(),
+                interests.jit_debug && self.access.connection.is_some(),
             ),
             _ => return None,
         };
@@ -168,7 +147,11 @@ impl GpuProcess {
                 self.forget_handles(context)?;
             }
             Hook::StickyError(error) => self.deferred.alter(call, Alteration::Fail(error)),
-            Hook::Initialize => on_return = self.initialize(context, call.tid)?,
+            Hook::Initialize => {
+                let recording = self.recording.as_mut();
+                let takes_cores = self.access.initialize(context, recording, call.tid)?;
+                on_return = takes_cores.then_some(OnReturn::EnableCores);
+            }
             Hook::Failure if self.compilations.is_attempting(call.tid) => {}
             Hook::Failure => {
                 if let Some(failure) = failures::announced(context, call) {
@@ -178,7 +161,7 @@ impl GpuProcess {
             Hook::GraphLaunch => {
                 self.has_launched_graph = true;
                 context.report(CudaEvent::HooksChanged);
-                if let Some(connection) = &self.connection {
+                if let Some(connection) = &self.access.connection {
                     connection.gpu.borrow_mut().expect_graphs()?;
                 }
             }
@@ -214,7 +197,15 @@ impl GpuProcess {
             }
             OnReturn::LearnHandle(_) | OnReturn::EnableCores if !has_succeeded => {}
             OnReturn::LearnHandle(output) => self.handles.learn(context, output),
-            OnReturn::EnableCores => self.enable_cores(context, tid)?,
+            OnReturn::EnableCores => {
+                let recording = self.recording.as_ref();
+                self.access.enable_cores(context, recording, tid)?
+            }
+            OnReturn::EndCore => {
+                if let (Some(cores), Some(recording)) = (&mut self.access.cores, &self.recording) {
+                    cores.end(context, recording)?;
+                }
+            }
         }
         Ok(())
     }
@@ -222,51 +213,6 @@ impl GpuProcess {
     fn forget_handles(&mut self, context: &HookContext) -> Result<()> {
         let recording = self.recording.as_mut();
         recording.map_or(Ok(()), |recording| recording.forget_handles(context))
-    }
-
-    /// A thread is at the start of `cuInit`.
-    fn initialize(&mut self, context: &mut HookContext, tid: Tid) -> Result<Option<OnReturn>> {
-        context.report(CudaEvent::HooksChanged);
-        if let Some(recording) = &mut self.recording {
-            recording.start(context)?;
-        }
-        if context.interests.faults_as_cores && self.is_recording() && cores::may_be_used(context) {
-            return Ok(Some(OnReturn::EnableCores));
-        }
-        self.start_gpu(context, tid).map(|()| None)
-    }
-
-    /// A thread is back from `cuInit`. Until one is, no thread can have a context.
-    fn enable_cores(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
-        if std::mem::replace(&mut self.has_initialized, true) {
-            return Ok(());
-        }
-        context.report(CudaEvent::HooksChanged);
-        let recording = self.recording.as_ref();
-        self.cores = recording.and_then(|it| FaultCores::enable(context, it, tid));
-        if self.cores.is_none() {
-            self.join(context, tid)?;
-        }
-        let connection = self.connection.as_ref();
-        connection.map_or(Ok(()), |connection| connection.gpu.borrow_mut().resume())
-    }
-
-    /// Connects to a driver that has been initialised, and leaves its GPU suspended.
-    fn join(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
-        let Some(library) = driver::library(context) else {
-            return Ok(());
-        };
-        let stacks = self.driver_stacks();
-        let attached =
-            self.shared
-                .connector
-                .attach(&mut *context.host.lend(tid)?, &library, stacks);
-        match attached {
-            Ok(Some(gpu)) => self.connect(context, gpu),
-            Ok(None) => {}
-            Err(error) => context.warn(format!("{error} Only host code can be debugged.")),
-        }
-        Ok(())
     }
 
     /// A thread has stopped at the recorder's hook.
@@ -277,70 +223,20 @@ impl GpuProcess {
         else {
             return Ok(());
         };
-        let written = match request {
-            Request::CoreWritten => Some(words[1]),
-            Request::CoreAbandoned => None,
-            _ => return recording.serve(context, tid, request, words),
-        };
-        let Some(cores) = &self.cores else {
-            return Ok(());
-        };
-        recording.report(context);
-        match cores.take(context, recording, words[0], written) {
-            Ok(None) => {}
-            Ok(Some(core)) => {
-                self.shows_core = true;
-                context.report(CudaEvent::DeviceAdded {
-                    first_ordinal: 0,
-                    device: Rc::new(RefCell::new(core)),
-                });
-                context.report(CudaEvent::Faulted);
+        match (request, &mut self.access.cores) {
+            (Request::CoreAnnounced, Some(cores)) => {
+                if let Some(site) = cores.expect(context, tid, registers) {
+                    let returns = &mut self.deferred.returns;
+                    returns.expect(context, tid, site, OnReturn::EndCore);
+                }
+                Ok(())
             }
-            Err(error) => context.warn(format!(
-                "A kernel has faulted, and the GPU's state is lost. {error} \"simtdbg run \
-                 --debug\" reads it from the GPU itself."
-            )),
+            (Request::CoreWritten, Some(cores)) => {
+                cores.take(context, recording, words[0], Some(words[1]))
+            }
+            (Request::CoreAbandoned, Some(cores)) => cores.take(context, recording, words[0], None),
+            _ => recording.serve(context, tid, request, words),
         }
-        Ok(())
-    }
-
-    fn start_gpu(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
-        self.has_initialized = true;
-        let library = driver::library(context)
-            .ok_or_else(|| Error::Failed("The CUDA driver is gone.".into()))?;
-        let stacks = self.driver_stacks();
-        let started = self
-            .shared
-            .connector
-            .start(&mut *context.host.lend(tid)?, &library, stacks);
-        match started {
-            Ok(gpu) => self.connect(context, gpu),
-            Err(error) => context.warn(format!(
-                "{error} Only host code can be debugged; --backend emulator needs no GPU."
-            )),
-        }
-        Ok(())
-    }
-
-    fn connect(&mut self, context: &mut HookContext, gpu: SharedGpu) {
-        self.has_initialized = true;
-        context.report(CudaEvent::DeviceAdded {
-            first_ordinal: 0,
-            device: gpu.clone(),
-        });
-        self.connection = Some(Connection::new(gpu));
-    }
-
-    /// Returns the exception that the GPU stood at.
-    fn disconnect(&mut self, context: &mut HookContext) -> Result<Option<ExceptionKind>> {
-        let thread = context.host.threads(context.pid).first().copied();
-        let Some((connection, tid)) = self.connection.take().zip(thread) else {
-            return Ok(None);
-        };
-        connection
-            .gpu
-            .borrow_mut()
-            .detach(&mut *context.host.lend(tid)?)
     }
 }
 
@@ -362,8 +258,7 @@ impl CudaProcess for GpuProcess {
     }
 
     fn attached(&mut self, context: &mut HookContext) -> Result<()> {
-        let thread = context.host.threads(context.pid).first().copied();
-        thread.map_or(Ok(()), |tid| self.join(context, tid))
+        self.access.join(context)
     }
 
     fn fork(&self, child: &mut HookContext, shares_memory: bool) -> Option<Box<dyn CudaProcess>> {
@@ -488,6 +383,10 @@ impl CudaProcess for GpuProcess {
         None
     }
 
+    fn release_call(&self, _tid: Tid) {
+        self.access.note_call();
+    }
+
     fn report_calls(&mut self, context: &mut HookContext) {
         if let Some(recording) = &mut self.recording {
             recording.report_with_waits(context);
@@ -495,19 +394,19 @@ impl CudaProcess for GpuProcess {
     }
 
     fn connect_if_stalled(&mut self, context: &mut HookContext, patience: Duration) -> Result<()> {
-        let is_left_alone = self.cores.is_some() && self.sticky_error.is_none();
-        let recording = self.recording.as_mut().filter(|_| is_left_alone);
-        if !recording.is_some_and(|recording| recording.has_stalled(context, patience)) {
-            return Ok(());
+        match self
+            .recording
+            .as_mut()
+            .filter(|_| self.sticky_error.is_none())
+        {
+            Some(recording) => self.access.join_if_stalled(context, recording, patience),
+            None => Ok(()),
         }
-        // The driver writes no more cores once it has been joined.
-        self.cores = None;
-        self.attached(context)
     }
 
     fn configure_devices(&mut self, interests: &Interests) -> Result<()> {
         let announces_launches = interests.launch_stacks && !self.is_recording();
-        let Some(connection) = &mut self.connection else {
+        let Some(connection) = &mut self.access.connection else {
             return Ok(());
         };
         connection.configure(!interests.modules_at_load, announces_launches)
@@ -530,11 +429,13 @@ impl CudaProcess for GpuProcess {
     }
 
     fn exception_reported(&mut self, kind: ExceptionKind) {
-        self.exception = Some(kind);
+        // After a core, the driver itself gives the program the error of any fault that it knows.
+        let is_unknown = self.access.cores.is_some() && kind == ExceptionKind::Other;
+        self.exception = (!is_unknown).then_some(kind);
     }
 
     fn allow_brkpt(&mut self, address: u64) -> Result<bool> {
-        let Some(connection) = &self.connection else {
+        let Some(connection) = &self.access.connection else {
             return Ok(false);
         };
         connection
@@ -545,6 +446,7 @@ impl CudaProcess for GpuProcess {
     }
 
     fn before_resume(&mut self, context: &mut HookContext) -> Result<()> {
+        self.access.catch_up(context)?;
         for (call, alteration) in self.deferred.take_alterations(context) {
             match alteration {
                 Alteration::Fail(error) => sticky_error::fail_call(context, call, error)?,
@@ -554,7 +456,7 @@ impl CudaProcess for GpuProcess {
                 }
             }
         }
-        if std::mem::take(&mut self.shows_core) {
+        if self.access.cores.as_mut().is_some_and(FaultCores::put_away) {
             context.report(CudaEvent::DevicesLost);
         }
         if let Some(kind) = self.exception.take() {
@@ -568,7 +470,7 @@ impl CudaProcess for GpuProcess {
     }
 
     fn release_devices(&mut self, context: &mut HookContext) -> Result<()> {
-        self.disconnect(context).map(drop)
+        self.access.disconnect(context).map(drop)
     }
 
     fn check_detach(&self) -> Result<()> {
@@ -580,7 +482,7 @@ impl CudaProcess for GpuProcess {
             _ = recording.stop(context);
         }
         // The program gets its error even if the GPU could not be left cleanly.
-        let unreported = self.disconnect(context);
+        let unreported = self.access.disconnect(context);
         let exception = self
             .exception
             .or(unreported.as_ref().ok().copied().flatten());
@@ -591,7 +493,7 @@ impl CudaProcess for GpuProcess {
     }
 
     fn has_called_cuda(&self) -> bool {
-        self.connection.is_some() || self.cores.is_some()
+        self.access.connection.is_some() || self.access.cores.is_some()
     }
 
     fn kernel_name(&self, handle: u64) -> Option<String> {

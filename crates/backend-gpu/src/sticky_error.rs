@@ -7,7 +7,7 @@
 //! ends, as CUDA documents such errors.
 
 use crate::call::{Deferred, HookedCall, OnReturn};
-use crate::driver;
+use crate::driver::{self, site_of};
 use arch::ReturnSite;
 use arch::code::{constant_function, replace_result};
 use backend::{HookContext, StackTop};
@@ -18,13 +18,6 @@ use target::{ExceptionKind, HostRegisters, Result};
 /// The `CUresult` for an exception.
 pub fn error_for(kind: ExceptionKind) -> u32 {
     cuda_api::Error::for_exception(kind) as u32
-}
-
-fn site_of(exit: HostRegisters) -> ReturnSite {
-    ReturnSite {
-        pc: exit.pc(),
-        sp: exit.sp(),
-    }
 }
 
 /// Has the calls that are inside the driver now return `error`. The process is stopped.

@@ -8,10 +8,40 @@ use target::{Device, Dim3, ExceptionKind, LaneId, Warp};
 /// The driver's line for one thread.
 static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
     let index = r"\[(\d+),(\d+),(\d+)\]";
-    let pattern =
-        format!(r"(?m)^(.*?:\d+): .*: block: {index}, thread: {index} Assertion `(.*)` failed\.$");
+    let pattern = format!(
+        r"(?m)^(.*?:\d+): (.*): block: {index}, thread: {index} Assertion `(.*)` failed\.$"
+    );
     Regex::new(&pattern).expect("the pattern is valid")
 });
+
+/// What the driver has printed for one thread.
+pub struct PrintedAssertion {
+    /// A clause with the condition and its place.
+    pub text: String,
+    /// The function that holds it, with or without its signature.
+    pub function: String,
+    /// The thread's block.
+    pub block: Dim3,
+    /// Its index in that.
+    pub thread: Dim3,
+}
+
+impl PrintedAssertion {
+    /// One for each whole line.
+    pub fn all_in(printed: &str) -> impl Iterator<Item = Self> {
+        MESSAGE.captures_iter(printed).map(|message| {
+            let (_, [place, function, indices @ .., condition]) = message.extract::<9>();
+            let [x, y, z, thread @ ..] = indices.map(|it| it.parse().unwrap_or(u32::MAX));
+            let [block, thread] = [[x, y, z], thread].map(|[x, y, z]| Dim3::new(x, y, z));
+            Self {
+                text: format!("the assertion `{condition}` failed at {place}"),
+                function: function.into(),
+                block,
+                thread,
+            }
+        })
+    }
+}
 
 impl Core {
     /// Gives each warp that has failed an assertion the text that the driver has printed for a
@@ -19,16 +49,12 @@ impl Core {
     pub fn add_assertions(&mut self, printed: &str) {
         let mut warps = self.warps().unwrap_or_default();
         let mut texts = Vec::new();
-        for message in MESSAGE.captures_iter(printed) {
-            let (_, [place, indices @ .., condition]) = message.extract::<8>();
-            let [x, y, z, thread @ ..] = indices.map(|it| it.parse().unwrap_or(u32::MAX));
-            let [block, thread] = [[x, y, z], thread].map(|[x, y, z]| Dim3::new(x, y, z));
-            let mut holders = warps.iter().filter(|it| self.holds(it, block, thread));
+        for said in PrintedAssertion::all_in(printed) {
+            let mut holders = warps
+                .iter()
+                .filter(|it| self.holds(it, said.block, said.thread));
             if let Some(stack) = holders.find_map(|warp| self.assertion_stack(warp)) {
-                texts.push((
-                    stack,
-                    format!("the assertion `{condition}` failed at {place}"),
-                ));
+                texts.push((stack, said.text));
             }
         }
         for warp in &mut warps {

@@ -16,6 +16,7 @@ mod sections;
 mod state;
 mod write;
 
+pub use assertions::PrintedAssertion;
 pub use exception::AddressMap;
 pub use sections::size_so_far;
 pub use write::write;

@@ -155,6 +155,7 @@ pub fn diagnose(
         pc,
         address: None,
         detail: detail.map(String::from),
+        function: None,
     };
     match (kind, active) {
         (ExceptionKind::Assert, Some(active)) => exception.lanes = active.lanes,

@@ -351,3 +351,25 @@ fn a_trace_has_the_calls_of_every_thread_and_child() {
     };
     assert_eq!((launches("forms"), launches("many_threads")), (3, 400_000));
 }
+
+#[test]
+fn an_assertion_is_reported_even_if_the_driver_fails_to_write_its_core() {
+    for function in ["check", "void space::check(T *, long) [with T = int]"] {
+        let message =
+            format!("b.cu:8: {function}: block: [3,0,0], thread: [0,0,0] Assertion `n` failed.\n");
+        let stopped = Stopped::scenario(&["lost_core", "0", &message]);
+        let fault = stopped.fault();
+        let detail = "the assertion `n` failed at b.cu:8, first in block (3,0,0), thread (0,0,0)";
+        assert_eq!(fault.sites[0].detail.as_deref(), Some(detail));
+        let caller = &fault.kernel.as_ref().unwrap().launch_stack.0[1];
+        assert_eq!(caller.line, Some(line("lost")));
+        assert_eq!(stopped.finish(), format!("{message}710\n"));
+    }
+}
+
+#[test]
+fn any_other_fault_without_a_core_lists_the_launches_and_keeps_its_error() {
+    let stopped = Stopped::scenario(&["lost_core", "0", ""]);
+    assert_eq!(stopped.fault().possible_launches.len(), 2);
+    assert_eq!(stopped.finish(), "700\n");
+}

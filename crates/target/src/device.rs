@@ -325,6 +325,8 @@ pub struct Exception {
     /// What else the device knows, as a clause: "a 4-byte write 12 bytes after the 256-byte
     /// allocation at 0x…".
     pub detail: Option<String>,
+    /// The function that a failed assertion has named, where `pc` is unknown.
+    pub function: Option<String>,
 }
 
 /// The kinds of fault that a kernel can have.

@@ -7,7 +7,9 @@ int write_core(const char *from, const char *to) {
     char chunk[1000];
     size_t size, is_whole = 1;
     fwrite(announcement, 1, sizeof announcement - 1, stderr);
-    FILE *stored = fopen(from, "rb"), *core = fopen(to, "wb");
+    FILE *stored = fopen(from, "rb");
+    if (!stored) return 0;
+    FILE *core = fopen(to, "wb");
     while (is_whole && (size = fread(chunk, 1, sizeof chunk, stored)))
         is_whole = fwrite(chunk, 1, size, core) == size;
     fclose(stored);

@@ -49,6 +49,12 @@ void exited_warp(bool is_ambiguous) {
     fault("last_store.core");
 }
 
+void lost_core(const char *message) {
+    launch({"_ZN5space5checkIiEEvPT_l", 0}, 4, 1, 0); // @lost
+    launch(other, 5, 1, 0);
+    fault("no such file", message);
+}
+
 void forms() {
     long values[] = {1, 2};
     size_t size = sizeof values;
@@ -104,6 +110,7 @@ int main(int count, char **words) {
     if (scenario == "live_warp") return live_warp(), 0;
     if (scenario == "exited_warp" || scenario == "ambiguous") return exited_warp(scenario == "ambiguous"), 0;
     if (scenario == "assertion") return fault("assert_G.core", words[3]), 0;
+    if (scenario == "lost_core") return lost_core(words[3]), 0;
     if (scenario == "failures") return failures(), 0;
     if (scenario == "forms") forms();
     if (scenario == "many_threads") many_threads();

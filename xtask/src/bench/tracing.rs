@@ -44,10 +44,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Measurement>> {
                 .chain((bench.backend == "gpu").then_some(alone)),
         )?;
         let untraced = times[0].median();
-        times[1].aim(
-            "under 10 µs more a call",
-            untraced + calls * COST_OF_A_CALL,
-        );
+        times[1].aim("under 10 µs more a call", untraced + calls * COST_OF_A_CALL);
         rows.extend(times);
     }
     rows.extend(loading_pytorch(bench, &python)?);

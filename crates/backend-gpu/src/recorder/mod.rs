@@ -18,6 +18,7 @@ use journal::{Journal, Names};
 use kernels::KnownKernels;
 use probes::Probes;
 use ring::SharedRing;
+use shim::recorder::launches::Queries;
 use shim::recorder::{RECORDER_SYMBOL, REQUEST_SYMBOL, Recorder, Request};
 use stacks::KnownStacks;
 use std::mem::offset_of;
@@ -25,7 +26,7 @@ use std::ops::Range;
 use std::time::Duration;
 use target::{Error, Result, Tid};
 
-/// The functions of [`Queries`](shim::recorder::launches::Queries), in its order.
+/// The functions of [`Queries`], in its order.
 pub const QUERIES: [&str; 4] = [
     "cuKernelGetName",
     "cuFuncGetName",
@@ -40,10 +41,13 @@ pub struct Recording {
     /// Where the recorder stops with a [`Request`].
     pub request_hook: u64,
     probes: Probes,
+    /// The driver has all its probes.
     has_driver: bool,
+    has_launches: bool,
     pauses_launches: bool,
     /// The recorder has asked for the ring to be emptied.
     is_due: bool,
+    has_given_up: bool,
     stacks: KnownStacks,
     kernels: KnownKernels,
     /// Set while it records.
@@ -58,8 +62,10 @@ impl Recording {
             request_hook,
             probes,
             has_driver: false,
+            has_launches: false,
             pauses_launches: false,
             is_due: false,
+            has_given_up: false,
             stacks: KnownStacks::new(address),
             kernels: KnownKernels::new(address),
             ring: None,
@@ -77,16 +83,16 @@ impl Recording {
     }
 
     /// For a child with its own memory. One whose parent has started the driver cannot use it, so
-    /// only its calls are timed.
+    /// its calls are only watched.
     pub fn for_child(&self, child: &HookContext) -> Option<Self> {
         let mut copy = Self {
-            has_driver: self.has_driver && !self.is_on(),
+            has_driver: self.has_driver && !self.has_launches,
             stacks: self.stacks.for_child(child),
             ..Self::new(self.address, self.request_hook, self.probes.clone())
         };
         if self.is_on() {
             copy.stop(child).ok()?;
-            copy.keep_tracing(child).ok()?;
+            copy.keep_watching(child).ok()?;
         }
         Some(copy)
     }
@@ -95,7 +101,12 @@ impl Recording {
         context.write(self.address + offset as u64, bytes)
     }
 
-    pub fn is_on(&self) -> bool {
+    /// Whether every launch and allocation is being recorded.
+    pub fn has_launches(&self) -> bool {
+        self.has_launches && self.is_on()
+    }
+
+    fn is_on(&self) -> bool {
         self.ring.is_some()
     }
 
@@ -127,14 +138,14 @@ impl Recording {
             pools::follow_cupy(context, &mut self.probes.room, object);
             pools::offer_to_nvtx(context, object);
         }
-        self.keep_tracing(context)
+        self.keep_watching(context)
     }
 
-    /// Calls are timed from the first, which may come before the driver is loaded.
-    fn keep_tracing(&mut self, context: &HookContext) -> Result<()> {
-        match self.probes.timed.is_empty() {
-            true => Ok(()),
-            false => self.switch_on(context),
+    /// Calls are watched from the first, which may come before the driver is loaded.
+    fn keep_watching(&mut self, context: &HookContext) -> Result<()> {
+        match self.probes.watch_any() && !self.has_given_up {
+            true => self.switch_on(context),
+            false => Ok(()),
         }
     }
 
@@ -147,6 +158,7 @@ impl Recording {
         };
         let queries = bytemuck::cast_slice(&queries);
         self.write(context, offset_of!(Recorder, queries), queries)?;
+        self.has_launches = true;
         self.switch_on(context)
     }
 
@@ -171,6 +183,11 @@ impl Recording {
 
     pub fn stop(&mut self, context: &HookContext) -> Result<()> {
         self.ring = None;
+        self.write(
+            context,
+            offset_of!(Recorder, queries),
+            &[0; size_of::<Queries>()],
+        )?;
         self.write(context, offset_of!(Recorder, pid), &[0; 4])
     }
 
@@ -250,7 +267,7 @@ impl Recording {
         self.report(context);
     }
 
-    fn drain(&mut self, context: &mut HookContext) {
+    pub fn drain(&mut self, context: &mut HookContext) {
         let Some(ring) = self.ring.as_ref().map(SharedRing::ring) else {
             return;
         };
@@ -272,6 +289,7 @@ impl Recording {
     }
 
     fn give_up(&mut self, context: &mut HookContext) {
+        self.has_given_up = true;
         if self.ring.take().is_some() {
             self.journal.events.push(CallEvent::Unrecorded);
             context.warn(format!(

@@ -91,6 +91,10 @@ impl Probes {
         self.sites.get(usize::from(number as u16)).copied()
     }
 
+    pub fn watch_any(&self) -> bool {
+        self.sites.iter().any(|site| site.watch.is_some())
+    }
+
     fn add(
         &mut self,
         context: &mut HookContext,

@@ -1,7 +1,7 @@
 //! The records of calls that have failed, and of those that are timed.
 
 use backend::{CallEvent, CallSite, CallSpan};
-use cuda_api::{EntryPoint, Error};
+use cuda_api::{Api, EntryPoint, Error};
 use rustc_hash::FxHashMap;
 use shim::recorder::calls::Watch;
 use std::sync::LazyLock;
@@ -29,7 +29,9 @@ fn instant(nanoseconds: u64) -> Option<Instant> {
 fn failure(site: CallSite, entry_point: EntryPoint, code: u32) -> Option<CallEvent> {
     let function = entry_point.function;
     let name = Error::from_code(code).and_then(|error| error.name(function.api));
-    function.can_fail().then(|| CallEvent::Failed {
+    // The runtime tidies up at exit, after the driver has ended.
+    let is_tidying = function.api == Api::Driver && code == Error::CudartUnloading as u32;
+    (function.can_fail() && !is_tidying).then(|| CallEvent::Failed {
         site,
         call: function.documented_name().into(),
         error: name.map_or_else(|| format!("error {code}"), String::from),

@@ -108,6 +108,7 @@ impl ApiDevice {
                 pc: Some(trap.address),
                 address: None,
                 detail: None,
+                function: None,
             });
         let brkpt_lanes = program_trap
             .filter(|_| fatal_trap.is_none())

@@ -23,6 +23,7 @@ pub fn fault(kind: ExceptionKind, detail: impl Into<String>) -> WarpFault {
         pc: None,
         address: None,
         detail: Some(detail.into()),
+        function: None,
     })
 }
 

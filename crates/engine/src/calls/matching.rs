@@ -97,6 +97,7 @@ impl<'a> Calls<'a> {
 
     /// The launches that may have made a grid in flight, oldest first.
     fn makers(self, launch: LaunchId) -> Option<Vec<&'a QueuedLaunch>> {
+        let queue = Some(&self.record()?.queue).filter(|queue| !queue.is_empty())?;
         let devices = self.stacks.inferior.devices(self.process);
         let device = devices.serving(launch.device).ok()?;
         let grids = device.grids().ok().filter(|_| !launch.is_nested())?;
@@ -104,7 +105,7 @@ impl<'a> Calls<'a> {
         let kernel = self.kernel_at(grid.entry);
         let read = |kernel: &LoadedKernel| kernel.read_parameters(&*device, grid);
         let parameters = kernel.as_ref().and_then(read).unwrap_or_default();
-        let mut makers = self.record()?.queue.makers(|launch| {
+        let mut makers = queue.makers(|launch| {
             (launch.grid_dim, launch.block_dim) == (grid.grid_dim, grid.block_dim)
                 && kernel.as_ref().is_none_or(|it| it.is_kernel_of(launch))
                 && (launch.parameters().zip(&parameters)).all(|(given, read)| given == read)
@@ -145,6 +146,15 @@ impl<'a> Calls<'a> {
         })
     }
 
+    /// The distinct stacks of the launches that may have made a grid in flight.
+    pub(crate) fn possible_stacks(self, launch: LaunchId) -> Vec<&'a Rc<Recorded>> {
+        let makers = self.makers(launch).into_iter().flatten();
+        let mut stacks: Vec<_> = makers.filter_map(|it| self.stack_of(it)).collect();
+        stacks.sort_by_key(|stack| Rc::as_ptr(stack));
+        stacks.dedup_by_key(|stack| Rc::as_ptr(stack));
+        stacks
+    }
+
     fn past(self, launch: &QueuedLaunch) -> PastLaunch {
         let kernel = launch.kernel.clone().map(|launch| PastKernel {
             name: launch.kernel.as_ref().map(|kernel| {
@@ -166,9 +176,8 @@ impl<'a> Calls<'a> {
     /// The launches that may have made a grid in flight, oldest first. It is empty where the device
     /// knows the launch itself.
     pub fn suspects_for_grid(self, launch: LaunchId) -> Vec<PastLaunch> {
-        let has_queue = self.record().is_some_and(|it| !it.queue.is_empty());
-        let makers = has_queue.then(|| self.makers(launch)).flatten();
-        Vec::from_iter(makers.into_iter().flatten().map(|it| self.past(it)))
+        let makers = self.makers(launch).into_iter().flatten();
+        makers.map(|it| self.past(it)).collect()
     }
 
     /// The same for a grid that has ended, and of which only a faulting instruction may be known.

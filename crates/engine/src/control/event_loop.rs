@@ -276,10 +276,14 @@ impl RunControl<'_> {
     /// A back end has found a fault, and the thread that would tell the program of it is stopped.
     fn stop_at_fault(&mut self) -> Result<()> {
         self.execution().halt_all()?;
-        match self.waiting_stop()? {
-            Some(pending) => self.stop(pending),
-            None => self.execution().resume_all(),
+        if let Some(pending) = self.waiting_stop()? {
+            return self.stop(pending);
         }
+        self.events.warn(
+            "A kernel has faulted, and the driver's core file does not say where. \"simtdbg run \
+             --debug\" reads that from the GPU itself.",
+        );
+        self.execution().resume_all()
     }
 
     fn receive_signal(&mut self, thread: HostThread, signal: i32) -> Result<()> {

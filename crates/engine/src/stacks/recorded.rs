@@ -3,7 +3,7 @@
 use super::launching::KnownLaunch;
 use super::{Activation, HostUnwinder, Stacks, State};
 use crate::calls::Maker;
-use crate::{Calls, Focus, Stack};
+use crate::{Calls, Focus, FrameAuthor, Stack};
 use backend::{HostStacks, NativeFrame, RecordedStack, StackTop};
 use debuginfo::Line;
 use std::cell::{OnceCell, RefCell};
@@ -27,7 +27,31 @@ pub(crate) struct Recordings(RefCell<HashMap<Vec<FrameKey>, Rc<Recorded>>>);
 /// A pc, a label and, for a Python frame, its line.
 type FrameKey = (u64, Option<String>, Option<Line>);
 
+fn key_of(activation: &Activation) -> FrameKey {
+    let line = match &activation.state {
+        State::Python(state) => Some(state.line.clone()),
+        _ => None,
+    };
+    (activation.pc, activation.label.clone(), line)
+}
+
 impl Recorded {
+    /// The innermost frames that all have in common.
+    fn common_to(stacks: &[&Rc<Recorded>]) -> Option<Self> {
+        let (first, others) = stacks.split_first()?;
+        let is_shared = |&(index, own): &(usize, &Rc<Activation>)| {
+            let mut keys = others
+                .iter()
+                .map(|it| it.activations.get(index).map(|it| key_of(it)));
+            keys.all(|key| key == Some(key_of(own)))
+        };
+        let shared = first.activations.iter().enumerate().take_while(is_shared);
+        Some(Self {
+            activations: shared.map(|(_, it)| it.clone()).collect(),
+            entries: OnceCell::new(),
+        })
+    }
+
     fn new(activations: impl Iterator<Item = Activation>) -> Self {
         let keep = |activation: Activation| match activation.state {
             State::Python(_) => Rc::new(activation),
@@ -93,14 +117,6 @@ impl HostStacks for HostUnwinder<'_> {
             .chain(std::iter::from_fn(|| walk.next(host)));
         let all = self.with_python(self.python_calls(host, top.tid), native);
         let activations: Vec<_> = all.take(MAX_RECORDED_FRAMES).collect();
-        let key_of = |activation: &Activation| {
-            let line = if let State::Python(state) = &activation.state {
-                Some(state.line.clone())
-            } else {
-                None
-            };
-            (activation.pc, activation.label.clone(), line)
-        };
         let mut recordings = self.code.recordings.0.borrow_mut();
         let entry = recordings.entry(activations.iter().map(key_of).collect());
         RecordedStack(match entry {
@@ -169,7 +185,8 @@ impl Stacks<'_> {
             .map_or_else(Stack::default, |launch| self.entries(&launch.stack))
     }
 
-    /// Who made a launch: by the record of calls, or else by the device's own return addresses.
+    /// Who made a launch: by the record of calls, else by the device's own return addresses, else
+    /// as far as the calls that it may be agree.
     pub(super) fn launch_of(self, process: ProcessId, launch: LaunchId) -> Option<KnownLaunch> {
         let launches = &self.inferior.process(process).ok()?.calls.launches;
         let calls = Calls {
@@ -187,10 +204,19 @@ impl Stacks<'_> {
                 has_python_calls: is_latest && launcher.is_stack_fresh,
             });
         }
-        let device = self.inferior.devices(process).serving(launch.device).ok()?;
-        let addresses = Some(device.launch_stack(launch)).filter(|it| !it.is_empty())?;
+        let is_telling = |stack: &Recorded| {
+            self.entries(stack)
+                .iter()
+                .any(|entry| entry.author == FrameAuthor::User && entry.line.is_some())
+        };
+        let by_addresses = || {
+            let device = self.inferior.devices(process).serving(launch.device).ok()?;
+            let addresses = Some(device.launch_stack(launch)).filter(|it| !it.is_empty())?;
+            Some(self.of_addresses(process, &addresses, false))
+        };
+        let common = || Recorded::common_to(&calls.possible_stacks(launch)).filter(is_telling);
         Some(KnownLaunch {
-            stack: self.of_addresses(process, &addresses, false).into(),
+            stack: by_addresses().or_else(common)?.into(),
             thread: None,
             is_latest: false,
             has_python_calls: false,

@@ -12,6 +12,7 @@ use target::{ExceptionKind, Space};
 
 /// Further sites are only counted.
 const MOST_SITES_SHOWN: usize = 4;
+const MOST_LAUNCHES_SHOWN: usize = 8;
 const MOST_VARIABLES_SHOWN: usize = 12;
 
 /// An exception in plain words, as opposed to the name that cuda-gdb gives it.
@@ -78,13 +79,17 @@ impl FaultRecord {
             None => writeln!(f, "The kernel's grid and parameters are unknown.\n")?,
         }
         let lists = [
-            ("The launch is one of", &self.possible_launches),
+            (
+                "The launch is one of these, the latest first",
+                &self.possible_launches,
+            ),
             ("Earlier launches, the latest first", &self.earlier_launches),
         ];
         for (title, launches) in lists.into_iter().filter(|(_, it)| !it.is_empty()) {
             writeln!(f, "{title}")?;
-            (launches.iter()).try_for_each(|launch| writeln!(f, "{INDENT}{launch}"))?;
-            writeln!(f)?;
+            let launches = launches.iter().map(ToString::to_string);
+            let list = listed(launches, MOST_LAUNCHES_SHOWN, &format!("\n{INDENT}"));
+            writeln!(f, "{INDENT}{list}\n")?;
         }
         for note in &self.notes {
             writeln!(f, "Note: {note}")?;

@@ -81,8 +81,9 @@ impl Probe {
     /// `None` while nothing is recorded.
     fn of(frame: &CallFrame) -> Option<Self> {
         let [_, _, content, watch, ..] = frame.function.to_le_bytes().map(usize::from);
+        let has_driver = recorder().queries.name != [0; 2];
         let probe = Self {
-            content: *CONTENTS.get(content)?,
+            content: *CONTENTS.get(if has_driver { content } else { 0 })?,
             watch: *[None, Some(Watch::Failure), Some(Watch::Time)].get(watch)?,
         };
         (recorder().pid.load(Relaxed) != 0).then_some(probe)

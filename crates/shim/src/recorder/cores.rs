@@ -13,6 +13,8 @@ pub const REPLACEMENTS: [(&str, &str); 3] = [
     ("fclose", "shim_fclose"),
     ("vfprintf", "shim_vfprintf"),
 ];
+/// The symbol of a function that does nothing.
+pub const DISCARD_SYMBOL: &str = "shim_discard";
 /// How much of the driver's words is kept.
 pub const MESSAGE_SIZE: usize = 4096;
 /// How the line starts with which the driver announces a core.
@@ -48,8 +50,11 @@ unsafe extern "C" fn fwrite(data: *const u8, size: usize, count: usize, to: *mut
     // SAFETY: the arguments are those of `fwrite`.
     unsafe {
         let bytes = core::slice::from_raw_parts(data, size * count);
-        if is_ours && to == system::stderr && bytes.starts_with(ANNOUNCEMENT) {
-            return count;
+        if to == system::stderr && bytes.starts_with(ANNOUNCEMENT) {
+            Request::CoreAnnounced.make(0, 0, 0);
+            if is_ours {
+                return count;
+            }
         }
         let is_header = bytes.starts_with(ELF_MAGIC) && bytes.get(16..20) == Some(&CUDA_CORE);
         if is_header && watch.stream.load(Relaxed) == 0 {

@@ -54,6 +54,12 @@
 	ret
 	end shim_request
 
+# Stands for a function whose output is not wanted.
+	function shim_discard
+	xor %eax, %eax
+	ret
+	end shim_discard
+
 # The debugger puts a probe on this, as it does on the driver's functions.
 	function shim_change_pool
 	.fill 16, 1, 0x90

@@ -39,7 +39,7 @@ pub struct Recorder {
     pub pid: AtomicU32,
     /// Not 0 if every launch is to have its stack read anew.
     pub pauses_launches: AtomicU32,
-    /// The driver's functions that describe a kernel.
+    /// The driver's functions that describe a kernel. Until they are set, calls are only watched.
     pub queries: launches::Queries,
     /// Where the program's Python keeps its frames.
     pub python: python::FrameChain,
@@ -85,6 +85,8 @@ pub enum Request {
     Stack,
     /// A kernel is new: the address of a [`launches::KernelDescription`].
     Kernel,
+    /// The driver is about to make a core.
+    CoreAnnounced,
     /// The driver has written as much of a core as was awaited, to this descriptor.
     CoreWritten,
     /// The driver is closing this descriptor, with a core that is not whole.
@@ -102,6 +104,7 @@ impl Request {
             Rule,
             Stack,
             Kernel,
+            CoreAnnounced,
             CoreWritten,
             CoreAbandoned,
         ];

@@ -73,6 +73,7 @@ fn exception_of(warp: &Warp) -> Option<Exception> {
         pc: None,
         address: None,
         detail: None,
+        function: None,
     });
     warp.exception.clone().or(trap)
 }

@@ -40,10 +40,11 @@ pub(super) fn records(inspector: &Inspector) -> Result<Vec<FaultRecord>> {
 }
 
 fn record(inspector: &Inspector, launch: &FaultedLaunch) -> FaultRecord {
-    let inspect = |grid| kernel::inspect(inspector, grid, launch.live_thread);
     let suspects = Suspects::of(inspector, launch);
-    let inspected = launch.grid.as_ref().map(inspect);
-    let inspected = inspected.or_else(|| suspects.ended_kernel(inspector, launch));
+    let inspected = match &launch.grid {
+        Some(grid) => Some(kernel::inspect(inspector, grid, launch.live_thread)),
+        None => suspects.ended_kernel(inspector, launch),
+    };
     let pointers = inspected.as_ref().map_or(&[][..], |it| &it.pointers);
     let site = |site| site_record(inspector, site, pointers);
     let sites: Vec<_> = launch.sites.iter().map(site).collect();
@@ -82,7 +83,7 @@ fn site_record(inspector: &Inspector, site: &FaultedSite, pointers: &[(String, u
     let has_detail = !suspects.is_empty()
         || matches!(
             exception.kind,
-            ExceptionKind::Hardware(_) | ExceptionKind::Other
+            ExceptionKind::Assert | ExceptionKind::Hardware(_) | ExceptionKind::Other
         );
     // On a GPU an assertion fails inside the driver's code, which has used the thread's registers.
     let is_in_driver = exception.kind == ExceptionKind::Assert && exception.pc.is_none();
