@@ -11,15 +11,22 @@ use std::rc::Rc;
 use std::time::Duration;
 use target::{Error, ExceptionKind, Result, Tid};
 
+/// A driver that is busy may refuse a debugger, and each refusal holds the program up.
+const MAX_JOIN_ATTEMPTS: u32 = 3;
+
 pub struct GpuAccess {
     shared: Rc<GpuRun>,
     /// The process's `cuInit` has been seen, whatever came of that.
     pub has_initialized: bool,
     /// The debugger has run a function, in which `cuInit` would have passed its hook.
     may_have_missed_init: Cell<bool>,
+    /// How many have entered `cuInit` before cores were asked for.
+    initializing_threads: u32,
+    join_attempts: u32,
     driver_stacks: LaunchStacks,
     pub connection: Option<Connection>,
-    /// Set while the driver is to write a core at a fault, in the place of a connection.
+    /// Set once the driver has been told to write a core at a fault. A connection ends that, but the
+    /// driver keeps the name of our file.
     pub cores: Option<FaultCores>,
 }
 
@@ -29,6 +36,8 @@ impl GpuAccess {
             shared,
             has_initialized: false,
             may_have_missed_init: Cell::new(false),
+            initializing_threads: 0,
+            join_attempts: 0,
             driver_stacks: LaunchStacks::Wanted,
             connection: None,
             cores: None,
@@ -47,11 +56,13 @@ impl GpuAccess {
             recording.start(context)?;
             // The driver's own stacks tell equal launches from different lines apart. They cost a
             // Python program much, and are the same for all its lines.
-            if recording.has_launches() && recording.has_python() {
+            let images: Vec<_> = context.objects.iter().map(|it| &it.image).collect();
+            if recording.has_launches() && cpython::Interpreter::find(&images).is_some() {
                 self.driver_stacks = LaunchStacks::Unwanted;
             }
             let is_wanted = context.interests.faults_as_cores && recording.has_launches();
             if is_wanted && cores::may_be_used(context) {
+                self.initializing_threads += 1;
                 return Ok(true);
             }
         }
@@ -80,6 +91,8 @@ impl GpuAccess {
             return Ok(());
         }
         context.report(CudaEvent::HooksChanged);
+        // Asking lets the other threads run, and a context that one made would have no cores.
+        let recording = recording.filter(|_| self.initializing_threads == 1);
         self.cores = recording.and_then(|it| FaultCores::enable(context, it, tid));
         match self.cores {
             Some(_) => Ok(()),
@@ -135,11 +148,17 @@ impl GpuAccess {
         recording: &mut Recording,
         patience: Duration,
     ) -> Result<()> {
-        let has_stalled = |_: &mut FaultCores| recording.has_stalled(context, patience);
-        match self.cores.take_if(has_stalled) {
-            None => Ok(()),
-            Some(cores) if cores.are_programs_own() => self.join(context),
-            Some(_) => cores::quietly(context, |context| self.join(context)),
+        let Some(cores) = self.cores.as_ref().filter(|it| !it.has_faulted()) else {
+            return Ok(());
+        };
+        let is_settled = self.connection.is_some() || self.join_attempts == MAX_JOIN_ATTEMPTS;
+        if is_settled || !recording.has_stalled(context, patience) {
+            return Ok(());
+        }
+        self.join_attempts += 1;
+        match cores.are_programs_own() {
+            true => self.join(context),
+            false => cores::quietly(context, |context| self.join(context)),
         }
     }
 

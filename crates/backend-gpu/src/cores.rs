@@ -3,9 +3,9 @@
 //! The recorder stops the driver's thread when it has written the core's last bytes. The program
 //! has not been given its error by then, so it stands as it would under the Debugger API.
 
-use crate::driver;
 use crate::lost_fault::LostFault;
 use crate::recorder::Recording;
+use crate::{driver, sticky_error};
 use arch::ReturnSite;
 use backend::{CudaEvent, HookContext, Object, SharedDevice, shim_symbol};
 use coredump::{AddressMap, Core};
@@ -17,7 +17,7 @@ use std::fs::File;
 use std::mem::offset_of;
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
-use target::{HostRegisters, Result, Tid};
+use target::{ExceptionKind, HostRegisters, Result, Tid};
 
 const GET_SETTING: &str = "cuCoredumpGetAttributeGlobal";
 const SET_SETTING: &str = "cuCoredumpSetAttributeGlobal";
@@ -26,9 +26,10 @@ const ON_EXCEPTION: u64 = 1;
 const ON_REQUEST: u64 = 4;
 const FILE: u64 = 5;
 const FLAGS: u64 = 7;
-/// From `CUCoredumpGenerationFlags`: no unrelocated cubins, no global memory, no abort and no
-/// constant banks. Driver 580 fails to write the banks without the global memory.
-const SMALL_CORE: u32 = 1 | 2 | 16 | 32;
+/// From `CUCoredumpGenerationFlags`: no unrelocated cubins, no global memory and no constant banks.
+/// Driver 580 fails to write the banks without the global memory. The abort is left on, so that a
+/// driver whose core the recorder misses does not go on after the fault.
+const SMALL_CORE: u32 = 1 | 2 | 32;
 const SCRATCH_SIZE: u64 = 4096;
 
 /// Whether the driver has settings for cores, and would not rather wait for a debugger.
@@ -120,6 +121,12 @@ pub struct FaultCores {
     is_expected: bool,
     /// The engine has one as its device.
     is_shown: bool,
+    /// That is whole in the program's own file, so the driver will hide its fault.
+    is_fault_hidden: bool,
+    /// The engine has been told of a fault since the context was last ended.
+    has_shown_any: bool,
+    /// The recorder has seen the driver write. It may not, with a driver that is not yet known.
+    has_taken_any: bool,
 }
 
 fn field(recording: &Recording, offset: usize) -> u64 {
@@ -147,34 +154,96 @@ impl FaultCores {
         self.file.is_none()
     }
 
+    /// Whether the context has a fault, or may have one whose core is still being written.
+    pub fn has_faulted(&self) -> bool {
+        self.is_expected || self.has_shown_any
+    }
+
+    /// A context is being ended, and its fault with it.
+    pub fn forget_fault(&mut self, context: &HookContext, recording: &Recording) -> Result<()> {
+        let error = field(recording, offset_of!(CoreWatch, fault_error));
+        match std::mem::take(&mut self.has_shown_any) {
+            true => context.write(error, &[0; 4]),
+            false => Ok(()),
+        }
+    }
+
+    /// The user has been told of a fault. Says whether the driver will give the program its error.
+    pub fn pass_on(
+        &self,
+        context: &HookContext,
+        recording: &Recording,
+        kind: ExceptionKind,
+    ) -> Result<bool> {
+        if kind == ExceptionKind::Assert {
+            let error = field(recording, offset_of!(CoreWatch, fault_error));
+            context.write(error, &sticky_error::error_for(kind).to_le_bytes())?;
+        }
+        Ok(!self.is_fault_hidden)
+    }
+
+    /// The process is over. A fault that the engine has not heard of is not kept from the user.
+    pub fn close(&self, context: &mut HookContext) {
+        let size = self.file.as_ref().and_then(|it| it.0.metadata().ok());
+        if self.is_expected || !self.has_taken_any && size.is_some_and(|it| it.len() > 0) {
+            context.warn(format!(
+                "A kernel of process {} has faulted, and the process has ended before simtdbg could \
+                 read the GPU's state. \"simtdbg run --debug\" stops it at the fault.",
+                context.pid
+            ));
+        }
+    }
+
     /// The driver's agent has announced a core. Gives the place to which it will return.
     pub fn expect(
         &mut self,
         context: &HookContext,
+        recording: &Recording,
         tid: Tid,
         registers: HostRegisters,
-    ) -> Option<ReturnSite> {
-        self.is_expected = true;
-        driver::exit_of_agent(context, tid, registers)
+    ) -> Result<Option<ReturnSite>> {
+        self.set_expected(context, recording, true)?;
+        Ok(driver::exit_of_agent(context, tid, registers))
     }
 
-    /// The agent has returned, and the driver is about to give the program its error.
-    pub fn end(&mut self, context: &mut HookContext, recording: &Recording) -> Result<()> {
-        if self.is_expected {
-            let fault = LostFault::new(&take_messages(context, recording)?);
-            self.show(context, Rc::new(RefCell::new(fault)));
+    fn set_expected(
+        &mut self,
+        context: &HookContext,
+        recording: &Recording,
+        is_expected: bool,
+    ) -> Result<()> {
+        self.is_expected = is_expected;
+        let flag = field(recording, offset_of!(CoreWatch, is_expected));
+        context.write(flag, &[is_expected.into()])
+    }
+
+    /// No core will come, since the agent has returned or a call has failed with `error`.
+    pub fn end(
+        &mut self,
+        context: &mut HookContext,
+        recording: &Recording,
+        error: Option<u32>,
+    ) -> Result<()> {
+        if !self.is_expected {
+            return Ok(());
         }
-        Ok(())
+        let fault = LostFault::new(&take_messages(context, recording)?, error);
+        self.show(context, recording, Rc::new(RefCell::new(fault)))
     }
 
-    fn show(&mut self, context: &mut HookContext, device: SharedDevice) {
-        (self.is_expected, self.is_shown) = (false, true);
-        let first_ordinal = 0;
+    fn show(
+        &mut self,
+        context: &mut HookContext,
+        recording: &Recording,
+        device: SharedDevice,
+    ) -> Result<()> {
+        (self.is_shown, self.has_shown_any) = (true, true);
         context.report(CudaEvent::DeviceAdded {
-            first_ordinal,
+            first_ordinal: 0,
             device,
         });
         context.report(CudaEvent::Faulted);
+        self.set_expected(context, recording, false)
     }
 
     /// The program is about to go on. Says whether the engine has a core to forget.
@@ -196,9 +265,11 @@ impl FaultCores {
         let metadata = path.metadata().ok().filter(|it| it.is_file());
         let ours = self.file.as_ref().and_then(|it| it.0.metadata().ok());
         // The program may have chosen another file since.
-        if ours.map(identity) != metadata.clone().map(identity) {
-            context.write(field(recording, offset_of!(CoreWatch, is_ours)), &[0])?;
-        }
+        let is_ours = ours.is_some() && ours.map(identity) == metadata.clone().map(identity);
+        let flag = field(recording, offset_of!(CoreWatch, is_ours));
+        context.write(flag, &[is_ours.into()])?;
+        self.has_taken_any = true;
+        self.is_fault_hidden = !is_ours && written.is_some();
         let file = metadata.and_then(|_| File::open(&path).ok());
         let size = file.as_ref().map_or(0, coredump::size_so_far);
         if written.is_some_and(|written| written < size) {
@@ -208,7 +279,7 @@ impl FaultCores {
         // A pipe cannot be read beside its own reader.
         let Some(mut core) = file.and_then(|_| Core::open(&path).ok()) else {
             self.is_expected = true;
-            return self.end(context, recording);
+            return self.end(context, recording, None);
         };
         let regions = procfs::regions(context.pid).into_iter();
         recording.drain(context);
@@ -217,8 +288,7 @@ impl FaultCores {
             reserved: regions.map(|region| region.range).collect(),
         });
         core.add_assertions(&take_messages(context, recording)?);
-        self.show(context, Rc::new(RefCell::new(core)));
-        Ok(())
+        self.show(context, recording, Rc::new(RefCell::new(core)))
     }
 }
 

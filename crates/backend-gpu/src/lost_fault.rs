@@ -1,5 +1,6 @@
 //! A fault of which the driver has failed to write a core, as it now and then does.
 
+use crate::sticky_error;
 use coredump::PrintedAssertion;
 use target::{
     Address, Bytes, Chip, Device, DeviceEvent, Dim3, Error, Exception, ExceptionKind, Grid, GridId,
@@ -10,25 +11,30 @@ use target::{
 pub struct LostFault(pub Exception);
 
 impl LostFault {
-    /// `printed` is what the driver has said of failed assertions, if anything.
-    pub fn new(printed: &str) -> Self {
+    /// `printed` is what the driver has said of failed assertions, and `error` is what a call has failed
+    /// with, if one has yet.
+    pub fn new(printed: &str, error: Option<u32>) -> Self {
+        use ExceptionKind::*;
+        let mut kinds = [
+            IllegalAddress,
+            MisalignedAddress,
+            InvalidAddressSpace,
+            InvalidPc,
+        ]
+        .into_iter();
+        let kind = kinds.find(|&kind| Some(sticky_error::error_for(kind)) == error);
         let assertion = PrintedAssertion::all_in(printed).next();
         let detail = assertion.as_ref().map(|it| {
             let PrintedAssertion { block, thread, .. } = it;
             format!("{}, first in block {block}, thread {thread}", it.text)
         });
         Self(Exception {
-            kind: match assertion {
-                Some(_) => ExceptionKind::Assert,
-                None => ExceptionKind::Other,
-            },
+            kind: assertion.as_ref().map(|_| Assert).or(kind).unwrap_or(Other),
             lanes: 0,
             pc: None,
             address: None,
-            detail: detail.or(Some(
-                "the driver has failed to write the GPU's state".into(),
-            )),
-            function: assertion.map(|it| it.function),
+            detail,
+            function: assertion.map(|it| it.function.into()),
         })
     }
 }

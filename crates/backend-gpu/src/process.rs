@@ -116,7 +116,12 @@ impl GpuProcess {
             }
             Role::Allocate | Role::AllocatePitched | Role::Map | Role::Free => (
                 Hook::Memory,
-                interests.allocations && !self.is_recording() && !entry_point.is_32_bit(),
+                interests.allocations
+                    && !self
+                        .recording
+                        .as_ref()
+                        .is_some_and(Recording::has_had_launches)
+                    && !entry_point.is_32_bit(),
             ),
             Role::LoadModule
             | Role::CreateLinker
@@ -144,7 +149,7 @@ impl GpuProcess {
             Hook::StickyError(_) if call.role() == Role::EndContext => {
                 self.sticky_error = None;
                 context.report(CudaEvent::HooksChanged);
-                self.forget_handles(context)?;
+                self.begin_unloading(context, call)?;
             }
             Hook::StickyError(error) => self.deferred.alter(call, Alteration::Fail(error)),
             Hook::Initialize => {
@@ -165,7 +170,7 @@ impl GpuProcess {
                     connection.gpu.borrow_mut().expect_graphs()?;
                 }
             }
-            Hook::Unload => self.forget_handles(context)?,
+            Hook::Unload => self.begin_unloading(context, call)?,
             Hook::KernelLookup => {
                 on_return = self
                     .handles
@@ -203,16 +208,22 @@ impl GpuProcess {
             }
             OnReturn::EndCore => {
                 if let (Some(cores), Some(recording)) = (&mut self.access.cores, &self.recording) {
-                    cores.end(context, recording)?;
+                    cores.end(context, recording, None)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn forget_handles(&mut self, context: &HookContext) -> Result<()> {
-        let recording = self.recording.as_mut();
-        recording.map_or(Ok(()), |recording| recording.forget_handles(context))
+    /// The call may unload kernels, or end their context.
+    fn begin_unloading(&mut self, context: &HookContext, call: HookedCall) -> Result<()> {
+        let Some(recording) = &mut self.recording else {
+            return Ok(());
+        };
+        if let (Some(cores), Role::EndContext) = (&mut self.access.cores, call.role()) {
+            cores.forget_fault(context, recording)?;
+        }
+        recording.forget_handles(context)
     }
 
     /// A thread has stopped at the recorder's hook.
@@ -225,7 +236,7 @@ impl GpuProcess {
         };
         match (request, &mut self.access.cores) {
             (Request::CoreAnnounced, Some(cores)) => {
-                if let Some(site) = cores.expect(context, tid, registers) {
+                if let Some(site) = cores.expect(context, recording, tid, registers)? {
                     let returns = &mut self.deferred.returns;
                     returns.expect(context, tid, site, OnReturn::EndCore);
                 }
@@ -235,6 +246,9 @@ impl GpuProcess {
                 cores.take(context, recording, words[0], Some(words[1]))
             }
             (Request::CoreAbandoned, Some(cores)) => cores.take(context, recording, words[0], None),
+            (Request::CoreFailed, Some(cores)) => {
+                cores.end(context, recording, Some(words[0] as u32))
+            }
             _ => recording.serve(context, tid, request, words),
         }
     }
@@ -393,6 +407,12 @@ impl CudaProcess for GpuProcess {
         }
     }
 
+    fn close(&mut self, context: &mut HookContext) {
+        if let Some(cores) = &self.access.cores {
+            cores.close(context);
+        }
+    }
+
     fn connect_if_stalled(&mut self, context: &mut HookContext, patience: Duration) -> Result<()> {
         match self
             .recording
@@ -405,14 +425,17 @@ impl CudaProcess for GpuProcess {
     }
 
     fn configure_devices(&mut self, interests: &Interests) -> Result<()> {
-        let announces_launches = interests.launch_stacks && !self.is_recording();
         let Some(connection) = &mut self.access.connection else {
             return Ok(());
         };
-        connection.configure(!interests.modules_at_load, announces_launches)
+        connection.configure(!interests.modules_at_load, interests.launch_stacks)
     }
 
     fn launch_announced(&mut self, context: &mut HookContext, tid: Tid, origin: Origin) {
+        if let Some(recording) = self.recording.as_mut().filter(|it| it.has_launches()) {
+            recording.report(context);
+            return context.report(CallEvent::Announced { tid, grid: origin });
+        }
         let Ok(registers) = context.host.sample_registers(tid) else {
             return;
         };
@@ -429,9 +452,7 @@ impl CudaProcess for GpuProcess {
     }
 
     fn exception_reported(&mut self, kind: ExceptionKind) {
-        // After a core, the driver itself gives the program the error of any fault that it knows.
-        let is_unknown = self.access.cores.is_some() && kind == ExceptionKind::Other;
-        self.exception = (!is_unknown).then_some(kind);
+        self.exception = Some(kind);
     }
 
     fn allow_brkpt(&mut self, address: u64) -> Result<bool> {
@@ -459,6 +480,15 @@ impl CudaProcess for GpuProcess {
         if self.access.cores.as_mut().is_some_and(FaultCores::put_away) {
             context.report(CudaEvent::DevicesLost);
         }
+        if let (Some(kind), Some(cores), Some(recording), None) = (
+            self.exception,
+            &self.access.cores,
+            &self.recording,
+            &self.access.connection,
+        ) && cores.pass_on(context, recording, kind)?
+        {
+            self.exception = None;
+        }
         if let Some(kind) = self.exception.take() {
             let error = sticky_error::error_for(kind);
             self.sticky_error = Some(error);
@@ -466,7 +496,7 @@ impl CudaProcess for GpuProcess {
             context.report(CudaEvent::DevicesLost);
         }
         let recording = self.recording.as_mut();
-        recording.map_or(Ok(()), |it| it.configure(context, self.sticky_error))
+        recording.map_or(Ok(()), |it| it.configure(context))
     }
 
     fn release_devices(&mut self, context: &mut HookContext) -> Result<()> {

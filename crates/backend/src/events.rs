@@ -113,10 +113,17 @@ pub enum CallEvent {
         /// The stack was read at this call, and not at an earlier one like it.
         is_stack_fresh: bool,
     },
+    /// The device has named the grid of a thread's latest [`Self::Queued`] launch.
+    Announced {
+        /// The launching thread.
+        tid: Tid,
+        /// What [`Device::origin`] gives for the grid.
+        grid: Origin,
+    },
     /// The program has waited for launches that were [`Self::Queued`].
     Finished {
-        /// `None` for all streams.
-        stream: Option<u64>,
+        /// Those that it has waited for, and that had launches in flight.
+        streams: Vec<u64>,
         /// The last launch, in any stream, that was made before the wait.
         through: Origin,
     },

@@ -349,15 +349,16 @@ fn a_trace_has_the_calls_of_every_thread_and_child() {
             .filter(|it| *it == "cuLaunchKernel")
             .count()
     };
-    assert_eq!((launches("forms"), launches("many_threads")), (3, 400_000));
+    assert_eq!((launches("forms"), launches("many_threads")), (4, 400_000));
 }
 
 #[test]
 fn an_assertion_is_reported_even_if_the_driver_fails_to_write_its_core() {
-    for function in ["check", "void space::check(T *, long) [with T = int]"] {
+    let functions = ["check", "void space::check(T *, long) [with T = int]"];
+    for (core, function) in ["missing", "late"].into_iter().zip(functions) {
         let message =
             format!("b.cu:8: {function}: block: [3,0,0], thread: [0,0,0] Assertion `n` failed.\n");
-        let stopped = Stopped::scenario(&["lost_core", "0", &message]);
+        let stopped = Stopped::scenario(&["lost_core", core, &message]);
         let fault = stopped.fault();
         let detail = "the assertion `n` failed at b.cu:8, first in block (3,0,0), thread (0,0,0)";
         assert_eq!(fault.sites[0].detail.as_deref(), Some(detail));
@@ -369,7 +370,16 @@ fn an_assertion_is_reported_even_if_the_driver_fails_to_write_its_core() {
 
 #[test]
 fn any_other_fault_without_a_core_lists_the_launches_and_keeps_its_error() {
-    let stopped = Stopped::scenario(&["lost_core", "0", ""]);
+    let stopped = Stopped::scenario(&["lost_core", "missing", ""]);
     assert_eq!(stopped.fault().possible_launches.len(), 2);
     assert_eq!(stopped.finish(), "700\n");
+}
+
+#[test]
+fn a_wait_does_not_cover_the_launches_of_another_context() {
+    let suspects = Stopped::scenario(&["two_contexts"])
+        .fault()
+        .possible_launches;
+    let grids = suspects.iter().map(|it| it.grid_dim.unwrap().x);
+    assert_eq!(Vec::from_iter(grids), [1, 3]);
 }

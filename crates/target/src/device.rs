@@ -326,7 +326,7 @@ pub struct Exception {
     /// allocation at 0x…".
     pub detail: Option<String>,
     /// The function that a failed assertion has named, where `pc` is unknown.
-    pub function: Option<String>,
+    pub function: Option<Box<str>>,
 }
 
 /// The kinds of fault that a kernel can have.

@@ -16,7 +16,7 @@ def peek(source, out, offset):  # type: ignore[no-untyped-def]
 
 before = torch.zeros(1000, device="cuda")
 table = torch.zeros(25, device="cuda")  # @table
-peek[(1,)](table, before, int(sys.argv[1]))  # @launch
+peek[(1,)](table, before, int(sys.argv[1]))  # @peek
 del table
 after = torch.zeros(30, device="cuda")
 torch.cuda.synchronize()

@@ -4,6 +4,7 @@ usage: transformer.py LOOP... [--fault-at STEP]
 """
 
 import argparse
+import copy
 import time
 from collections.abc import Callable
 
@@ -61,6 +62,14 @@ def training(model: nn.Module) -> Step:
     return step
 
 
+def compiled(model: Transformer) -> Transformer:
+    """The layers share their compiled code, which keeps the start short."""
+    model = copy.deepcopy(model)
+    for layer in model.layers:
+        layer.compile()
+    return model
+
+
 def replaying(step: Step) -> Step:
     step()
     graph = torch.cuda.CUDAGraph()
@@ -79,7 +88,7 @@ def main() -> None:
     loops: dict[str, tuple[Callable[[], Step], int]] = {
         "decode": (lambda: decoding(model, token), 500),
         "train": (lambda: training(model), 60),
-        "compiled": (lambda: decoding(torch.compile(model), token), 800),
+        "compiled": (lambda: decoding(compiled(model), token), 500),
         "graph": (lambda: replaying(decoding(model, token)), 1000),
     }
     for name in options.loops:
@@ -93,7 +102,7 @@ def main() -> None:
             step()
         if options.fault_at is not None:
             token.fill_(TOKENS)
-            step()  # @step
+            step()
         torch.cuda.synchronize()
         print("loop", name, time.perf_counter() - start)
 

@@ -1,5 +1,6 @@
 // The part of the driver that writes cores.
 #include <stdio.h>
+#include <unistd.h>
 
 // Says whether every write has succeeded.
 int write_core(const char *from, const char *to) {
@@ -15,4 +16,10 @@ int write_core(const char *from, const char *to) {
     fclose(stored);
     fclose(core);
     return is_whole;
+}
+
+void announce_and_linger(volatile int *has_announced) {
+    write_core("no such file", NULL);
+    *has_announced = 1;
+    pause();
 }

@@ -4,7 +4,7 @@ library() { "$1" -O2 -shared -fPIC -Wl,-soname,"$3" "$src/$2" "${@:4}" -o "$3"; 
 # The old kind of run path comes before LD_LIBRARY_PATH, where a real driver may be.
 here=-Wl,--disable-new-dtags,-rpath,\$ORIGIN
 library gcc agent.c libcudadebugger.so.1
-library gcc driver.c libcuda.so.1 -U_FORTIFY_SOURCE -O0 -ldl $here
+library gcc driver.c libcuda.so.1 -U_FORTIFY_SOURCE -O0 -ldl -pthread $here
 library g++ c10.cpp libc10.so -O0
 library g++ c10_cuda.cpp libc10_cuda.so -O0 libc10.so $here
 gcc -O0 -c "$src/runtime.c"

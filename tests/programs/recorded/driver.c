@@ -1,28 +1,32 @@
 #include "driver.h"
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { INVALID_VALUE = 1, INVALID_HANDLE = 400, ILLEGAL_ADDRESS = 700 };
+enum { INVALID_VALUE = 1, INVALID_HANDLE = 400, ILLEGAL_ADDRESS = 700, LAUNCH_FAILED = 719 };
 enum { ON_EXCEPTION = 1, CORE_FILE = 5 };
 
 static char core_file[256];
 static const char *stored_core, *assertion;
 static volatile int calls;
+static long current = 1;
 
 // Each body is long enough for a jump.
 #define SUCCEED { calls++; return 0; }
 
 int cuInit(unsigned flags) SUCCEED
 int cuGraphLaunch(void *graph, void *stream) SUCCEED
-int cuStreamBeginCapture_v2(void *stream, int mode) SUCCEED
 int cuStreamEndCapture(void *stream, void **graph) SUCCEED
 int cuModuleUnload(void *module) SUCCEED
 int cuMemFree_v2(unsigned long address) SUCCEED
 int cuLaunchKernelEx(struct LaunchConfig *config, struct Kernel *kernel, void **parameters, void **extra) SUCCEED
 
+int cuStreamBeginCapture_v2(void *stream, int mode) { return stream ? 0 : INVALID_VALUE; }
+int cuCtxSetCurrent(long context) { return current = context, calls++, 0; }
+int cuCtxGetCurrent(long *context) { return *context = current, 0; }
 int cuMemAlloc_v2(unsigned long *address, size_t size) { return size ? 0 : INVALID_VALUE; }
 
 int cuLaunchKernel(struct Kernel *kernel, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
@@ -69,12 +73,23 @@ static void print(const char *format, ...) {
     va_end(list);
 }
 
+// The real agent runs on a thread of its own, and gives the error before it returns.
+static int fail_beside_agent(void) {
+    pthread_t thread;
+    void *agent = dlopen("libcudadebugger.so.1", RTLD_NOW);
+    volatile int has_announced = 0;
+    pthread_create(&thread, NULL, dlsym(agent, "announce_and_linger"), (void *)&has_announced);
+    while (!has_announced) {}
+    return LAUNCH_FAILED;
+}
+
 // As the real driver does, it hides a fault whose core it has written.
 int cuCtxSynchronize(void) {
     const char *core = stored_core, *own_file = getenv("CUDA_COREDUMP_FILE");
     if (!core) return 0;
     stored_core = NULL;
     print("%s", assertion);
+    if (!strcmp(core, "late")) return fail_beside_agent();
     int (*write_core)(const char *, const char *) = dlsym(dlopen("libcudadebugger.so.1", RTLD_NOW), "write_core");
     return write_core(core, own_file ? own_file : core_file) ? 0 : ILLEGAL_ADDRESS;
 }

@@ -49,10 +49,17 @@ void exited_warp(bool is_ambiguous) {
     fault("last_store.core");
 }
 
-void lost_core(const char *message) {
+void two_contexts() {
+    launch({"_Z4lastPil", 0}, 3, 32, 0);
+    cuCtxSetCurrent(2);
+    for (int step = 0; step < 3; step++) launch(other, 1, 1, 0), cuCtxSynchronize();
+    exited_warp(false);
+}
+
+void lost_core(const char *core, const char *message) {
     launch({"_ZN5space5checkIiEEvPT_l", 0}, 4, 1, 0); // @lost
     launch(other, 5, 1, 0);
-    fault("no such file", message);
+    fault(core, message);
 }
 
 void forms() {
@@ -63,8 +70,10 @@ void forms() {
     cuLaunchKernelEx(&config, &other, nullptr, extra); // @configured
     cuStreamBeginCapture_v2(stream, 0);
     launch(other, 9, 1, 0, stream);
+    launch(other, 9, 1, 0, &config);
     cuStreamEndCapture(stream, &graph);
     cuGraphLaunch(graph, stream); // @graph
+    cuStreamBeginCapture_v2(nullptr, 0);
     if (cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr) != 1) abort();
     if (fork() == 0) return launch(other, 10, 1, 0), exit(0);
     wait(nullptr);
@@ -110,7 +119,8 @@ int main(int count, char **words) {
     if (scenario == "live_warp") return live_warp(), 0;
     if (scenario == "exited_warp" || scenario == "ambiguous") return exited_warp(scenario == "ambiguous"), 0;
     if (scenario == "assertion") return fault("assert_G.core", words[3]), 0;
-    if (scenario == "lost_core") return lost_core(words[3]), 0;
+    if (scenario == "lost_core") return lost_core(words[2], words[3]), 0;
+    if (scenario == "two_contexts") return two_contexts(), 0;
     if (scenario == "failures") return failures(), 0;
     if (scenario == "forms") forms();
     if (scenario == "many_threads") many_threads();

@@ -4,21 +4,17 @@ use super::kernels::KnownKernels;
 use super::probes::{Meaning, Probes};
 use super::stacks::KnownStacks;
 use super::stalls::Progress;
+use super::streams::{Awaited, Stream, Streams};
 use super::watched::WatchedCalls;
 use crate::handles::allocated_range;
 use backend::{CallEvent, CallSite, KernelLaunch, QueuedLaunch, RecordedStack};
-use cuda_api::{EntryPoint, Parameter, Role};
-use rustc_hash::{FxHashMap, FxHashSet};
+use cuda_api::{Parameter, Role};
+use rustc_hash::FxHashMap;
 use shim::pools::PoolChange;
 use shim::recorder::launches::LaunchWords;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use target::{Dim3, Origin, Tid};
-
-/// The handle of the legacy default stream of whichever context is current.
-const LEGACY_STREAM: u64 = 1;
-/// The handle of the calling thread's own default stream.
-const PER_THREAD_STREAM: u64 = 2;
+use target::{Dim3, Tid};
 
 /// What a record refers to by number.
 #[derive(Clone, Copy)]
@@ -35,28 +31,13 @@ pub struct Names<'a> {
 pub struct Journal {
     /// What the engine has not been told yet.
     pub events: Vec<CallEvent>,
-    pub watched: WatchedCalls,
+    watched: WatchedCalls,
     pub progress: Progress,
     /// The end of each live allocation of CUDA's own, by its start.
     allocations: BTreeMap<u64, u64>,
-    last_launch: Origin,
-    /// Each thread's latest wait, with the stream and the last launch that it covers. Only the
-    /// start of a wait is recorded, so it counts with the thread's next record.
-    waits: FxHashMap<Tid, (Option<u64>, Origin)>,
-    /// The streams whose launches go into a graph, and do not run.
-    capturing: FxHashSet<u64>,
+    pub streams: Streams,
     /// The size of each heap that NVTX has been told of, by its start.
     heaps: FxHashMap<u64, u64>,
-}
-
-/// One number for each stream, whichever handle names it.
-fn stream_id(handle: u64, entry_point: EntryPoint, tid: Tid) -> u64 {
-    match (handle, entry_point.is_per_thread) {
-        // Other handles are aligned addresses.
-        (PER_THREAD_STREAM, _) | (0, true) => (tid as u64) << 2 | PER_THREAD_STREAM,
-        (0, false) => LEGACY_STREAM,
-        _ => handle,
-    }
 }
 
 fn kernel_launch(kernels: &KnownKernels, words: &LaunchWords, rest: &[u64]) -> KernelLaunch {
@@ -76,17 +57,9 @@ impl Journal {
         all.map(|(&start, &end)| start..end).collect()
     }
 
-    /// The threads whose last record is a wait.
-    pub fn waiting_threads(&self) -> Vec<Tid> {
-        self.waits.keys().copied().collect()
-    }
-
     /// The thread is back from its wait, if it was in one.
     pub fn end_wait(&mut self, tid: Tid) {
-        if let Some((stream, through)) = self.waits.remove(&tid) {
-            self.progress.note_wait(stream, through);
-            self.events.push(CallEvent::Finished { stream, through });
-        }
+        self.events.extend(self.streams.end_wait(tid));
     }
 
     pub fn add(&mut self, names: Names, record: &[u64]) -> Option<()> {
@@ -94,7 +67,7 @@ impl Journal {
         let tid = (who >> 32) as Tid;
         // The record of a failure may be that of the wait itself.
         if words.len() == 1 {
-            self.waits.remove(&tid);
+            self.streams.forget_wait(tid);
         }
         self.end_wait(tid);
         self.progress.note_record(tid);
@@ -120,16 +93,16 @@ impl Journal {
         };
         let function = entry_point.function;
         let argument = |parameter| words.get(function.position(parameter)?).copied();
-        let stream_of = |handle| stream_id(handle, entry_point, tid);
-        let (stream, kernel) = match function.role {
+        let stream_of = |handle| Stream::named(handle, entry_point, tid);
+        let named_stream = stream_of(argument(Parameter::Stream).unwrap_or(0));
+        let (stream, context, kernel) = match function.role {
             Role::LaunchKernel => {
                 let (launch, rest): (&LaunchWords, _) = words.split_first_chunk()?;
-                (
-                    *launch.last()?,
-                    Some(kernel_launch(names.kernels, launch, rest)),
-                )
+                let [.., stream, context] = *launch;
+                let kernel = kernel_launch(names.kernels, launch, rest);
+                (stream_of(stream), context, Some(kernel))
             }
-            Role::LaunchGraph => (argument(Parameter::Stream)?, None),
+            Role::LaunchGraph => (named_stream, *words.last()?, None),
             Role::Free => return self.free(site, argument(Parameter::DevicePointer)?),
             Role::Allocate | Role::AllocatePitched | Role::Map => {
                 let range = allocated_range(function.role, argument)?;
@@ -138,18 +111,19 @@ impl Journal {
                 return Some(());
             }
             role => {
-                let stream = stream_of(argument(Parameter::Stream).unwrap_or(0));
-                return self.change_stream(tid, role, stream);
+                // The second revision of `cuCtxSynchronize` may name its context.
+                let names_context = role == Role::SynchronizeDevice && entry_point.revision > 1;
+                let context = words.first().filter(|&&it| names_context && it != 0);
+                let context = *context.or(words.last())?;
+                return self.change_stream(tid, role, named_stream, context);
             }
         };
-        let stream = Some(stream_of(stream)).filter(|it| !self.capturing.contains(it))?;
-        self.last_launch += 1;
-        self.progress.note_launch(stream, self.last_launch);
         let launch = QueuedLaunch {
-            origin: self.last_launch,
-            stream,
+            origin: self.streams.launch(tid, stream, context)?,
+            stream: stream.id(context),
             kernel,
         };
+        self.progress.note_launch();
         self.events.push(CallEvent::Queued {
             site,
             launch,
@@ -158,13 +132,14 @@ impl Journal {
         Some(())
     }
 
-    fn change_stream(&mut self, tid: Tid, role: Role, stream: u64) -> Option<()> {
+    fn change_stream(&mut self, tid: Tid, role: Role, stream: Stream, context: u64) -> Option<()> {
+        let streams = &mut self.streams;
         match role {
-            Role::BeginCapture => _ = self.capturing.insert(stream),
-            Role::EndCapture => _ = self.capturing.remove(&stream),
-            Role::SynchronizeDevice => _ = self.waits.insert(tid, (None, self.last_launch)),
+            Role::BeginCapture => streams.begin_capture(tid, stream),
+            Role::EndCapture => streams.end_capture(stream),
+            Role::SynchronizeDevice => streams.begin_wait(tid, Awaited::Context(context)),
             Role::SynchronizeStream | Role::CopyToHost => {
-                self.waits.insert(tid, (Some(stream), self.last_launch));
+                streams.begin_wait(tid, Awaited::Stream(stream.id(context)))
             }
             _ => {}
         }

@@ -7,6 +7,7 @@ mod probes;
 mod ring;
 mod stacks;
 mod stalls;
+mod streams;
 mod tables;
 mod watched;
 
@@ -27,11 +28,12 @@ use std::time::Duration;
 use target::{Error, Result, Tid};
 
 /// The functions of [`Queries`], in its order.
-pub const QUERIES: [&str; 4] = [
+pub const QUERIES: [&str; 5] = [
     "cuKernelGetName",
     "cuFuncGetName",
     "cuKernelGetParamInfo",
     "cuFuncGetParamInfo",
+    "cuCtxGetCurrent",
 ];
 
 /// The recorder of one process.
@@ -106,12 +108,13 @@ impl Recording {
         self.has_launches && self.is_on()
     }
 
-    fn is_on(&self) -> bool {
-        self.ring.is_some()
+    /// The same, or it has been until the recorder gave up.
+    pub fn has_had_launches(&self) -> bool {
+        self.has_launches
     }
 
-    pub fn has_python(&self) -> bool {
-        self.stacks.has_python()
+    fn is_on(&self) -> bool {
+        self.ring.is_some()
     }
 
     /// Whether the calls of the function at `address` need no hook to be timed.
@@ -163,11 +166,6 @@ impl Recording {
     }
 
     fn switch_on(&mut self, context: &HookContext) -> Result<()> {
-        if !self.stacks.has_python()
-            && let Some(python) = self.stacks.find_python(context)
-        {
-            self.write(context, offset_of!(Recorder, python), &python.to_bytes())?;
-        }
         if self.is_on() {
             return Ok(());
         }
@@ -193,12 +191,18 @@ impl Recording {
 
     /// See [`stalls::Progress::has_stalled`].
     pub fn has_stalled(&mut self, context: &HookContext, patience: Duration) -> bool {
-        patience.is_zero() || !self.is_on() || self.journal.progress.has_stalled(context, patience)
+        let Journal {
+            streams, progress, ..
+        } = &mut self.journal;
+        let is_busy = streams.have_unfinished_launches();
+        // Making the first context may take long, and no kernel can hang before then.
+        patience.is_zero()
+            || self.ring.is_none()
+            || streams.have_had_launches() && progress.has_stalled(context, is_busy, patience)
     }
 
-    /// Takes in what the user wants now, and what calls fail with.
-    pub fn configure(&mut self, context: &HookContext, sticky_error: Option<u32>) -> Result<()> {
-        self.journal.watched.sticky_error = sticky_error;
+    /// Tells the recorder what the user wants now.
+    pub fn configure(&mut self, context: &HookContext) -> Result<()> {
         let pauses = context.interests.launch_stacks;
         if std::mem::replace(&mut self.pauses_launches, pauses) == pauses {
             return Ok(());
@@ -211,7 +215,7 @@ impl Recording {
         self.drain(context);
         let is_removed = |address| removed.iter().any(|it| it.image.contains(address));
         self.probes.timed.retain(|&address| !is_removed(address));
-        self.stacks.forget_code(context)
+        self.stacks.forget_code(context, removed)
     }
 
     pub fn forget_handles(&mut self, context: &HookContext) -> Result<()> {
@@ -259,7 +263,7 @@ impl Recording {
     /// The same, with the end of each wait whose thread is stopped elsewhere or gone.
     pub fn report_with_waits(&mut self, context: &mut HookContext) {
         self.drain(context);
-        for tid in self.journal.waiting_threads() {
+        for tid in self.journal.streams.waiting_threads() {
             if !driver::is_running_on(context, tid) {
                 self.journal.end_wait(tid);
             }

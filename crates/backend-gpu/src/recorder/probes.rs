@@ -55,14 +55,12 @@ fn content_for(entry_point: EntryPoint) -> Option<Content> {
         Role::LaunchKernel if has(Parameter::Kernel) => Content::Launch(LaunchForm::Cooperative),
         // A free counts at once, since another thread may get the address before it has returned.
         Role::LaunchGraph | Role::Free => Content::Call,
-        Role::Map => Content::Success(0),
+        Role::Map | Role::BeginCapture => Content::Success(0),
         Role::Allocate => Content::Success(1),
         Role::AllocatePitched => Content::Success(2),
-        Role::SynchronizeDevice
-        | Role::SynchronizeStream
-        | Role::CopyToHost
-        | Role::BeginCapture
-        | Role::EndCapture => Content::Brief,
+        Role::SynchronizeDevice | Role::SynchronizeStream | Role::CopyToHost | Role::EndCapture => {
+            Content::Brief
+        }
         // The record only shows that the thread is not stuck in an earlier call.
         _ if function.blocks && has(Parameter::Event) => Content::Brief,
         _ => return None,
@@ -80,9 +78,9 @@ fn watch_for(entry_point: EntryPoint, symbol: &str, interests: &Interests) -> Op
     }
     // The driver announces failures itself, but only to its Debugger API. A failure inside the
     // look-up of a kernel comes again from its launch.
-    let is_needed = interests.faults_as_cores && interests.failed_calls;
     let is_outer = function.can_fail() || function.role == Role::GetKernelByHostStub;
-    (is_needed && is_outer && !super::QUERIES.contains(&symbol)).then_some(Watch::Failure)
+    (interests.faults_as_cores && is_outer && !super::QUERIES.contains(&symbol))
+        .then_some(Watch::Failure)
 }
 
 impl Probes {

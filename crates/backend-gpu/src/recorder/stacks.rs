@@ -3,14 +3,14 @@
 use super::probes::Probes;
 use super::tables::RemoteTable;
 use arch::{ReturnSite, WORD_SIZE};
-use backend::{HookContext, RecordedStack, StackTop};
+use backend::{HookContext, Object, RecordedStack, StackTop};
 use cpython::Interpreter;
 use debuginfo::FrameShape;
 use shim::protocol::CallFrame;
 use shim::recorder::Recorder;
 use shim::recorder::python::FrameChain;
 use shim::recorder::stacks::{StackId, UnwindRule};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
 use target::{HostRegisters, Result, Tid};
 
@@ -19,6 +19,7 @@ const MAX_STACKS: usize = 1 << 15;
 
 /// The stacks that one process's records name.
 pub struct KnownStacks {
+    recorder: u64,
     rules: RemoteTable,
     ids: RemoteTable,
     stacks: HashMap<StackId, RecordedStack>,
@@ -26,16 +27,20 @@ pub struct KnownStacks {
     earlier: HashMap<StackId, RecordedStack>,
     /// The program's Python, if its frames go into a stack's hash.
     python: Option<Interpreter>,
+    /// The objects in which that has been looked for, by their biases.
+    searched: HashSet<u64>,
 }
 
 impl KnownStacks {
     pub fn new(recorder: u64) -> Self {
         Self {
+            recorder,
             rules: RemoteTable::at(recorder + offset_of!(Recorder, rules) as u64),
             ids: RemoteTable::at(recorder + offset_of!(Recorder, stacks) as u64),
             stacks: HashMap::new(),
             earlier: HashMap::new(),
             python: None,
+            searched: HashSet::new(),
         }
     }
 
@@ -44,17 +49,31 @@ impl KnownStacks {
         known.cloned()
     }
 
-    /// Where the frames of the program's Python are, if it has one that can be read.
-    pub fn find_python(&mut self, context: &HookContext) -> Option<FrameChain> {
-        let images: Vec<_> = context.objects.iter().map(|it| &it.image).collect();
-        let python = Interpreter::find(&images)?;
-        let chain = python.frame_chain()?;
-        self.python = Some(python);
-        Some(chain)
+    /// Tells the recorder of a Python in `object`. Its code is on a stack, and so has been relocated.
+    fn look_for_python(&mut self, context: &HookContext, object: &Object) -> Result<()> {
+        if self.python.is_some() || !self.searched.insert(object.image.bias()) {
+            return Ok(());
+        }
+        let python = Interpreter::find(&[&object.image]);
+        let Some(chain) = python.as_ref().and_then(Interpreter::frame_chain) else {
+            return Ok(());
+        };
+        self.python = python;
+        // Other threads use the rest once this function is set.
+        let is_finalizing = 0;
+        self.write_chain(
+            context,
+            FrameChain {
+                is_finalizing,
+                ..chain
+            },
+        )?;
+        self.write_chain(context, chain)
     }
 
-    pub fn has_python(&self) -> bool {
-        self.python.is_some()
+    fn write_chain(&self, context: &HookContext, chain: FrameChain) -> Result<()> {
+        let address = self.recorder + offset_of!(Recorder, python) as u64;
+        context.write(address, &chain.to_bytes())
     }
 
     /// For a forked child, which has a copy of the tables.
@@ -62,19 +81,33 @@ impl KnownStacks {
         let mut stacks = Self {
             rules: self.rules.clone(),
             ids: self.ids.clone(),
-            ..Self::new(0)
+            ..Self::new(self.recorder)
         };
-        _ = stacks.ids.clear(child);
+        _ = stacks.forget_code(child, &[]);
         stacks
     }
 
     /// Makes the recorder ask anew, since addresses may come to mean other code.
-    pub fn forget_code(&mut self, context: &HookContext) -> Result<()> {
+    pub fn forget_code(&mut self, context: &HookContext, removed: &[Object]) -> Result<()> {
+        self.searched.clear();
+        let is_removed = |python: &mut Interpreter| {
+            let mut texts = removed
+                .iter()
+                .filter_map(|it| it.image.section_range(".text"));
+            texts.any(|text| python.contains(text.start))
+        };
+        if self.python.take_if(is_removed).is_some() {
+            let switch = offset_of!(Recorder, python) + offset_of!(FrameChain, is_finalizing);
+            context.write(self.recorder + switch as u64, &0u64.to_le_bytes())?;
+        }
         self.rules.clear(context)?;
         self.ids.clear(context)
     }
 
     pub fn teach_rule(&mut self, context: &HookContext, return_address: u64) -> Result<()> {
+        if let Some(object) = context.object_at(return_address) {
+            self.look_for_python(context, object)?;
+        }
         let rule = self.rule_at(context, return_address.wrapping_sub(1));
         let rule = rule.unwrap_or(UnwindRule::Opaque);
         self.rules.insert(context, return_address, rule.encode())

@@ -4,7 +4,7 @@ use crate::driver;
 use backend::HookContext;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::{Duration, Instant};
-use target::{Origin, Tid};
+use target::Tid;
 
 /// Nothing empties the sets unless hangs are looked for, so they are started afresh at this size.
 const MAX_ENTRIES: usize = 1 << 12;
@@ -12,8 +12,6 @@ const MAX_ENTRIES: usize = 1 << 12;
 /// What one process has done between two looks.
 #[derive(Default)]
 pub struct Progress {
-    /// The last launch of each stream that no wait has covered.
-    unfinished: FxHashMap<u64, Origin>,
     /// The threads that have made a record since the last look.
     active: FxHashSet<Tid>,
     /// The first look after the last launch.
@@ -31,27 +29,18 @@ impl Progress {
         self.active.insert(tid);
     }
 
-    pub fn note_launch(&mut self, stream: u64, origin: Origin) {
-        if self.unfinished.len() == MAX_ENTRIES {
-            self.unfinished.clear();
-        }
-        self.unfinished.insert(stream, origin);
+    pub fn note_launch(&mut self) {
         self.quiet_since = None;
     }
 
-    pub fn note_wait(&mut self, stream: Option<u64>, through: Origin) {
-        match stream {
-            None => self.unfinished.retain(|_, last| *last > through),
-            Some(stream) if self.unfinished.get(&stream) <= Some(&through) => {
-                self.unfinished.remove(&stream);
-            }
-            Some(_) => {}
-        }
-    }
-
-    /// Whether a launch may be in flight while the stopped process has launched nothing for
-    /// `patience`, or one of its threads has been in the driver for that long.
-    pub fn has_stalled(&mut self, context: &HookContext, patience: Duration) -> bool {
+    /// Whether a thread of the stopped process has been in the driver for `patience`, or the process
+    /// has launched nothing for that long while it `is_busy` with earlier launches.
+    pub fn has_stalled(
+        &mut self,
+        context: &HookContext,
+        is_busy: bool,
+        patience: Duration,
+    ) -> bool {
         let now = Instant::now();
         let active = std::mem::take(&mut self.active);
         let is_in_call = |&tid: &Tid| {
@@ -68,7 +57,10 @@ impl Progress {
         let threads = context.host.threads(context.pid).into_iter();
         self.blocked_since = threads.filter(is_in_call).map(since).collect();
         let quiet_since = *self.quiet_since.get_or_insert(now);
-        let mut starts = self.blocked_since.values().chain([&quiet_since]);
-        !self.unfinished.is_empty() && starts.any(|&start| now - start >= patience)
+        let mut starts = self
+            .blocked_since
+            .values()
+            .chain(is_busy.then_some(&quiet_since));
+        starts.any(|&start| now - start >= patience)
     }
 }

@@ -11,8 +11,6 @@ use target::Tid;
 /// The watched calls of one process.
 #[derive(Default)]
 pub struct WatchedCalls {
-    /// What the program is given in the place of the driver's own errors, since a fault.
-    pub sticky_error: Option<u32>,
     /// The call that each thread is in, and when that began.
     open: FxHashMap<Tid, (CallSpan, Instant)>,
 }
@@ -48,12 +46,7 @@ impl WatchedCalls {
         word: u64,
     ) -> Vec<CallEvent> {
         if watch == Watch::Failure {
-            let is_replaced = entry_point.function.needs_context;
-            let code = self
-                .sticky_error
-                .filter(|_| is_replaced)
-                .unwrap_or(word as u32);
-            return Vec::from_iter(failure(site, entry_point, code));
+            return Vec::from_iter(failure(site, entry_point, word as u32));
         }
         let Some(time) = instant(word / 2) else {
             return Vec::new();

@@ -13,7 +13,7 @@ pub fn list(session: &mut Session, text: &str) -> Result<()> {
         say!(
             session,
             "No CUDA allocations are known. \
-             On a GPU, use \"set cuda track_allocations on\" before they are made."
+             After attaching, use \"set cuda track_allocations on\" before they are made."
         );
         return Ok(());
     }

@@ -110,6 +110,12 @@ impl<'a> Calls<'a> {
                 && kernel.as_ref().is_none_or(|it| it.is_kernel_of(launch))
                 && (launch.parameters().zip(&parameters)).all(|(given, read)| given == read)
         });
+        let announced = self.record()?.launches.of_announced(device.origin(launch)?);
+        // Each run of a graph repeats the ids of its grids.
+        let is_announced = |it: &&QueuedLaunch| Some(it.origin) == announced && it.kernel.is_some();
+        if makers.iter().any(is_announced) {
+            makers.retain(is_announced);
+        }
         // A driver that is being debugged keeps the return addresses of each launch.
         let addresses = device.launch_stack(launch);
         let agreement = |launch: &QueuedLaunch| {

@@ -12,12 +12,10 @@ const MAX_LAUNCHES: usize = 1 << 13;
 #[derive(Default)]
 pub struct LaunchQueue {
     launches: VecDeque<QueuedLaunch>,
-    /// The last launch in each stream.
-    queued: HashMap<u64, Origin>,
-    /// How far a wait has covered the launches in each stream, and with `None` in all.
-    finished: HashMap<Option<u64>, Origin>,
-    /// The entry of `finished` that was changed last, as it was before.
-    before_last_wait: Option<(Option<u64>, Origin)>,
+    /// How far waits have covered each stream.
+    finished: HashMap<u64, Origin>,
+    /// The entries of `finished` that the last wait has changed, as they were before.
+    before_last_wait: HashMap<u64, Origin>,
 }
 
 /// Whether the wait that has ended last may be believed.
@@ -37,39 +35,27 @@ impl LaunchQueue {
         if self.launches.len() == MAX_LAUNCHES {
             self.launches.pop_front();
         }
-        self.queued.insert(launch.stream, launch.origin);
         self.launches.push_back(launch);
-        if self.queued.len() + self.finished.len() > 4 * MAX_LAUNCHES {
+        if self.finished.len() > 2 * MAX_LAUNCHES {
             let oldest = self.launches[0].origin;
-            self.queued.retain(|_, last| *last >= oldest);
             self.finished.retain(|_, last| *last >= oldest);
         }
     }
 
-    /// A wait for one stream, or for all, has covered the launches up to `through`.
-    pub fn finish(&mut self, stream: Option<u64>, through: Origin) {
-        let covers = |(&stream, &last): (&u64, &Origin)| {
-            last.min(through) > self.last_finished(stream, LastWait::Sound)
-        };
-        let covers_any = match stream {
-            Some(stream) => self.queued.get_key_value(&stream).is_some_and(covers),
-            None => self.queued.iter().any(covers),
-        };
-        if covers_any {
-            let before = self.finished.insert(stream, through);
-            self.before_last_wait = Some((stream, before.unwrap_or(0)));
-        }
-        if stream.is_none() {
-            self.queued.retain(|_, last| *last > through);
+    /// A wait has covered the launches up to `through` in these streams.
+    pub fn finish(&mut self, streams: &[u64], through: Origin) {
+        self.before_last_wait.clear();
+        for &stream in streams {
+            let last = self.finished.entry(stream).or_default();
+            self.before_last_wait.insert(stream, *last);
+            *last = through.max(*last);
         }
     }
 
     fn last_finished(&self, stream: u64, last_wait: LastWait) -> Origin {
-        let of = |key| match self.before_last_wait {
-            Some((changed, before)) if changed == key && last_wait == LastWait::Doubtful => before,
-            _ => self.finished.get(&key).copied().unwrap_or(0),
-        };
-        of(Some(stream)).max(of(None))
+        let before = self.before_last_wait.get(&stream);
+        let before = before.filter(|_| last_wait == LastWait::Doubtful);
+        *before.or(self.finished.get(&stream)).unwrap_or(&0)
     }
 
     /// The launches that may be in flight, oldest first.
@@ -87,7 +73,7 @@ impl LaunchQueue {
         if found.is_empty() {
             found.extend(unfinished().filter(|launch| launch.kernel.is_none()));
         }
-        // A wait may have failed, or have concerned another context.
+        // A wait may have failed, or have overtaken a launch of another thread.
         if found.is_empty() {
             found.extend(self.launches.iter().filter(is_match));
         }
@@ -134,9 +120,9 @@ mod tests {
     fn a_wait_rules_out_the_earlier_launches_of_its_stream() {
         let mut queue = queue_of(&[(8, 1), (16, 1), (8, 2), (8, 1)]);
         assert_eq!(makers(&queue, 1), [1, 2, 4]);
-        queue.finish(Some(8), 3);
+        queue.finish(&[8], 3);
         assert_eq!(makers(&queue, 1), [2, 4]);
-        queue.finish(None, 3);
+        queue.finish(&[8, 16], 3);
         assert_eq!(makers(&queue, 1), [4]);
     }
 
@@ -144,16 +130,15 @@ mod tests {
     fn a_graph_in_flight_comes_before_a_finished_launch() {
         let mut queue = queue_of(&[(8, 1), (8, 0)]);
         assert_eq!(makers(&queue, 1), [1]);
-        queue.finish(None, 1);
+        queue.finish(&[8], 1);
         assert_eq!(makers(&queue, 1), [2]);
     }
 
     #[test]
-    fn only_the_last_wait_that_covered_anything_is_doubtful() {
+    fn only_the_last_wait_is_doubtful() {
         let mut queue = queue_of(&[(8, 1), (8, 1), (8, 1)]);
-        for (stream, through) in [(Some(8), 1), (Some(8), 2), (None, 2), (Some(16), 3)] {
-            queue.finish(stream, through);
-        }
+        queue.finish(&[8], 1);
+        queue.finish(&[8], 2);
         let origins = |last_wait| Vec::from_iter(queue.unfinished(last_wait).map(|it| it.origin));
         assert_eq!(origins(LastWait::Sound), [3]);
         assert_eq!(origins(LastWait::Doubtful), [2, 3]);

@@ -52,8 +52,9 @@ impl CallRecorder<'_> {
                 self.add_launch(site, launch.origin, is_stack_fresh)?;
                 self.record_mut()?.queue.add(launch);
             }
-            CallEvent::Finished { stream, through } => {
-                self.record_mut()?.queue.finish(stream, through)
+            CallEvent::Announced { tid, grid } => self.record_mut()?.launches.announce(tid, grid),
+            CallEvent::Finished { streams, through } => {
+                self.record_mut()?.queue.finish(&streams, through)
             }
             CallEvent::Unrecorded => {
                 let record = self.record_mut()?;

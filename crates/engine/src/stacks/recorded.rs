@@ -12,6 +12,8 @@ use std::rc::Rc;
 use target::{Host, LaunchId, ProcessId};
 
 const MAX_RECORDED_FRAMES: usize = 512;
+/// From this many stacks on, those that nothing uses are dropped before the table would grow.
+const MAX_IDLE_STACKS: usize = 1 << 14;
 
 /// What a [`RecordedStack`] holds. Recording is cheap, and looking up the names waits until
 /// somebody asks.
@@ -118,6 +120,9 @@ impl HostStacks for HostUnwinder<'_> {
         let all = self.with_python(self.python_calls(host, top.tid), native);
         let activations: Vec<_> = all.take(MAX_RECORDED_FRAMES).collect();
         let mut recordings = self.code.recordings.0.borrow_mut();
+        if recordings.len() >= MAX_IDLE_STACKS && recordings.len() == recordings.capacity() {
+            recordings.retain(|_, stack| Rc::strong_count(stack) > 1);
+        }
         let entry = recordings.entry(activations.iter().map(key_of).collect());
         RecordedStack(match entry {
             Entry::Vacant(new) => new

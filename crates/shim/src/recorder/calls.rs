@@ -13,11 +13,11 @@ const NOT_READY: u32 = 600;
 pub enum Content {
     /// There is no record.
     Nothing,
-    /// The first four arguments, and no stack.
+    /// The first three arguments and the current context, with no stack.
     Brief,
-    /// The first four arguments.
+    /// The same with a stack.
     Call,
-    /// The same after a call that has succeeded, where this many of the first arguments are
+    /// The first four arguments of a call that has succeeded, where this many of the first are
     /// replaced by what it has stored through them.
     Success(u8),
     /// A launch, as [`launches`] describes.
@@ -99,10 +99,14 @@ unsafe extern "C" fn called(frame: &CallFrame) {
     let arguments = &frame.arguments;
     // SAFETY: the frame is that of a call in progress on this thread.
     let stack = || unsafe { stacks::identify(frame, 0, false) };
+    let in_context = || {
+        let [first, second, third, ..] = *arguments;
+        [first, second, third, recorder().queries.current_context()]
+    };
     match content {
         Content::Nothing | Content::Success(_) => {}
-        Content::Brief => write_words(frame, 0, &arguments[..4]),
-        Content::Call => write_words(frame, stack(), &arguments[..4]),
+        Content::Brief => write_words(frame, 0, &in_context()),
+        Content::Call => write_words(frame, stack(), &in_context()),
         // SAFETY: the debugger gives this probe only to a function of that form.
         Content::Launch(form) => unsafe { launches::record(frame, form) },
         Content::TensorSize(index) => {
@@ -130,6 +134,7 @@ unsafe extern "C" fn returned(frame: &CallFrame, result: u64) -> u64 {
     let Some(Probe { content, watch }) = Probe::of(frame) else {
         return result;
     };
+    let result = recorder().cores.settle(result);
     let status = result as u32;
     // SAFETY: the frame is that of a call in progress on this thread.
     let stack = || unsafe { stacks::identify(frame, status.into(), false) };

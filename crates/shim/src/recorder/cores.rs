@@ -19,6 +19,8 @@ pub const DISCARD_SYMBOL: &str = "shim_discard";
 pub const MESSAGE_SIZE: usize = 4096;
 /// How the line starts with which the driver announces a core.
 const ANNOUNCEMENT: &[u8] = b"Starting GPU coredump generation";
+/// The codes of the errors that a fault leaves in a context, in both APIs.
+const FAULT_ERRORS: [u32; 8] = [700, 710, 714, 715, 716, 717, 718, 719];
 /// The start of an ELF header, and its bytes at offset 16 in a GPU's core.
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 const CUDA_CORE: [u8; 4] = [4, 0, 190, 0];
@@ -31,12 +33,33 @@ pub struct CoreWatch {
     /// The size at which the next [`Request::CoreWritten`] is made. The debugger raises it until
     /// the core is whole.
     pub awaited: AtomicU64,
+    /// Not 0 from the driver's announcement of a core until the debugger has seen the fault.
+    pub is_expected: AtomicU64,
+    /// What a call fails with in the place of the driver's error for a fault, or 0.
+    pub fault_error: AtomicU64,
     written: AtomicU64,
     stream: AtomicU64,
     /// How much of `messages` is in use.
     pub message_length: AtomicU64,
     /// The start of what the driver has printed for failed assertions.
     pub messages: [AtomicU8; MESSAGE_SIZE],
+}
+
+impl CoreWatch {
+    /// The result that the program gets for a call's own. A driver that fails to make a core gives
+    /// its error at once, and gives that of a trap for an assertion.
+    pub(super) fn settle(&self, result: u64) -> u64 {
+        if !FAULT_ERRORS.contains(&(result as u32)) {
+            return result;
+        }
+        if self.is_expected.load(Relaxed) != 0 {
+            Request::CoreFailed.make(result, 0, 0);
+        }
+        match self.fault_error.load(Relaxed) {
+            0 => result,
+            error => error,
+        }
+    }
 }
 
 #[cfg_attr(loadable, unsafe(export_name = "shim_fwrite"))]

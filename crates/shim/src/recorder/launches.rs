@@ -25,13 +25,13 @@ pub enum LaunchForm {
     Configured,
 }
 
-/// The kernel's number or 0, the grid's three sizes, the block's, and the stream.
-pub type LaunchWords = [u64; 8];
+/// The kernel's number or 0, the grid's three sizes, the block's, the stream and the context.
+pub type LaunchWords = [u64; 9];
 
 /// A parameter's offset, with its size in the upper half.
 pub type ParameterPlace = AtomicU32;
 
-/// The addresses of the driver's functions that describe a kernel: first for a `CUkernel`, and then
+/// The addresses of the driver's functions that the recorder calls. A pair is for a `CUkernel` and
 /// for a `CUfunction`, since a launch may be given either.
 #[repr(C)]
 #[derive(Debug, Clone, Copy)]
@@ -40,6 +40,21 @@ pub struct Queries {
     pub name: [u64; 2],
     /// `cuKernelGetParamInfo` and `cuFuncGetParamInfo`.
     pub parameter: [u64; 2],
+    /// `cuCtxGetCurrent`.
+    pub context: u64,
+}
+
+impl Queries {
+    /// 0 if the thread has none.
+    pub(super) fn current_context(&self) -> u64 {
+        type GetContext = Option<extern "C" fn(&mut u64) -> u32>;
+        let mut context = 0;
+        // SAFETY: it is 0 or that function, and the type is that in cuda.h.
+        if let Some(get) = unsafe { core::mem::transmute::<u64, GetContext>(self.context) } {
+            get(&mut context);
+        }
+        context
+    }
 }
 
 /// What the driver has said of a kernel.
@@ -194,7 +209,17 @@ pub(super) unsafe fn record(frame: &CallFrame, form: LaunchForm) {
     let length: usize = parameters.clone().map(|it| it.len().div_ceil(8)).sum();
     let [x, y, z, block_x, block_y, block_z] = config.sizes.map(u64::from);
     let number = kernel.number.into();
-    let words: LaunchWords = [number, x, y, z, block_x, block_y, block_z, config.stream];
+    let words: LaunchWords = [
+        number,
+        x,
+        y,
+        z,
+        block_x,
+        block_y,
+        block_z,
+        config.stream,
+        recorder().queries.current_context(),
+    ];
     let is_forced = recorder().pauses_launches.load(Relaxed) != 0;
     // SAFETY: the caller vouches for the frame.
     let stack = unsafe { stacks::identify(frame, 0, is_forced) };

@@ -39,7 +39,7 @@ pub struct Recorder {
     pub pid: AtomicU32,
     /// Not 0 if every launch is to have its stack read anew.
     pub pauses_launches: AtomicU32,
-    /// The driver's functions that describe a kernel. Until they are set, calls are only watched.
+    /// The driver's functions that it calls. Until they are set, calls are only watched.
     pub queries: launches::Queries,
     /// Where the program's Python keeps its frames.
     pub python: python::FrameChain,
@@ -91,6 +91,8 @@ pub enum Request {
     CoreWritten,
     /// The driver is closing this descriptor, with a core that is not whole.
     CoreAbandoned,
+    /// A call has returned this error of a fault, whose core has not come.
+    CoreFailed,
 }
 
 impl Request {
@@ -107,6 +109,7 @@ impl Request {
             CoreAnnounced,
             CoreWritten,
             CoreAbandoned,
+            CoreFailed,
         ];
         all.into_iter().find(|request| *request as u64 == number)
     }

@@ -17,6 +17,12 @@ pub fn on_site(inspector: &Inspector, site: &FaultedSite, record: &FaultSite) ->
     let mut notes = Vec::new();
     let mut note = |text: &str| notes.push(text.to_string());
 
+    if first.threads.is_empty() && exception.pc.is_none() && !inspector.engine.is_core() {
+        note(
+            "The driver has not saved the GPU's state; \"simtdbg run --debug\" reads that from \
+             the GPU itself.",
+        );
+    }
     if !record.are_threads_exact {
         note("The GPU names the faulting warp, not the thread.");
     }
