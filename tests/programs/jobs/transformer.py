@@ -15,7 +15,7 @@ WIDTH, LAYERS, TOKENS = 512, 8, 1000
 Step = Callable[[], object]
 
 
-class Transformer(nn.Module):
+class Transformer(nn.Module):  # type: ignore[misc]
     def __init__(self, layers: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(TOKENS, WIDTH)
@@ -29,7 +29,7 @@ class Transformer(nn.Module):
         return self.head(state)
 
 
-class Layer(nn.Module):
+class Layer(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.norms = nn.ModuleList(nn.LayerNorm(WIDTH) for _ in range(2))
@@ -45,7 +45,11 @@ class Layer(nn.Module):
 
 
 def decoding(model: Callable[[torch.Tensor], torch.Tensor], token: torch.Tensor) -> Step:
-    return torch.no_grad()(lambda: token.copy_(model(token).argmax(-1)))
+    def step() -> None:
+        with torch.no_grad():
+            token.copy_(model(token).argmax(-1))
+
+    return step
 
 
 def training(model: nn.Module) -> Step:
@@ -75,7 +79,7 @@ def replaying(step: Step) -> Step:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return graph.replay
+    return lambda: graph.replay()
 
 
 def main() -> None:

@@ -29,5 +29,5 @@ for _ in range(3):
     launch()
 # Each of these is freed at once, and the next one may get its addresses.
 for blank_lines in range(5):
-    exec(compile("\n" * blank_lines + "launch()", "generated.py", "exec"))
+    exec(compile("\n" * blank_lines + "launch()", "generated.py", "exec"))  # noqa: S102
 signal.raise_signal(signal.SIGABRT)

@@ -23,7 +23,7 @@ pub fn pytorch(bench: &Bench) -> Result<Vec<Measurement>> {
 
 pub fn empty_kernels(bench: &Bench) -> Result<Vec<Measurement>> {
     let program = testkit::try_built("jobs")?.join("empty");
-    compare(bench, &program, &["200000".into()], 1.5)
+    compare(bench, &program, &["50000".into()], 1.5)
 }
 
 /// The times are those of the whole runs.

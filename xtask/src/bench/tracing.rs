@@ -11,7 +11,9 @@ use anyhow::{Context, Result};
 use super::timing::Case;
 use super::{Bench, Measurement};
 
-const COST_OF_A_CALL: Duration = Duration::from_micros(10);
+/// What tracing may add to a call, in microseconds.
+const COST_ON_A_GPU: u64 = 10;
+const COST_ON_THE_EMULATOR: u64 = 200;
 
 pub fn measure(bench: &Bench) -> Result<Vec<Measurement>> {
     let library = testkit::try_built("callers")?.join("libcallers.so");
@@ -44,7 +46,12 @@ pub fn measure(bench: &Bench) -> Result<Vec<Measurement>> {
                 .chain((bench.backend == "gpu").then_some(alone)),
         )?;
         let untraced = times[0].median();
-        times[1].aim("under 10 µs more a call", untraced + calls * COST_OF_A_CALL);
+        let cost = match bench.backend == "gpu" {
+            true => COST_ON_A_GPU,
+            false => COST_ON_THE_EMULATOR,
+        };
+        let limit = untraced + calls * Duration::from_micros(cost);
+        times[1].aim(&format!("under {cost} µs more a call"), limit);
         rows.extend(times);
     }
     rows.extend(loading_pytorch(bench, &python)?);
