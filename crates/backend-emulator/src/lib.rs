@@ -6,7 +6,6 @@
 
 #![warn(missing_docs)]
 
-mod compilers;
 mod coverage;
 mod interposition;
 mod notices;

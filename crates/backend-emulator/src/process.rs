@@ -1,11 +1,10 @@
 //! One process whose CUDA calls go to the emulator.
 
-use crate::compilers::Compilers;
 use crate::interposition::Interposition;
 use crate::{EmulatorRun, coverage, notices};
 use backend::{
-    CudaEvent, CudaProcess, DetourRoom, HeldCall, HookContext, InitialStack, Interests, NvrtcHooks,
-    Object, Preload, PrivateCaches, pools,
+    Compilers, CudaEvent, CudaProcess, DetourRoom, HeldCall, HookContext, InitialStack, Interests,
+    NvrtcHooks, Object, Preload, PrivateCaches, pools,
 };
 use emulator_runtime::{Runtime, WantedNotices};
 use std::rc::Rc;

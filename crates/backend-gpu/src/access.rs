@@ -25,8 +25,8 @@ pub struct GpuAccess {
     join_attempts: u32,
     driver_stacks: LaunchStacks,
     pub connection: Option<Connection>,
-    /// Set once the driver has been told to write a core at a fault. A connection ends that, but the
-    /// driver keeps the name of our file.
+    /// Set once the driver has been told to write a core at a fault. A connection ends that, but
+    /// the driver keeps the name of our file.
     pub cores: Option<FaultCores>,
 }
 

@@ -187,8 +187,8 @@ impl FaultCores {
         let size = self.file.as_ref().and_then(|it| it.0.metadata().ok());
         if self.is_expected || !self.has_taken_any && size.is_some_and(|it| it.len() > 0) {
             context.warn(format!(
-                "A kernel of process {} has faulted, and the process has ended before simtdbg could \
-                 read the GPU's state. \"simtdbg run --debug\" stops it at the fault.",
+                "A kernel of process {} has faulted, and the process has ended before simtdbg \
+                 could read the GPU's state. \"simtdbg run --debug\" stops it at the fault.",
                 context.pid
             ));
         }

@@ -33,8 +33,9 @@ use std::rc::Rc;
 use std::task::Waker;
 use target::{EnvironmentVariable, Error, LoadedObject, Result};
 
-/// The variable that names the driver's own cache of compiled PTX.
-const CACHE_FOLDERS: [&str; 1] = ["CUDA_CACHE_PATH"];
+/// The variables that name the driver's own cache of compiled PTX, and PyTorch's of what it gives
+/// NVRTC.
+const CACHE_FOLDERS: [&str; 2] = ["CUDA_CACHE_PATH", "PYTORCH_KERNEL_CACHE_PATH"];
 
 /// Real GPUs, for one run of a program.
 pub struct GpuBackend {

@@ -11,8 +11,8 @@ use target::{
 pub struct LostFault(pub Exception);
 
 impl LostFault {
-    /// `printed` is what the driver has said of failed assertions, and `error` is what a call has failed
-    /// with, if one has yet.
+    /// `printed` is what the driver has said of failed assertions, and `error` is what a call has
+    /// failed with, if one has yet.
     pub fn new(printed: &str, error: Option<u32>) -> Self {
         use ExceptionKind::*;
         let mut kinds = [

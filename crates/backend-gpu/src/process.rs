@@ -8,8 +8,8 @@ use crate::jit::Compilations;
 use crate::recorder::{Recording, recorder_path};
 use crate::{GpuRun, driver, failures, sticky_error, tracing};
 use backend::{
-    CallEnding, CallEvent, CallSite, CudaEvent, CudaProcess, HeldCall, HookContext, InitialStack,
-    Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
+    CallEnding, CallEvent, CallSite, Compilers, CudaEvent, CudaProcess, HeldCall, HookContext,
+    InitialStack, Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
 };
 use cuda_api::{Api, EntryPoint, Function, Role};
 use debuginfo::{SourceFile, Symbol};
@@ -36,6 +36,7 @@ pub struct GpuProcess {
     recording: Option<Recording>,
     has_launched_graph: bool,
     compilations: Compilations,
+    compilers: Compilers,
     nvrtc: NvrtcHooks,
 }
 
@@ -67,6 +68,7 @@ impl GpuProcess {
             recording: None,
             has_launched_graph: false,
             compilations: Compilations::default(),
+            compilers: Compilers::default(),
             nvrtc: NvrtcHooks::default(),
         }
     }
@@ -282,6 +284,7 @@ impl CudaProcess for GpuProcess {
         Some(Box::new(Self {
             agent_start: self.agent_start,
             deferred: self.deferred.for_child(),
+            compilers: self.compilers.for_child(),
             nvrtc: self.nvrtc.for_child(),
             recording: (self.recording.as_ref())
                 .filter(|_| !shares_memory)
@@ -298,6 +301,7 @@ impl CudaProcess for GpuProcess {
     ) -> Result<()> {
         for object in removed {
             self.deferred.returns.forget(object);
+            self.compilers.forget(object);
             self.nvrtc.forget(object);
             self.agent_start
                 .take_if(|start| object.image.contains(*start));
@@ -325,6 +329,9 @@ impl CudaProcess for GpuProcess {
             if context.interests.traced_calls.is_none() {
                 self.nvrtc.find_in(object);
             }
+            if self.shared.caches.is_some() {
+                self.compilers.find_in(object);
+            }
         }
         self.agent_start = added
             .iter()
@@ -347,6 +354,7 @@ impl CudaProcess for GpuProcess {
             .chain(self.agent_start)
             .chain(self.recording.as_ref().map(|it| it.request_hook))
             .chain(self.deferred.returns.hooks())
+            .chain(self.compilers.hooks())
             .chain(self.nvrtc.hooks())
             .collect()
     }
@@ -356,6 +364,7 @@ impl CudaProcess for GpuProcess {
             return self.serve_request(context, tid);
         }
         self.nvrtc.serve_hook(context, tid, address)?;
+        self.compilers.serve_hook(context, tid, address)?;
         for ended in self.deferred.returns.take(context, tid, address)? {
             match ended {
                 (then, CallEnding::Returned(registers)) => {

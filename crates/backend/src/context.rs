@@ -109,7 +109,7 @@ impl Hash for RecordedStack {
 
 /// The engine's unwinder, for one process.
 pub trait HostStacks {
-    /// The frames from `top` outwards, each unwound when it is asked for. The shim's are among them.
+    /// The frames from `top` outwards, the shim's included, each unwound when it is asked for.
     fn unwind<'a>(
         &'a self,
         host: &'a dyn Host,

@@ -8,6 +8,7 @@
 #![warn(missing_docs)]
 
 mod caches;
+mod compilers;
 mod context;
 mod detours;
 mod events;
@@ -18,6 +19,7 @@ pub mod pools;
 mod returns;
 
 pub use caches::PrivateCaches;
+pub use compilers::Compilers;
 pub use context::*;
 pub use detours::{DetourRoom, shim_symbol};
 pub use events::*;
@@ -99,7 +101,7 @@ pub trait CudaProcess {
     fn report_calls(&mut self, _context: &mut HookContext) {}
 
     /// Connects to devices that have been left alone, if a launch may have been in flight for
-    /// `patience`. The whole process is stopped, and may run for a moment. It is asked now and then.
+    /// `patience`. The whole process is stopped, and may run for a moment.
     fn connect_if_stalled(&mut self, _: &mut HookContext, _patience: Duration) -> Result<()> {
         Ok(())
     }

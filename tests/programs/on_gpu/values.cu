@@ -62,7 +62,7 @@ __global__ void mingle(double *out, int count, long long wide, float scale) {
 }
 
 int main() {
-    double *out, result;
+    double *out, result = 0;
     cudaMalloc(&out, sizeof result);
     mingle<<<1, 1>>>(out, 3, 0x123456789, 2.5f);
     cudaMemcpy(&result, out, sizeof result, cudaMemcpyDeviceToHost);

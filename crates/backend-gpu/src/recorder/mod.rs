@@ -94,6 +94,9 @@ impl Recording {
         };
         if self.is_on() {
             copy.stop(child).ok()?;
+            let no_queries = [0; size_of::<Queries>()];
+            copy.write(child, offset_of!(Recorder, queries), &no_queries)
+                .ok()?;
             copy.keep_watching(child).ok()?;
         }
         Some(copy)
@@ -179,13 +182,10 @@ impl Recording {
         self.write(context, offset_of!(Recorder, pid), &pid)
     }
 
+    /// A thread that is inside the recorder goes on with what it has read.
     pub fn stop(&mut self, context: &HookContext) -> Result<()> {
         self.ring = None;
-        self.write(
-            context,
-            offset_of!(Recorder, queries),
-            &[0; size_of::<Queries>()],
-        )?;
+        self.write(context, offset_of!(Recorder, ring_path), &[0])?;
         self.write(context, offset_of!(Recorder, pid), &[0; 4])
     }
 

@@ -49,7 +49,7 @@ impl KnownStacks {
         known.cloned()
     }
 
-    /// Tells the recorder of a Python in `object`. Its code is on a stack, and so has been relocated.
+    /// Tells the recorder of a Python in `object`. Its code is on a stack, so it is relocated.
     fn look_for_python(&mut self, context: &HookContext, object: &Object) -> Result<()> {
         if self.python.is_some() || !self.searched.insert(object.image.bias()) {
             return Ok(());

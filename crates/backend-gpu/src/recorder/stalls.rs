@@ -33,8 +33,8 @@ impl Progress {
         self.quiet_since = None;
     }
 
-    /// Whether a thread of the stopped process has been in the driver for `patience`, or the process
-    /// has launched nothing for that long while it `is_busy` with earlier launches.
+    /// Whether a thread of the stopped process has been in the driver for `patience`, or the
+    /// process has launched nothing for that long while it `is_busy` with earlier launches.
     pub fn has_stalled(
         &mut self,
         context: &HookContext,

@@ -100,7 +100,7 @@ unsafe extern "C" fn fwrite(data: *const u8, size: usize, count: usize, to: *mut
             return done;
         }
         watch.stream.store(0, Relaxed);
-        // After a core, the driver lets the kernel run on and hides its fault. After a failure to
+        // After a core, the driver aborts the program or hides the fault. After a failure to
         // write one, it ends the context's work and gives the error, as it does with no core.
         if is_ours { 0 } else { done }
     }

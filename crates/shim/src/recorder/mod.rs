@@ -1,10 +1,10 @@
 //! The flight recorder: it notes a program's launches, allocations and waits on a GPU, without
 //! stopping it.
 //!
-//! The debugger puts a [`calls::Probe`] on each function of interest. A call writes a record into the
-//! [`ring`], which the debugger empties now and then. The recorder knows a stack or a kernel only
-//! by a number. When it meets a new one, it stops once with a [`Request`], and the debugger enters
-//! the answer in a [`table`]. The recorder takes no lock and allocates nothing.
+//! The debugger puts a [`calls::Probe`] on each function of interest. A call writes a record into
+//! the [`ring`], which the debugger empties now and then. The recorder knows a stack or a kernel
+//! only by a number. When it meets a new one, it stops once with a [`Request`], and the debugger
+//! enters the answer in a [`table`]. The recorder takes no lock and allocates nothing.
 
 pub mod calls;
 pub mod cores;

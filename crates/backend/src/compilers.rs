@@ -1,10 +1,10 @@
-//! Having NVRTC and nvJitLink keep the PTX in the cubins that they make, for the emulator to run.
+//! Having NVRTC and nvJitLink put line information into the cubins that they make.
 //!
-//! They do so when they are asked for line information, which changes no code.
-//! [`backend::PrivateCaches`] keeps such cubins out of the libraries' caches.
+//! That changes no code. It also keeps the PTX, which is what the emulator runs.
+//! [`crate::PrivateCaches`] keeps such cubins out of the libraries' caches.
 
+use crate::{HookContext, Object, PendingReturns};
 use arch::WORD_SIZE;
-use backend::{HookContext, Object, PendingReturns};
 use std::ops::Range;
 use target::{HostRegisters, Result, Tid};
 
@@ -43,6 +43,7 @@ pub struct Compilers {
 }
 
 impl Compilers {
+    /// The state for a forked child.
     pub fn for_child(&self) -> Self {
         Self {
             entries: self.entries.clone(),
@@ -50,6 +51,7 @@ impl Compilers {
         }
     }
 
+    /// Follows the compiler in `object`, if it has one.
     pub fn find_in(&mut self, object: &Object) {
         let linkers = object.image.symbols_with_prefix("__nvJitLinkCreate_");
         let symbols = ["nvrtcCompileProgram", "nvJitLinkCreate"]
@@ -63,16 +65,19 @@ impl Compilers {
         );
     }
 
+    /// Drops the hooks in an object that has been unloaded.
     pub fn forget(&mut self, object: &Object) {
         self.entries
             .retain(|&address| !object.image.contains(address));
         self.calls.forget(object);
     }
 
+    /// The addresses that need a hook.
     pub fn hooks(&self) -> impl Iterator<Item = u64> {
         self.entries.iter().copied().chain(self.calls.hooks())
     }
 
+    /// A thread has stopped at `address`, which need not be a hook.
     pub fn serve_hook(&mut self, context: &mut HookContext, tid: Tid, address: u64) -> Result<()> {
         for (block, _) in self.calls.take(context, tid, address)? {
             _ = context.host.unmap_memory(tid, block);
