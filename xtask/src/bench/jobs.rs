@@ -75,6 +75,13 @@ fn compare(
     let mut times = BTreeMap::<String, Vec<Vec<Duration>>>::new();
     for (index, case) in (0..bench.runs.get()).flat_map(|_| cases.iter().enumerate()) {
         let (output, whole) = case.run()?;
+        // A round takes minutes, so one that is cut short still leaves its figures.
+        let own_lines = output.lines().filter(|line| line.starts_with("loop "));
+        eprintln!(
+            "{}, {whole:.1?}: {:?}",
+            case.name,
+            Vec::from_iter(own_lines)
+        );
         let loops = output.lines().filter_map(|line| {
             let (name, seconds) = line.strip_prefix("loop ")?.split_once(' ')?;
             Some((name, Duration::from_secs_f64(seconds.trim().parse().ok()?)))
