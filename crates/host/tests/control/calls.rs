@@ -170,3 +170,18 @@ fn memory_is_mapped_and_unmapped_without_a_trace() {
     assert_eq!(subject.tracer.registers(pid).unwrap(), before);
     assert_eq!(hits(&subject.finish()), 49);
 }
+
+#[test]
+fn a_sigterm_waits_until_a_lent_process_is_given_back() {
+    let mut subject = Subject::start("signals");
+    let pid = subject.pid;
+    let work = subject.break_at("work");
+    subject.run_to_breakpoint(work);
+    let function = subject.address("spawn_and_join");
+    send(pid, libc::SIGTERM);
+    let mut lent = subject.tracer.lend(pid).unwrap();
+    assert!(lent.call(function, &[]).is_ok());
+    drop(lent);
+    let event = subject.run_to(|_, event| event.kind == HostEventKind::Signal(libc::SIGTERM));
+    assert_eq!(event.kind, HostEventKind::Signal(libc::SIGTERM));
+}
