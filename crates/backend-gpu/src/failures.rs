@@ -24,9 +24,9 @@ pub fn announced(context: &HookContext, report: HookedCall) -> Option<CallEvent>
     if recorder::QUERIES.contains(&&*function) && frames.iter().any(is_recorders) {
         return None;
     }
-    let frames = frames.into_iter();
-    let names = frames.filter_map(|frame| Some(frame.image?.symbol_at(frame.code_address)?.name));
-    let outermost = names
+    let outermost = frames
+        .into_iter()
+        .filter_map(|frame| Some(frame.image?.symbol_at(frame.code_address)?.name))
         .filter_map(|name| Function::find(&name))
         .filter(|function| function.is_public() || function.role == Role::GetKernelByHostStub)
         .last();

@@ -105,6 +105,12 @@ impl Interpreter {
         self.image.contains(address)
     }
 
+    /// Whether `image` is that executable or library.
+    pub fn is_in(&self, image: &Image) -> bool {
+        let text = image.section_range(".text");
+        text.is_some_and(|text| self.contains(text.start))
+    }
+
     /// Whether `address` is in [`EVALUATOR`], as far as its symbol tells.
     pub fn evaluates_at(&self, address: u64) -> bool {
         self.evaluator.contains(&address)

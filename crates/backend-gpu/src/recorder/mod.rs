@@ -45,7 +45,7 @@ pub struct Recording {
     probes: Probes,
     /// The driver has all its probes.
     has_driver: bool,
-    has_launches: bool,
+    has_had_launches: bool,
     pauses_launches: bool,
     /// The recorder has asked for the ring to be emptied.
     is_due: bool,
@@ -64,7 +64,7 @@ impl Recording {
             request_hook,
             probes,
             has_driver: false,
-            has_launches: false,
+            has_had_launches: false,
             pauses_launches: false,
             is_due: false,
             has_given_up: false,
@@ -88,7 +88,7 @@ impl Recording {
     /// its calls are only watched.
     pub fn for_child(&self, child: &HookContext) -> Option<Self> {
         let mut copy = Self {
-            has_driver: self.has_driver && !self.has_launches,
+            has_driver: self.has_driver && !self.has_had_launches,
             stacks: self.stacks.for_child(child),
             ..Self::new(self.address, self.request_hook, self.probes.clone())
         };
@@ -108,12 +108,12 @@ impl Recording {
 
     /// Whether every launch and allocation is being recorded.
     pub fn has_launches(&self) -> bool {
-        self.has_launches && self.is_on()
+        self.has_had_launches && self.is_on()
     }
 
     /// The same, or it has been until the recorder gave up.
     pub fn has_had_launches(&self) -> bool {
-        self.has_launches
+        self.has_had_launches
     }
 
     fn is_on(&self) -> bool {
@@ -164,7 +164,7 @@ impl Recording {
         };
         let queries = bytemuck::cast_slice(&queries);
         self.write(context, offset_of!(Recorder, queries), queries)?;
-        self.has_launches = true;
+        self.has_had_launches = true;
         self.switch_on(context)
     }
 

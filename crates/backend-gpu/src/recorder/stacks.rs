@@ -90,12 +90,8 @@ impl KnownStacks {
     /// Makes the recorder ask anew, since addresses may come to mean other code.
     pub fn forget_code(&mut self, context: &HookContext, removed: &[Object]) -> Result<()> {
         self.searched.clear();
-        let is_removed = |python: &mut Interpreter| {
-            let mut texts = removed
-                .iter()
-                .filter_map(|it| it.image.section_range(".text"));
-            texts.any(|text| python.contains(text.start))
-        };
+        let is_removed =
+            |python: &mut Interpreter| removed.iter().any(|it| python.is_in(&it.image));
         if self.python.take_if(is_removed).is_some() {
             let switch = offset_of!(Recorder, python) + offset_of!(FrameChain, is_finalizing);
             context.write(self.recorder + switch as u64, &0u64.to_le_bytes())?;

@@ -1,6 +1,7 @@
 //! A library's references that the loader binds: to other objects, and to its own definitions.
 
 use super::HostObject;
+use crate::bytes;
 use crate::elf::ElfSection;
 use crate::symbols::RawSymbol;
 use object::{LittleEndian as LE, elf};
@@ -50,9 +51,8 @@ impl HostObject {
     pub fn import_slots(&self, name: &str, bias: u64) -> impl Iterator<Item = u64> {
         let names = self.elf.section(".dynstr").map(|it| it.data.bytes());
         let is_wanted = move |symbol: &RawSymbol| {
-            let text = names?.get(symbol.st_name.get(LE) as usize..)?;
-            let is_whole = text.strip_prefix(name.as_bytes())?.first() == Some(&0);
-            Some(is_whole && symbol.st_shndx.get(LE) == elf::SHN_UNDEF)
+            let text = bytes::c_string(names?, symbol.st_name.get(LE) as usize);
+            Some(text == name.as_bytes() && symbol.st_shndx.get(LE) == elf::SHN_UNDEF)
         };
         self.symbol_slots(bias)
             .filter_map(move |(slot, symbol)| is_wanted(symbol)?.then_some(slot))

@@ -88,11 +88,7 @@ impl ObjectLoader<'_> {
         let code = &mut process.code;
         code.recordings = Default::default();
         code.leak_checks.retain(|&address| !image.contains(address));
-        code.python.take_if(|python| {
-            image
-                .section_range(".text")
-                .is_some_and(|text| python.contains(text.start))
-        });
+        code.python.take_if(|python| python.is_in(image));
         self.breakpoints.forget_image(pid.into(), image);
         Ok(())
     }
