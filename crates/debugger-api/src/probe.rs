@@ -28,14 +28,11 @@ pub enum Unavailable {
     /// The driver is too old, or refuses the version that was agreed on.
     #[error("the driver's debugger API, version {major}.{minor}, is not supported")]
     UnsupportedVersion {
-        /// 12 for the API of CUDA 12.4.
+        /// 12 for the API of CUDA 12.1.
         major: u32,
-        /// 4 for the API of CUDA 12.4.
+        /// 1 for the API of CUDA 12.1.
         minor: u32,
     },
-    /// The driver lacks a capability that came with CUDA 12.9.
-    #[error("the driver cannot say when a kernel has stopped")]
-    NoSuspensionEvents,
     /// The newest GPU's architecture, whose machine code `sass` cannot decode.
     #[error("its chip, sm_{0}, is older than Volta")]
     OldChip(u32),
@@ -62,7 +59,6 @@ impl Unavailable {
                  server."
             }
             Self::UnsupportedVersion { .. } => return newer_driver(OLDEST_VERSION),
-            Self::NoSuspensionEvents => return newer_driver((12, 9)),
             Self::OldChip(_) => "Choose a GPU of sm_70 or later in CUDA_VISIBLE_DEVICES.",
         };
         remedy.into()

@@ -14,6 +14,8 @@ const MAX_OVERRUN: usize = 256;
 
 /// The driver's number for a failed assertion.
 const ASSERTION: u32 = 12;
+/// The driver's number for an exception that it cannot name.
+pub const UNKNOWN: u32 = u32::MAX;
 /// A GPU maps no smaller unit of memory.
 const SMALLEST_PAGE: u64 = 4096;
 /// The driver's number for a bad operation on an mbarrier.
@@ -107,6 +109,7 @@ fn classify(code: u32) -> (ExceptionKind, Option<&'static str>) {
             Some("outside the shared memory of a block in the cluster"),
         ),
         19 => (StackOverflow, Some("a stack canary was overwritten")),
+        UNKNOWN => (Other, None),
         _ => (Hardware(code), None),
     }
 }
@@ -125,7 +128,7 @@ pub fn code_of(kind: ExceptionKind) -> u32 {
         ExceptionKind::Assert => ASSERTION,
         ExceptionKind::IllegalAddress => 14,
         ExceptionKind::Hardware(number) => number,
-        ExceptionKind::Deadlock | ExceptionKind::Other => u32::MAX,
+        ExceptionKind::Deadlock | ExceptionKind::Other => UNKNOWN,
     }
 }
 

@@ -50,11 +50,11 @@ fn a_newer_driver_is_attached_to_through_its_descriptor() {
 }
 
 #[test]
-fn a_driver_without_suspension_events_is_refused() {
-    let (output, _) = attach("silent", &[]);
+fn driver_535_is_asked_for_no_capabilities() {
+    let (output, granted) = attach("old", &["info cuda devices"]);
     assert!(
-        output.contains("cannot say when a kernel has stopped"),
-        "{output}"
+        output.contains("sm_90") && granted == "0",
+        "{granted}: {output}"
     );
 }
 

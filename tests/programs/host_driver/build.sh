@@ -8,4 +8,4 @@ variant() {
 variant .
 variant descriptor -DDESCRIPTOR
 variant pascal '-DCHIP="sm_60"'
-variant silent -DCAPABILITIES=1
+variant old -DOLD

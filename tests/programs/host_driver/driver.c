@@ -1,7 +1,7 @@
 // A libcuda with a debugger interface and one idle device. It accepts every call, and crashes when asked for a warp's
 // state. The build makes variants of it:
 //   CHIP          the device's architecture
-//   CAPABILITIES  what it grants
+//   OLD           it is driver 535, whose device has a warp that has faulted (old.h)
 //   DESCRIPTOR    it is attached to as drivers from 590 are, and aborts if it is attached to by a call
 // Otherwise it refuses the first two calls to attach, as a driver does while one of its locks is held.
 #include <pthread.h>
@@ -11,9 +11,6 @@
 
 #ifndef CHIP
 #define CHIP "sm_90"
-#endif
-#ifndef CAPABILITIES
-#define CAPABILITIES 0xf
 #endif
 
 enum { GET_SM_TYPE = 34, GET_NUM_DEVICES = 35, GET_NEXT_EVENT = 94, READ_GLOBAL_MEMORY = 101, GET_CAPABILITIES = 134 };
@@ -33,12 +30,18 @@ static int not_device_memory(void) { return NOT_DEVICE_MEMORY; }
 static int mapping_failed(void) { return MAPPING_FAILED; }
 static int one_device(unsigned *count) { return *count = 1, 0; }
 static int sm_type(unsigned device, char *text) { return strcpy(text, CHIP), 0; }
-static int capabilities(unsigned *bits) { return *bits = CAPABILITIES, 0; }
+static int capabilities(unsigned *bits) { return *bits = 0xf, 0; }
 
+#ifdef OLD
+#include "old.h"
+#else
 int cudbgGetAPIVersion(unsigned *major, unsigned *minor, unsigned *revision) {
     *major = 13, *minor = 9, *revision = 999;
     return 0;
 }
+
+static int finish_table(void **table, unsigned major, unsigned minor) { return major == 13 && minor == 0; }
+#endif
 
 int cudbgGetAPI(unsigned major, unsigned minor, unsigned revision, void **api) {
     static void *table[SLOTS];
@@ -54,7 +57,7 @@ int cudbgGetAPI(unsigned major, unsigned minor, unsigned revision, void **api) {
     table[INITIALIZE_ATTACH_STUB] = crash;
 #endif
     *api = table;
-    return major != 13 || minor != 0 || revision != cudbgApiClientRevision;
+    return !finish_table(table, major, minor) || revision != cudbgApiClientRevision;
 }
 
 void cudbgApiDetach(void) {}

@@ -36,7 +36,7 @@ impl<'a> FieldReader<'a> {
         Ok(self)
     }
 
-    fn has_bit(&self, bit: u32) -> bool {
+    pub fn has_bit(&self, bit: u32) -> bool {
         self.0
             .get(bit as usize / 8)
             .is_some_and(|byte| byte >> (bit % 8) & 1 != 0)

@@ -7,12 +7,22 @@ use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// The first version whose table has every [`ApiFunction`] up to [`ApiFunction::ReadSmException`].
-pub const OLDEST_VERSION: (u32, u32) = (12, 5);
+/// That of driver 535.
+pub const OLDEST_VERSION: (u32, u32) = (12, 2);
+/// The last function that we use of each version's table, newest first.
+const TABLE_ENDS: [((u32, u32), ApiFunction); 5] = [
+    ((13, 0), ApiFunction::GetExceptionString),
+    (LAUNCH_STACK_VERSION, ApiFunction::ReadCpuCallStack),
+    (CAPABILITIES_VERSION, ApiFunction::ReadSmException),
+    ((12, 4), ApiFunction::SingleStepWarp),
+    (OLDEST_VERSION, ApiFunction::WriteUniformPredicates),
+];
+/// The first that has [`ApiFunction::GetSupportedCapabilities`].
+const CAPABILITIES_VERSION: (u32, u32) = (12, 5);
 /// The first that has [`ApiFunction::ReadCpuCallStack`].
 const LAUNCH_STACK_VERSION: (u32, u32) = (12, 9);
-/// The first that has [`ApiFunction::GetExceptionString`].
-const EXCEPTION_STRING_VERSION: (u32, u32) = (13, 0);
+/// Names an older driver, as which the installed one is asked to behave.
+const OLDER_DRIVER_VARIABLE: &str = "SIMTDBG_AS_DRIVER";
 /// Newer drivers are asked to behave as this one, which is what the bindings were tested with.
 const NEWEST_VERSION: ApiVersion = ApiVersion {
     major: 13,
@@ -30,6 +40,24 @@ pub struct ApiVersion {
 impl ApiVersion {
     pub fn has_launch_stacks(self) -> bool {
         (self.major, self.minor) >= LAUNCH_STACK_VERSION
+    }
+
+    pub fn has_capabilities(self) -> bool {
+        (self.major, self.minor) >= CAPABILITIES_VERSION
+    }
+
+    /// The newest that is asked for.
+    fn wanted() -> Self {
+        let (minor, revision) = match std::env::var(OLDER_DRIVER_VARIABLE).as_deref() {
+            Ok("535") => (2, 134),
+            Ok("550") => (4, 142),
+            _ => return NEWEST_VERSION,
+        };
+        Self {
+            major: 12,
+            minor,
+            revision,
+        }
     }
 }
 
@@ -86,7 +114,7 @@ impl DriverHandle {
             minor,
             revision,
         }
-        .min(NEWEST_VERSION))
+        .min(ApiVersion::wanted()))
     }
 
     /// Makes this process the API's client.
@@ -107,14 +135,14 @@ impl DriverHandle {
             self.symbol::<*mut u32>("cudbgSessionId")?.write(0);
             self.symbol("cudbgGetAPI")?
         };
+        let unsupported = Unavailable::UnsupportedVersion { major, minor };
         if get_api(major, minor, revision, &mut slots) != 0 || slots.is_null() {
-            return Err(Unavailable::UnsupportedVersion { major, minor });
+            return Err(unsupported);
         }
-        let last = match (major, minor) {
-            version if version >= EXCEPTION_STRING_VERSION => ApiFunction::GetExceptionString,
-            version if version >= LAUNCH_STACK_VERSION => ApiFunction::ReadCpuCallStack,
-            _ => ApiFunction::ReadSmException,
-        };
+        let mut ends = TABLE_ENDS.into_iter();
+        let (_, last) = ends
+            .find(|&(first, _)| first <= (major, minor))
+            .ok_or(unsupported)?;
         // SAFETY: the table of this version is at least that long, and lives as long as the
         // library.
         Ok(FunctionTable(unsafe {

@@ -3,6 +3,7 @@
 mod driver;
 mod layouts;
 mod library;
+mod older;
 mod recording;
 mod status;
 
@@ -15,6 +16,7 @@ pub use status::ApiStatus;
 use driver::ApiArgument::{In, Out, Word};
 use driver::{ApiArgument, ApiFunction, RawApi};
 use layouts::{BulkLayout, FieldReader};
+use older::or_older;
 use sass::exception::RawException;
 use target::{Chip, GridId, LaneId, LaunchId, WarpId};
 
@@ -172,7 +174,8 @@ impl TypedApi {
     }
 
     pub fn capabilities(&self) -> Result<u32> {
-        self.ask_number(ApiFunction::GetSupportedCapabilities, &[Out(4)])
+        let supported = self.ask_number(ApiFunction::GetSupportedCapabilities, &[Out(4)]);
+        or_older(supported, || Ok(0))
     }
 
     pub fn finalize(&self) -> Result<()> {
@@ -294,10 +297,9 @@ impl TypedApi {
     /// Steps the active lanes of a warp, through a system call, and at a barrier with the warps
     /// that it waits for.
     pub fn step_warp(&self, lane: LaneId) -> Result<()> {
-        self.act(
-            ApiFunction::SingleStepWarp,
-            &of_lane(lane, [Word(1), Word(0), Out(8)]),
-        )
+        let arguments = of_lane(lane, [Word(1), Word(0), Out(8)]);
+        let stepped = self.act(ApiFunction::SingleStepWarp, &arguments);
+        or_older(stepped, || self.step_warp_without_hint(lane))
     }
 
     pub fn set_breakpoint(&self, device: u32, address: u64) -> Result<()> {
@@ -309,6 +311,10 @@ impl TypedApi {
     }
 
     pub fn bulk_state(&self, device: u32) -> Result<BulkState> {
+        or_older(self.device_info(device), || self.state_by_warps(device))
+    }
+
+    fn device_info(&self, device: u32) -> Result<BulkState> {
         let [sizes] = self.ask(
             ApiFunction::GetDeviceInfoSizes,
             &[word(device), Out(BulkLayout::SIZE)],
@@ -355,14 +361,19 @@ impl TypedApi {
     }
 
     pub fn sm_fault(&self, device: u32, sm: u32) -> Result<RawException> {
-        let [code, pc, has_pc] = self.ask(
-            ApiFunction::ReadSmException,
-            &[word(device), word(sm), Out(4), Out(8), Out(1)],
-        )?;
-        Ok(RawException {
-            code: FieldReader(&code).u32()?,
-            pc: (has_pc != [0]).then_some(FieldReader(&pc).u64()?),
-        })
+        let arguments = [word(device), word(sm), Out(4), Out(8), Out(1)];
+        let answer = self.ask(ApiFunction::ReadSmException, &arguments);
+        let fault = answer.and_then(|[code, pc, has_pc]| {
+            Ok(RawException {
+                code: FieldReader(&code).u32()?,
+                pc: (has_pc != [0]).then_some(FieldReader(&pc).u64()?),
+            })
+        });
+        let unknown = RawException {
+            code: sass::exception::UNKNOWN,
+            pc: None,
+        };
+        or_older(fault, || Ok(unknown))
     }
 
     pub fn exception_text(&self, lane: LaneId) -> Result<String> {
@@ -402,9 +413,9 @@ impl TypedApi {
                 Out(4),
             ],
         );
-        let [addresses, depth, _] =
-            self.ask(ApiFunction::ReadAllVirtualReturnAddresses, &arguments)?;
-        stack(&addresses, &depth)
+        let answer = self.ask(ApiFunction::ReadAllVirtualReturnAddresses, &arguments);
+        let addresses = answer.and_then(|[addresses, depth, _]| stack(&addresses, &depth));
+        or_older(addresses, || self.return_addresses_by_level(lane))
     }
 
     /// The host's return addresses at a launch, innermost first.

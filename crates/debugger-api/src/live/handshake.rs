@@ -204,12 +204,13 @@ impl Gpu {
 
     /// Tells the program's driver which process debugs it, and what that asks for.
     fn identify_client(&self, host: &dyn HostProcess, stacks: LaunchStacks) -> Result<()> {
-        let capabilities = CAPABILITIES
-            | if stacks == LaunchStacks::Wanted && self.version.has_launch_stacks() {
-                capability::LAUNCH_STACKS
-            } else {
-                0
-            };
+        let wants_stacks = stacks == LaunchStacks::Wanted && self.version.has_launch_stacks();
+        let capabilities = match self.version.has_capabilities() {
+            true if wants_stacks => CAPABILITIES | capability::LAUNCH_STACKS,
+            true => CAPABILITIES,
+            // Such a driver knows only lazy loading, and may not update a module's image for it.
+            false => 0,
+        };
         let values = [
             (CLIENT_PID, self.connection.pid()),
             (CLIENT_REVISION, self.version.revision),

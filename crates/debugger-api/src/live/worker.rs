@@ -120,7 +120,10 @@ impl<'a> GpuWorker<'a> {
                     has_work = event.map_or(Some(false), |event| self.tell(event))?;
                 }
                 Some(WorkerInput::End) => return None,
-                Some(WorkerInput::DriverHasEvents) => has_work = true,
+                Some(WorkerInput::DriverHasEvents) => {
+                    self.session.note_wake();
+                    has_work = true;
+                }
                 Some(WorkerInput::WorkerRequest(WorkerRequest::Acknowledge)) => {
                     self.unacknowledged = self.unacknowledged.saturating_sub(1);
                     has_work = true;

@@ -6,7 +6,7 @@ use target::{Device, DeviceEvent, Result};
 
 impl ApiDevice {
     pub(super) fn drain(&mut self) -> Result<()> {
-        let mut has_stopped = false;
+        let mut has_stopped = std::mem::take(&mut self.may_have_stopped);
         for queue in [EventQueue::Synchronous, EventQueue::Asynchronous] {
             while let Some(event) = self.api.next_event(queue)? {
                 self.owes_acknowledgement |= queue == EventQueue::Synchronous;
@@ -94,7 +94,7 @@ impl ApiDevice {
         Ok(())
     }
 
-    /// The device has suspended itself. The engine hears of it only if some thread may be of
+    /// The device has suspended itself, or may have. The engine hears of it only if some thread may be of
     /// interest.
     fn on_stop(&mut self) -> Result<()> {
         self.suspend_devices()?;

@@ -36,6 +36,10 @@ const START_TIMEOUT: Duration = Duration::from_secs(5);
 /// All the GPUs of one program, controlled directly through the Debugger API.
 pub struct ApiDevice {
     api: TypedApi,
+    /// Older drivers only wake us when a kernel stops, as they do for an event.
+    has_suspension_events: bool,
+    /// Such a driver has woken us since we last looked.
+    may_have_stopped: bool,
     /// The GPUs on which the program has made a context. The others are left alone.
     devices: BTreeSet<u32>,
     modules: Modules,
@@ -82,14 +86,14 @@ impl ApiDevice {
                 Err(status) => return Err(status.into()),
             }
         }
-        if api.capabilities()? & capability::SUSPENSION_EVENTS == 0 {
-            return Err(Unavailable::NoSuspensionEvents.into());
-        }
+        let has_suspension_events = api.capabilities()? & capability::SUSPENSION_EVENTS != 0;
         if !is_attaching {
             api.report_launches(false)?;
         }
         Ok(Self {
             api,
+            has_suspension_events,
+            may_have_stopped: false,
             devices: BTreeSet::new(),
             modules: Modules::default(),
             breakpoints: BreakpointSet::default(),
@@ -118,6 +122,11 @@ impl ApiDevice {
     /// Whether [`Device::next_event`] has work to do without any event from the driver.
     pub fn is_moving(&self) -> bool {
         self.motion.is_some()
+    }
+
+    /// The driver has called its callback.
+    pub fn note_wake(&mut self) {
+        self.may_have_stopped = !self.has_suspension_events;
     }
 
     pub fn has_events(&self) -> bool {

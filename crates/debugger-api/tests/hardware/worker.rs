@@ -1,7 +1,8 @@
 //! The handshake and the worker, against a driver with an idle device: tests/programs/host_driver.
 
 use crate::live::Program;
-use target::{Device, WarpId};
+use std::time::{Duration, Instant};
+use target::{Device, DeviceEvent, ExceptionKind, LaneId, WarpId};
 
 const COMMAND: &str = "host_driver/program ";
 
@@ -11,6 +12,7 @@ pub const ALL: &[(&str, fn())] = &[
     ("crash", crash),
     ("log", log),
     ("old_chip", old_chip),
+    ("old_driver", old_driver),
 ];
 
 fn handshake() {
@@ -40,6 +42,30 @@ fn old_chip() {
         .unwrap()
         .to_string();
     assert!(refusal.contains("sm_60, is older than Volta"), "{refusal}");
+}
+
+/// It has no event for a stop, and none of the calls that read much at once.
+fn old_driver() {
+    let mut program = Program::start("host_driver/old/program ");
+    let gpu = program.gpu.as_mut().unwrap();
+    let start = Instant::now();
+    while !matches!(gpu.next_event().unwrap(), Some(DeviceEvent::Suspended)) {
+        assert!(start.elapsed().as_secs() < 60, "the device never stopped");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    let faults = gpu.warps().unwrap().into_iter();
+    let faults: Vec<_> = faults
+        .map(|warp| (warp.id.sm, warp.live_lanes, warp.exception.unwrap().kind))
+        .collect();
+    let exited = (69, 0, ExceptionKind::Other);
+    assert_eq!(faults, [exited, (1, 1, ExceptionKind::MisalignedAddress)]);
+    let warp = WarpId {
+        device: 0,
+        sm: 1,
+        warp: 3,
+    };
+    let stack = gpu.call_stack(LaneId { warp, lane: 0 });
+    assert_eq!(stack, Ok(vec![0x5000, 0x100, 0x200]));
 }
 
 fn crash() {
