@@ -126,7 +126,8 @@ impl Breakpoints {
         Interests {
             traced_calls: settings.traced_calls.as_deref(),
             failed_calls: settings.api_failures != crate::ApiFailures::Hide
-                || self.has_trigger(|it| *it == Trigger::Error),
+                || self.has_trigger(|it| *it == Trigger::Error)
+                || self.all.iter().any(|it| it.autostep_window().is_some()),
             kernel_names: self.has_trigger(|it| matches!(it, Trigger::Api(_) | Trigger::Launch(_))),
             launch_stacks: settings.records_gpu_launches,
             allocations: settings.tracks_gpu_allocations,

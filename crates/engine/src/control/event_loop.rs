@@ -3,7 +3,7 @@
 use super::RunControl;
 use crate::breakpoints::{HitJudge, WatchJudge};
 use crate::event::PendingStop;
-use crate::inferior::{DeviceId, Provenance};
+use crate::inferior::{DeviceEntry, DeviceId, Provenance};
 use crate::{CaughtEvent, Ending, Evaluator, Event, Focus, HostThread, Notice, Result, StopReason};
 use target::{
     DeviceEvent, HostEvent, HostEventKind, Pid, ProcessId, SignalInfo, cancellation, signals,
@@ -58,7 +58,7 @@ impl RunControl<'_> {
                 return Ok(true);
             }
         }
-        if !self.state.is_host_running {
+        if !self.state.is_host_running || self.is_autostepping() {
             return Ok(false);
         }
         let Some(event) = self.inferior.host.get_mut().next_event()? else {
@@ -72,6 +72,14 @@ impl RunControl<'_> {
             if is_dying { Ok(()) } else { Err(error) }
         })?;
         Ok(true)
+    }
+
+    /// A GPU may give the program the error of a fault in a single step before that step ends. So
+    /// a thread whose call has failed waits meanwhile, or the program could end unreported.
+    fn is_autostepping(&self) -> bool {
+        let is_stepping = |entry: &DeviceEntry| entry.suspension.autosteps.last_step.is_some();
+        let mut devices = self.inferior.all_device_ids().into_iter();
+        devices.any(|device| self.inferior.device(device).is_ok_and(is_stepping))
     }
 
     /// Leaves the user with a stopped program if there can be one.
