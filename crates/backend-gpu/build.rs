@@ -3,14 +3,14 @@
 #[path = "../shim/linking.rs"]
 mod linking;
 
-use shim::recorder::RECORDER_SYMBOL;
-use shim::recorder::cores::REPLACEMENTS;
+use shim::recorder::{RECORDER_SYMBOL, cores, exceptions};
 
 /// Enough for every function of the driver, and of two dozen copies of the runtime.
 const PROBE_ROOM: u32 = 640 << 10;
 
 fn main() -> linking::Result {
-    let replacements = REPLACEMENTS.map(|(_, symbol)| symbol);
-    let kept = [&replacements[..], &[RECORDER_SYMBOL]].concat();
+    let replacements = cores::REPLACEMENTS.iter().chain(&exceptions::REPLACEMENTS);
+    let symbols = replacements.map(|&(_, symbol)| symbol);
+    let kept: Vec<_> = symbols.chain([RECORDER_SYMBOL]).collect();
     linking::build("libsimtdbg.so", "recorder/enter.s", "", PROBE_ROOM, &kept)
 }

@@ -2,17 +2,22 @@
 
 use crate::connection::{Connection, SharedGpu};
 use crate::cores::{self, FaultCores};
+use crate::exceptions::ExceptionTrap;
 use crate::recorder::Recording;
-use crate::{GpuRun, driver};
+use crate::{GpuRun, driver, joining};
 use backend::{CudaEvent, HookContext};
 use debugger_api::LaunchStacks;
+use shim::recorder::exceptions::Policy;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
-use target::{Error, ExceptionKind, Result, Tid};
+use target::{Error, ExceptionKind, LendingTerms, Result, Tid};
 
 /// A driver that is busy may refuse a debugger, and each refusal holds the program up.
 const MAX_JOIN_ATTEMPTS: u32 = 3;
+
+/// With no stop in so many launches, the Debugger API has cost what leaving and joining again do.
+const LAUNCHES_BEFORE_LEAVING: u64 = 10_000;
 
 pub struct GpuAccess {
     shared: Rc<GpuRun>,
@@ -28,6 +33,14 @@ pub struct GpuAccess {
     /// Set once the driver has been told to write a core at a fault. A connection ends that, but
     /// the driver keeps the name of our file.
     pub cores: Option<FaultCores>,
+    /// Set while the GPU can be joined at a fault, and so can be left alone until then.
+    trap: Option<ExceptionTrap>,
+    /// The recorder's count of launches when the user was last given a stop.
+    launches_at_stop: u64,
+    /// A module is loaded that only the Debugger API can show to the engine.
+    has_unseen_code: bool,
+    /// The thread that stands still while the GPU is left alone again.
+    leaving_thread: Option<Tid>,
 }
 
 impl GpuAccess {
@@ -41,6 +54,10 @@ impl GpuAccess {
             driver_stacks: LaunchStacks::Wanted,
             connection: None,
             cores: None,
+            trap: None,
+            launches_at_stop: 0,
+            has_unseen_code: false,
+            leaving_thread: None,
         }
     }
 
@@ -60,8 +77,9 @@ impl GpuAccess {
             if recording.has_launches() && cpython::Interpreter::find(&images).is_some() {
                 self.driver_stacks = LaunchStacks::Unwanted;
             }
-            let is_wanted = context.interests.faults_as_cores && recording.has_launches();
-            if is_wanted && cores::may_be_used(context) {
+            let can_wait = context.interests.faults_as_cores
+                || !context.interests.live_devices && !joining::has_own_operator_new(context);
+            if can_wait && recording.has_launches() && cores::may_be_used(context) {
                 self.initializing_threads += 1;
                 return Ok(true);
             }
@@ -94,9 +112,13 @@ impl GpuAccess {
         // Asking lets the other threads run, and a context that one made would have no cores.
         let recording = recording.filter(|_| self.initializing_threads == 1);
         self.cores = recording.and_then(|it| FaultCores::enable(context, it, tid));
-        match self.cores {
-            Some(_) => Ok(()),
-            None => self.join_and_resume(context),
+        let takes_cores = context.interests.faults_as_cores;
+        if self.cores.is_some() && !takes_cores {
+            self.trap = recording.and_then(|it| ExceptionTrap::set(context, it));
+        }
+        match self.trap.is_some() || self.cores.is_some() && takes_cores {
+            true => Ok(()),
+            false => self.join(context, Some(tid)),
         }
     }
 
@@ -112,33 +134,191 @@ impl GpuAccess {
             return Ok(());
         }
         self.may_have_missed_init.set(false);
-        match self.has_initialized {
-            true => Ok(()),
-            false => self.join_and_resume(context),
+        if self.has_initialized {
+            return Ok(());
         }
-    }
-
-    fn join_and_resume(&mut self, context: &mut HookContext) -> Result<()> {
-        self.join(context)?;
+        self.join(context, None)?;
         let connection = self.connection.as_ref();
         connection.map_or(Ok(()), |connection| connection.gpu.borrow_mut().resume())
     }
 
-    /// Connects to a driver that has been initialised, and leaves its GPU suspended.
-    pub fn join(&mut self, context: &mut HookContext) -> Result<()> {
-        let mut threads = context.host.threads(context.pid).into_iter();
-        let thread = threads.find(|&tid| context.host.registers(tid).is_ok());
+    /// Connects to a driver that has been initialised, and leaves its GPU suspended. The program
+    /// runs for a moment, except for the `standing` thread.
+    pub fn join(&mut self, context: &mut HookContext, standing: Option<Tid>) -> Result<()> {
+        let terms = joining::terms(context, standing.is_some());
+        let thread = standing.or(terms.attentive.first().copied());
         let Some((library, tid)) = driver::library(context).zip(thread) else {
             return Ok(());
         };
-        let connector = &self.shared.connector;
-        let joined = connector.attach(&mut *context.host.lend(tid)?, &library, self.driver_stacks);
+        let joined = self.shared.connector.attach(
+            &mut *context.host.lend_on(tid, terms)?,
+            &library,
+            self.driver_stacks,
+        );
         match joined {
-            Ok(Some(gpu)) => self.connect(context, gpu),
+            Ok(Some(gpu)) => {
+                self.connect(context, gpu);
+                context.report(CudaEvent::Joined);
+            }
             Ok(None) => {}
             Err(error) => context.warn(format!("{error} Only host code can be debugged.")),
         }
         Ok(())
+    }
+
+    /// Joins a driver that would write a core, which it does not do afterwards. If that succeeds,
+    /// `then` is done before any CUDA call returns.
+    fn join_instead_of_cores_and(
+        &mut self,
+        context: &mut HookContext,
+        standing: Option<Tid>,
+        then: impl FnOnce(&mut Self, &mut HookContext, SharedGpu) -> Result<()>,
+    ) -> Result<()> {
+        let trap = self.trap;
+        trap.map_or(Ok(()), |it| it.follow(context, Policy::Withhold))?;
+        let mut outcome = match self
+            .cores
+            .as_ref()
+            .is_some_and(FaultCores::are_programs_own)
+        {
+            true => self.join(context, standing),
+            false => cores::quietly(context, |context| self.join(context, standing)),
+        };
+        match self.connection.as_ref().map(|it| it.gpu.clone()) {
+            Some(gpu) => {
+                outcome = outcome.and(then(self, context, gpu));
+                _ = trap.map(|it| it.forget_withheld(context));
+            }
+            None => self.trap = None,
+        }
+        outcome.and(trap.map_or(Ok(()), |it| it.follow(context, Policy::Pass)))
+    }
+
+    fn join_instead_of_cores(
+        &mut self,
+        context: &mut HookContext,
+        standing: Option<Tid>,
+    ) -> Result<()> {
+        self.join_instead_of_cores_and(context, standing, |_, _, _| Ok(()))
+    }
+
+    /// Whether the GPU is being left alone until something needs it.
+    pub fn is_waiting(&self) -> bool {
+        self.trap.is_some() && self.connection.is_none()
+    }
+
+    /// The driver lets nobody join once it has begun on a core.
+    fn can_join(&self, context: &HookContext) -> bool {
+        self.connection.is_none()
+            && self.cores.as_ref().is_some_and(|it| !it.has_faulted())
+            && !self.trap.is_some_and(|it| it.has_just_passed(context))
+    }
+
+    /// Whether the GPU must not be left alone for the launch that a thread is about to make.
+    fn is_needed(&self, context: &HookContext) -> bool {
+        let interests = &context.interests;
+        interests.live_devices
+            || interests.modules_at_load && self.has_unseen_code
+            || !self.trap.is_some_and(|it| it.is_armed(context))
+    }
+
+    /// Whether launches have to stop in the recorder, for [`Self::join_if_needed`].
+    pub fn awaits_launch(&self, context: &HookContext) -> bool {
+        let interests = &context.interests;
+        let has_use = interests.live_devices || interests.modules_at_load && self.has_unseen_code;
+        self.is_waiting() && has_use
+    }
+
+    pub fn note_unseen_code(&mut self) {
+        self.has_unseen_code = true;
+    }
+
+    /// For a thread that stands in the recorder before a launch.
+    pub fn join_if_needed(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
+        match self.is_waiting() && self.is_needed(context) && self.can_join(context) {
+            true => self.join_instead_of_cores(context, Some(tid)),
+            false => Ok(()),
+        }
+    }
+
+    /// See [`backend::CudaProcess::connect_for_stop`].
+    pub fn join_for_stop(
+        &mut self,
+        context: &mut HookContext,
+        recording: &Recording,
+        standing: Option<Tid>,
+    ) -> Result<()> {
+        self.launches_at_stop = recording.launch_count();
+        if !self.is_waiting() || !self.can_join(context) {
+            return Ok(());
+        }
+        // That fault is the next stop, and its thread cannot run until then.
+        let has_fault = |&tid: &Tid| {
+            let pc = context.host.registers(tid).map(|it| it.pc());
+            joining::is_drivers_thread(tid) && pc == Ok(recording.request_hook)
+        };
+        if context.host.threads(context.pid).iter().any(has_fault) {
+            return Ok(());
+        }
+        if standing.is_some_and(|tid| joining::is_in_the_way(context, tid)) {
+            context.warn(
+                "The GPU cannot be debugged at this stop, since the thread is inside the driver or \
+                 the allocator. \"set cuda connect_early on\" before \"run\" avoids that.",
+            );
+            return Ok(());
+        }
+        self.join_instead_of_cores(context, standing)
+    }
+
+    /// The recorder has kept an exception from the driver.
+    pub fn join_at_fault(
+        &mut self,
+        context: &mut HookContext,
+        recording: &Recording,
+    ) -> Result<()> {
+        if !self.is_waiting() || !self.can_join(context) {
+            return Ok(());
+        }
+        let earlier = context.events.len();
+        self.join_instead_of_cores_and(context, None, |access, context, gpu| {
+            context.host.stop_all()?;
+            if (gpu.borrow().warps()?.iter()).any(|warp| warp.exception.is_some()) {
+                context.report(CudaEvent::Faulted);
+                return Ok(());
+            }
+            context.events.truncate(earlier);
+            access.trap = None;
+            access.disconnect_on(context, None, joining::terms(context, false))?;
+            let cores = access.cores.as_mut();
+            cores.map_or(Ok(()), |it| it.show_lost_store(context, recording))
+        })
+    }
+
+    /// For a thread that stands in the recorder. If nothing has needed the GPU for long,
+    /// [`Self::release`] is to leave it alone again.
+    pub fn consider_leaving(&mut self, context: &HookContext, recording: &Recording, tid: Tid) {
+        let is_idle = recording.launch_count() > self.launches_at_stop + LAUNCHES_BEFORE_LEAVING;
+        let can_leave = is_idle && self.connection.is_some() && !self.is_needed(context);
+        self.leaving_thread = can_leave.then_some(tid);
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.leaving_thread.is_some()
+    }
+
+    /// Answers [`CudaEvent::DevicesLost`]. Returns an exception that came as the GPU was left.
+    pub fn release(&mut self, context: &mut HookContext) -> Result<Option<ExceptionKind>> {
+        let Some((tid, trap)) = self.leaving_thread.take().zip(self.trap) else {
+            return self.disconnect(context).map(|_| None);
+        };
+        context.report(CudaEvent::HooksChanged);
+        self.trap = None;
+        let exception = self.disconnect_on(context, Some(tid), joining::terms(context, true))?;
+        if exception.is_none() {
+            trap.follow(context, Policy::Ask)?;
+            self.trap = Some(trap);
+        }
+        Ok(exception)
     }
 
     /// Gives up cores for a connection if the record shows a stall. The driver cannot go back.
@@ -148,18 +328,12 @@ impl GpuAccess {
         recording: &mut Recording,
         patience: Duration,
     ) -> Result<()> {
-        let Some(cores) = self.cores.as_ref().filter(|it| !it.has_faulted()) else {
-            return Ok(());
-        };
-        let is_settled = self.connection.is_some() || self.join_attempts == MAX_JOIN_ATTEMPTS;
-        if is_settled || !recording.has_stalled(context, patience) {
+        let may_try = self.can_join(context) && self.join_attempts < MAX_JOIN_ATTEMPTS;
+        if !may_try || !recording.has_stalled(context, patience) {
             return Ok(());
         }
         self.join_attempts += 1;
-        match cores.are_programs_own() {
-            true => self.join(context),
-            false => cores::quietly(context, |context| self.join(context)),
-        }
+        self.join_instead_of_cores(context, None)
     }
 
     fn connect(&mut self, context: &mut HookContext, gpu: SharedGpu) {
@@ -171,13 +345,25 @@ impl GpuAccess {
         self.connection = Some(Connection::new(gpu));
     }
 
-    /// Returns the exception that the GPU stood at.
+    /// Leaves the GPU for good, and returns the exception that it stood at.
     pub fn disconnect(&mut self, context: &mut HookContext) -> Result<Option<ExceptionKind>> {
-        let thread = context.host.threads(context.pid).first().copied();
-        let Some((connection, tid)) = self.connection.take().zip(thread) else {
+        if self.connection.is_some() {
+            self.trap = None;
+        }
+        self.disconnect_on(context, None, LendingTerms::default())
+    }
+
+    fn disconnect_on(
+        &mut self,
+        context: &mut HookContext,
+        caller: Option<Tid>,
+        terms: LendingTerms,
+    ) -> Result<Option<ExceptionKind>> {
+        let caller = caller.or(context.host.threads(context.pid).first().copied());
+        let Some((connection, tid)) = self.connection.take().zip(caller) else {
             return Ok(None);
         };
         let mut gpu = connection.gpu.borrow_mut();
-        gpu.detach(&mut *context.host.lend(tid)?)
+        gpu.detach(&mut *context.host.lend_on(tid, terms)?)
     }
 }

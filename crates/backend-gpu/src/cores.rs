@@ -40,13 +40,7 @@ pub fn may_be_used(context: &HookContext) -> bool {
 
 /// Has the driver or its agent call the recorder's functions for its output.
 pub fn watch_output(context: &HookContext, object: &Object) -> Result<()> {
-    for (function, replacement) in REPLACEMENTS {
-        if let Some(address) = shim_symbol(context, replacement) {
-            let mut slots = object.image.import_slots(function).into_iter();
-            slots.try_for_each(|slot| context.write(slot, &address.to_le_bytes()))?;
-        }
-    }
-    Ok(())
+    driver::replace_imports(context, object, &REPLACEMENTS)
 }
 
 /// Does `work` with the driver's `fprintf` silenced. Joining a driver makes it say that it writes
@@ -228,6 +222,19 @@ impl FaultCores {
             return Ok(());
         }
         let fault = LostFault::new(&take_messages(context, recording)?, error);
+        self.show(context, recording, Rc::new(RefCell::new(fault)))
+    }
+
+    /// The GPU has halted, but the Debugger API finds no exception. Driver 580 loses that of a
+    /// store whose warp has exited, and hides it from the program too.
+    pub fn show_lost_store(
+        &mut self,
+        context: &mut HookContext,
+        recording: &Recording,
+    ) -> Result<()> {
+        let mut fault = LostFault::new("", Some(cuda_api::Error::IllegalAddress as u32));
+        fault.0.detail = Some("its thread has exited, and \"simtdbg run\" says where".into());
+        self.is_fault_hidden = true;
         self.show(context, recording, Rc::new(RefCell::new(fault)))
     }
 

@@ -1,7 +1,7 @@
 //! The program's copy of the driver, and its frames on a stack.
 
 use arch::ReturnSite;
-use backend::{HookContext, NativeFrame, Object, StackTop};
+use backend::{HookContext, NativeFrame, Object, StackTop, shim_symbol};
 use debugger_api::DriverLibrary;
 use target::{HostRegisters, Result, Tid};
 
@@ -26,6 +26,21 @@ pub fn object<'a>(context: &HookContext<'a>) -> Option<&'a Object> {
 
 pub fn symbol(context: &HookContext, name: &str) -> Option<u64> {
     Some(object(context)?.image.symbol(name)?.address)
+}
+
+/// Has `object` call the recorder's functions in the place of those of the C library.
+pub fn replace_imports(
+    context: &HookContext,
+    object: &Object,
+    replacements: &[(&str, &str)],
+) -> Result<()> {
+    for (function, replacement) in replacements {
+        if let Some(address) = shim_symbol(context, replacement) {
+            let mut slots = object.image.import_slots(function).into_iter();
+            slots.try_for_each(|slot| context.write(slot, &address.to_le_bytes()))?;
+        }
+    }
+    Ok(())
 }
 
 pub fn library(context: &HookContext) -> Option<DriverLibrary> {

@@ -1,7 +1,7 @@
 //! The back end for real GPUs.
 //!
 //! It follows a program through the `recorder`, and through breakpoints in its copy of the driver.
-//! It connects to NVIDIA's Debugger API at the program's `cuInit`, unless `cores` can do for that.
+//! It connects to NVIDIA's Debugger API only when that is needed, since it slows every launch.
 //! `process` decides which functions are hooked, and each other module is one use of the hooks.
 
 #![warn(missing_docs)]
@@ -11,9 +11,11 @@ mod call;
 mod connection;
 mod cores;
 mod driver;
+mod exceptions;
 mod failures;
 mod handles;
 mod jit;
+mod joining;
 mod lost_fault;
 mod process;
 mod recorder;
@@ -67,7 +69,7 @@ impl GpuBackend {
             .then(|| PrivateCaches::install(&CACHE_FOLDERS, environment))
             .transpose();
         let mut connector = DebuggerApi::new(waker);
-        if is_debugging && !interests.faults_as_cores {
+        if is_debugging && !interests.faults_as_cores && interests.live_devices {
             connector.open_early(Visibility::of(environment));
         }
         Self {

@@ -5,8 +5,8 @@ use crate::call::{Alteration, Deferred, HookedCall, OnReturn, has_succeeded};
 use crate::cores::{self, FaultCores};
 use crate::handles::{self, Handles};
 use crate::jit::Compilations;
-use crate::recorder::{Recording, recorder_path};
-use crate::{GpuRun, driver, failures, sticky_error, tracing};
+use crate::recorder::{Orders, Recording, recorder_path};
+use crate::{GpuRun, driver, failures, joining, sticky_error, tracing};
 use backend::{
     CallEnding, CallEvent, CallSite, Compilers, CudaEvent, CudaProcess, HeldCall, HookContext,
     InitialStack, Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
@@ -77,6 +77,22 @@ impl GpuProcess {
         self.recording.as_ref().is_some_and(Recording::has_launches)
     }
 
+    /// Whether failed calls come from the recorder. Only the driver's own report stops at each.
+    fn records_failures(&self, interests: &Interests) -> bool {
+        let is_left_alone = self.access.connection.is_none() && self.sticky_error.is_none();
+        (interests.faults_as_cores || is_left_alone)
+            && self.recording.as_ref().is_some_and(Recording::is_on)
+    }
+
+    fn give_orders(&mut self, context: &HookContext) -> Result<()> {
+        let orders = Orders {
+            pauses_launches: context.interests.launch_stacks || self.access.awaits_launch(context),
+            ignores_failures: !self.records_failures(&context.interests),
+        };
+        let recording = self.recording.as_mut();
+        recording.map_or(Ok(()), |it| it.give_orders(context, orders))
+    }
+
     /// `None` for a function that needs no hook now.
     fn hook_for(&self, function: &Symbol, interests: &Interests) -> Option<Hook> {
         let symbol = &*function.name;
@@ -91,8 +107,7 @@ impl GpuProcess {
             return (interests.traces(symbol) && !is_recorded).then_some(Hook::Trace);
         }
         if symbol == failures::REPORT_FAILURE {
-            // The recorder sees the failures of a process that was to be left alone.
-            let is_recorded = interests.faults_as_cores && self.recording.is_some();
+            let is_recorded = self.records_failures(interests);
             let is_needed = interests.failed_calls && self.sticky_error.is_none() && !is_recorded;
             return is_needed.then_some(Hook::Failure);
         }
@@ -131,7 +146,9 @@ impl GpuProcess {
             | Role::CompleteLink
             | Role::DestroyLinker => (
                 Hook::Compilation,
-                interests.jit_debug && self.access.connection.is_some(),
+                interests.jit_debug && self.access.connection.is_some()
+                    || self.access.is_waiting()
+                        && (interests.jit_debug || interests.modules_at_load),
             ),
             _ => return None,
         };
@@ -182,7 +199,14 @@ impl GpuProcess {
             Hook::Memory => {
                 on_return = handles::begin_memory_call(context, call).map(OnReturn::LearnHandle)
             }
-            Hook::Compilation => self.compilations.begin(context, &mut self.deferred, call)?,
+            Hook::Compilation => {
+                if call.role() == Role::LoadModule && joining::loads_unseen_code(context, call) {
+                    self.access.note_unseen_code();
+                }
+                if context.interests.jit_debug {
+                    self.compilations.begin(context, &mut self.deferred, call)?
+                }
+            }
         }
         on_return.map_or(Ok(()), |then| self.deferred.on_return(context, call, then))
     }
@@ -251,7 +275,23 @@ impl GpuProcess {
             (Request::CoreFailed, Some(cores)) => {
                 cores.end(context, recording, Some(words[0] as u32))
             }
-            _ => recording.serve(context, tid, request, words),
+            (Request::Returning, _) => (self.sticky_error).map_or(Ok(()), |error| {
+                context.write(words[0], &error.to_le_bytes())
+            }),
+            (Request::Exception, _) => self.access.join_at_fault(context, recording),
+            (Request::Drain, _) => {
+                self.access.consider_leaving(context, recording, tid);
+                recording.serve(context, tid, request, words)
+            }
+            _ => {
+                recording.serve(context, tid, request, words)?;
+                let is_launch = request == Request::Kernel
+                    || request == Request::Stack && self.access.awaits_launch(context);
+                match is_launch {
+                    true => self.access.join_if_needed(context, tid),
+                    false => Ok(()),
+                }
+            }
         }
     }
 }
@@ -274,7 +314,7 @@ impl CudaProcess for GpuProcess {
     }
 
     fn attached(&mut self, context: &mut HookContext) -> Result<()> {
-        self.access.join(context)
+        self.access.join(context, None)
     }
 
     fn fork(&self, child: &mut HookContext, shares_memory: bool) -> Option<Box<dyn CudaProcess>> {
@@ -382,7 +422,7 @@ impl CudaProcess for GpuProcess {
             .and_then(|start| context.object_at(start))
         {
             driver::bind_agent_to_itself(context, agent)?;
-            if context.interests.faults_as_cores {
+            if self.access.cores.is_some() {
                 cores::watch_output(context, agent)?;
             }
         }
@@ -429,6 +469,13 @@ impl CudaProcess for GpuProcess {
             .filter(|_| self.sticky_error.is_none())
         {
             Some(recording) => self.access.join_if_stalled(context, recording, patience),
+            None => Ok(()),
+        }
+    }
+
+    fn connect_for_stop(&mut self, context: &mut HookContext, standing: Option<Tid>) -> Result<()> {
+        match &self.recording {
+            Some(recording) => self.access.join_for_stop(context, recording, standing),
             None => Ok(()),
         }
     }
@@ -486,7 +533,8 @@ impl CudaProcess for GpuProcess {
                 }
             }
         }
-        if self.access.cores.as_mut().is_some_and(FaultCores::put_away) {
+        if self.access.cores.as_mut().is_some_and(FaultCores::put_away) || self.access.is_leaving()
+        {
             context.report(CudaEvent::DevicesLost);
         }
         if let (Some(kind), Some(cores), Some(recording), None) = (
@@ -504,12 +552,15 @@ impl CudaProcess for GpuProcess {
             sticky_error::fail_calls_in_progress(context, &mut self.deferred, error);
             context.report(CudaEvent::DevicesLost);
         }
-        let recording = self.recording.as_mut();
-        recording.map_or(Ok(()), |it| it.configure(context))
+        self.give_orders(context)
     }
 
     fn release_devices(&mut self, context: &mut HookContext) -> Result<()> {
-        self.access.disconnect(context).map(drop)
+        if let Some(kind) = self.access.release(context)? {
+            context.warn("A kernel has faulted as simtdbg left its GPU, so its state is lost.");
+            self.exception = Some(kind);
+        }
+        self.give_orders(context)
     }
 
     fn check_detach(&self) -> Result<()> {

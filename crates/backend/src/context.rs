@@ -25,6 +25,8 @@ pub struct Interests<'a> {
     pub allocations: bool,
     /// A fault is only reported, so that a core file can stand for the live device.
     pub faults_as_cores: bool,
+    /// Something is to happen in a device while it runs, so it cannot be left alone until a stop.
+    pub live_devices: bool,
     /// Each launch is to stop at its start.
     pub launch_stops: bool,
     /// Each module is needed before its code runs, since a breakpoint may be in it.

@@ -82,6 +82,9 @@ pub enum CudaEvent {
     HooksChanged,
     /// A device that has just been added stands at a fault, for which the process is to stop.
     Faulted,
+    /// A device that has just been added was running before. It is suspended now, and has an event
+    /// for each of its modules.
+    Joined,
     /// The program has compiled sources from memory, and may load the code.
     Compiled(debuginfo::CompiledSources),
     /// The program has made a CUDA call.

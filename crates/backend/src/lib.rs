@@ -106,6 +106,12 @@ pub trait CudaProcess {
         Ok(())
     }
 
+    /// Connects to devices that have been left alone, since the user is about to be given a stop.
+    /// The whole process is stopped, and may run for a moment, except for the `standing` thread.
+    fn connect_for_stop(&mut self, _: &mut HookContext, _standing: Option<Tid>) -> Result<()> {
+        Ok(())
+    }
+
     /// Lets go of a call that would wait for [`Self::poll`], while the debugger itself is running
     /// a function on its thread. Such a call is not reported.
     fn release_call(&self, _tid: Tid) {}

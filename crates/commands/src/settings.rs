@@ -221,6 +221,7 @@ pub static SETTINGS: &[Setting] = &[
         engine.settings.tracks_gpu_allocations
     ),
     flag!("cuda launch_stacks", engine.settings.records_gpu_launches),
+    flag!("cuda connect_early", engine.settings.connects_early),
     flag!("cuda jit_debug", engine.settings.jit_debug),
     flag!(
         "backtrace interpreter",

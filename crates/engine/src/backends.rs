@@ -22,6 +22,7 @@ pub struct Reported {
     pub calls: Vec<CallEvent>,
     pub has_lost_devices: bool,
     pub has_faulted: bool,
+    pub has_joined: bool,
     pub outcome: Result<()>,
 }
 
@@ -31,8 +32,16 @@ impl Default for Reported {
             calls: Vec::new(),
             has_lost_devices: false,
             has_faulted: false,
+            has_joined: false,
             outcome: Ok(()),
         }
+    }
+}
+
+impl Reported {
+    /// Whether the call, which succeeded, has joined a device.
+    pub fn joined(self) -> Result<bool> {
+        self.outcome.map(|()| self.has_joined)
     }
 }
 
@@ -172,6 +181,7 @@ impl<'a> BackendLink<'a> {
                 CudaEvent::DevicesLost => reported.has_lost_devices = true,
                 CudaEvent::HooksChanged => process.planted.is_stale = true,
                 CudaEvent::Faulted => reported.has_faulted = true,
+                CudaEvent::Joined => reported.has_joined = true,
                 CudaEvent::Compiled(sources) => process.remember_compilation(sources),
                 CudaEvent::Call(call) => reported.calls.push(call),
                 CudaEvent::Emulating(reason) => self.events.notify(Notice::Emulating(reason)),

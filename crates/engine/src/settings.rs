@@ -116,6 +116,8 @@ pub struct Settings {
     pub tracks_gpu_allocations: bool,
     /// Each launch on a GPU is stopped for its whole stack, with the calls of its Python frames.
     pub records_gpu_launches: bool,
+    /// A GPU is debugged from the program's first CUDA call, even if nothing needs that yet.
+    pub connects_early: bool,
     /// A GPU is left alone until it faults, and is then read from a core file.
     pub takes_faults_as_cores: bool,
     /// PTX that the driver compiles gets debug information.
@@ -166,6 +168,7 @@ impl Default for Settings {
             traced_calls: None,
             tracks_gpu_allocations: false,
             records_gpu_launches: false,
+            connects_early: false,
             takes_faults_as_cores: false,
             jit_debug: true,
             shows_interpreter_frames: false,

@@ -17,6 +17,8 @@ unsafe extern "C" {
     pub fn vfprintf(stream: *mut c_void, format: *const u8, list: *mut ArgumentList) -> c_int;
     pub fn vsnprintf(to: *mut u8, size: usize, format: *const u8, list: *mut ArgumentList)
     -> c_int;
+    pub fn ioctl(descriptor: c_int, request: u64, ...) -> c_int;
+    pub fn poll(entries: *mut PollEntry, count: usize, timeout: c_int) -> c_int;
     pub fn getenv(name: *const u8) -> *const u8;
     pub fn fflush(stream: *mut c_void) -> c_int;
     pub fn pthread_create(thread: *mut u64, attributes: u64, function: u64, argument: u64)
@@ -34,6 +36,24 @@ unsafe extern "C" {
 /// C's `va_list`, which a plain copy duplicates.
 pub type ArgumentList = [u64; 3];
 
+/// C's `struct pollfd`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct PollEntry {
+    pub descriptor: c_int,
+    wanted: u16,
+    pub results: u16,
+}
+
+impl PollEntry {
+    pub const IGNORED: Self = Self {
+        descriptor: -1,
+        wanted: 0,
+        results: 0,
+    };
+}
+
+pub const HAS_INPUT: u16 = 1;
 pub const PROT_NONE: u64 = 0;
 pub const PROT_READ_WRITE: u64 = 3;
 pub const MAP_SHARED: u64 = 1;
@@ -49,6 +69,7 @@ enum SystemCall {
     Read = 0,
     Open = 2,
     Close = 3,
+    Poll = 7,
     Map = 9,
     Unmap = 11,
     SignalMask = 14,
@@ -57,6 +78,7 @@ enum SystemCall {
     Socket = 41,
     Connect = 42,
     Send = 44,
+    FileControl = 72,
     Tid = 186,
     Futex = 202,
 }
@@ -108,6 +130,30 @@ pub fn nanoseconds() -> u64 {
 pub fn tid() -> u32 {
     // SAFETY: it takes no arguments.
     unsafe { call(SystemCall::Tid, []) }.unwrap_or(0) as u32
+}
+
+pub fn wait_for_input(entries: &mut [PollEntry], milliseconds: u64) {
+    let arguments = [
+        entries.as_mut_ptr() as u64,
+        entries.len() as u64,
+        milliseconds,
+    ];
+    // SAFETY: the kernel writes only within the entries.
+    _ = unsafe { call(SystemCall::Poll, arguments) };
+}
+
+/// Chooses the signal that an open file would send for asynchronous input. Says whether it has.
+pub fn set_input_signal(descriptor: c_int, signal: u64) -> bool {
+    const SET_SIGNAL: u64 = 10;
+    let arguments = [descriptor as u64, SET_SIGNAL, signal];
+    // SAFETY: it takes no pointer.
+    unsafe { call(SystemCall::FileControl, arguments) }.is_ok()
+}
+
+pub fn input_signal(descriptor: c_int) -> Option<u64> {
+    const GET_SIGNAL: u64 = 11;
+    // SAFETY: it takes no pointer.
+    unsafe { call(SystemCall::FileControl, [descriptor as u64, GET_SIGNAL]) }.ok()
 }
 
 /// Whether nothing is at the path that starts at `path` and ends in NUL.

@@ -1,69 +1,17 @@
 //! The flight recorder and the cores of faults, in real processes with a driver that runs nothing:
 //! tests/programs/recorded.
 
-use backend::{CudaBackend, Interests};
-use backend_gpu::GpuBackend;
-use engine::{
-    Backend, Engine, HostThread, Notice, OpenedCore, PastLaunch, Platform, Settings, Stack,
-};
+mod always_gpu;
+
+use always_gpu::AlwaysGpu;
+use engine::{Engine, Notice, PastLaunch, Settings, Stack};
 use reports::data::FaultRecord;
 use reports::gather::FaultFilter;
 use reports::supervise::{Decision, ProgramEvent, RunEnd, Supervisor};
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
-use std::task::Waker;
-use target::{
-    Arguments, Device, EnvironmentVariable, Host, HostControl, LibrarySearch, Module, ProcessId,
-    Result,
-};
-
-/// Takes the GPU's back end without asking whether the machine has a GPU.
-struct AlwaysGpu;
-
-impl Platform for AlwaysGpu {
-    fn host(&self) -> Result<Box<dyn HostControl>> {
-        Ok(Box::new(host::Tracer::new()?))
-    }
-
-    fn interrupt_flag(&self) -> &'static AtomicBool {
-        static NEVER: AtomicBool = AtomicBool::new(false);
-        &NEVER
-    }
-
-    fn backend_for_new_program(
-        &self,
-        _: Backend,
-        environment: &mut Vec<EnvironmentVariable>,
-        interests: &Interests,
-        waker: Waker,
-    ) -> Result<Box<dyn CudaBackend>> {
-        let backend = GpuBackend::for_new_program(environment, interests, waker);
-        Ok(Box::new(backend))
-    }
-
-    fn backend_for_running_program(&self, _: Waker) -> Box<dyn CudaBackend> {
-        unreachable!()
-    }
-
-    fn open_core(
-        &self,
-        _: &Path,
-        _: Option<&Path>,
-        _: &LibrarySearch,
-    ) -> Result<(OpenedCore, Vec<String>)> {
-        unreachable!()
-    }
-
-    fn write_host_core(&self, _: &dyn Host, _: HostThread, _: &Path) -> Result<()> {
-        unreachable!()
-    }
-
-    fn write_core(&self, _: &dyn Device, _: &[Module], _: &Path) -> Result<()> {
-        unreachable!()
-    }
-}
+use target::{Arguments, ProcessId};
 
 /// A program that has been run to its first stop.
 struct Stopped {

@@ -20,6 +20,7 @@ static long current = 1;
 int cuInit(unsigned flags) SUCCEED
 int cuGraphLaunch(void *graph, void *stream) SUCCEED
 int cuStreamEndCapture(void *stream, void **graph) SUCCEED
+int cuModuleLoadData(void **module, const void *image) SUCCEED
 int cuModuleUnload(void *module) SUCCEED
 int cuMemFree_v2(unsigned long address) SUCCEED
 int cuLaunchKernelEx(struct LaunchConfig *config, struct Kernel *kernel, void **parameters, void **extra) SUCCEED

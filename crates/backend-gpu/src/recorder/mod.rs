@@ -36,6 +36,13 @@ pub const QUERIES: [&str; 5] = [
     "cuCtxGetCurrent",
 ];
 
+/// What changes in the recorder's work while the program runs.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Orders {
+    pub pauses_launches: bool,
+    pub ignores_failures: bool,
+}
+
 /// The recorder of one process.
 pub struct Recording {
     /// That of the [`Recorder`].
@@ -46,7 +53,7 @@ pub struct Recording {
     /// The driver has all its probes.
     has_driver: bool,
     has_had_launches: bool,
-    pauses_launches: bool,
+    orders: Orders,
     /// The recorder has asked for the ring to be emptied.
     is_due: bool,
     has_given_up: bool,
@@ -65,7 +72,7 @@ impl Recording {
             probes,
             has_driver: false,
             has_had_launches: false,
-            pauses_launches: false,
+            orders: Orders::default(),
             is_due: false,
             has_given_up: false,
             stacks: KnownStacks::new(address),
@@ -90,6 +97,7 @@ impl Recording {
         let mut copy = Self {
             has_driver: self.has_driver && !self.has_had_launches,
             stacks: self.stacks.for_child(child),
+            orders: self.orders,
             ..Self::new(self.address, self.request_hook, self.probes.clone())
         };
         if self.is_on() {
@@ -116,7 +124,7 @@ impl Recording {
         self.has_had_launches
     }
 
-    fn is_on(&self) -> bool {
+    pub fn is_on(&self) -> bool {
         self.ring.is_some()
     }
 
@@ -198,17 +206,22 @@ impl Recording {
         // Making the first context may take long, and no kernel can hang before then.
         patience.is_zero()
             || self.ring.is_none()
-            || streams.have_had_launches() && progress.has_stalled(context, is_busy, patience)
+            || streams.launch_count() > 0 && progress.has_stalled(context, is_busy, patience)
     }
 
-    /// Tells the recorder what the user wants now.
-    pub fn configure(&mut self, context: &HookContext) -> Result<()> {
-        let pauses = context.interests.launch_stacks;
-        if std::mem::replace(&mut self.pauses_launches, pauses) == pauses {
+    pub fn give_orders(&mut self, context: &HookContext, orders: Orders) -> Result<()> {
+        if std::mem::replace(&mut self.orders, orders) == orders {
             return Ok(());
         }
-        let offset = offset_of!(Recorder, pauses_launches);
-        self.write(context, offset, &[pauses.into()])
+        let pauses = [orders.pauses_launches.into()];
+        self.write(context, offset_of!(Recorder, pauses_launches), &pauses)?;
+        let ignores = [orders.ignores_failures.into()];
+        self.write(context, offset_of!(Recorder, ignores_failures), &ignores)
+    }
+
+    /// How many launches the ring has given.
+    pub fn launch_count(&self) -> u64 {
+        self.journal.streams.launch_count()
     }
 
     pub fn forget_code(&mut self, context: &mut HookContext, removed: &[Object]) -> Result<()> {

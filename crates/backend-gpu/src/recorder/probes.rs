@@ -79,8 +79,7 @@ fn watch_for(entry_point: EntryPoint, symbol: &str, interests: &Interests) -> Op
     // The driver announces failures itself, but only to its Debugger API. A failure inside the
     // look-up of a kernel comes again from its launch.
     let is_outer = function.can_fail() || function.role == Role::GetKernelByHostStub;
-    (interests.faults_as_cores && is_outer && !super::QUERIES.contains(&symbol))
-        .then_some(Watch::Failure)
+    (is_outer && !super::QUERIES.contains(&symbol)).then_some(Watch::Failure)
 }
 
 impl Probes {
@@ -127,10 +126,6 @@ impl Probes {
     pub fn add_to_cuda(&mut self, context: &mut HookContext, object: &Object) -> bool {
         let interests = context.interests;
         let is_tracing = interests.traced_calls.is_some();
-        // Finding an object's functions reads all its symbols.
-        if !is_tracing && !interests.faults_as_cores && !object.is_driver() {
-            return true;
-        }
         let mut is_whole = true;
         for function in object.cuda_functions() {
             let Some(entry_point) = EntryPoint::find(&function.name) else {

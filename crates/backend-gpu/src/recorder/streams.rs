@@ -60,8 +60,8 @@ pub struct Streams {
 }
 
 impl Streams {
-    pub fn have_had_launches(&self) -> bool {
-        self.last_launch > 0
+    pub fn launch_count(&self) -> u64 {
+        self.last_launch
     }
 
     pub fn have_unfinished_launches(&self) -> bool {

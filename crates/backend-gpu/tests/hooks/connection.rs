@@ -33,7 +33,7 @@ fn attaching_connects_without_waiting_for_cu_init() {
         .unwrap();
     assert!(matches!(
         program.take_events()[..],
-        [CudaEvent::DeviceAdded { .. }]
+        [CudaEvent::DeviceAdded { .. }, CudaEvent::Joined]
     ));
     assert!(!program.is_hooked("cuInit"));
 }

@@ -105,7 +105,7 @@ impl HostControl for FakeHost {
         Ok(())
     }
 
-    fn lend(&mut self, _: Tid) -> Result<Box<dyn HostProcess + '_>> {
+    fn lend_on(&mut self, _: Tid, _: target::LendingTerms) -> Result<Box<dyn HostProcess + '_>> {
         Ok(Box::new(&*self))
     }
 

@@ -128,6 +128,20 @@ impl Breakpoint {
         }
     }
 
+    pub(super) fn is_on_cuda_function(&self) -> bool {
+        match &self.request.spec {
+            Spec::Function { name, .. } => cuda_api::is_public(name),
+            spec => matches!(spec, Spec::Event(Trigger::Api(_))),
+        }
+    }
+
+    /// Whether it is disabled, or a plain one in the program's own host code.
+    pub(super) fn leaves_devices_alone(&self) -> bool {
+        let is_on_host = |site: &Site| site.kind == SiteKind::Host;
+        let is_plain = self.trigger().is_none() && !self.is_on_cuda_function();
+        !self.is_enabled || is_plain && !self.sites.is_empty() && self.sites.iter().all(is_on_host)
+    }
+
     /// `None` unless it is an autostep.
     pub fn autostep_window(&self) -> Option<AutostepWindow> {
         match self.request.kind {

@@ -132,6 +132,11 @@ impl Breakpoints {
             launch_stacks: settings.records_gpu_launches,
             allocations: settings.tracks_gpu_allocations,
             faults_as_cores: settings.takes_faults_as_cores,
+            live_devices: settings.connects_early
+                || settings.break_on_launch
+                || settings.records_gpu_launches
+                || settings.api_failures == crate::ApiFailures::Stop
+                || !self.all.iter().all(Breakpoint::leaves_devices_alone),
             launch_stops: settings.break_on_launch,
             modules_at_load: settings.break_on_launch
                 || self.all.iter().any(|it| it.trigger().is_none()),
@@ -157,12 +162,7 @@ impl Breakpoints {
 
     /// Whether a breakpoint or catchpoint names a function of CUDA's APIs.
     pub(crate) fn has_any_on_cuda_function(&self) -> bool {
-        self.all
-            .iter()
-            .any(|breakpoint| match &breakpoint.request.spec {
-                Spec::Function { name, .. } => cuda_api::is_public(name),
-                spec => matches!(spec, Spec::Event(Trigger::Api(_))),
-            })
+        self.all.iter().any(Breakpoint::is_on_cuda_function)
     }
 
     /// Finds all sites again, after the program's file or its symbols have changed.

@@ -267,6 +267,10 @@ impl RunControl<'_> {
         if reported.has_faulted {
             return self.stop_at_fault();
         }
+        let caught = match reported.has_joined {
+            true => caught.or(self.take_over_devices(pid)?),
+            false => caught,
+        };
         let pending = caught.or_else(|| {
             HitJudge {
                 breakpoints: self.breakpoints,
@@ -279,6 +283,20 @@ impl RunControl<'_> {
             Some(pending) => self.stop(pending),
             None => self.continue_host_motion(thread, by_single_step),
         }
+    }
+
+    /// Plants the breakpoints in devices that have just been joined, and lets them go on unless one
+    /// has a reason to stop.
+    fn take_over_devices(&mut self, pid: Pid) -> Result<Option<PendingStop>> {
+        for device in self.inferior.device_ids(pid.into()) {
+            self.inferior.device_mut(device)?.is_suspended = true;
+            self.execution().take_deferred_events(device)?;
+            if let Some(pending) = self.stops_on(device).find()? {
+                return Ok(Some(pending));
+            }
+            self.execution().resume_device(device)?;
+        }
+        Ok(None)
     }
 
     /// A back end has found a fault, and the thread that would tell the program of it is stopped.

@@ -302,13 +302,31 @@ impl Execution<'_> {
 
     /// See [`crate::Engine::connect_stalled_devices`].
     pub fn connect_stalled_devices(&mut self, patience: Duration) -> Result<()> {
+        self.connect_devices(|backend, context| backend.connect_if_stalled(context, patience))
+    }
+
+    /// Halts everything for a stop, with the devices that have been left alone until now. Only the
+    /// thread that the stop is in is sure to stay where it is.
+    pub fn halt_for_stop(&mut self, standing: Option<HostThread>) -> Result<()> {
+        self.halt_all()?;
+        self.connect_devices(|backend, context| {
+            let own = standing.filter(|thread| thread.pid == context.pid);
+            backend.connect_for_stop(context, own.map(|thread| thread.tid))
+        })
+    }
+
+    fn connect_devices(
+        &mut self,
+        connect: impl Fn(&mut dyn CudaProcess, &mut HookContext) -> target::Result<()>,
+    ) -> Result<()> {
         for pid in self.inferior.ids().into_iter().filter_map(ProcessId::pid) {
-            self.backend(pid)
-                .call(|backend, context| backend.connect_if_stalled(context, patience))?;
+            // Connecting lets the program run for a moment.
+            self.state.is_host_running |= self.backend(pid).call_for_reports(&connect)?.joined()?;
         }
-        // Connecting lets the program run for a moment, and leaves a device suspended.
-        self.state.is_host_running = true;
-        self.halt_all()
+        match self.state.is_host_running {
+            true => self.halt_all(),
+            false => Ok(()),
+        }
     }
 
     /// See [`target::Device::next_deferred_event`].

@@ -202,7 +202,7 @@ impl RunControl<'_> {
     /// Stops wherever the program is: in a kernel if one is running.
     pub fn pause(&mut self, reason: StopReason) -> Result<()> {
         let _shield = cancellation::Scope::shielded();
-        self.execution().halt_all()?;
+        self.execution().halt_for_stop(None)?;
         let focus = self.selection.focus;
         let mut processes = self.inferior.ids();
         // A GPU ends a motion that is under way by letting everything run for a moment.
@@ -245,7 +245,11 @@ impl RunControl<'_> {
             skipped_inlines,
         } = pending;
         let interrupts_step = self.state.step.is_some();
-        self.execution().halt_all()?;
+        let standing = match thread {
+            Focus::Host(thread) => Some(thread),
+            _ => None,
+        };
+        self.execution().halt_for_stop(standing)?;
         if let Focus::Process(process) = thread {
             let host = process
                 .pid()

@@ -167,6 +167,7 @@ impl Tracer {
     ) -> Result<()> {
         self.halt(|thread| thread.pid == pid);
         let mut goals = Vec::new();
+        let standing = self.standing_thread();
         for (&tid, thread) in self
             .threads
             .iter_mut()
@@ -175,6 +176,7 @@ impl Tracer {
             if caller == Some(tid)
                 || thread.signal.is_none_or(signals::is_routine)
                     && thread.goal != Some(Resume::Step)
+                    && standing != Some(tid)
             {
                 goals.push((tid, thread.goal.replace(Resume::Continue)));
                 thread.unattended = true;
@@ -195,12 +197,12 @@ impl Tracer {
         let earlier = signalled(self);
         let outcome = loop {
             self.collect();
-            if let Some(is_owed) = &mut self.put_off_sigterm {
+            if let Some(loan) = &mut self.loan {
                 let is_new = |event: &target::HostEvent| {
                     (event.pid, &event.kind) == (pid, &HostEventKind::Signal(libc::SIGTERM))
                         && !earlier.contains(&(event.tid, libc::SIGTERM))
                 };
-                *is_owed |= self.events.iter().any(is_new);
+                loan.owes_sigterm |= self.events.iter().any(is_new);
                 self.events.retain(|event| !is_new(event));
             }
             if let Some(&(_, signal)) = signalled(self)

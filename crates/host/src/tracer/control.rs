@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 use target::{
-    Access, Host, HostControl, HostEvent, HostEventKind, HostProcess, HostRegisters, Memory,
-    OptionalEvents, Pid, ProgramCommand, Result, Resume, Tid,
+    Access, Host, HostControl, HostEvent, HostEventKind, HostProcess, HostRegisters, LendingTerms,
+    Memory, OptionalEvents, Pid, ProgramCommand, Result, Resume, Tid,
 };
 
 impl HostControl for Tracer {
@@ -290,8 +290,8 @@ impl HostControl for Tracer {
         .map(drop)
     }
 
-    fn lend(&mut self, tid: Tid) -> Result<Box<dyn HostProcess + '_>> {
-        Ok(Box::new(LentProcess::new(self, tid)?))
+    fn lend_on(&mut self, tid: Tid, terms: LendingTerms) -> Result<Box<dyn HostProcess + '_>> {
+        Ok(Box::new(LentProcess::new(self, tid, terms)?))
     }
 
     fn serve_leak_check(&mut self, tid: Tid) {

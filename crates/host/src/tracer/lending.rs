@@ -6,7 +6,7 @@ use crate::memory::SharedSpace;
 use crate::registers;
 use arch::CallArgument;
 use std::time::{Duration, Instant};
-use target::{HostProcess, Memory, Pid, Result, Tid};
+use target::{HostProcess, LendingTerms, Memory, Pid, Result, Tid};
 
 /// How long a back end may keep the program running: it has no user to interrupt it.
 const CALL_PATIENCE: Duration = Duration::from_secs(60);
@@ -26,6 +26,17 @@ const LOCKED_SYSTEM_CALLS: [i64; 8] = [
     libc::SYS_clone3,
 ];
 
+/// What the tracer keeps to while a process is lent.
+pub(super) struct Loan {
+    /// The thread that may run only the borrower's calls.
+    pub standing: Option<Tid>,
+    /// See [`LendingTerms::attentive`].
+    pub attentive: Vec<Tid>,
+    /// A SIGTERM has been put off. A call into the driver that is abandoned would leave that
+    /// broken, and the program may still want to save its work.
+    pub owes_sigterm: bool,
+}
+
 /// A stopped process whose calls all run on one of its threads.
 pub struct LentProcess<'a> {
     tracer: &'a mut Tracer,
@@ -35,10 +46,14 @@ pub struct LentProcess<'a> {
 }
 
 impl<'a> LentProcess<'a> {
-    pub fn new(tracer: &'a mut Tracer, tid: Tid) -> Result<Self> {
+    pub fn new(tracer: &'a mut Tracer, tid: Tid, terms: LendingTerms) -> Result<Self> {
         let pid = tracer.thread(tid)?.pid;
         let space = tracer.process(pid)?.space.clone();
-        tracer.put_off_sigterm = Some(false);
+        tracer.loan = Some(Loan {
+            standing: terms.keeps_place.then_some(tid),
+            attentive: terms.attentive,
+            owes_sigterm: false,
+        });
         Ok(Self {
             space,
             tracer,
@@ -64,15 +79,20 @@ impl<'a> LentProcess<'a> {
     }
 
     fn run(&mut self, is_done: &mut dyn FnMut(&Tracer) -> bool) -> Result<()> {
-        let outcome = self.tracer.run_unattended(self.pid, None, is_done);
-        self.tracer.pursue_goals();
-        outcome
+        self.tracer.run_unattended(self.pid, None, is_done)
+    }
+}
+
+impl Tracer {
+    pub(super) fn standing_thread(&self) -> Option<Tid> {
+        self.loan.as_ref()?.standing
     }
 }
 
 impl Drop for LentProcess<'_> {
     fn drop(&mut self) {
-        if self.tracer.put_off_sigterm.take() == Some(true) {
+        self.tracer.pursue_goals();
+        if self.tracer.loan.take().is_some_and(|it| it.owes_sigterm) {
             crate::signals::send(self.pid, libc::SIGTERM);
         }
     }
@@ -95,7 +115,9 @@ impl HostProcess for LentProcess<'_> {
 
     fn call(&mut self, function: u64, arguments: &[u64]) -> Result<u64> {
         let start = Instant::now();
-        while self.is_in_critical_section() && start.elapsed() < SAFE_POINT_PATIENCE {
+        self.tracer.halt(|thread| thread.pid == self.pid);
+        let may_move = self.tracer.standing_thread().is_none();
+        while may_move && self.is_in_critical_section() && start.elapsed() < SAFE_POINT_PATIENCE {
             let mut has_run = false;
             self.run(&mut |_| std::mem::replace(&mut has_run, true))?;
         }

@@ -46,9 +46,8 @@ pub struct Tracer {
     optional_events: OptionalEvents,
     /// The thread that runs while the others are held.
     alone: Option<Tid>,
-    /// Set while a process is lent, to whether it is owed a SIGTERM. A call into the driver that is
-    /// abandoned would leave that broken, and the program may still want to save its work.
-    put_off_sigterm: Option<bool>,
+    /// Set while a process is lent.
+    loan: Option<lending::Loan>,
     terminal: ControllingTerminal,
 }
 
@@ -103,7 +102,7 @@ impl Tracer {
             events: VecDeque::new(),
             optional_events: OptionalEvents::default(),
             alone: None,
-            put_off_sigterm: None,
+            loan: None,
             terminal: ControllingTerminal::default(),
         })
     }

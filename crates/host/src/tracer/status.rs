@@ -108,6 +108,7 @@ impl Tracer {
 
     /// The thread ran into one of our traps, and its pc is back there.
     fn on_trap(&mut self, tid: Tid, registers: &ThreadRegisters) -> Option<()> {
+        let is_attentive = (self.loan.as_ref()).is_some_and(|loan| loan.attentive.contains(&tid));
         let (thread, process) = self.thread_and_process(tid)?;
         let pid = thread.pid;
         let address = registers.pc();
@@ -120,7 +121,8 @@ impl Tracer {
             return Some(());
         }
         let is_second_hit = thread.end_detour(registers, &process.space);
-        let is_silent = is_second_hit || thread.unattended;
+        let is_attentive = is_attentive && thread.call.is_none();
+        let is_silent = is_second_hit || thread.unattended && !is_attentive;
         let breakpoints = if is_silent {
             Vec::new()
         } else {

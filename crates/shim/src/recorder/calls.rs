@@ -134,6 +134,7 @@ unsafe extern "C" fn returned(frame: &CallFrame, result: u64) -> u64 {
     let Some(Probe { content, watch }) = Probe::of(frame) else {
         return result;
     };
+    let result = recorder().exceptions.hold_call(result);
     let result = recorder().cores.settle(result);
     let status = result as u32;
     // SAFETY: the frame is that of a call in progress on this thread.
@@ -149,9 +150,10 @@ unsafe extern "C" fn returned(frame: &CallFrame, result: u64) -> u64 {
     if thread().watched_call.load(Relaxed) != frame.stack {
         return result;
     }
+    let is_failure = status != 0 && status != NOT_READY;
     match watch {
         Some(Watch::Time) => write_words(frame, 0, &[system::nanoseconds() * 2 + 1]),
-        Some(Watch::Failure) if status != 0 && status != NOT_READY => {
+        Some(Watch::Failure) if is_failure && recorder().ignores_failures.load(Relaxed) == 0 => {
             let stack = stack();
             write_words(frame, stack, &[status.into()]);
             // The user hears of a new failure at once. The same one again is only counted.

@@ -8,6 +8,7 @@
 
 pub mod calls;
 pub mod cores;
+pub mod exceptions;
 pub mod launches;
 pub mod python;
 pub mod ring;
@@ -39,12 +40,16 @@ pub struct Recorder {
     pub pid: AtomicU32,
     /// Not 0 if every launch is to have its stack read anew.
     pub pauses_launches: AtomicU32,
+    /// Not 0 while the debugger hears of failed calls in another way.
+    pub ignores_failures: AtomicU64,
     /// The driver's functions that it calls. Until they are set, calls are only watched.
     pub queries: launches::Queries,
     /// Where the program's Python keeps its frames.
     pub python: python::FrameChain,
     /// What the driver prints and writes at a fault.
     pub cores: cores::CoreWatch,
+    /// What the kernel module tells the driver at a fault.
+    pub exceptions: exceptions::ExceptionWatch,
     /// An [`stacks::UnwindRule`] for each return address.
     pub rules: Table,
     /// The hashes of the stacks that the debugger has read.
@@ -93,25 +98,17 @@ pub enum Request {
     CoreAbandoned,
     /// A call has returned this error of a fault, whose core has not come.
     CoreFailed,
+    /// A call is over while the debugger joins: the address of its result, which may be changed.
+    Returning,
+    /// The GPU has halted, and the driver has not heard of it.
+    Exception,
 }
 
 impl Request {
     /// The request that is passed as this number.
     pub fn from_number(number: u64) -> Option<Self> {
-        use Request::*;
-        let all = [
-            Drain,
-            Report,
-            GiveUp,
-            Rule,
-            Stack,
-            Kernel,
-            CoreAnnounced,
-            CoreWritten,
-            CoreAbandoned,
-            CoreFailed,
-        ];
-        all.into_iter().find(|request| *request as u64 == number)
+        // SAFETY: the variants are numbered from 0 to the last.
+        (number <= Self::Exception as u64).then(|| unsafe { core::mem::transmute(number) })
     }
 
     /// It goes unanswered while the debugger is running a function, and once it has detached.

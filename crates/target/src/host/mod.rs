@@ -240,7 +240,13 @@ pub trait HostControl: Host {
     fn unmap_memory(&mut self, tid: Tid, range: Range<u64>) -> Result<()>;
 
     /// Lends the thread's stopped process to a GPU's driver, whose calls run on that thread.
-    fn lend(&mut self, tid: Tid) -> Result<Box<dyn HostProcess + '_>>;
+    /// Meanwhile its threads pass breakpoints, as far as `terms` allow.
+    fn lend_on(&mut self, tid: Tid, terms: LendingTerms) -> Result<Box<dyn HostProcess + '_>>;
+
+    /// The same, with no terms.
+    fn lend(&mut self, tid: Tid) -> Result<Box<dyn HostProcess + '_>> {
+        self.lend_on(tid, LendingTerms::default())
+    }
 
     /// Lets LeakSanitizer, which traces threads itself, make its check. The thread stands on
     /// [`arch::code::LEAK_CHECK`], and is stopped again on return.
@@ -273,4 +279,13 @@ pub struct LibrarySearch {
     pub sysroot: Option<std::path::PathBuf>,
     /// Hold libraries under their own names.
     pub folders: Vec<std::path::PathBuf>,
+}
+
+/// What must hold while a process is lent, so that the user misses nothing.
+#[derive(Debug, Clone, Default)]
+pub struct LendingTerms {
+    /// The thread that makes the calls runs nothing else.
+    pub keeps_place: bool,
+    /// These threads stop at breakpoints outside those calls, and report them afterwards.
+    pub attentive: Vec<Tid>,
 }

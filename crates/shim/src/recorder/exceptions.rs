@@ -1,0 +1,199 @@
+//! Keeping a GPU's exception from the driver, so that the debugger can join with the kernel still
+//! there.
+//!
+//! Once cores are asked for, an exception halts the GPU, and the kernel module wakes the driver's
+//! `poll`. From then on the driver lets no debugger in. So the recorder stands in for its `ioctl`,
+//! to learn which descriptors announce a halt, and for its `poll`. The numbers and layouts are
+//! those of NVIDIA's open kernel modules.
+
+use super::{Request, read, recorder};
+use crate::system::{self, PollEntry};
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+/// Each function of the C library that the driver is kept from, with the symbol of what it gets.
+pub const REPLACEMENTS: [(&str, &str); 2] = [("ioctl", "shim_ioctl"), ("poll", "shim_poll")];
+/// How many descriptors announce a halt with warps on the GPU. Fewer do if the kernel has ended,
+/// and only a core then says where it faulted.
+pub const HALT_EVENTS: usize = 3;
+/// How long the others may take after the first, in milliseconds.
+const PATIENCE: u64 = 250;
+const NANOSECONDS: u64 = 1_000_000;
+/// Four descriptors for each context of the process.
+pub const MAX_DESCRIPTORS: usize = 256;
+
+/// The type and number of `NV_ESC_RM_ALLOC`, and the two classes of object that matter.
+const ALLOCATE: u16 = 0x462b;
+const DEBUGGER: u32 = 0x83de;
+const EVENT: u32 = 0x79;
+/// The driver polls a duplicate of the descriptor. So the open file is marked, by a signal for
+/// asynchronous input that is never turned on.
+const MARK: u64 = 63;
+
+/// What the recorder does when the GPU halts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Policy {
+    /// The driver hears of it, and of any that has been withheld.
+    Pass,
+    /// It makes [`Request::Exception`], which the debugger answers with another policy.
+    Ask,
+    /// The driver does not hear of it, since a debugger is joining.
+    Withhold,
+}
+
+/// The state of the watch for exceptions.
+#[repr(C)]
+pub struct ExceptionWatch {
+    /// A [`Policy`].
+    pub policy: AtomicU32,
+    /// How many descriptors have been marked.
+    pub marked: AtomicU32,
+    /// The monotonic clock when the driver last got an event under [`Policy::Ask`].
+    pub passed_at: AtomicU64,
+    /// The descriptors whose events the driver has not got, each plus one.
+    pub withheld: [AtomicU32; MAX_DESCRIPTORS],
+    /// No CUDA call returns before this time, lest the program end with its fault undecided.
+    holds_calls_until: AtomicU64,
+    /// The client and the handle of the engines that the driver's latest debugger objects watch.
+    engines: [AtomicU64; 16],
+    engine_count: AtomicU32,
+}
+
+/// The start of the argument of [`ALLOCATE`].
+#[repr(C)]
+struct Allocation {
+    client: u32,
+    parent: u32,
+    handle: u32,
+    class: u32,
+    parameters: u64,
+}
+
+impl ExceptionWatch {
+    fn follows(&self, policy: Policy) -> bool {
+        self.policy.load(Relaxed) == policy as u32
+    }
+
+    /// Keeps a call from returning while an event is being decided on or the debugger joins, and
+    /// gives its result.
+    pub(super) fn hold_call(&self, result: u64) -> u64 {
+        while match self.holds_calls_until.load(Relaxed) {
+            0 => false,
+            deadline => system::nanoseconds() < deadline,
+        } {
+            system::wait_for_input(&mut [], 1);
+        }
+        let result = AtomicU64::new(result);
+        if self.follows(Policy::Withhold) {
+            Request::Returning.make(result.as_ptr() as u64, 0, 0);
+        }
+        result.load(Relaxed)
+    }
+
+    /// # Safety
+    /// Its parameters must be those of its class.
+    unsafe fn note(&self, allocation: Allocation) {
+        // SAFETY: the caller vouches for it, and each index is within its class's parameters.
+        let word = |index: u64| unsafe { read::<u32>(allocation.parameters + 4 * index) };
+        let name = |handle: u32| u64::from(allocation.client) << 32 | u64::from(handle);
+        let is_watched = |engine: &AtomicU64| engine.load(Relaxed) == name(allocation.parent);
+        match allocation.class {
+            _ if allocation.parameters == 0 => {}
+            DEBUGGER => {
+                let index = self.engine_count.fetch_add(1, Relaxed) as usize;
+                self.engines[index % self.engines.len()].store(name(word(2)), Relaxed);
+            }
+            EVENT if self.engines.iter().any(is_watched) => {
+                let is_marked = system::set_input_signal(word(4) as c_int, MARK);
+                self.marked.fetch_add(is_marked.into(), Relaxed);
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes the events of marked descriptors out of `entries`. Gives how many were new.
+    fn withhold(&self, entries: &mut [PollEntry]) -> usize {
+        let ready = entries.iter_mut().filter(|it| it.results != 0);
+        let mut count = 0;
+        for entry in ready.filter(|it| is_marked(it)) {
+            entry.results = 0;
+            let value = entry.descriptor as u32 + 1;
+            let mut slots = self.withheld.iter();
+            let slot = slots.find(|slot| [0, value].contains(&slot.load(Relaxed)));
+            count += usize::from(slot.is_some_and(|slot| slot.swap(value, Relaxed) == 0));
+        }
+        count
+    }
+
+    fn give_back(&self, entries: &mut [PollEntry]) {
+        for slot in self.withheld.iter().filter(|it| it.load(Relaxed) != 0) {
+            let descriptor = slot.load(Relaxed) as c_int - 1;
+            // Another of the driver's threads may be the one that polls it.
+            if let Some(entry) = entries.iter_mut().find(|it| it.descriptor == descriptor) {
+                entry.results |= system::HAS_INPUT;
+                slot.store(0, Relaxed);
+            }
+        }
+    }
+
+    /// Waits for the rest of a halt's events, and asks the debugger if they come.
+    fn decide(&self, entries: &[PollEntry], mut count: usize) {
+        let deadline = system::nanoseconds() + PATIENCE * NANOSECONDS;
+        self.holds_calls_until.store(deadline, Relaxed);
+        let mut marked = [PollEntry::IGNORED; MAX_DESCRIPTORS];
+        let all = entries.iter().filter(|it| is_marked(it));
+        let length = marked.iter_mut().zip(all).map(|(to, it)| *to = *it).count();
+        while count < HALT_EVENTS && system::nanoseconds() < deadline {
+            system::wait_for_input(&mut marked[..length], 1);
+            count += self.withhold(&mut marked[..length]);
+        }
+        if count >= HALT_EVENTS {
+            Request::Exception.make(0, 0, 0);
+        }
+        if self.follows(Policy::Ask) {
+            self.passed_at.store(system::nanoseconds(), Relaxed);
+        }
+        self.holds_calls_until.store(0, Relaxed);
+    }
+}
+
+fn is_marked(entry: &PollEntry) -> bool {
+    system::input_signal(entry.descriptor) == Some(MARK)
+}
+
+#[cfg_attr(loadable, unsafe(export_name = "shim_ioctl"))]
+#[cfg_attr(not(loadable), expect(dead_code, reason = "only the driver calls it"))]
+unsafe extern "C" fn ioctl(descriptor: c_int, request: u64, argument: u64) -> c_int {
+    // SAFETY: the arguments are those of `ioctl`.
+    unsafe {
+        if request as u16 == ALLOCATE {
+            recorder().exceptions.note(read(argument));
+        }
+        system::ioctl(descriptor, request, argument)
+    }
+}
+
+#[cfg_attr(loadable, unsafe(export_name = "shim_poll"))]
+#[cfg_attr(not(loadable), expect(dead_code, reason = "only the driver calls it"))]
+unsafe extern "C" fn poll(first: *mut PollEntry, count: usize, timeout: c_int) -> c_int {
+    // SAFETY: the arguments are those of `poll`.
+    let result = unsafe { system::poll(first, count, timeout) };
+    if result < 0 || count == 0 {
+        return result;
+    }
+    // SAFETY: the same.
+    let entries = unsafe { core::slice::from_raw_parts_mut(first, count) };
+    let watch = &recorder().exceptions;
+    if !watch.follows(Policy::Pass) {
+        let count = watch.withhold(entries);
+        if count > 0 && watch.follows(Policy::Ask) {
+            watch.decide(entries, count);
+        }
+    }
+    if !watch.follows(Policy::Withhold) {
+        watch.give_back(entries);
+    }
+    entries.iter().filter(|entry| entry.results != 0).count() as c_int
+}

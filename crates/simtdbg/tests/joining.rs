@@ -1,0 +1,117 @@
+//! When the prompt joins a GPU and leaves it, with a driver that prints both:
+//! tests/programs/recorded/debugger.c.
+
+mod always_gpu;
+
+use engine::{BreakpointRequest, Engine, Notice, Settings, Spec, StopReason};
+use libtest_mimic::{Arguments, Trial};
+use reports::supervise::{Decision, ProgramEvent, Supervisor};
+use std::io::Write;
+
+/// What the program prints, with a line in brackets for each stop and warning.
+fn session(gpu: &str, scenario: &str, breakpoints: &[&str]) -> String {
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let append = || std::fs::File::options().append(true).open(&output).unwrap();
+    let folder = testkit::built("recorded");
+    let mut settings = Settings::default();
+    settings.arguments = target::Arguments::Words(vec![scenario.into()]);
+    settings.stdio = [None, Some(append().into()), Some(append().into())];
+    settings.folder = Some(folder.clone());
+    let mut engine = Engine::new(settings, &always_gpu::AlwaysGpu).unwrap();
+    let program = folder.join(gpu).join("joining");
+    engine.load_program(&program).unwrap();
+    for name in breakpoints {
+        let (file, name) = (None, name.to_string());
+        let request = BreakpointRequest::new(Spec::Function { file, name });
+        engine.add_breakpoint(request).unwrap();
+    }
+    engine.start().unwrap();
+    let end = Supervisor::default().follow(&mut engine, |engine, event| {
+        let text = match event {
+            ProgramEvent::Stopped(stop) => match stop.reason {
+                StopReason::Exception(exception) => format!("{:?}", exception.kind),
+                _ => engine.selected_frame()?.function.unwrap().name.to_string(),
+            },
+            ProgramEvent::Notice(Notice::Warning(text)) => text,
+            _ => return Ok(Decision::<()>::Continue),
+        };
+        writeln!(append(), "[{text}]").unwrap();
+        Ok(Decision::Continue)
+    });
+    end.unwrap();
+    let text = std::fs::read_to_string(&output).unwrap();
+    Vec::from_iter(text.lines()).join(" ")
+}
+
+type Case = (&'static str, fn() -> String, &'static str);
+
+const CASES: &[Case] = &[
+    (
+        "a_program_that_runs_well_is_left_alone",
+        || session("idle", "module", &[]),
+        "launched launched",
+    ),
+    (
+        "so_it_is_beside_a_host_breakpoint_that_is_not_reached",
+        || session("idle", "plain", &["first"]),
+        "launched",
+    ),
+    (
+        "a_pending_breakpoint_may_be_in_any_module",
+        || {
+            session("idle", "plain", &["kernel"])
+                .split(" [")
+                .take(1)
+                .collect()
+        },
+        "joined early launched",
+    ),
+    (
+        "a_fault_is_kept_from_the_driver_for_the_join",
+        || session("faulted", "halt", &[]),
+        "launched joined [MisalignedAddress] left heard 0, error 716",
+    ),
+    (
+        "a_fault_that_the_join_does_not_find_still_stops_and_fails",
+        || session("idle", "halt", &[]),
+        "launched joined left [IllegalAddress] heard 0, error 700",
+    ),
+    (
+        "a_fault_after_the_kernels_end_comes_as_a_core",
+        || session("idle", "exited", &[]),
+        "launched [IllegalAddress] error 700",
+    ),
+    (
+        "a_stop_joins_and_no_thread_passes_a_breakpoint_meanwhile",
+        || session("idle", "threads", &["second", "third"]),
+        "launched joined [second] [third]",
+    ),
+    (
+        "a_long_run_after_a_stop_is_left_alone_until_its_fault",
+        || session("idle", "long", &["first"]),
+        "launched joined [first] first left joined left [IllegalAddress] heard 0, error 700",
+    ),
+    (
+        "a_module_that_may_have_a_breakpoint_is_joined_before_its_launch",
+        || session("idle", "module", &["first"]),
+        "launched joined launched",
+    ),
+    (
+        "a_driver_whose_events_are_not_found_is_joined_before_the_first_launch",
+        || session("idle", "unknown", &[]),
+        "joined launched",
+    ),
+];
+
+fn main() {
+    logging::start().unwrap();
+    backend_gpu::run_worker_if_asked();
+    let trial = |&(name, run, expected): &Case| {
+        Trial::test(name, move || {
+            assert_eq!(run(), expected);
+            Ok(())
+        })
+    };
+    let trials = CASES.iter().map(trial).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

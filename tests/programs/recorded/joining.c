@@ -1,0 +1,67 @@
+// usage: joining SCENARIO, with the driver of debugger.c.
+#include "driver.h"
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+extern volatile int has_heard, is_attaching, has_left;
+void create_context(int is_known);
+void announce(int count);
+int cuModuleLoadData(void **module, const void *image);
+
+static void launch(void) {
+    static struct Kernel kernel = {"_Z4lastPil", 1};
+    long value = 0;
+    void *parameters[] = {&value, &value};
+    cuLaunchKernel(&kernel, 1, 1, 1, 32, 1, 1, 0, NULL, parameters, NULL);
+}
+
+static void halt(void) {
+    int earlier = has_left;
+    announce(3);
+    while (has_left == earlier) usleep(1000);
+    dprintf(1, "heard %d, error %d\n", has_heard, cuCtxSynchronize());
+}
+
+void first(void) { dprintf(1, "first\n"); }
+void second(void) {}
+void third(void) {}
+
+static void *wait_for_join(void *unused) {
+    while (!is_attaching) usleep(100);
+    third();
+    return NULL;
+}
+
+int main(int count, char **words) {
+#define IS(name) !strcmp(words[1], name)
+    cuInit(0);
+    create_context(!IS("unknown"));
+    launch();
+    dprintf(1, "launched\n");
+    if (IS("halt")) halt();
+    if (IS("exited")) {
+        announce(2);
+        while (has_heard < 2) usleep(1000);
+        fault_at_next_wait("last_store.core", "");
+        dprintf(1, "error %d\n", cuCtxSynchronize());
+    }
+    if (IS("threads")) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, wait_for_join, NULL);
+        second();
+        pthread_join(thread, NULL);
+    }
+    if (IS("long")) {
+        first();
+        for (int step = 0; step < 1000000 && !has_left; step++) launch();
+        halt();
+    }
+    if (IS("module")) {
+        void *module;
+        cuModuleLoadData(&module, "a cubin");
+        launch();
+        dprintf(1, "launched\n");
+    }
+}
