@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs::{File, Metadata};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -20,6 +21,8 @@ static EARLIER_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
 
 struct MappedFile {
     path: PathBuf,
+    /// Kept open while descriptors are plentiful, since looking a path up costs several times more.
+    file: Option<File>,
     /// The file's metadata when it was mapped.
     metadata: Metadata,
     size: usize,
@@ -42,7 +45,10 @@ impl MappedFile {
         let has_changed = |now: Metadata| {
             crate::is_same_file(&now, &self.metadata) && version(&now) != version(&self.metadata)
         };
-        self.path.metadata().is_ok_and(has_changed)
+        match &self.file {
+            Some(file) => file.metadata().is_ok_and(has_changed),
+            None => self.path.metadata().is_ok_and(has_changed),
+        }
     }
 
     /// Replaces the mapping at `start` by zeros. Returns whether that succeeded.
@@ -76,6 +82,7 @@ impl Mapping {
         crate::inputs::note(&path);
         let mapped_file = MappedFile {
             path,
+            file: Some(file).filter(is_descriptor_spare),
             metadata,
             size: mapping.len(),
             state: MappingState::Intact,
@@ -106,6 +113,12 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         MAPPED.lock().remove(&(self.as_ptr() as usize));
     }
+}
+
+/// Whether a file has a descriptor in the first quarter of those that this process may have.
+fn is_descriptor_spare(file: &File) -> bool {
+    // SAFETY: takes no pointer.
+    libc::c_long::from(file.as_raw_fd()) < unsafe { libc::sysconf(libc::_SC_OPEN_MAX) } / 4
 }
 
 /// The mapped files that have been overwritten since the last call. Their mappings hold zeros from
@@ -183,5 +196,19 @@ mod tests {
         );
         assert_eq!(take_overwritten(), [shrunk]);
         assert!(take_overwritten().is_empty());
+
+        // A change that raises no SIGBUS is found by the file's descriptor, or else by its path.
+        let paths = ["closed", "open"].map(|name| folder.path().join(name));
+        let mappings = paths.each_ref().map(|path| {
+            std::fs::write(path, [7]).unwrap();
+            Mapping::open(path).unwrap()
+        });
+        let start = mappings[0].as_ptr() as usize;
+        MAPPED.lock().get_mut(&start).unwrap().file.take().unwrap();
+        assert!(take_overwritten().is_empty());
+        for path in &paths {
+            std::fs::write(path, [1, 2]).unwrap();
+        }
+        assert_eq!(take_overwritten(), paths);
     }
 }
