@@ -266,20 +266,27 @@ pub fn all() -> impl Iterator<Item = &'static Command> {
     TOPICS.iter().flat_map(|topic| &topic.commands)
 }
 
-/// The words that can follow `path`.
+/// The commands whose words start with `path`, sorted by their words.
+fn under(path: &[&str]) -> &'static [&'static Command] {
+    static SORTED: LazyLock<Vec<&Command>> = LazyLock::new(|| {
+        let mut commands = Vec::from_iter(all());
+        commands.sort_by_key(|command| &command.words);
+        commands
+    });
+    let rest = &SORTED[SORTED.partition_point(|command| command.words[..] < *path)..];
+    &rest[..rest.partition_point(|command| command.words.starts_with(path))]
+}
+
+/// The words that can follow `path`, sorted.
 pub fn words_after(path: &[&str]) -> Vec<&'static str> {
-    let following = all()
-        .filter(|command| command.words.starts_with(path))
-        .filter_map(|command| command.words.get(path.len()));
-    following
-        .copied()
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .collect()
+    let following = under(path).iter().filter_map(|it| it.words.get(path.len()));
+    let mut words = Vec::from_iter(following.copied());
+    words.dedup();
+    words
 }
 
 pub fn named(path: &[&str]) -> Option<&'static Command> {
-    all().find(|command| command.words == path)
+    under(path).first().copied().filter(|it| it.words == path)
 }
 
 /// Splits off the longest start of `text` that can be a command's word.
@@ -321,7 +328,6 @@ pub fn resolve(line: &str) -> Result<(Vec<&'static str>, &str)> {
     let mut rest = line.trim_start();
     loop {
         let (word, after) = split_word(rest);
-        let choices = words_after(&path);
         if word.is_empty() || path == ["set"] && starts_assignment(word, &rest[word.len()..]) {
             return Ok((path, rest));
         }
@@ -338,11 +344,8 @@ pub fn resolve(line: &str) -> Result<(Vec<&'static str>, &str)> {
                 .last()
                 .copied()
         };
-        let longer: Vec<_> = choices
-            .iter()
-            .copied()
-            .filter(|choice| choice.starts_with(word))
-            .collect();
+        let mut longer = words_after(&path);
+        longer.retain(|choice| choice.starts_with(word));
         match (
             longer
                 .iter()
