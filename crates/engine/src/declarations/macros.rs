@@ -92,7 +92,8 @@ fn without_comments(lines: &[String]) -> Vec<String> {
             } else {
                 let length = match first {
                     '"' | '\'' => super::tokens::literal_length(rest, first),
-                    _ => first.len_utf8(),
+                    '/' => 1,
+                    _ => rest.find(['/', '"', '\'']).unwrap_or(rest.len()),
                 };
                 code += &rest[..length];
                 length

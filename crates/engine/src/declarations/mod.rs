@@ -100,6 +100,13 @@ impl InScope {
     }
 }
 
+/// Whether these lines of a function certainly declare no type, enumerator or alias.
+pub fn has_only_variables(lines: &[String]) -> bool {
+    const KEYWORDS: [&str; 6] = ["class", "enum", "struct", "typedef", "union", "using"];
+    let text = lines.join("\n");
+    !KEYWORDS.iter().any(|keyword| text.contains(keyword))
+}
+
 /// What is in scope on a line of a file, counted from 1.
 pub fn in_scope(lines: &[String], line: u32) -> Option<InScope> {
     let InScope {

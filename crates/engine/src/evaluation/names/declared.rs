@@ -33,6 +33,10 @@ impl CodeScope<'_> {
             return None;
         }
         let described = |line| self.scopes()?.in_function(name, line);
+        // A macro may have declared what the source does not show.
+        if self.is_surely_variable(name) && described(None).is_none() {
+            return None;
+        }
         let Some(local) = self.source_declaration(name) else {
             return described(None).filter(|_| !self.is_declared_in_a_block(name));
         };
@@ -87,7 +91,7 @@ impl CodeScope<'_> {
             DeclaredKind::Type => self.is_in_function(&local),
             kind => matches!(kind, DeclaredKind::TemplateParameter { .. }),
         };
-        self.source_declaration(name).is_some_and(is_type)
+        !self.is_surely_variable(name) && self.source_declaration(name).is_some_and(is_type)
     }
 
     /// `template` counts those around the place, from the outermost.

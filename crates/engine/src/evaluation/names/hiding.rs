@@ -11,9 +11,16 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+type ByLine<T> = RefCell<HashMap<(PathBuf, u32), T>>;
+
 /// What the source declares at each line that a name has been looked up at. A condition asks for
 /// every thread.
-pub(crate) type SourceScopes = RefCell<HashMap<(PathBuf, u32), Option<Rc<InScope>>>>;
+#[derive(Default)]
+pub(crate) struct SourceScopes {
+    scopes: ByLine<Option<Rc<InScope>>>,
+    /// Whether the line's function declares nothing but variables up to there.
+    has_only_variables: ByLine<bool>,
+}
 
 /// A sentence that says why `name` has no value here, where the source declares it.
 fn declared_but_unknown(point: &CodePoint, name: &str, line: u32) -> String {
@@ -102,7 +109,7 @@ impl CodeScope<'_> {
                 .why_unknown()
                 .map(|why| format!("\"{name}\" is a local of this frame. {why}"));
         }
-        if self.value_inside(name).is_some() {
+        if self.is_surely_variable(name) || self.value_inside(name).is_some() {
             return None;
         }
         let is_no_variable = |local: &Local| {
@@ -265,6 +272,30 @@ impl CodeScope<'_> {
         }
     }
 
+    /// Whether `name` is a described variable of a host function that declares nothing else that
+    /// could hide it. That is so for most names, and saves parsing the whole file at each step.
+    pub(super) fn is_surely_variable(&self, name: &str) -> bool {
+        let has_only_variables = || {
+            let point = self.point.as_ref()?;
+            let (start, here) = (point.function()?.declared_at.as_ref()?, point.line()?);
+            let process = self.evaluator.inferior().processes.get(&self.process?)?;
+            let mut known = process.source_scopes.has_only_variables.borrow_mut();
+            let key = (here.file.path.clone(), here.number);
+            if let Some(&answer) = known.get(&key) {
+                return Some(answer);
+            }
+            let lines = self.evaluator.stacks.sources.lines(&here.file).ok()?;
+            let above = lines.get(start.number as usize - 1..here.number as usize)?;
+            let answer =
+                start.file.path == here.file.path && declarations::has_only_variables(above);
+            known.insert(key, answer);
+            Some(answer)
+        };
+        self.device_point().is_none()
+            && self.variables().iter().any(|it| it.name == name)
+            && has_only_variables() == Some(true)
+    }
+
     /// Whether the function itself declares it, and not one around it.
     pub(super) fn is_in_function(&self, local: &Local) -> bool {
         let point = self
@@ -339,7 +370,7 @@ impl CodeScope<'_> {
             return read();
         };
         let key = (line.file.path.clone(), line.number);
-        let mut known = process.source_scopes.borrow_mut();
+        let mut known = process.source_scopes.scopes.borrow_mut();
         let scope = known.entry(key).or_default();
         // The user may yet say where the source is.
         *scope = scope.take().or_else(read);

@@ -225,6 +225,25 @@ impl<'a> CodeScope<'a> {
         is_number.then(|| constant(name, value.ty(), bytes.data))
     }
 
+    /// The variables that the function has in scope.
+    fn variables(&self) -> &[Variable] {
+        let Some(point) = &self.point else {
+            return &[];
+        };
+        self.variables.get_or_init(|| {
+            let function = self.device_point().and_then(CodePoint::function);
+            let signature = function.and_then(|function| {
+                self.evaluator
+                    .stacks
+                    .signature(self.process, &point.image, function, point.view)
+            });
+            let described = point
+                .image
+                .variables_at(point.address, point.scope, point.view);
+            with_signature(described, signature.as_ref())
+        })
+    }
+
     fn device_point(&self) -> Option<&CodePoint> {
         self.point.as_ref().filter(|point| point.image.is_device())
     }
@@ -445,25 +464,7 @@ impl<'a> CodeScope<'a> {
 
 impl Names for CodeScope<'_> {
     fn local(&self, name: &str) -> Option<Variable> {
-        let point @ CodePoint {
-            image,
-            address,
-            scope,
-            view,
-            ..
-        } = self.point.as_ref()?;
-        let variables = self.variables.get_or_init(|| {
-            let function = self.device_point().and_then(CodePoint::function);
-            let signature = function.and_then(|function| {
-                self.evaluator
-                    .stacks
-                    .signature(self.process, image, function, *view)
-            });
-            with_signature(
-                image.variables_at(*address, *scope, *view),
-                signature.as_ref(),
-            )
-        });
+        let point @ CodePoint { image, address, .. } = self.point.as_ref()?;
         let is_admitted = |local: &Variable| {
             self.bindings
                 .as_ref()
@@ -472,7 +473,8 @@ impl Names for CodeScope<'_> {
         if let Some(declared) = self.value_inside(name).filter(is_admitted) {
             return Some(declared);
         }
-        let named = variables
+        let named = self
+            .variables()
             .iter()
             .filter(|variable| variable.name == name && is_admitted(variable));
         // A local hides a parameter.

@@ -1,0 +1,1 @@
+g++ -g "$src/hiding.cpp" -o hiding
