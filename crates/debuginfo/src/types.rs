@@ -5,12 +5,36 @@ use crate::{FrameState, Location};
 use std::sync::{Arc, LazyLock};
 use target::Space;
 
-type DecodeKind = Box<dyn FnOnce() -> TypeKind + Send>;
+type Decode<T> = Box<dyn FnOnce() -> T + Send>;
+
+/// A part of a type that is decoded when it is first asked for. Clones share it.
+#[derive(Debug, Clone)]
+pub struct Deferred<T>(Arc<LazyLock<T, Decode<T>>>);
+
+impl<T> Deferred<T> {
+    pub(crate) fn new(decode: impl FnOnce() -> T + Send + 'static) -> Self {
+        Self(Arc::new(LazyLock::new(Box::new(decode))))
+    }
+}
+
+impl<T: Default + 'static> Default for Deferred<T> {
+    fn default() -> Self {
+        Self::new(T::default)
+    }
+}
+
+impl<T> std::ops::Deref for Deferred<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
 
 /// A C or C++ type. Clones are cheap and share what is decoded.
 #[derive(Clone)]
 pub struct Type {
-    kind: Arc<LazyLock<TypeKind, DecodeKind>>,
+    kind: Deferred<TypeKind>,
     bound: Option<Arc<Bound>>,
     pub(crate) origin: Option<TypeOrigin>,
 }
@@ -40,7 +64,7 @@ impl Type {
     /// itself.
     pub fn lazy(decode: impl FnOnce() -> TypeKind + Send + 'static) -> Self {
         Self {
-            kind: Arc::new(LazyLock::new(Box::new(decode))),
+            kind: Deferred::new(decode),
             bound: None,
             origin: None,
         }
@@ -319,11 +343,11 @@ pub struct Record {
     /// A static member's value is the variable `Name::member`.
     pub static_members: Vec<(String, Type)>,
     /// Those that the source declares, without the implicit ones.
-    pub methods: Vec<Method>,
+    pub methods: Deferred<Vec<Method>>,
     /// Those of its template arguments that are types, in order.
     pub template_types: Vec<Type>,
     /// What a host call needs to know of it.
-    pub passing: Passing,
+    pub passing: Deferred<Passing>,
 }
 
 /// What a host call needs to know of a class, beyond its members.

@@ -4,9 +4,7 @@ use crate::number::{FloatFormat, WideNumber, bits_of};
 use crate::print::Charset;
 use crate::value::BitField;
 use crate::{Error, Result, type_name};
-use debuginfo::{
-    Encoding, Enum, MAX_TYPE_DEPTH, Passing, Qualifier, Record, RecordKind, Type, TypeKind,
-};
+use debuginfo::{Encoding, Enum, MAX_TYPE_DEPTH, Qualifier, Record, RecordKind, Type, TypeKind};
 use target::{Operator, Space};
 
 pub const SPACE_NAMES: [(&str, Space); 7] = [
@@ -234,9 +232,9 @@ pub fn empty_class(name: &str) -> Type {
         bases: Vec::new(),
         members: Vec::new(),
         static_members: Vec::new(),
-        methods: Vec::new(),
+        methods: Default::default(),
         template_types: Vec::new(),
-        passing: Passing::default(),
+        passing: Default::default(),
     }))
 }
 

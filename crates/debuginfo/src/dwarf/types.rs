@@ -4,8 +4,8 @@ use super::index::NameKind;
 use super::{Die, DieId, Dwarf, lowered};
 use crate::names::{self, NameQuery};
 use crate::{
-    BaseClass, BaseOffset, Encoding, Enum, Member, Method, Qualifier, Record, RecordKind, Type,
-    TypeKind,
+    BaseClass, BaseOffset, Deferred, Encoding, Enum, Member, Method, Qualifier, Record, RecordKind,
+    Type, TypeKind,
 };
 use gimli::AttributeValue;
 use gimli::Reader as _;
@@ -168,9 +168,9 @@ impl Dwarf {
             bases: Vec::new(),
             members: Vec::new(),
             static_members: Vec::new(),
-            methods: Vec::new(),
+            methods: self.deferred(die, Self::methods),
             template_types: Vec::new(),
-            passing: die.passing(),
+            passing: self.deferred(die, |_, die| die.passing()),
         };
         for child in die.children() {
             match child.tag() {
@@ -194,21 +194,6 @@ impl Dwarf {
                 DW_TAG_variant_part if self.is_device => {
                     record.members.extend(self.alternatives(child))
                 }
-                DW_TAG_subprogram if !child.flag(DW_AT_artificial) => {
-                    let dwarf = self.clone();
-                    let id = child.id;
-                    let ty = Type::lazy(move || {
-                        dwarf
-                            .die(id)
-                            .map_or(TypeKind::Void, |die| dwarf.function_type(die, false))
-                    });
-                    record.methods.extend(child.name().map(|name| Method {
-                        name,
-                        ty,
-                        is_const: is_const_method(child),
-                        vtable_slot: vtable_slot(child),
-                    }));
-                }
                 DW_TAG_template_type_parameter => record.template_types.push(self.type_of(child)),
                 DW_TAG_GNU_template_parameter_pack => {
                     let types = child.children_tagged(DW_TAG_template_type_parameter);
@@ -224,6 +209,39 @@ impl Dwarf {
             name_captured_this(&mut record);
         }
         record
+    }
+
+    /// Reading a class's methods costs far more than its members, and showing a value needs none.
+    fn deferred<T: Default + 'static>(
+        self: &Arc<Self>,
+        die: Die,
+        decode: fn(&Arc<Self>, Die) -> T,
+    ) -> Deferred<T> {
+        let (dwarf, id) = (self.clone(), die.id);
+        Deferred::new(move || {
+            dwarf
+                .die(id)
+                .map_or_else(T::default, |die| decode(&dwarf, die))
+        })
+    }
+
+    fn methods(self: &Arc<Self>, class: Die) -> Vec<Method> {
+        let describe = |method: Die| {
+            let (dwarf, id) = (self.clone(), method.id);
+            Some(Method {
+                name: method.name()?,
+                ty: Type::lazy(move || {
+                    dwarf
+                        .die(id)
+                        .map_or(TypeKind::Void, |die| dwarf.function_type(die, false))
+                }),
+                is_const: is_const_method(method),
+                vtable_slot: vtable_slot(method),
+            })
+        };
+        let all = class.children_tagged(DW_TAG_subprogram);
+        let declared = all.filter(|method| !method.flag(DW_AT_artificial));
+        declared.filter_map(describe).collect()
     }
 
     /// The member of each variant, as Numba describes a variable that changes its type. They end

@@ -58,7 +58,7 @@ pub(super) fn record(
         bases: Vec::new(),
         members: members.map(member).collect(),
         static_members: Vec::new(),
-        methods: Vec::new(),
+        methods: Default::default(),
         template_types: Vec::new(),
         passing: Default::default(),
     }))

@@ -218,7 +218,7 @@ impl SyntaxEvaluator<'_> {
         };
         let declared = types::record_of(object.ty())
             .into_iter()
-            .flat_map(|class| &class.methods);
+            .flat_map(|class| &*class.methods);
         let declared = declared.filter(|method| method.name == name).collect();
         self.call_declared(
             &object,

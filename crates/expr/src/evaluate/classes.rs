@@ -70,7 +70,7 @@ fn member_candidates(object: &Value, name: &str) -> Vec<OperatorCandidate> {
         let declares = record.methods.iter().any(|method| method.name == name);
         declares.then_some(record)
     });
-    let methods = declaring.into_iter().flat_map(|(_, class)| &class.methods);
+    let methods = declaring.into_iter().flat_map(|(_, class)| &*class.methods);
     let named = methods.filter(|method| method.name == name);
     let candidates = named.filter_map(|method| {
         let mut kind = method.ty.plain().clone();

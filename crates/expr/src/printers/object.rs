@@ -1,6 +1,6 @@
 //! Reading a library's object: its members by name, and its template's arguments.
 
-use crate::lookup::{self, FoundMember};
+use crate::lookup::{self, PathStep};
 use crate::types::record_of;
 use crate::{Context, MAX_TYPE_PARTS, Value};
 use debuginfo::{Instance, Type, TypeKind};
@@ -73,9 +73,13 @@ impl<'a> LibraryObject<'a> {
 
 /// A data member of a record or of one of its bases.
 pub fn data_member(record: &Value, name: &str, context: &dyn Context) -> Option<Value> {
-    let FoundMember::Field(path) = lookup::find_member(record.ty(), name)? else {
-        return None;
-    };
+    let (mut path, member) = lookup::search(record.ty(), |class| {
+        class
+            .members
+            .iter()
+            .find(|it| it.name.as_deref() == Some(name))
+    })?;
+    path.push(PathStep::Field(member));
     record.follow(&path, context).ok()
 }
 

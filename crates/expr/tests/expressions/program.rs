@@ -59,7 +59,7 @@ pub fn record(name: &str, size: u64, fields: &[(&str, &Type, u64)]) -> Record {
         bases: Vec::new(),
         members: fields.iter().map(member).collect(),
         static_members: Vec::new(),
-        methods: Vec::new(),
+        methods: Default::default(),
         template_types: Vec::new(),
         passing: Default::default(),
     }
