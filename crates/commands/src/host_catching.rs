@@ -25,7 +25,7 @@ pub fn commands() -> Vec<Command> {
             add(session, text, |it| exception(ExceptionStage::Catch, it))
         }),
         command(
-            "catch syscall  [NAME|NUMBER...] [if CONDITION]",
+            "catch syscall  [NAME|NUMBER|g:GROUP...] [if CONDITION]",
             |session, text| add(session, text, system_calls),
         ),
         command(
@@ -83,16 +83,18 @@ fn exception(stage: ExceptionStage, pattern: &str) -> Result<HostTrigger> {
 }
 
 fn system_calls(text: &str) -> Result<HostTrigger> {
-    let number = |word: &str| {
-        if word.starts_with("g:") || word.starts_with("group:") {
-            refuse!("simtdbg has no groups of system calls. Name each call.");
+    let mut numbers = Vec::new();
+    for word in text.split_whitespace() {
+        if let Some(name) = word.strip_prefix("g:").or(word.strip_prefix("group:")) {
+            let group = arch::system_calls::group(name);
+            numbers.extend(group.ok_or_else(|| refusal!("Unknown syscall group '{name}'."))?);
+            continue;
         }
         let given = word.parse::<u32>().ok().map(i64::from);
         let found = given.or_else(|| arch::system_calls::number(word));
-        found.ok_or_else(|| refusal!("Unknown syscall name '{word}'."))
-    };
-    let numbers: Result<_> = text.split_whitespace().map(number).collect();
-    numbers.map(HostTrigger::SystemCall)
+        numbers.push(found.ok_or_else(|| refusal!("Unknown syscall name '{word}'."))?);
+    }
+    Ok(HostTrigger::SystemCall(numbers))
 }
 
 fn signal_list(text: &str) -> Result<HostTrigger> {

@@ -11,6 +11,7 @@ mod instruction;
 mod names;
 mod registers;
 pub mod signal_frame;
+mod system_call_groups;
 pub mod system_calls;
 mod thread;
 pub mod thread_locals;

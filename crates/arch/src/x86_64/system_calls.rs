@@ -1,5 +1,6 @@
 //! How a thread makes a system call, and how the kernel restarts one.
 
+pub use super::system_call_groups::group;
 use crate::{ThreadRegisters, restart};
 
 /// `syscall`. The kernel restarts a call by moving the pc back over it.
