@@ -9,6 +9,22 @@ pub struct NamedRegister {
     pub contents: RegisterContents,
 }
 
+/// Registers that are listed together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RegisterGroup {
+    /// The integer registers.
+    General,
+    /// Those of the floating-point unit.
+    Float,
+    /// The vector registers at their whole width, and the register that controls them.
+    Vector,
+    /// The three groups above.
+    All,
+    /// The same with each width of the vector registers, in the order of GDB's numbers as far as
+    /// those are the same on every processor. Wider vectors only add to the end.
+    Numbered,
+}
+
 /// What a register holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RegisterContents {
@@ -22,6 +38,8 @@ pub enum RegisterContents {
     Int,
     /// A signed integer of 2 bytes.
     Short,
+    /// A `long double`.
+    LongDouble,
     /// This many bytes of integers or floating-point numbers.
     Vector(u8),
 }

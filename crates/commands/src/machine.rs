@@ -4,8 +4,9 @@ use crate::arguments::required;
 use crate::data::split_format;
 use crate::table::{Command, Complete, command};
 use crate::{Session, describe};
+use arch::RegisterContents;
 use debuginfo::TypeKind;
-use engine::{Instruction, Result, SiteKind, Spec, refusal, refuse};
+use engine::{Instruction, RegisterGroup, Result, SiteKind, Spec, refusal, refuse};
 use expr::{PrintOptions, Style};
 use std::ops::Range;
 
@@ -16,7 +17,7 @@ pub fn commands() -> Vec<Command> {
             disassemble,
         )
         .completes(Complete::Location),
-        command("info registers  [NAME...]", info_registers).aliases(&["r"]),
+        command("info registers  [GROUP | NAME...]", info_registers).aliases(&["r"]),
         command(
             "info all-registers  [NAME...]",
             |session, text| match text {
@@ -170,7 +171,10 @@ fn info_registers(session: &mut Session, text: &str) -> Result<()> {
     };
     print_registers(session, |context| match text {
         "" => context.register_names(),
-        "vector" => engine::vector_register_names(),
+        "general" => context.registers_in(RegisterGroup::General),
+        "float" => context.registers_in(RegisterGroup::Float),
+        "vector" => context.registers_in(RegisterGroup::Vector),
+        "all" => context.all_register_names(),
         _ => text.split_whitespace().map(with_sigil).collect(),
     })
 }
@@ -198,20 +202,40 @@ pub fn register_line(context: &engine::FrameContext, name: &str) -> Result<Strin
         .ok()
         .filter(|value| !matches!(value.ty().plain(), TypeKind::Void));
     let value = value.ok_or_else(|| refusal!("Invalid register `{label}'"))?;
+    let contents = arch::NamedRegister::find(label).map(|it| it.contents);
     let options = PrintOptions {
         style: Style::Nested,
+        format: matches!(contents, Some(RegisterContents::Vector(_))).then_some('x'),
         ..PrintOptions::default()
     };
-    let natural = expr::format_value(&value, context, &options)?;
+    let natural = register_text(context, name, &value, &options)?;
     let bytes = value.bytes(context)?;
     Ok(match bytes.to_u64() {
-        Ok(word) if let Some(flags) = arch::flags_set(label, word) => {
-            let set: String = flags.map(|flag| format!("{flag} ")).collect();
-            format!("{label:<14} {word:<#19x} [ {set}]")
+        Ok(_) if contents == Some(RegisterContents::LongDouble) => {
+            let raw = bytes.data.iter().take(10).rev();
+            let raw = String::from_iter(raw.map(|byte| format!("{byte:02x}")));
+            format!("{label:<14} {natural:<19} (raw 0x{raw})")
         }
         Ok(word) if bytes.data.len() <= 8 => format!("{label:<14} {word:<#19x} {natural}"),
         _ => format!("{label:<14} {natural}"),
     })
+}
+
+/// The value of the register `name`. Unless `options` have a format, flags are shown by name.
+pub fn register_text(
+    context: &engine::FrameContext,
+    name: &str,
+    value: &expr::Value,
+    options: &PrintOptions,
+) -> Result<String> {
+    if options.format.is_none()
+        && let Ok(word) = value.bytes(context)?.to_u64()
+        && let Some(flags) = arch::flags_set(name.trim_start_matches('$'), word)
+    {
+        let set: String = flags.map(|flag| format!("{flag} ")).collect();
+        return Ok(format!("[ {set}]"));
+    }
+    Ok(expr::format_value(value, context, options)?)
 }
 
 fn info_symbol(session: &mut Session, text: &str) -> Result<()> {

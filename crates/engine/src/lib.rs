@@ -38,7 +38,7 @@ mod sources;
 mod stacks;
 mod staleness;
 
-pub use arch::Flavor;
+pub use arch::{Flavor, RegisterGroup};
 pub use breakpoints::{
     AutostepWindow, Breakpoint, BreakpointKind, BreakpointRequest, Breakpoints, CaughtEvent,
     HostTrigger, Site, SiteKind, Spec, Trigger,
@@ -48,9 +48,7 @@ pub use code::{Code, CodeLocation, Instruction, Library, without_signature};
 pub use control::Action;
 pub use definitions::Definition;
 pub use evaluation::state_variable_names;
-pub use evaluation::{
-    BoundExpression, Evaluator, FrameContext, host_register_names, vector_register_names,
-};
+pub use evaluation::{BoundExpression, Evaluator, FrameContext, host_register_names};
 pub use event::*;
 pub use exceptions::ExceptionStage;
 pub use extension::Extension;

@@ -3,6 +3,7 @@ flags=(-O2 -fno-ipa-cp -fno-ipa-vrp -fno-ipa-ra -fno-ipa-icf -L. -lcall_back "-W
 gcc "$src/calls.c" "${flags[@]}" -g -o calls
 gcc "$src/calls.c" "${flags[@]}" -gdwarf-4 -o calls_dwarf4
 gcc -O2 -mavx -g "$src/vectors.c" -o vectors
+gcc -g "$src/x87.c" -o x87
 
 # split NAME FLAGS...
 split() { g++ -gsplit-dwarf "${@:2}" -c "$src/points.cpp" -o "$1.o" && g++ "$1.o" -o "$1"; }

@@ -17,6 +17,7 @@ mod thread;
 pub mod thread_locals;
 pub mod watchpoints;
 mod wide_vectors;
+mod x87_tags;
 
 pub use calls::*;
 pub use classify::{MAX_SIZE_IN_REGISTERS, ValuePassing};

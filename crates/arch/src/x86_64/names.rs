@@ -1,7 +1,7 @@
 //! The names that GDB gives the registers.
 
-use super::registers::{EFLAGS, FRAME_REGISTERS, FS_BASE, RBP, RIP, RSP, XMM0, XMM16};
-use crate::{NamedRegister, RegisterContents};
+use super::registers::*;
+use crate::{NamedRegister, RegisterContents, RegisterGroup};
 
 /// By DWARF number.
 const GENERAL: [&str; FRAME_REGISTERS] = [
@@ -12,28 +12,60 @@ const GENERAL: [&str; FRAME_REGISTERS] = [
 const SEGMENTS: [&str; 6] = ["es", "cs", "ss", "ds", "fs", "gs"];
 /// The vector registers, with the bytes of each that their names cover.
 const VECTORS: [(&str, u8); 3] = [("xmm", 16), ("ymm", 32), ("zmm", 64)];
-/// The flags of `eflags`, by bit.
-const FLAGS: [(u32, &str); 9] = [
-    (0, "CF"),
-    (2, "PF"),
-    (4, "AF"),
-    (6, "ZF"),
-    (7, "SF"),
-    (8, "TF"),
-    (9, "IF"),
-    (10, "DF"),
-    (11, "OF"),
+/// The state of the x87 besides its stack.
+const X87_STATE: [(&str, u16); 8] = [
+    ("fctrl", FCTRL),
+    ("fstat", FSTAT),
+    ("ftag", FTAG),
+    ("fiseg", FISEG),
+    ("fioff", FIOFF),
+    ("foseg", FOSEG),
+    ("fooff", FOOFF),
+    ("fop", FOP),
+];
+/// The registers that consist of flags, with the name of each bit from the lowest on.
+const FLAGS: [(&str, &str); 2] = [
+    ("eflags", "CF - PF - AF - ZF SF TF IF DF OF"),
+    ("mxcsr", "IE DE ZE OE UE PE DAZ IM DM ZM OM UM PM - - FZ"),
 ];
 
-/// The registers that `info registers` shows, in GDB's order.
-pub const LISTED_REGISTERS: [&str; 26] = [
+/// The integer registers, in GDB's order.
+const LISTED: [&str; 24] = [
     "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13",
-    "r14", "r15", "rip", "eflags", "cs", "ss", "ds", "es", "fs", "gs", "fs_base", "gs_base",
+    "r14", "r15", "rip", "eflags", "cs", "ss", "ds", "es", "fs", "gs",
 ];
+const SEGMENT_BASES: [&str; 2] = ["fs_base", "gs_base"];
 
-/// The vector registers that every x86-64 processor has.
-pub fn vector_registers() -> impl Iterator<Item = String> {
-    (0..16).map(|index| format!("xmm{index}"))
+impl RegisterGroup {
+    /// The names of its registers, where a vector register has `vector_size` bytes. Every processor
+    /// has the narrowest ones.
+    pub fn names(self, vector_size: usize) -> Vec<String> {
+        let fixed = |names: &[&str]| Vec::from_iter(names.iter().map(|&name| name.into()));
+        let row = |prefix, count| Vec::from_iter((0..count).map(|it| format!("{prefix}{it}")));
+        let vectors = |(prefix, size)| row(prefix, if size == 64 { 32 } else { 16 });
+        let wider = VECTORS[1..].iter().copied();
+        let mut wider = wider.filter(|&(_, size)| usize::from(size) <= vector_size);
+        let parts = match self {
+            Self::General => vec![fixed(&LISTED), fixed(&SEGMENT_BASES)],
+            Self::Float => vec![row("st", 8), fixed(&X87_STATE.map(|(name, _)| name))],
+            Self::Vector => vec![
+                fixed(&["mxcsr"]),
+                vectors(wider.next_back().unwrap_or(VECTORS[0])),
+            ],
+            Self::All => [Self::General, Self::Float, Self::Vector]
+                .map(|it| it.names(vector_size))
+                .into(),
+            Self::Numbered => vec![
+                fixed(&LISTED),
+                Self::Float.names(vector_size),
+                vectors(VECTORS[0]),
+                fixed(&["mxcsr"]),
+                fixed(&SEGMENT_BASES),
+                wider.flat_map(vectors).collect(),
+            ],
+        };
+        parts.into_iter().flatten().collect()
+    }
 }
 
 impl NamedRegister {
@@ -45,11 +77,16 @@ impl NamedRegister {
             "sp" | "rsp" => (RSP, DataPointer),
             "fp" | "rbp" => (RBP, DataPointer),
             "eflags" => (EFLAGS, Int),
+            "mxcsr" => (MXCSR, Int),
             "fs_base" => (FS_BASE, Long),
             "gs_base" => (FS_BASE + 1, Long),
             _ if let Some(number) = position(&GENERAL, name) => (number, Long),
             _ if let Some(number) = low_half(name) => (number, Int),
             _ if let Some(index) = position(&SEGMENTS, name) => (EFLAGS + 1 + index, Short),
+            _ if let Some(state) = X87_STATE.iter().find(|it| it.0 == name) => (state.1, Int),
+            _ if let [b's', b't', digit @ b'0'..=b'7'] = *name.as_bytes() => {
+                (ST0 + u16::from(digit - b'0'), LongDouble)
+            }
             _ => {
                 let (prefix, size) = VECTORS.into_iter().find(|it| name.starts_with(it.0))?;
                 match name[prefix.len()..].parse::<u16>().ok()? {
@@ -65,10 +102,12 @@ impl NamedRegister {
 
 /// The names of the flags that are set in `value`, if the register called `name` consists of flags.
 pub fn flags_set(name: &str, value: u64) -> Option<impl Iterator<Item = &'static str> + use<>> {
-    let set = FLAGS
-        .into_iter()
-        .filter(move |(bit, _)| value >> bit & 1 == 1);
-    (name == "eflags").then(|| set.map(|(_, flag)| flag))
+    let (_, flags) = FLAGS.into_iter().find(|&(own, _)| own == name)?;
+    let set = flags
+        .split(' ')
+        .zip(0..)
+        .filter(move |&(flag, bit)| flag != "-" && value >> bit & 1 == 1);
+    Some(set.map(|(flag, _)| flag))
 }
 
 fn position(names: &[&str], name: &str) -> Option<u16> {
@@ -96,10 +135,19 @@ mod tests {
             names.map(number),
             [&numbers[..], &[None, None]].concat()[..]
         );
+    }
+
+    #[test]
+    fn groups_follow_the_width_of_the_vectors() {
+        let widest = RegisterGroup::Numbered.names(64);
         assert!(
-            LISTED_REGISTERS
-                .into_iter()
-                .all(|name| number(name).is_some())
+            widest
+                .iter()
+                .all(|name| NamedRegister::find(name).is_some())
         );
+        for (size, last) in [(16, "xmm15"), (32, "ymm15"), (64, "zmm31")] {
+            assert_eq!(RegisterGroup::All.names(size).last().unwrap(), last);
+            assert!(widest.starts_with(&RegisterGroup::Numbered.names(size)));
+        }
     }
 }

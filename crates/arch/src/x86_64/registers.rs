@@ -11,7 +11,17 @@ pub(super) const XMM0: u16 = 17;
 pub(super) const ST0: u16 = 33;
 pub(super) const EFLAGS: u16 = 49;
 pub(super) const FS_BASE: u16 = 58;
+pub(super) const MXCSR: u16 = 64;
+pub(super) const FCTRL: u16 = 65;
+pub(super) const FSTAT: u16 = 66;
 pub(super) const XMM16: u16 = 67;
+// DWARF has no numbers for the rest of the x87's state, so these are our own.
+pub(super) const FTAG: u16 = 0x1000;
+pub(super) const FISEG: u16 = 0x1001;
+pub(super) const FIOFF: u16 = 0x1002;
+pub(super) const FOSEG: u16 = 0x1003;
+pub(super) const FOOFF: u16 = 0x1004;
+pub(super) const FOP: u16 = 0x1005;
 
 /// How many general registers there are, the program counter included. Their numbers start at 0.
 pub const FRAME_REGISTERS: usize = 17;
@@ -34,6 +44,8 @@ impl HostRegisters {
     pub const RESULT: u16 = RAX;
     /// Where a call's `float` or `double` result comes back.
     pub const FLOAT_RESULT: u16 = XMM0;
+    /// The first vector register, whose size is that of them all.
+    pub const FIRST_VECTOR: u16 = XMM0;
     /// The address of the thread's control block.
     pub const THREAD_POINTER: u16 = FS_BASE;
     /// Where a call's integer arguments go, in order: rdi, rsi, rdx, rcx, r8 and r9.

@@ -1,6 +1,6 @@
 //! The registers of a stopped thread, as ptrace lays them out.
 
-use super::registers::{RIP, ST0, XMM0};
+use super::registers::*;
 use crate::{HostRegisters, RegisterSet, Tracee};
 use std::io;
 use std::ops::Range;
@@ -156,9 +156,15 @@ pub(super) fn fxsave_range(number: u16) -> Option<Range<usize>> {
     let (start, size) = match number {
         XMM0..ST0 => (160 + 16 * usize::from(number - XMM0), 16),
         ST0..=40 => (32 + 16 * usize::from(number - ST0), 10),
-        64 => (24, 4), // mxcsr
-        65 => (0, 2),  // the x87 control word
-        66 => (2, 2),  // the x87 status word
+        FCTRL => (0, 2),
+        FSTAT => (2, 2),
+        FTAG => (4, 1),
+        FOP => (6, 2),
+        FIOFF => (8, 4),
+        FISEG => (12, 4),
+        FOOFF => (16, 4),
+        FOSEG => (20, 4),
+        MXCSR => (24, 4),
         _ => return None,
     };
     Some(start..start + size)

@@ -1,7 +1,8 @@
 //! The whole of each vector register, which XSAVE keeps in up to three parts.
 
-use super::registers::{ST0, XMM0, XMM16};
+use super::registers::{FTAG, MXCSR, ST0, XMM0, XMM16};
 use super::thread::{NT_X86_XSTATE, fxsave_range};
+use super::x87_tags;
 use crate::VectorRegisters;
 use std::ops::Range;
 
@@ -26,17 +27,27 @@ struct RegisterPart {
 }
 
 impl VectorRegisters {
-    /// All the bytes of the register with a DWARF number: up to 64 for a vector register.
+    /// All the bytes of the register with a DWARF number: up to 64 for a vector register. Those of
+    /// the x87 are padded with zeros to an `int` or a `long double`.
     pub fn whole(&self, number: u16) -> Option<Vec<u8>> {
+        if number == FTAG {
+            return Some(u32::from(self.tag_word()?).to_le_bytes().into());
+        }
         let parts = self.parts(number).into_iter();
         let parts: Option<Vec<_>> = parts.map(|part| self.0.bytes.get(part.range)).collect();
-        Some(parts?.concat()).filter(|bytes| !bytes.is_empty())
+        let mut bytes = Some(parts?.concat()).filter(|bytes| !bytes.is_empty())?;
+        bytes.resize(bytes.len().next_power_of_two().max(4), 0);
+        Some(bytes)
     }
 
     /// Replaces the low bytes of [`Self::whole`], before [`Self::write`]. `None` if there is no
     /// such register.
-    pub fn set(&mut self, number: u16, mut data: &[u8]) -> Option<()> {
+    pub fn set(&mut self, number: u16, data: &[u8]) -> Option<()> {
         self.whole(number)?;
+        let mut data = match number {
+            FTAG => &[x87_tags::abridged(u16::from_le_bytes(*data.first_chunk()?))],
+            _ => data,
+        };
         for RegisterPart { component, range } in self.parts(number) {
             let own;
             (own, data) = data.split_at(range.len().min(data.len()));
@@ -72,7 +83,7 @@ impl VectorRegisters {
             RegisterPart { component, range }
         };
         let component = match number {
-            XMM0..ST0 | 64 => SSE,
+            XMM0..ST0 | MXCSR => SSE,
             _ => 0,
         };
         let legacy = fxsave_range(number).map(|range| RegisterPart { component, range });

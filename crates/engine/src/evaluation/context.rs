@@ -6,6 +6,7 @@ use super::{CodeScope, Evaluator, assignment, host_calls, registers};
 use crate::inferior::{Inferior, MemoryView};
 use crate::stacks::{Activation, CallSites, DeviceFrame, RegisterHistory, State};
 use crate::{Error, Focus, Frame, Result};
+use arch::RegisterGroup;
 use debuginfo::{FrameState, Place, Type, Variable};
 use expr::{Expression, Names, Usage, Value};
 use std::cell::RefCell;
@@ -128,13 +129,19 @@ impl<'a> FrameContext<'a> {
         self.frame.as_ref().map_or(Vec::new(), registers::names_in)
     }
 
-    /// [`Self::register_names`], and then the vector registers of a host frame.
+    /// A group of a host frame's registers. Any other frame has only [`Self::register_names`].
+    pub fn registers_in(&self, group: RegisterGroup) -> Vec<String> {
+        let Some(Focus::Host(thread)) = self.thread().filter(|_| self.frame.is_some()) else {
+            return self.register_names();
+        };
+        let host = self.inferior().read_host();
+        let vector = host.register(thread.tid, target::HostRegisters::FIRST_VECTOR);
+        registers::host_register_names(group, vector.map_or(0, |bytes| bytes.len()))
+    }
+
+    /// [`Self::registers_in`] every group.
     pub fn all_register_names(&self) -> Vec<String> {
-        let mut names = self.register_names();
-        if matches!(self.thread(), Some(Focus::Host(_))) && !names.is_empty() {
-            names.extend(registers::vector_register_names());
-        }
-        names
+        self.registers_in(RegisterGroup::All)
     }
 
     /// Parses and evaluates an expression, which may assign and call.

@@ -11,7 +11,7 @@ pub use context::FrameContext;
 pub(crate) use context::Overlay;
 pub use names::BoundExpression;
 pub(crate) use names::{CodeScope, SourceScopes};
-pub use registers::{host_register_names, vector_register_names};
+pub use registers::host_register_names;
 pub use state_variables::state_variable_names;
 pub(crate) use state_variables::withhold_state_variables;
 

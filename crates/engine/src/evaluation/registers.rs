@@ -3,7 +3,7 @@
 use crate::Frame;
 use crate::inferior::Inferior;
 use crate::stacks::State;
-use arch::{NamedRegister, RegisterContents};
+use arch::{NamedRegister, RegisterContents, RegisterGroup};
 use debuginfo::{Encoding, Location, Member, Record, RecordKind, Type, TypeKind, Variable};
 use target::{Register, Special, WARP_SIZE};
 
@@ -43,20 +43,20 @@ pub(super) fn record(
     kind: RecordKind,
     name: &str,
     size: u64,
-    members: impl Iterator<Item = (&'static str, Type, u64)>,
+    members: impl Iterator<Item = (impl Into<String>, Type, u64)>,
 ) -> Type {
-    let member = |(name, ty, offset): (&str, Type, u64)| Member {
+    let members = members.map(|(name, ty, offset)| Member {
         name: Some(name.into()),
         ty,
         bit_offset: offset * 8,
         bit_size: None,
-    };
+    });
     Type::new(TypeKind::Record(Record {
         kind,
         name: Some(name.into()),
         size: Some(size),
         bases: Vec::new(),
-        members: members.map(member).collect(),
+        members: members.collect(),
         static_members: Vec::new(),
         methods: Default::default(),
         template_types: Vec::new(),
@@ -133,6 +133,7 @@ pub fn host_register(name: &str) -> Option<Variable> {
         RegisterContents::Long => Type::base("long", 8, Encoding::Signed),
         RegisterContents::Int => int(),
         RegisterContents::Short => Type::base("short", 2, Encoding::Signed),
+        RegisterContents::LongDouble => Type::base("long double", 16, Encoding::Float),
         RegisterContents::Vector(size) => vector_type(size.into()),
     };
     Some(variable(
@@ -145,20 +146,30 @@ pub fn host_register(name: &str) -> Option<Variable> {
 
 /// A union of the ways to read `size` bytes, named as in GDB.
 fn vector_type(size: u64) -> Type {
-    let names = match size {
-        16 => ["v4_float", "v2_double", "v4_int32", "v2_int64"],
-        32 => ["v8_float", "v4_double", "v8_int32", "v4_int64"],
-        _ => ["v16_float", "v8_double", "v16_int32", "v8_int64"],
-    };
     let elements = [
+        ("bfloat16", 2, Encoding::Bfloat16),
+        ("half", 2, Encoding::Float),
         ("float", 4, Encoding::Float),
         ("double", 8, Encoding::Float),
+        ("int8_t", 1, Encoding::Signed),
+        ("int16_t", 2, Encoding::Signed),
         ("int32_t", 4, Encoding::Signed),
         ("int64_t", 8, Encoding::Signed),
+        ("int128_t", 16, Encoding::Signed),
     ];
-    let views = elements
-        .map(|(name, width, encoding)| Type::base(name, width, encoding).array(Some(size / width)));
-    let members = names.into_iter().zip(views).map(|(name, ty)| (name, ty, 0));
+    let members = elements.into_iter().map(|(name, width, encoding)| {
+        let (label, ty) = match size / width {
+            1 => (
+                "uint128".into(),
+                Type::base("uint128_t", width, Encoding::Unsigned),
+            ),
+            count => (
+                format!("v{count}_{}", name.trim_end_matches("_t")),
+                Type::base(name, width, encoding).array(Some(count)),
+            ),
+        };
+        (label, ty, 0)
+    });
     record(
         RecordKind::Union,
         &format!("vec{}", size * 8),
@@ -195,20 +206,16 @@ pub fn of_frame(inferior: &Inferior, frame: &Frame, name: &str) -> Option<Variab
     ))
 }
 
-/// The registers worth listing for any frame of the host, as expressions name them.
-pub fn host_register_names() -> Vec<String> {
-    arch::LISTED_REGISTERS.map(|name| format!("${name}")).into()
-}
-
-/// The vector registers that every processor of the host's kind has.
-pub fn vector_register_names() -> Vec<String> {
-    Vec::from_iter(arch::vector_registers().map(|name| format!("${name}")))
+/// A group of the host's registers, as expressions name them. See [`RegisterGroup::names`].
+pub fn host_register_names(group: RegisterGroup, vector_size: usize) -> Vec<String> {
+    let names = group.names(vector_size).into_iter();
+    names.map(|name| ["$", &name].concat()).collect()
 }
 
 /// The registers worth listing for a frame, as expressions name them.
 pub fn names_in(frame: &Frame) -> Vec<String> {
     if frame.activation.thread.device_thread().is_none() {
-        return host_register_names();
+        return host_register_names(RegisterGroup::General, 0);
     }
     let image = frame.activation.image.as_ref();
     let address = frame.activation.code_address;

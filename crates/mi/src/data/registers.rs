@@ -3,40 +3,38 @@
 use crate::Server;
 use crate::record::{Fields, Item, fields};
 use crate::request::{self, Request, Words};
-use engine::{Frame, FrameContext, Result, refuse};
-use expr::PrintOptions;
+use engine::{Focus, Frame, FrameContext, RegisterGroup, Result, refuse};
+use expr::{Names, PrintOptions, Value};
 use std::collections::{BTreeMap, HashMap};
 
 /// Gives each register one number for the whole session. The host and each device function have
 /// different registers, and a client that asks for the names only once must not mislabel a value.
 #[derive(Default)]
 pub struct RegisterNumbers {
-    numbers: HashMap<String, usize>,
+    /// The host's registers have fixed numbers, which these follow.
+    of_devices: HashMap<String, usize>,
     /// The values when the client last asked what had changed.
     last_values: HashMap<usize, String>,
 }
 
 /// The registers of a frame by number, with the names that expressions have for them.
 fn registers_of(server: &mut Server, frame: Option<&Frame>) -> BTreeMap<usize, String> {
-    let evaluator = server.session.engine.evaluator();
-    let numbers = &mut server.registers.numbers;
-    let mut number = |name: String| {
-        let next = numbers.len();
+    let of_host = |vector_size| engine::host_register_names(RegisterGroup::Numbered, vector_size);
+    let Some(frame) = frame else {
+        return of_host(0).into_iter().enumerate().collect();
+    };
+    let context = server.session.engine.evaluator().context_of(frame);
+    let names = context.registers_in(RegisterGroup::Numbered).into_iter();
+    if !matches!(context.thread(), Some(Focus::Device(_))) {
+        return names.enumerate().collect();
+    }
+    let first = of_host(usize::MAX).len();
+    let numbers = &mut server.registers.of_devices;
+    let number = |name: String| {
+        let next = first + numbers.len();
         (*numbers.entry(name.clone()).or_insert(next), name)
     };
-    let of_host = [
-        engine::host_register_names(),
-        engine::vector_register_names(),
-    ]
-    .concat();
-    let of_host = BTreeMap::from_iter(of_host.into_iter().map(&mut number));
-    match frame {
-        Some(frame) => {
-            let names = evaluator.context_of(frame).all_register_names();
-            names.into_iter().map(number).collect()
-        }
-        None => of_host,
-    }
+    names.map(number).collect()
 }
 
 /// The registers whose numbers are in `words`, or with none all that the frame has.
@@ -59,13 +57,24 @@ fn chosen(registers: &BTreeMap<usize, String>, words: Words) -> Result<Vec<(usiz
     Ok(chosen)
 }
 
+/// Parsing a name as an expression would take longer than reading its register.
+fn value_of(context: &FrameContext, name: &str) -> Result<Value> {
+    match name
+        .strip_prefix('$')
+        .and_then(|it| Names::register(context, it))
+    {
+        Some(register) => Ok(Value::of_variable(&register, context)?),
+        None => context.evaluate(name),
+    }
+}
+
 fn value_text(context: &FrameContext, name: &str, format: Option<char>) -> String {
     let options = PrintOptions {
         format,
         ..PrintOptions::default()
     };
-    let value = context.evaluate(name);
-    let text = value.and_then(|value| Ok(expr::format_value(&value, context, &options)?));
+    let value = value_of(context, name);
+    let text = value.and_then(|value| commands::register_text(context, name, &value, &options));
     text.unwrap_or_else(|error| format!("<error: {error}>"))
 }
 
@@ -98,9 +107,7 @@ pub fn list_values(server: &mut Server, request: &Request) -> Result<Fields> {
     let registers = registers_of(server, Some(&frame));
     let context = server.session.engine.evaluator().context_of(&frame);
     let is_available = |name| {
-        let bytes = context
-            .evaluate(name)
-            .and_then(|it| Ok(it.bytes(&context)?));
+        let bytes = value_of(&context, name).and_then(|it| Ok(it.bytes(&context)?));
         bytes.is_ok_and(|bytes| bytes.gaps.is_empty())
     };
     let mut chosen = chosen(&registers, words)?;
