@@ -160,6 +160,9 @@ def kernel() -> None:
     code = client.ask("-data-disassemble -a $pc -- 0")["asm_insns"]
     assert int(pc, 16) in [int(it["address"], 16) for it in code]
 
+    statements = client.ask("-symbol-list-lines ledger.cu")["lines"]
+    assert {"pc": stop["frame"]["addr"], "line": stop["frame"]["line"]} in statements
+
     rows = client.ask("-cuda-info-threads")["CoalescedInfoCudaThreadsTable"]["body"]
     same(sum(int(row["count"]) for row in rows), 64)
     same([(it["kernel"], it["from_threadIdx"]) for it in rows if it["current"] == "*"], [("0", "(0,0,0)")])
@@ -257,11 +260,15 @@ def host_session(client: Client) -> list[tuple[str, Any]]:
         -data-evaluate-expression *pointer
         -data-read-memory-bytes squares 8
         -data-read-memory squares x 4 1 2 .
-        -data-list-register-names 0 16
+        -data-list-register-names 0 16 24 34 40 56
+        -data-list-register-values N 17 24 32 34 56
+        -data-list-register-values r 32 56
         -data-list-register-values x 16
         -data-disassemble -s $pc -e $pc+4 -- 5
         -symbol-info-variables --name ^total$
         -symbol-info-functions --name ^no_such_function$
+        -symbol-info-types --name ^Point$
+        -symbol-list-lines nowhere.c
         -exec-next 2
         -exec-until {at("print")}
         -exec-step-instruction
@@ -282,6 +289,21 @@ def like_gdb() -> None:
     ours, theirs = (host_session(start(SESSION, debugger=it)) for it in (SIMTDBG, ["gdb"]))
     for our, their in zip(ours, theirs, strict=True):
         same(our, their)
+
+
+def code_like_gdb() -> None:
+    """`main` is longer than one read of its code."""
+    answers = []
+    for debugger in SIMTDBG, ["gdb"]:
+        client = start(SESSION, debugger=debugger)
+        client.ask(f"-break-insert {at('call')}")
+        client.go("-exec-run")
+        lines = client.ask("-data-disassemble -a main -- 5")["asm_insns"]
+        code = [(line["line"], it["address"], it["opcodes"]) for line in lines for it in line["line_asm_insn"]]
+        rows = client.ask("-symbol-list-lines session.cpp")["lines"]
+        answers.append((code, [it for it in rows if it["line"] != "0"]))
+    assert len(answers[0][0]) > 200
+    same(*answers)
 
 
 def containers() -> None:
@@ -359,6 +381,23 @@ def asynchronous() -> None:
         assert client.stop()["reason"] in ("signal-received", "end-stepping-range")
         client.ask(f"-break-insert -t {at('tick')}")
         client.go("-exec-continue")
+
+
+def background() -> None:
+    client = start("--args", SESSION, "spin")
+    same(client.send("run &")["message"], "running")
+    for command in "continue &", '-interpreter-exec console "c&"':
+        same(client.ask("-thread-info")["threads"][0]["state"], "running")
+        client.ask(f"tbreak {at('tick')}")
+        same(client.stop()["frame"]["func"], "tick")
+        same(client.send(command)["message"], "running")
+    client.ask("interrupt")
+    same(client.stop()["signal-name"], "SIGINT")
+    # Without the ampersand, the next command waits for the stop again.
+    client.ask(f"tbreak {at('tick')}")
+    client.ask("ignore $bpnum 100")
+    client.ask("continue")
+    same(client.ask("-thread-info")["threads"][0]["state"], "stopped")
 
 
 def synchronous() -> None:

@@ -89,7 +89,12 @@ pub fn signal(signal: i32) -> String {
 
 /// ` <main+4>`, or nothing if no symbol covers the address.
 pub fn symbol(engine: &Engine, address: u64) -> String {
-    match engine.code(engine.focused_process()).symbol_at(address) {
+    in_symbol(engine.code(engine.focused_process()).symbol_at(address))
+}
+
+/// The same for a symbol's name and an offset in it.
+pub fn in_symbol(place: Option<(impl std::fmt::Display, u64)>) -> String {
+    match place {
         Some((name, 0)) => format!(" <{name}>"),
         Some((name, offset)) => format!(" <{name}+{offset}>"),
         None => String::new(),

@@ -27,6 +27,7 @@ pub trait ImageQueries {
     fn global_names(&self) -> Vec<String>;
     fn type_names(&self) -> Vec<String>;
     fn files_named(&self, pattern: &FilePattern) -> Vec<Arc<SourceFile>>;
+    fn statements(&self, pattern: &FilePattern, view: View) -> Vec<(u64, Line)>;
     fn line_matches(&self, pattern: &FilePattern, line: u32) -> Vec<LineMatch>;
     fn line_at(&self, address: u64, view: View) -> Option<LineRow>;
     fn scopes_at(&self, address: u64, view: View) -> Vec<Scope>;

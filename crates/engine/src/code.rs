@@ -30,7 +30,12 @@ pub struct Instruction {
     pub text: String,
     /// The address that it refers to.
     pub target: Option<u64>,
+    /// Its encoding. PTX has none.
+    pub bytes: Vec<u8>,
 }
+
+/// How many bytes of host code are read at once for a run of instructions.
+const READ_AHEAD: usize = 512;
 
 /// A shared library.
 #[derive(Debug, Clone)]
@@ -93,26 +98,56 @@ impl<'a> Code<'a> {
 
     /// The demangled symbol that covers `address`, and how far into it the address is.
     pub fn symbol_at(self, address: u64) -> Option<(String, u64)> {
+        let symbol = self.mangled_symbol_at(address)?;
+        Some((debuginfo::demangle(&symbol.name), address - symbol.address))
+    }
+
+    /// The symbol that covers `address`, as its table has it.
+    pub fn mangled_symbol_at(self, address: u64) -> Option<debuginfo::Symbol> {
         // A device's variables lie apart from its code.
         let mut images = self
             .images()
             .into_iter()
             .filter(|image| image.is_device() || image.contains(address));
-        let symbol = images.find_map(|image| image.symbol_at(address))?;
-        Some((debuginfo::demangle(&symbol.name), address - symbol.address))
+        images.find_map(|image| image.symbol_at(address))
     }
 
     /// Disassembles the instruction that starts at `address`.
     pub fn instruction_at(self, address: u64) -> Result<Instruction> {
-        if let Some(image) = self.image_at(address).filter(|image| image.is_device()) {
-            return self.device_instruction(image, address);
+        self.next_instruction(address, &mut Vec::new())
+    }
+
+    /// Disassembles the instructions that start in `range`. An error is the last item.
+    pub fn instructions_in(
+        self,
+        mut range: Range<u64>,
+    ) -> impl Iterator<Item = Result<Instruction>> {
+        let mut ahead = Vec::new();
+        std::iter::from_fn(move || {
+            let next =
+                (!range.is_empty()).then(|| self.next_instruction(range.start, &mut ahead))?;
+            let length = next.as_ref().map_or(u64::MAX, |it| it.length);
+            range.start = range.start.saturating_add(length);
+            Some(next)
+        })
+    }
+
+    /// `ahead` holds the host code from `address` on that has been read already, and loses the
+    /// instruction's bytes.
+    fn next_instruction(self, address: u64, ahead: &mut Vec<u8>) -> Result<Instruction> {
+        if ahead.len() < arch::MAX_INSTRUCTION_LENGTH {
+            if let Some(image) = self.image_at(address).filter(|image| image.is_device()) {
+                return self.device_instruction(image, address);
+            }
+            *ahead = self.host_code(address, READ_AHEAD)?;
         }
-        let decoded = self.host_instruction(address)?;
+        let decoded = arch::HostInstruction::decode(ahead, address);
         Ok(Instruction {
             address,
             length: decoded.length(),
             text: decoded.text(self.settings.flavor),
             target: decoded.target(),
+            bytes: ahead.drain(..decoded.length() as usize).collect(),
         })
     }
 
@@ -139,23 +174,32 @@ impl<'a> Code<'a> {
             }
         };
         let text = text.ok_or_else(|| refusal!("No instruction starts at {address:#x}."))?;
+        let bytes = image.bytes_at(address);
+        let bytes = bytes.and_then(|it| it.get(..ptx::INSTRUCTION_SIZE as usize));
         Ok(Instruction {
             address,
             length: ptx::INSTRUCTION_SIZE,
             text,
             target: None,
+            bytes: bytes.map_or(Vec::new(), Vec::from),
         })
     }
 
     pub(crate) fn host_instruction(self, address: u64) -> Result<arch::HostInstruction> {
+        let code = self.host_code(address, arch::MAX_INSTRUCTION_LENGTH)?;
+        Ok(arch::HostInstruction::decode(&code, address))
+    }
+
+    /// `wanted` bytes from `address` on, or near the end of a mapping as many as one instruction
+    /// can have there.
+    fn host_code(self, address: u64, wanted: usize) -> Result<Vec<u8>> {
         let memory = self.inferior.memory(self.process.map(Focus::Process));
         let read = |size| memory.read(Address::new(Space::Host, address), size);
-        // The last instruction of a mapping is shorter than the longest.
-        let code = (2..=arch::MAX_INSTRUCTION_LENGTH)
-            .rev()
+        let code = std::iter::once(wanted)
+            .chain((2..=arch::MAX_INSTRUCTION_LENGTH).rev())
             .find_map(|size| read(size).ok())
             .map_or_else(|| read(1), Ok)?;
-        Ok(arch::HostInstruction::decode(&code.data, address))
+        Ok(code.data)
     }
 
     /// The shared libraries, in the loader's order.
@@ -201,6 +245,23 @@ impl<'a> Code<'a> {
             files.extend(system.into_iter().flat_map(|image| image.files_named(name)));
         }
         files
+    }
+
+    /// Where each statement of the files that `name` names starts, and its line, by address. Device
+    /// code counts once it is loaded.
+    pub fn statements(self, name: &str) -> Vec<(u64, Line)> {
+        let is_own = |image: &&Image| !is_system(image);
+        let (own, system): (Vec<_>, Vec<_>) = self.images().into_iter().partition(is_own);
+        let search = |images: Vec<&Image>| {
+            let of_image = |image: &Image| image.statements(name, self.settings.view);
+            Vec::from_iter(images.into_iter().flat_map(of_image))
+        };
+        let mut found = search(own);
+        if found.is_empty() {
+            found = search(system);
+        }
+        found.sort_by_key(|&(address, _)| address);
+        found
     }
 
     /// The names of the user's own functions, on the host and the device, sorted.

@@ -1,4 +1,4 @@
-//! Listing the functions and global variables of the user's own code, with where each is defined.
+//! Listing the functions, global variables and types of the user's own code, with their lines.
 
 use crate::code::with_embedded;
 use crate::inferior::is_system;
@@ -7,7 +7,7 @@ use debuginfo::{Image, Line, Type};
 use std::collections::HashSet;
 use target::cancellation;
 
-/// A function or a global variable.
+/// A function, a global variable or a type.
 pub struct Definition {
     /// Its qualified name.
     pub name: String,
@@ -37,6 +37,18 @@ impl Code<'_> {
             Vec::from_iter(image.global(name, None).map(|variable| Definition {
                 name: name.into(),
                 described: image.declared_at(&variable).map(|line| (variable.ty, line)),
+                address: None,
+            }))
+        })
+    }
+
+    /// The types whose name fits, on the host and the device. Those that no line declares, such as
+    /// `int`, are not described.
+    pub fn types(self, pattern: &NamePattern) -> Result<Vec<Definition>> {
+        self.definitions(pattern, Image::type_names, |image, name| {
+            Vec::from_iter(image.type_named(name, None).map(|ty| Definition {
+                name: name.into(),
+                described: image.type_declared_at(&ty).map(|line| (ty, line)),
                 address: None,
             }))
         })

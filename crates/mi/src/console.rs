@@ -35,6 +35,12 @@ const FOR_RUNNING_PROGRAM: [&str; 20] = [
     "quit",
 ];
 
+/// The commands that a final `&` runs in the background.
+const FOR_BACKGROUND: [&str; 12] = [
+    "run", "start", "continue", "next", "step", "nexti", "stepi", "finish", "until", "advance",
+    "jump", "signal",
+];
+
 pub const OPERATIONS: &[Operations] = &[
     (Effect::Any, &[("interpreter-exec", interpreter_exec)]),
     (Effect::Edits, &[("gdb-set", set)]),
@@ -67,6 +73,7 @@ impl Server<'_> {
     fn note_resumption(&mut self, line: &str, was_running: bool) {
         if !was_running && self.session.engine.is_running() {
             let name = command_name(line).unwrap_or_default();
+            self.is_in_background = false;
             self.is_continuing = matches!(&*name, "run" | "start" | "continue" | "jump" | "signal");
         }
     }
@@ -106,6 +113,14 @@ pub fn run_lines(server: &mut Server, text: &str, is_typed: bool) -> Result<()> 
     Ok(())
 }
 
+/// The command in a line that asks for it to run in the background.
+fn without_ampersand(line: &str) -> Option<&str> {
+    let command = line.trim_end().strip_suffix('&')?.trim_end();
+    FOR_BACKGROUND
+        .contains(&&*command_name(command)?)
+        .then_some(command)
+}
+
 fn run_line(server: &mut Server, line: &str) -> Result<()> {
     if line.trim() == "interrupt" {
         return server.session.engine.interrupt();
@@ -115,7 +130,13 @@ fn run_line(server: &mut Server, line: &str) -> Result<()> {
     }
     if !server.session.engine.is_running() {
         server.session.options.prints_steps = true;
-        return server.execute(line);
+        let Some(line) = without_ampersand(line) else {
+            return server.execute(line);
+        };
+        server.interfaces.is_async.set(true);
+        let outcome = server.execute(line);
+        server.is_in_background = true;
+        return outcome;
     }
     let name = command_name(line).unwrap_or_default();
     let first_word = name.split(' ').next().unwrap_or_default();

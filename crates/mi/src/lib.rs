@@ -63,6 +63,8 @@ struct Server<'a> {
     written_locations: HashMap<u32, String>,
     /// The program was last resumed for a free run, and not for a step.
     is_continuing: bool,
+    /// The command that last resumed it ended with `&`, so its interface does not wait.
+    is_in_background: bool,
 }
 
 /// Serves a session until it ends, in `interpreter` on the standard streams and on every terminal
@@ -99,10 +101,14 @@ pub fn serve(
         registers: Default::default(),
         written_locations: HashMap::new(),
         is_continuing: true,
+        is_in_background: false,
     };
     server.add_interface(input, output, interpreter);
     server.adopt_new_interfaces()?;
     start_up(server.session);
+    // An IDE may disassemble at every stop, and nobody waits for this thread.
+    let flavor = server.session.engine.settings.flavor;
+    std::thread::spawn(move || flavor.prepare());
     server.session.options.waits_for_stops = false;
     server.catch_up(Audience::All);
     server.interfaces.outbox.end_group(Audience::All);
@@ -179,6 +185,7 @@ impl Server<'_> {
         let interfaces = &self.interfaces;
         interfaces.is_running.get()
             && interfaces.resumed_by.get() == Some(id)
+            && !self.is_in_background
             && (!self.session.options.is_mi_async || interfaces.consoles().contains(&id))
     }
 

@@ -6,7 +6,8 @@ use std::fmt::Write;
 /// Named values. A value that is `None` is left out.
 macro_rules! fields {
     ($($name:expr => $value:expr),* $(,)?) => {
-        $crate::record::Fields::default()$(.with($name, $value))*
+        $crate::record::Fields::with_capacity([$(stringify!($name)),*].len())
+            $(.with($name, $value))*
     };
 }
 pub(crate) use fields;
@@ -63,7 +64,9 @@ impl Item {
 
     /// An address, at its full width.
     pub fn address(address: u64) -> Self {
-        Self::Text(format!("{address:#018x}"))
+        let mut text = *b"0x0000000000000000";
+        _ = hex::encode_to_slice(address.to_be_bytes(), &mut text[2..]);
+        Self::Text(String::from_utf8_lossy(&text).into())
     }
 
     fn write(&self, out: &mut String, dialect: Dialect) {
@@ -95,6 +98,10 @@ impl Item {
 }
 
 impl Fields {
+    pub fn with_capacity(count: usize) -> Self {
+        Self(Vec::with_capacity(count))
+    }
+
     pub fn with(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Item>) -> Self {
         match value.into() {
             Item::Absent => {}
@@ -143,14 +150,20 @@ fn write_fields(out: &mut String, fields: &[(Cow<str>, Item)], first: &str, dial
 /// Writes a C string of printable ASCII, which no text can break out of.
 pub fn write_quoted(out: &mut String, text: &str) {
     out.push('"');
-    for byte in text.bytes() {
-        match byte {
-            b'"' => out.push_str("\\\""),
-            b'\\' => out.push_str("\\\\"),
-            b'\n' => out.push_str("\\n"),
-            b'\t' => out.push_str("\\t"),
-            b' '..=b'~' => out.push(byte.into()),
-            _ => _ = write!(out, "\\{byte:03o}"),
+    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
+    // With no early exit, this test is vectorised.
+    if text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
+        out.push_str(text);
+    } else {
+        for byte in text.bytes() {
+            match byte {
+                _ if is_plain(byte) => out.push(byte.into()),
+                b'"' => out.push_str("\\\""),
+                b'\\' => out.push_str("\\\\"),
+                b'\n' => out.push_str("\\n"),
+                b'\t' => out.push_str("\\t"),
+                _ => _ = write!(out, "\\{byte:03o}"),
+            }
         }
     }
     out.push('"');

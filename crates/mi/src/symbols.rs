@@ -1,23 +1,34 @@
-//! Listing the program's functions and global variables.
+//! Listing the program's functions, global variables, types and lines.
 
 use crate::Server;
 use crate::record::{Fields, Item, fields};
 use crate::request::{Request, unknown_option};
 use crate::table::{Effect, Operations};
-use engine::{Code, Definition, NamePattern, Result};
+use engine::{Definition, NamePattern, Result, refuse};
 use std::collections::BTreeMap;
 
 pub const OPERATIONS: &[Operations] = &[(
     Effect::None,
     &[
         ("symbol-info-functions", |server, request| {
-            list(server, request, |code, names| code.functions(names))
+            list(server, request, Listed::Functions)
         }),
         ("symbol-info-variables", |server, request| {
-            list(server, request, |code, names| code.globals(names))
+            list(server, request, Listed::Variables)
         }),
+        ("symbol-info-types", |server, request| {
+            list(server, request, Listed::Types)
+        }),
+        ("symbol-list-lines", list_lines),
     ],
 )];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Listed {
+    Functions,
+    Variables,
+    Types,
+}
 
 struct SymbolQuery {
     name: NamePattern,
@@ -27,7 +38,7 @@ struct SymbolQuery {
 }
 
 impl SymbolQuery {
-    fn read(request: &Request) -> Result<Self> {
+    fn read(request: &Request, listed: Listed) -> Result<Self> {
         let mut query = Self {
             name: NamePattern::new("")?,
             ty: None,
@@ -38,8 +49,12 @@ impl SymbolQuery {
         while let Some(option) = words.option() {
             match &*option {
                 "--name" => query.name = NamePattern::new(&words.required("a pattern")?)?,
-                "--type" => query.ty = Some(NamePattern::new(&words.required("a pattern")?)?),
-                "--include-nondebug" => query.includes_undescribed = true,
+                "--type" if listed != Listed::Types => {
+                    query.ty = Some(NamePattern::new(&words.required("a pattern")?)?)
+                }
+                "--include-nondebug" if listed != Listed::Types => {
+                    query.includes_undescribed = true
+                }
                 "--max-results" => query.limit = words.number("--max-results")?,
                 _ => return Err(unknown_option(&option)),
             }
@@ -56,15 +71,16 @@ impl SymbolQuery {
     }
 }
 
-fn list(
-    server: &mut Server,
-    request: &Request,
-    find: fn(Code, &NamePattern) -> Result<Vec<Definition>>,
-) -> Result<Fields> {
-    let query = SymbolQuery::read(request)?;
+fn list(server: &mut Server, request: &Request, listed: Listed) -> Result<Fields> {
+    let query = SymbolQuery::read(request, listed)?;
     let engine = &server.session.engine;
     let _cancellable = engine.cancellable();
-    let found = find(server.session.code(), &query.name)?;
+    let code = server.session.code();
+    let found = match listed {
+        Listed::Functions => code.functions(&query.name)?,
+        Listed::Variables => code.globals(&query.name)?,
+        Listed::Types => code.types(&query.name)?,
+    };
     let mut files = BTreeMap::<_, (_, Vec<_>)>::new();
     let mut undescribed = Vec::new();
     for it in found.iter().filter(|it| query.admits(it)).take(query.limit) {
@@ -74,11 +90,12 @@ fn list(
             continue;
         };
         let file = files.entry(&line.file.path);
+        let ty = Some(ty).filter(|_| listed != Listed::Types);
         file.or_insert((&line.file, Vec::new())).1.push(fields! {
             "line" => line.number,
             "name" => &*it.name,
-            "type" => expr::type_name(ty),
-            "description" => expr::declaration(ty, &it.name) + ";",
+            "type" => ty.map(expr::type_name),
+            "description" => ty.map(|ty| expr::declaration(ty, &it.name) + ";"),
         });
     }
     let described = Vec::from_iter(files.into_values().map(|(file, symbols)| {
@@ -94,4 +111,18 @@ fn list(
         "debug" => unless_empty(described),
         "nondebug" => unless_empty(undescribed),
     } })
+}
+
+fn list_lines(server: &mut Server, request: &Request) -> Result<Fields> {
+    let name = request.words()?.only("a source file")?;
+    let name = server.file_at_build(&name);
+    let _cancellable = server.session.engine.cancellable();
+    let code = server.session.code();
+    if name.is_empty() || code.files_named(&name).is_empty() {
+        refuse!("-symbol-list-lines: Unknown source file name.");
+    }
+    let statements = code.statements(&name).into_iter();
+    let lines =
+        statements.map(|(pc, line)| fields! { "pc" => Item::address(pc), "line" => line.number });
+    Ok(fields! { "lines" => Item::list(lines) })
 }

@@ -16,13 +16,15 @@ const DEVICE_CASES: [(&str, &str); 3] = [
 ];
 
 /// The cases that run on one back end only, each with whether it compares with GDB.
-const OTHER_CASES: [(&str, bool); 11] = [
+const OTHER_CASES: [(&str, bool); 13] = [
     ("backwards", false),
     ("like_gdb", true),
+    ("code_like_gdb", true),
     ("source_markers", true),
     ("containers", false),
     ("console_commands", false),
     ("asynchronous", false),
+    ("background", false),
     ("synchronous", false),
     ("attach_and_core", false),
     ("program_terminal", false),

@@ -5,6 +5,7 @@ use iced_x86::{
     Code, Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, IntelFormatter,
     MemorySizeOptions, Mnemonic, OpKind, Register,
 };
+use std::cell::RefCell;
 use std::ops::Range;
 
 /// No instruction has more bytes.
@@ -18,6 +19,19 @@ pub enum Flavor {
     Att,
     /// `sub rsp,0x10`
     Intel,
+}
+
+impl Flavor {
+    /// Builds the tables that the first [`HostInstruction::text`] of any thread would have to,
+    /// which takes over a millisecond.
+    pub fn prepare(self) {
+        HostInstruction::decode(&super::system_calls::INSTRUCTION, 0).text(self);
+    }
+}
+
+thread_local! {
+    /// By flavour.
+    static FORMATTERS: RefCell<[Option<Box<dyn Formatter>>; 2]> = RefCell::default();
 }
 
 /// One decoded instruction, at its address.
@@ -111,7 +125,10 @@ impl HostInstruction {
             return "(bad)".to_owned();
         }
         let mut text = String::new();
-        formatter(flavor).format(&self.0, &mut text);
+        FORMATTERS.with_borrow_mut(|formatters| {
+            let kept = formatters[flavor as usize].get_or_insert_with(|| formatter(flavor));
+            kept.format(&self.0, &mut text);
+        });
         if let Some(address) = self.relative_address() {
             text += &format!("        # {address:#x}");
         }

@@ -432,6 +432,10 @@ impl ImageQueries for DeviceCode {
             .collect()
     }
 
+    fn statements(&self, pattern: &FilePattern, view: View) -> Vec<(u64, crate::Line)> {
+        self.lines(view).statements(pattern)
+    }
+
     fn line_matches(&self, pattern: &FilePattern, line: u32) -> Vec<LineMatch> {
         [View::Source, View::Ptx]
             .into_iter()

@@ -356,6 +356,11 @@ impl ImageQueries for HostObject {
             .unwrap_or_default()
     }
 
+    fn statements(&self, pattern: &FilePattern, _view: View) -> Vec<(u64, crate::Line)> {
+        let dwarf = self.dwarf_naming(pattern);
+        dwarf.map_or(Vec::new(), |dwarf| dwarf.statements(pattern))
+    }
+
     fn line_matches(&self, pattern: &FilePattern, line: u32) -> Vec<LineMatch> {
         self.dwarf_naming(pattern)
             .map(|dwarf| self.find_line(dwarf, pattern, line))

@@ -130,6 +130,13 @@ impl Image {
         self.code().declared_at(variable.declaration?)
     }
 
+    /// The line that declares one of its types.
+    pub fn type_declared_at(&self, ty: &Type) -> Option<crate::Line> {
+        let entry = ty.origin?.entry;
+        self.code()
+            .declared_at(crate::Declaration { entry, line: None })
+    }
+
     /// The qualified names of the types that it defines outside functions.
     pub fn type_names(&self) -> Vec<String> {
         sorted_once(self.code().type_names())
@@ -151,6 +158,13 @@ impl Image {
             Body::Host(host) => host.stamp_of(path),
             Body::Device(device) => stamps::of_file(&stamps::in_cubin(device.elf()?), path),
         }
+    }
+
+    /// Where each statement of the files that `file` names starts.
+    pub fn statements(&self, file: &str, view: View) -> Vec<(u64, crate::Line)> {
+        let all = self.code().statements(&FilePattern::new(file), view);
+        let moved = |(address, line): (u64, _)| (address.wrapping_add(self.bias), line);
+        all.into_iter().map(moved).collect()
     }
 
     /// Where to break for a line of the files that `file` names. A line with no code slides down,

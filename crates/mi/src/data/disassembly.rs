@@ -6,11 +6,10 @@ use crate::frames::context_of;
 use crate::record::{Fields, Item, fields};
 use crate::request::{Request, Words, unknown_option};
 use commands::describe;
-use debuginfo::FrameState;
+use debuginfo::LineRow;
 use engine::{Code, Engine, FrameContext, Instruction, Result, SiteKind, Spec, refusal, refuse};
 use std::collections::HashMap;
 use std::ops::Range;
-use target::{Address, Space};
 
 /// The most instructions in one answer.
 const MAX_INSTRUCTIONS: usize = 1 << 20;
@@ -83,43 +82,48 @@ impl DisassemblyOptions {
 
 fn decode(code: Code, ranges: Vec<Range<u64>>, count: usize) -> Result<Vec<Instruction>> {
     let mut instructions = Vec::new();
-    for mut range in ranges {
-        while !range.is_empty() && instructions.len() < count {
+    for range in ranges {
+        for instruction in code.instructions_in(range).take(count - instructions.len()) {
             target::cancellation::check()?;
             if instructions.len() == MAX_INSTRUCTIONS {
                 refuse!("That is over the limit of {MAX_INSTRUCTIONS} instructions.");
             }
-            let instruction = match code.instruction_at(range.start) {
-                Ok(instruction) => instruction,
+            match instruction {
+                Ok(instruction) => instructions.push(instruction),
                 // Clients ask for a fixed length, which may pass the end of a device's code.
-                Err(_) if !instructions.is_empty() => break,
+                Err(_) if !instructions.is_empty() => {}
                 Err(error) => return Err(error),
-            };
-            range.start = range.start.saturating_add(instruction.length);
-            instructions.push(instruction);
+            }
         }
     }
     Ok(instructions)
 }
 
-/// The encoding of an instruction. PTX has none.
-fn opcodes(code: Code, context: &FrameContext, instruction: &Instruction) -> String {
-    let length = instruction.length as usize;
-    let bytes = match code
-        .image_at(instruction.address)
-        .filter(|it| it.is_device())
-    {
-        Some(image) => image
-            .bytes_at(instruction.address)
-            .and_then(|it| it.get(..length))
-            .map(Vec::from),
-        None => context
-            .read(Address::new(Space::Host, instruction.address), length)
-            .ok()
-            .map(|it| it.data),
-    };
-    let bytes = bytes.unwrap_or_default();
-    Vec::from_iter(bytes.chunks(1).map(hex::encode)).join(" ")
+/// `48 89 e5`.
+fn opcodes(instruction: &Instruction) -> String {
+    let digits = hex::encode(&instruction.bytes);
+    let mut spaced = String::with_capacity(3 * instruction.bytes.len());
+    for start in (0..digits.len()).step_by(2) {
+        spaced.extend([&digits[start..start + 2], " "]);
+    }
+    spaced.pop();
+    spaced
+}
+
+/// The symbols of a listing, each demangled once.
+struct SymbolNames<'a> {
+    code: Code<'a>,
+    by_start: HashMap<u64, String>,
+}
+
+impl SymbolNames<'_> {
+    /// The symbol that covers `address`, and how far into it that is.
+    fn at(&mut self, address: u64) -> Option<(&str, u64)> {
+        let symbol = self.code.mangled_symbol_at(address)?;
+        let demangle = || debuginfo::demangle(&symbol.name);
+        let name = self.by_start.entry(symbol.address).or_insert_with(demangle);
+        Some((name, address - symbol.address))
+    }
 }
 
 pub fn disassemble(server: &mut Server, request: &Request) -> Result<Fields> {
@@ -131,29 +135,30 @@ pub fn disassemble(server: &mut Server, request: &Request) -> Result<Fields> {
     let code = server.session.code();
     let ranges = options.ranges(engine, &context)?;
     let instructions = decode(code, ranges, options.count.unwrap_or(usize::MAX))?;
-    let mut names = HashMap::new();
+    let by_start = HashMap::new();
+    let mut names = SymbolNames { code, by_start };
     let mut describe_instruction = |instruction: &Instruction| {
-        let address = instruction.address;
-        let symbol = code.image_at(address).and_then(|it| it.symbol_at(address));
-        let offset = symbol.as_ref().map(|symbol| address - symbol.address);
-        let function = symbol.map(|symbol| {
-            let demangle = || debuginfo::demangle(&symbol.name);
-            names.entry(symbol.address).or_insert_with(demangle).clone()
-        });
-        let target = instruction.target.map(|it| describe::symbol(engine, it));
+        let target = describe::in_symbol(instruction.target.and_then(|it| names.at(it)));
+        let (function, offset) = names.at(instruction.address).unzip();
         fields! {
-            "address" => Item::address(address),
+            "address" => Item::address(instruction.address),
             "func-name" => function,
             "offset" => offset,
-            "opcodes" => options.has_opcodes.then(|| opcodes(code, &context, instruction)),
-            "inst" => instruction.text.clone() + &target.unwrap_or_default(),
+            "opcodes" => options.has_opcodes.then(|| opcodes(instruction)),
+            "inst" => [&*instruction.text, &target].concat(),
         }
     };
-    let line_of = |it: &Instruction| {
-        let row = code
-            .image_at(it.address)?
-            .line_at(it.address, engine.settings.view);
-        Some(row?.line)
+    let mut row: Option<LineRow> = None;
+    let line_of = |&Instruction { address, .. }: &Instruction| {
+        let look_up = || {
+            code.image_at(address)?
+                .line_at(address, engine.settings.view)
+        };
+        row = row
+            .take()
+            .filter(|it| it.range.contains(&address))
+            .or_else(look_up);
+        Some(row.as_ref()?.line.clone())
     };
     let lines = Vec::from_iter(
         instructions
