@@ -54,7 +54,17 @@ pub fn measure(bench: &Bench) -> Result<Vec<Measurement>> {
             rows.push(ours);
         }
     }
+    rows.push(pipe_round_trip(bench)?);
     Ok(rows)
+}
+
+/// What a request costs with no debugger in it.
+fn pipe_round_trip(bench: &Bench) -> Result<Measurement> {
+    let mut echo = MiClient::spawn(&mut Command::new("cat"))?;
+    echo.time("^done")?;
+    let times: Result<_> = (0..bench.runs.get()).map(|_| echo.time("^done")).collect();
+    echo.debugger.kill()?;
+    Ok(Measurement::new("A line through `cat`".into(), times?))
 }
 
 fn visit_a_stop(debugger: &Path, size: u32) -> Result<Vec<Duration>> {
@@ -63,11 +73,7 @@ fn visit_a_stop(debugger: &Path, size: u32) -> Result<Vec<Duration>> {
     client.ask("-enable-pretty-printing")?;
     client.ask(&format!("-break-insert session.cpp:{line}"))?;
     client.ask("-exec-run")?;
-    let time = |request: &&str| {
-        let start = Instant::now();
-        client.ask(request).map(|()| start.elapsed())
-    };
-    REQUESTS.iter().map(time).collect()
+    REQUESTS.iter().map(|it| client.time(it)).collect()
 }
 
 struct MiClient {
@@ -78,10 +84,16 @@ struct MiClient {
 
 impl MiClient {
     fn start(debugger: &Path, size: u32) -> Result<Self> {
-        let mut debugger = Command::new(debugger)
-            .args(["-q", "-nx", "-i=mi3", "--args"])
-            .arg(testkit::try_built("mi_session")?.join("session"))
-            .arg(size.to_string())
+        Self::spawn(
+            Command::new(debugger)
+                .args(["-q", "-nx", "-i=mi3", "--args"])
+                .arg(testkit::try_built("mi_session")?.join("session"))
+                .arg(size.to_string()),
+        )
+    }
+
+    fn spawn(command: &mut Command) -> Result<Self> {
+        let mut debugger = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
@@ -92,6 +104,11 @@ impl MiClient {
             input,
             output: BufReader::new(output),
         })
+    }
+
+    fn time(&mut self, request: &str) -> Result<Duration> {
+        let start = Instant::now();
+        self.ask(request).map(|()| start.elapsed())
     }
 
     /// Sends a request, and waits for its result or for the stop that it leads to.

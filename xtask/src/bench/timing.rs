@@ -232,9 +232,10 @@ impl fmt::Display for Measurement {
             self.times[self.times.len() - 1],
         ]
         .map(|time| time.as_secs_f64() * 1e3);
+        let digits = if median < 1.0 { 3 } else { 1 };
         write!(
             formatter,
-            "{} | {median:.1} ms | {least:.1} to {most:.1} ms | {}",
+            "{} | {median:.digits$} ms | {least:.digits$} to {most:.digits$} ms | {}",
             self.name,
             self.goals.join("; ")
         )
@@ -258,6 +259,8 @@ mod tests {
             row.to_string(),
             "case | 30.0 ms | 10.0 to 900.0 ms | loose: met; tight: **missed**"
         );
+        let short = Measurement::new("case".into(), vec![Duration::from_micros(7)]);
+        assert_eq!(short.to_string(), "case | 0.007 ms | 0.007 to 0.007 ms | ");
     }
 
     #[test]
