@@ -11,11 +11,13 @@ mod instruction;
 mod names;
 mod registers;
 pub mod signal_frame;
+mod system_call_groups;
 pub mod system_calls;
 mod thread;
 pub mod thread_locals;
 pub mod watchpoints;
 mod wide_vectors;
+mod x87_tags;
 
 pub use calls::*;
 pub use classify::{MAX_SIZE_IN_REGISTERS, ValuePassing};
