@@ -5,7 +5,7 @@ use crate::arguments::first_word;
 use crate::columns::Columns;
 use crate::table::{Command, Complete, command};
 use engine::{Focus, Result, refusal, refuse};
-use target::Pid;
+use target::{FileRange, Pid};
 
 const TOPICS: &[&str] = &["mappings", "status", "stat", "cmdline", "cwd", "exe", "all"];
 
@@ -93,6 +93,9 @@ fn describe(session: &mut Session, text: &str) -> Result<()> {
             (crate::arguments::choice(word, &choices)?, pid)
         }
     };
+    if let Some(command) = session.engine.core_command().filter(|_| pid.is_empty()) {
+        return describe_core(session, topic, &command);
+    }
     let pid = match pid {
         // A core's process number may belong to another process by now.
         "" => session.focused_pid().filter(|_| !session.engine.is_core()),
@@ -118,6 +121,29 @@ fn describe(session: &mut Session, text: &str) -> Result<()> {
     Ok(())
 }
 
+fn describe_core(session: &Session, topic: &str, command: &str) -> Result<()> {
+    let topics = match topic {
+        "" => &["cmdline", "exe"][..],
+        "all" => &["cmdline", "exe", "mappings"],
+        "cmdline" | "exe" | "mappings" => &[topic],
+        _ => refuse!("A core file does not record the {topic} of its process."),
+    };
+    let pid = session.engine.main_pid();
+    say!(session, "{}", title(pid));
+    for &topic in topics {
+        let text = match topic {
+            "cmdline" => format!("cmdline = '{command}'"),
+            "exe" => format!("exe = '{}'", session.executable(pid)),
+            _ => {
+                let files = session.engine.core_mappings().into_iter();
+                mappings(files.map(|file| (file, None)).collect())
+            }
+        };
+        say!(session, "{}", text.trim_end());
+    }
+    Ok(())
+}
+
 fn read_topic(tid: target::Tid, topic: &str) -> std::io::Result<String> {
     let read = |name| {
         let bytes = std::fs::read(procfs::entry(tid, name));
@@ -132,31 +158,42 @@ fn read_topic(tid: target::Tid, topic: &str) -> std::io::Result<String> {
             let path = procfs::entry(tid, topic).read_link()?;
             format!("{topic} = '{}'", path.display())
         }
-        "mappings" => mappings(&procfs::regions(tid)),
+        "mappings" => {
+            let row = |region: procfs::Region| {
+                let procfs::Region {
+                    range,
+                    offset,
+                    path,
+                    ..
+                } = region;
+                (
+                    FileRange {
+                        range,
+                        offset,
+                        path,
+                    },
+                    Some(region.permissions),
+                )
+            };
+            mappings(procfs::regions(tid).into_iter().map(row).collect())
+        }
         _ => read(topic)?,
     })
 }
 
-/// GDB's table of them.
-fn mappings(regions: &[procfs::Region]) -> String {
-    let titles = [
-        "Start Addr",
-        "End Addr",
-        "Size",
-        "Offset",
-        "Perms",
-        "objfile",
-    ];
+/// GDB's table of them, each with its permissions if those are known.
+fn mappings(rows: Vec<(FileRange, Option<String>)>) -> String {
+    let mut titles = vec!["Start Addr", "End Addr", "Size", "Offset"];
+    titles.extend(rows.iter().any(|row| row.1.is_some()).then_some("Perms"));
+    titles.push("objfile");
     let mut table = Columns::new(&titles).left_from(4);
-    for region in regions {
-        let std::ops::Range { start, end } = region.range;
-        let numbers = [start, end, end - start, region.offset];
-        let [start, end, size, offset] = numbers.map(|number| format!("{number:#x}"));
-        let file = region.path.display();
-        table.row(
-            false,
-            &[&start, &end, &size, &offset, &region.permissions, &file],
-        );
+    for (file, permissions) in rows {
+        let std::ops::Range { start, end } = file.range;
+        let numbers = [start, end, end.wrapping_sub(start), file.offset];
+        let mut cells = numbers.map(|number| format!("{number:#x}")).to_vec();
+        cells.extend(permissions);
+        cells.push(file.path.display().to_string());
+        table.row(false, &Vec::from_iter(cells.iter().map(|cell| cell as _)));
     }
     format!("Mapped address spaces:\n\n{table}")
 }

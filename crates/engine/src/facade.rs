@@ -579,6 +579,12 @@ impl Engine {
         Some(self.inferior.host_core.as_ref()?.borrow().command().into())
     }
 
+    /// The parts of files that the process whose core file is open had mapped.
+    pub fn core_mappings(&self) -> Vec<target::FileRange> {
+        let core = self.inferior.host_core.as_ref();
+        core.map_or(Vec::new(), |core| core.borrow().mapped_files().into())
+    }
+
     /// The environment of a stopped process, as its C library has it.
     pub fn environment_of(&self, process: ProcessId) -> Option<Vec<(OsString, OsString)>> {
         self.stacks().environment_of(process)

@@ -24,7 +24,8 @@ use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 use objects::CoreObjects;
 use std::path::{Path, PathBuf};
 use target::{
-    Error, Host, HostCore, HostRegisters, LoadedObject, Memory, Pid, Result, SignalInfo, Tid,
+    Error, FileRange, Host, HostCore, HostRegisters, LoadedObject, Memory, Pid, Result, SignalInfo,
+    Tid,
 };
 
 const PAGE_SIZE: u64 = 4096;
@@ -119,6 +120,10 @@ impl HostCore for ProcessCore {
 
     fn command(&self) -> &str {
         &self.notes.command
+    }
+
+    fn mapped_files(&self) -> &[FileRange] {
+        &self.notes.files
     }
 }
 

@@ -1,5 +1,6 @@
 //! The process's memory: what the core holds, and then the constant parts of confirmed files.
 
+use crate::PAGE_SIZE;
 use files::Mapping;
 use object::LittleEndian as LE;
 use object::elf::{PF_R, PF_W, PT_LOAD, ProgramHeader64};
@@ -15,7 +16,6 @@ struct Segment {
     size: u64,
     file: Rc<Mapping>,
     stored: Range<usize>,
-    /// Device pointers lie in ranges that allow no access.
     is_readable: bool,
 }
 
@@ -93,10 +93,19 @@ impl CoreMemory {
         self.dumped.bytes_from(address).unwrap_or_default()
     }
 
+    /// The rest of a page that allowed no access. Device pointers lie in such pages, which are
+    /// saved as zeros if at all, so only one that holds something else counts.
+    fn protected_from(&self, address: u64) -> Result<&[u8]> {
+        let offset = address % PAGE_SIZE;
+        let page = self.dumped_from(address - offset).get(..PAGE_SIZE as usize);
+        let page = page.filter(|page| page.iter().any(|&byte| byte != 0));
+        Ok(&page.ok_or(Error::Inaccessible(address))?[offset as usize..])
+    }
+
     fn bytes_from(&self, address: u64) -> Result<&[u8]> {
         let segment = self.dumped.at(address);
         if segment.is_some_and(|(segment, _)| !segment.is_readable) {
-            return Err(Error::Inaccessible(address));
+            return self.protected_from(address);
         }
         let bytes = self.dumped.bytes_from(address);
         bytes

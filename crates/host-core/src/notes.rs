@@ -9,8 +9,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-use target::{Pid, SignalInfo, Tid};
+use target::{FileRange, Pid, SignalInfo, Tid};
 
 const NT_PRSTATUS: u32 = 1;
 const NT_PRPSINFO: u32 = 3;
@@ -38,15 +37,6 @@ pub struct CoreThread {
     pub signal: Option<SignalInfo>,
     /// Its whole `siginfo_t`.
     pub signal_bytes: Option<Vec<u8>>,
-}
-
-/// A range of addresses that showed a part of a file.
-pub struct FileRange {
-    pub range: Range<u64>,
-    /// In bytes.
-    pub offset: u64,
-    /// With " (deleted)" if the file had no name by then.
-    pub path: PathBuf,
 }
 
 #[derive(Default)]

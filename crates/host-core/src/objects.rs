@@ -6,7 +6,7 @@
 use crate::PAGE_SIZE;
 use crate::identity::{self, Likeness};
 use crate::memory::CoreMemory;
-use crate::notes::{CoreNotes, FileRange};
+use crate::notes::CoreNotes;
 use files::Mapping;
 use link_map::ObjectList;
 use object::LittleEndian as LE;
@@ -17,7 +17,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use target::{LibrarySearch, LoadedObject};
+use target::{FileRange, LibrarySearch, LoadedObject};
 
 /// More warnings of one kind are only counted, as when a core comes from another machine.
 const MOST_FILES_NAMED: usize = 8;

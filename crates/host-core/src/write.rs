@@ -1,6 +1,6 @@
 //! Writing the core file of a live, stopped process, with the memory that the kernel would choose.
 
-use crate::notes::{CoreNotes, CoreThread, FileRange};
+use crate::notes::{CoreNotes, CoreThread};
 use crate::{ElfHeader, PAGE_SIZE};
 use files::{Content, Output};
 use object::elf::{ELFMAG, ET_CORE, PF_R, PF_W, PF_X, PT_LOAD, PT_NOTE, ProgramHeader64};
@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use target::{Error, Host, Memory, Pid, Result, Tid, cancellation};
+use target::{Error, FileRange, Host, Memory, Pid, Result, Tid, cancellation};
 
 const CHUNK_SIZE: u64 = 1 << 20;
 /// The most segments that an ELF header can count.
@@ -25,7 +25,8 @@ pub fn write(host: &dyn Host, pid: Pid, first: Tid, path: &Path) -> Result<()> {
     let memory = host.memory(pid)?;
     let save = || {
         let mut output = Output::reserve(path, Content::Core)?;
-        write_file(output.file()?, &notes, &regions, &*memory)?;
+        let protected = ProtectedMemory(File::open(procfs::entry(first, "mem"))?);
+        write_file(output.file()?, &notes, &regions, &*memory, &protected)?;
         output.publish()
     };
     let saved = save();
@@ -70,12 +71,27 @@ fn notes_of(
     Ok(notes)
 }
 
+/// A process's memory as `/proc` has it, with the pages that its threads may not read.
+struct ProtectedMemory(File);
+
+impl Memory for ProtectedMemory {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        let read = self.0.read_exact_at(buffer, address);
+        read.map_err(|_| Error::Inaccessible(address))
+    }
+
+    fn write(&self, address: u64, _: &[u8]) -> Result<()> {
+        Err(Error::Inaccessible(address))
+    }
+}
+
 /// The notes come before the memory, so that a truncated copy still has its threads.
 fn write_file(
     file: &File,
     notes: &[u8],
     regions: &[(Region, RegionUsage)],
     memory: &dyn Memory,
+    protected: &ProtectedMemory,
 ) -> io::Result<()> {
     let count = regions.len() + 1;
     if count > MAX_SEGMENTS {
@@ -99,6 +115,7 @@ fn write_file(
             Treatment::Omitted => 0,
             Treatment::Zeros => size,
             Treatment::FirstPage => copy(memory, start, PAGE_SIZE, file, offset)?,
+            Treatment::Protected => copy(protected, start, size, file, offset)?,
             Treatment::Whole => copy(memory, start, size, file, offset)?,
         };
         let rights = [('r', PF_R), ('w', PF_W), ('x', PF_X)].into_iter();
@@ -151,6 +168,8 @@ enum Treatment {
     Zeros,
     /// It is an unchanged ELF file, which that page identifies.
     FirstPage,
+    /// It was written before it lost the right to be read.
+    Protected,
     Whole,
 }
 
@@ -158,8 +177,11 @@ fn treatment(region: &Region, usage: &RegionUsage, memory: &dyn Memory) -> Treat
     let path = region.path.as_os_str().as_bytes();
     let has_no_file = path.ends_with(b" (deleted)") || path.starts_with(b"[");
     let mut magic = [0; 4];
-    if usage.is_not_dumped || !region.permissions.starts_with('r') {
+    let is_readable = region.permissions.starts_with('r');
+    if usage.is_not_dumped || !is_readable && !usage.has_own_pages {
         Treatment::Omitted
+    } else if !is_readable {
+        Treatment::Protected
     } else if usage.has_own_pages || has_no_file {
         Treatment::Whole
     } else if path.is_empty() {

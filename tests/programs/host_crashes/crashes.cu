@@ -17,7 +17,7 @@ extern "C" int part_read(const int* from, int index);
 thread_local int own_number = 1;
 const char greeting[] = "constant";
 std::vector<int> sizes = {3, 5, 8};
-int* secret;
+int *secret, *guarded;
 sigjmp_buf recovery;
 
 int sum(const int* data, int count) {
@@ -57,6 +57,9 @@ int main(int argc, char** argv) {
     secret = (int*)mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     *secret = 42;
     madvise(secret, 4096, MADV_DONTDUMP);
+    guarded = (int*)mmap(nullptr, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    guarded[1] = 43;
+    mprotect(guarded, 8192, PROT_NONE);
     if (mode == "device") {
         int* data;
         cudaMalloc(&data, 256);  // @allocate

@@ -115,6 +115,20 @@ pub trait HostCore: Host {
 
     /// The start of its command line.
     fn command(&self) -> &str;
+
+    /// The parts of files that it had mapped, by address.
+    fn mapped_files(&self) -> &[FileRange];
+}
+
+/// A range of addresses that showed a part of a file.
+#[derive(Clone)]
+pub struct FileRange {
+    /// Its addresses.
+    pub range: Range<u64>,
+    /// In bytes.
+    pub offset: u64,
+    /// With " (deleted)" if the file had no name by then.
+    pub path: PathBuf,
 }
 
 /// Starting, stopping and changing host processes. Their children are followed. Dropping it has the
