@@ -126,6 +126,8 @@ pub struct Session {
     displays: data::Displays,
     /// The numbers of the breakpoints that caused the last stop.
     last_hits: Vec<u32>,
+    /// Where the `finish` that is under way ends.
+    finishing: Option<engine::ReturnPoint>,
     /// The number of the newest `skip`.
     last_skip: u32,
     /// How many times commands have let the program move.
@@ -161,6 +163,7 @@ impl Session {
             examination: Default::default(),
             displays: Default::default(),
             last_hits: Vec::new(),
+            finishing: None,
             last_skip: 0,
             resumptions: 0,
             repetition: String::new(),

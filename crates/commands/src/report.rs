@@ -64,10 +64,15 @@ impl Session {
             }
             Event::Ended { pid, ending } => {
                 self.report_end(pid, ending);
-                self.notify_scripts(scripting::ScriptEvent::Ended(ending));
+                self.notify_scripts(scripting::ScriptEvent::Ended(Some(ending)));
                 self.run_stop_hook();
             }
-            Event::Notice(notice) => self.report_notice(notice),
+            Event::Notice(notice) => {
+                if let Notice::ThreadStarted(thread) = notice {
+                    self.notify_scripts(scripting::ScriptEvent::ThreadStarted(thread));
+                }
+                self.report_notice(notice);
+            }
         }
         Ok(())
     }
@@ -172,6 +177,14 @@ impl Session {
             ..
         } = stop;
         self.last_stop = Some(reason.clone());
+        let result = match (&reason, self.finishing.take()) {
+            (StopReason::Finished { value }, _) => value.as_deref().cloned(),
+            // A breakpoint may stand where `finish` ends.
+            (StopReason::Breakpoints(_) | StopReason::Stepped { .. }, Some(point)) => {
+                point.value(&self.engine.context())
+            }
+            _ => None,
+        };
         if let Some(hit) = reason.hits().first() {
             let number = expr::Value::integer(hit.number.into());
             self.engine.store().borrow_mut().set("_hit_bpnum", number);
@@ -332,8 +345,8 @@ impl Session {
             }
         }
         self.show_displays();
-        if let StopReason::Finished { value: Some(value) } = reason {
-            let text = self.record(*value, None)?;
+        if let Some(value) = result {
+            let text = self.record(value, None)?;
             if self.options.shows_results {
                 say!(self, "Value returned is {text}");
             }

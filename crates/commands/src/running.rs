@@ -54,23 +54,27 @@ pub fn commands() -> Vec<Command> {
     ]
 }
 
-fn confirm_restart(session: &Session) -> Result<()> {
+/// Ends the run that is under way, if there is one and the user agrees.
+fn end_for_restart(session: &mut Session) -> Result<()> {
     if !session.engine.is_alive() {
         return Ok(());
     }
     session.confirm(
         "The program being debugged has been started already. Start it from the beginning?",
-    )
+    )?;
+    session.python.check_may_resume()?;
+    session.engine.release();
+    session.notify_scripts(scripting::ScriptEvent::Ended(None));
+    Ok(())
 }
 
 fn run(session: &mut Session, arguments: &str) -> Result<()> {
-    confirm_restart(session)?;
+    end_for_restart(session)?;
     launch(session, arguments)
 }
 
 fn start(session: &mut Session, arguments: &str) -> Result<()> {
-    confirm_restart(session)?;
-    session.engine.release();
+    end_for_restart(session)?;
     if session.engine.program_path().is_some() {
         let spec = Spec::Function {
             file: None,
@@ -118,6 +122,9 @@ impl Session {
     pub(crate) fn go(&mut self, action: Action) -> Result<bool> {
         self.python.check_may_resume()?;
         self.options.steps_instructions = matches!(action, Action::Instruction { .. });
+        let frame = matches!(action, Action::Finish).then(|| self.engine.selected_frame());
+        let frame = frame.and_then(Result::ok);
+        self.finishing = frame.and_then(|it| self.engine.stacks().return_point(&it).ok());
         self.engine.resume(action)?;
         self.await_stop()
     }
@@ -239,7 +246,8 @@ fn advance(session: &mut Session, location: &str) -> Result<()> {
     reach(session, required(location, "a location")?, true)
 }
 
-fn report_parting(session: &Session, pid: Option<i32>, how: &str) {
+fn report_parting(session: &mut Session, pid: Option<i32>, how: &str) {
+    session.notify_scripts(scripting::ScriptEvent::Ended(None));
     match pid {
         Some(pid) => say!(session, "[Inferior 1 (process {pid}) {how}]"),
         None => say!(session, "[Kernel {how}]"),

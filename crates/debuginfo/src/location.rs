@@ -27,6 +27,19 @@ pub enum Location {
     Pieces(Vec<(Location, u64)>),
     /// A DWARF expression has to be run in the frame.
     Computed(Computation),
+    /// A pointer that the compiler has removed.
+    ImplicitPointer(Box<ImplicitPointer<Location>>),
+}
+
+/// A pointer that has no address in it, into a variable that need not be in memory.
+#[derive(Debug, Clone)]
+pub struct ImplicitPointer<Target> {
+    /// Where that variable is.
+    pub target: Target,
+    /// The variable's, in bytes.
+    pub size: u64,
+    /// How many bytes into the variable it points.
+    pub offset: i64,
 }
 
 /// Where a variable is in one frame of one thread: a [`Location`] with its addresses worked out.
@@ -42,6 +55,22 @@ pub enum Place {
     Memory(Address),
     /// Parts with their sizes in bytes, lowest first.
     Pieces(Vec<(Place, u64)>),
+    /// A pointer that the compiler has removed.
+    ImplicitPointer(Box<ImplicitPointer<Place>>),
+}
+
+impl Place {
+    /// The same with its registers read, so that it outlasts the frame.
+    fn detached(self, frame: &dyn FrameState) -> Result<Self> {
+        Ok(match self {
+            Self::Register(register) => Self::Value(frame.register(register)?),
+            Self::Pieces(pieces) => {
+                let detached = |(piece, size): (Self, u64)| Ok((piece.detached(frame)?, size));
+                Self::Pieces(pieces.into_iter().map(detached).collect::<Result<_>>()?)
+            }
+            other => other,
+        })
+    }
 }
 
 /// One frame of a stopped thread, as a [`Location`] reads it.
@@ -106,6 +135,11 @@ impl Location {
                     .collect::<Result<_>>()?,
             ),
             Self::Computed(computation) => computation.resolve(frame)?,
+            Self::ImplicitPointer(pointer) => Place::ImplicitPointer(Box::new(ImplicitPointer {
+                target: pointer.target.resolve(frame)?.detached(frame)?,
+                size: pointer.size,
+                offset: pointer.offset,
+            })),
         })
     }
 }

@@ -97,6 +97,17 @@ pub struct Scope {
     pub called_at: Option<Line>,
 }
 
+/// A function's body, or a block in it that declares variables.
+#[derive(Debug, Clone)]
+pub struct Block {
+    /// The addresses of its code.
+    pub ranges: Vec<Range<u64>>,
+    /// `None` for an inner block.
+    pub function: Option<Function>,
+    /// Those that it declares itself, any parameters first.
+    pub variables: Vec<Variable>,
+}
+
 /// A parameter, local or global, as seen from one pc.
 #[derive(Debug, Clone)]
 pub struct Variable {
@@ -120,6 +131,13 @@ pub struct Declaration {
     pub(crate) entry: DieId,
     /// The number of the line that declares it.
     pub line: Option<u32>,
+}
+
+impl Declaration {
+    /// A number that no other declaration in its image has.
+    pub fn number(self) -> u64 {
+        self.entry.number()
+    }
 }
 
 /// A function or variable that a symbol table defines.

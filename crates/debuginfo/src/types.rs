@@ -310,6 +310,8 @@ pub struct Record {
     pub kind: RecordKind,
     /// `None` for an anonymous one.
     pub name: Option<String>,
+    /// In device code, the name with what nvcc leaves out of [`Self::name`].
+    pub full_name: FullName,
     /// In bytes. `None` if the image only declares the type.
     pub size: Option<u64>,
     /// Its direct base classes.
@@ -324,6 +326,24 @@ pub struct Record {
     pub template_types: Vec<Type>,
     /// What a host call needs to know of it.
     pub passing: Passing,
+}
+
+type FindName = Box<dyn FnOnce() -> Option<String> + Send>;
+
+/// A class's name with its namespaces and without typedefs. It takes demangling, so it is found
+/// only when it is asked for.
+#[derive(Debug, Clone, Default)]
+pub struct FullName(Option<Arc<LazyLock<Option<String>, FindName>>>);
+
+impl FullName {
+    pub(crate) fn lazy(find: impl FnOnce() -> Option<String> + Send + 'static) -> Self {
+        Self(Some(Arc::new(LazyLock::new(Box::new(find)))))
+    }
+
+    /// `None` on the host, and where nothing in the device code tells.
+    pub fn get(&self) -> Option<&str> {
+        self.0.as_ref()?.as_deref()
+    }
 }
 
 /// What a host call needs to know of a class, beyond its members.

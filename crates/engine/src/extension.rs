@@ -15,11 +15,34 @@ pub trait Extension {
     /// Whether a breakpoint that it [judges](Self::judges) stops the thread of `context`.
     fn should_stop(&self, breakpoint: &crate::Breakpoint, context: &FrameContext) -> Result<bool>;
 
+    /// Takes note that a command or a script has changed the program.
+    fn note_write(&self, write: UserWrite);
+
     /// The oldest of what scripts have printed where they had no console.
     fn take_notice(&self) -> Option<Notice>;
 }
 
+/// What a command or a script has changed in the program.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UserWrite {
+    /// Bytes in any address space.
+    Memory {
+        /// That of the first.
+        address: u64,
+        /// How many they are.
+        length: usize,
+    },
+    /// A register of the host or of a device thread.
+    Register,
+}
+
 impl<'a> FrameContext<'a> {
+    pub(crate) fn note_write(&self, write: UserWrite) {
+        if let Some(extension) = &self.evaluator.stacks.settings.extension {
+            extension.note_write(write);
+        }
+    }
+
     /// Makes the contexts of other frames.
     pub fn evaluator(&self) -> Evaluator<'a> {
         self.evaluator

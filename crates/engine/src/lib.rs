@@ -53,7 +53,7 @@ pub use evaluation::{
 };
 pub use event::*;
 pub use exceptions::ExceptionStage;
-pub use extension::Extension;
+pub use extension::{Extension, UserWrite};
 pub use facade::Engine;
 pub use focus::{Coordinates, DeviceThread, Focus, HostThread, Position};
 pub use inferior::Devices;

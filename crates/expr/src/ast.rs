@@ -16,6 +16,8 @@ pub enum NodeKind {
     Name(String),
     /// `::name`, with its colons.
     Global(String),
+    /// `name@entry`
+    AtEntry(String),
     /// `%name`
     Register(String),
     /// `$name`: a register if there is one of that name, else a convenience variable.
@@ -98,9 +100,8 @@ impl Node {
     pub fn children(&self) -> Vec<&Node> {
         use NodeKind::*;
         match &self.kind {
-            Literal(_) | Name(_) | Global(_) | Register(_) | Dollar(_) | History(_) | Type(_) => {
-                Vec::new()
-            }
+            Literal(_) | Name(_) | Global(_) | AtEntry(_) | Register(_) | Dollar(_)
+            | History(_) | Type(_) => Vec::new(),
             Unary(_, a) | Step { operand: a, .. } | Member(a, _) | Cast(_, _, a) => vec![a],
             Binary(_, a, b)
             | Assign(_, a, b)

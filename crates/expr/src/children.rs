@@ -93,9 +93,11 @@ impl Value {
             return Ok(own);
         }
         let pointee = own.object.pointee(0, context)?;
-        let address = pointee.require_address()?;
-        if address.offset == 0 && !address.space.is_window() {
-            return Err(target::Error::Inaccessible(0).into());
+        if own.object.synthetic().is_none() {
+            let address = pointee.require_address()?;
+            if address.offset == 0 && !address.space.is_window() {
+                return Err(target::Error::Inaccessible(0).into());
+            }
         }
         if class_of(&pointee).is_none() {
             return Ok(own);

@@ -72,7 +72,7 @@ impl Expression {
         while let Some(node) = pending.pop() {
             let mut children = node.children();
             match &node.kind {
-                NodeKind::Name(name) | NodeKind::Global(name) => {
+                NodeKind::Name(name) | NodeKind::Global(name) | NodeKind::AtEntry(name) => {
                     meanings.push(meaning(name, Usage::Operand))
                 }
                 NodeKind::Register(name) => {

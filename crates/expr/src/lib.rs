@@ -50,7 +50,7 @@ pub use types::Scalar;
 pub use undescribed::{KnownResult, undescribed_function};
 pub use value::Value;
 
-use debuginfo::{FrameState, Macro, Place, Type, Variable};
+use debuginfo::{FrameState, Location, Macro, Place, Type, Variable};
 use std::cell::RefCell;
 use target::{Address, Bytes, Register, Space};
 
@@ -196,6 +196,11 @@ pub trait Context: Names + FrameState {
     /// may have bound its name to a definition in another object, or to the executable's copy.
     fn bound_address(&self, address: u64) -> u64 {
         address
+    }
+
+    /// How to find the value that a parameter had as its function was entered.
+    fn at_entry(&self, _parameter: &Variable) -> Option<Location> {
+        None
     }
 
     /// The generic address of a byte in a device space.

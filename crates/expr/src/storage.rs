@@ -36,6 +36,7 @@ pub fn read(place: &Place, range: Range<usize>, context: &dyn Context) -> Result
     Ok(match place {
         _ if range.is_empty() => Bytes::default(),
         Place::Missing(why) => Bytes::missing(range.len(), *why),
+        Place::ImplicitPointer(_) => Bytes::missing(range.len(), Missing::SyntheticPointer),
         Place::Value(bytes) => bytes.slice(range),
         Place::Register(register) => FrameState::register(context, *register)?.slice(range),
         Place::Memory(address) => context.read(address.plus(range.start as i64), range.len())?,
@@ -128,7 +129,7 @@ impl WritePlan<'_> {
         let range = offset..offset + data.len();
         match place {
             Place::Missing(why) => return Err(Error::Missing(*why)),
-            Place::Value(_) => return Err(Error::not_modifiable()),
+            Place::Value(_) | Place::ImplicitPointer(_) => return Err(Error::not_modifiable()),
             Place::Memory(address) => self.writes.push(PlannedWrite::Memory(
                 address.plus(offset as i64),
                 data.into(),

@@ -227,15 +227,21 @@ pub fn character() -> Type {
 
 /// A class that takes no room.
 pub fn empty_class(name: &str) -> Type {
+    opaque_class(name, Some(0))
+}
+
+/// A class with no members, which is incomplete if it has no size.
+pub fn opaque_class(name: &str, size: Option<u64>) -> Type {
     Type::new(TypeKind::Record(Record {
         kind: RecordKind::Struct,
         name: Some(name.into()),
-        size: Some(0),
+        size,
         bases: Vec::new(),
         members: Vec::new(),
         static_members: Vec::new(),
         methods: Vec::new(),
         template_types: Vec::new(),
+        full_name: Default::default(),
         passing: Passing::default(),
     }))
 }

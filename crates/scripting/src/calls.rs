@@ -30,6 +30,18 @@ pub enum Call<'a> {
     Ended {
         status: Option<i32>,
     },
+    ThreadStarted {
+        thread: (u32, i32, i32),
+    },
+    MemoryChanged {
+        address: u64,
+        length: usize,
+    },
+    RegisterChanged {},
+    BeforePrompt {},
+    Exiting {
+        status: i32,
+    },
     RunPosted {},
     Invoke {
         name: &'a str,

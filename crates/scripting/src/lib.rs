@@ -25,7 +25,7 @@ pub use settings::SettingsView;
 use access::Access;
 use auto_load::Need;
 use calls::Call;
-use engine::{Breakpoint, Ending, FrameContext, Notice, Result};
+use engine::{Breakpoint, Ending, FrameContext, HostThread, Notice, Result, UserWrite};
 use interpreter::Interpreter;
 use serde::Deserialize;
 use std::cell::{Cell, RefCell};
@@ -45,6 +45,8 @@ pub struct Python {
     /// The program's files, as Python has been told of them or will be when it starts.
     objfiles: RefCell<Vec<String>>,
     open_hits: RefCell<Vec<judging::OpenHit>>,
+    /// Those that Python has yet to be told of.
+    writes: RefCell<Vec<UserWrite>>,
     /// Whether a `stop` method has the session.
     is_judging: Cell<bool>,
     /// Whether scripts are being auto-loaded, which the commands that they run must not restart.
@@ -63,8 +65,14 @@ pub enum ScriptEvent<'a> {
     },
     /// A command has resumed the program.
     Resumed,
-    /// The program has ended.
-    Ended(Ending),
+    /// The program has ended or, with `None`, has been killed or detached from by the user.
+    Ended(Option<Ending>),
+    /// A process has one more thread.
+    ThreadStarted(HostThread),
+    /// The prompt is about to be shown.
+    BeforePrompt,
+    /// The debugger is about to exit with this status.
+    Exiting(i32),
     /// A command of the user's has ended, so what scripts have posted can run.
     Idle,
 }
@@ -176,13 +184,29 @@ impl Python {
         let call = match event {
             ScriptEvent::Stopped { hits, signal } => Call::Stopped { hits, signal },
             ScriptEvent::Resumed => Call::Resumed {},
-            ScriptEvent::Ended(Ending::Exited(status)) => Call::Ended {
+            ScriptEvent::Ended(Some(Ending::Exited(status))) => Call::Ended {
                 status: Some(status),
             },
-            ScriptEvent::Ended(Ending::Killed(_)) => Call::Ended { status: None },
+            ScriptEvent::Ended(_) => Call::Ended { status: None },
+            ScriptEvent::ThreadStarted(thread) => Call::ThreadStarted {
+                thread: requests::frames::described(&thread),
+            },
+            ScriptEvent::BeforePrompt => Call::BeforePrompt {},
+            ScriptEvent::Exiting(status) => Call::Exiting { status },
             ScriptEvent::Idle => Call::RunPosted {},
         };
         self.tell(&call, &mut Access::Session(session));
+    }
+
+    /// Calls the listeners of the writes that have been made since this was last called.
+    pub fn announce_writes(&self, session: &mut dyn Debugger) {
+        for write in self.writes.take() {
+            let call = match write {
+                UserWrite::Memory { address, length } => Call::MemoryChanged { address, length },
+                UserWrite::Register => Call::RegisterChanged {},
+            };
+            self.tell(&call, &mut Access::Session(session));
+        }
     }
 
     /// Looks for the scripts of the files that have been loaded since this was last called, and
@@ -329,6 +353,14 @@ impl engine::Extension for Python {
 
     fn should_stop(&self, breakpoint: &Breakpoint, context: &FrameContext) -> Result<bool> {
         self.judge(breakpoint, context)
+    }
+
+    fn note_write(&self, write: UserWrite) {
+        let mut writes = self.writes.borrow_mut();
+        // A breakpoint's condition may make the same assignment at every hit.
+        if self.is_running() && writes.last() != Some(&write) {
+            writes.push(write);
+        }
     }
 
     fn take_notice(&self) -> Option<Notice> {

@@ -35,6 +35,7 @@ macro_rules! modules {
 /// The sources of the `gdb` package, by module.
 const MODULES: &[(&str, &str)] = &modules![
     "_breakpoints",
+    "_changes",
     "_commands",
     "_constants",
     "_frames",

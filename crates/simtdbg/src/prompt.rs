@@ -50,9 +50,11 @@ pub fn debug(mut options: Debug) -> anyhow::Result<i32> {
     let own_status = session
         .exit_status
         .unwrap_or(i32::from(options.batch && !succeeded));
-    Ok(child_status
+    let status = child_status
         .filter(|_| session.exit_status.unwrap_or(0) == 0)
-        .unwrap_or(own_status))
+        .unwrap_or(own_status);
+    session.announce_exit(status);
+    Ok(status)
 }
 
 /// Starts up and takes commands on the standard streams. Also says whether starting up succeeded.
@@ -137,6 +139,7 @@ pub fn converse(mut session: Session) -> anyhow::Result<Session> {
         return converse_on_terminal(session, Vec::new());
     }
     while has_prompt(&session) {
+        session.announce_prompt();
         match Standard.read_line(&session.options.prompt) {
             Some(line) => drop(session.enter(&line)),
             None => return Ok(session).inspect(|_| Standard.print("quit\n")),
@@ -256,6 +259,7 @@ fn converse_on_terminal(session: Session, mut script: Vec<String>) -> anyhow::Re
             }
             continue;
         }
+        session.borrow_mut().announce_prompt();
         let prompt = session.borrow().options.prompt.clone();
         let (before, after): (String, String) = unfinished.take().unwrap_or_default();
         let typed = editor.readline_with_initial(&prompt, (&before, &after));

@@ -182,6 +182,21 @@ fn paths_with_spaces_and_accents_work_and_moved_sources_are_found() {
 }
 
 #[test]
+fn scripts_are_told_of_each_prompt_and_of_the_exit() {
+    let mut typed = tempfile::NamedTempFile::new().unwrap();
+    typed.write_all(b"echo one\\n\nquit 3\n").unwrap();
+    let listeners = [
+        "python gdb.events.before_prompt.connect(lambda: print('before'))",
+        "python gdb.events.gdb_exiting.connect(lambda event: print(event.exit_code))",
+    ];
+    let mut command = simtdbg();
+    command.args(["-q", "-nx"]).stdin(typed.reopen().unwrap());
+    command.args(listeners.iter().flat_map(|line| ["-ex", line]));
+    let expected = "before\n(simtdbg) one\nbefore\n(simtdbg) 3\n";
+    assert_eq!(outcome(&mut command), (expected.into(), 3));
+}
+
+#[test]
 fn the_init_file_is_read_unless_nx_says_otherwise() {
     let home = tempfile::tempdir().unwrap();
     std::fs::write(home.path().join(".simtdbginit"), "set $greeting = 5\n").unwrap();

@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 /// Expressions in the frame of `instances`, and how their answers end.
-const ANSWERS: [(&str, &str); 17] = [
+const ANSWERS: [(&str, &str); 27] = [
     ("config.rate", "= 0.25"),
     ("config.layers[-1].depth * LIMIT", "= 48"),
     ("config.shared", "= 'of the class'"),
@@ -24,6 +24,19 @@ const ANSWERS: [(&str, &str); 17] = [
     ("many[1000]", "the size is 1000."),
     ("later", "= <not yet assigned>"),
     ("collections", "= <module 'collections'>"),
+    ("config.shared == 'of the class'", "= true"),
+    ("'of the' != config.shared", "= true"),
+    (
+        "word == 'gr\u{f6}\u{df}e' && word != config.shared",
+        "= true",
+    ),
+    ("word == None || word == 0 || many == None", "= false"),
+    ("unset == None && unset is None && unset != ''", "= true"),
+    ("many[0] == None", "= false"),
+    ("config is not None", "= true"),
+    ("lenient == 'other'", "without running the program's code."),
+    ("lenient is None", "= false"),
+    ("many[0] < None", "not a number or boolean."),
 ];
 
 fn session(opening: &[&str], python: &Path, folder: &Path) -> String {

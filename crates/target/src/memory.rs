@@ -61,6 +61,8 @@ pub enum Missing {
     NotYetAssigned,
     /// The core file was written without this memory or register.
     NotInCore,
+    /// It is a pointer that the compiler has removed, though what it points to may be known.
+    SyntheticPointer,
 }
 
 impl std::fmt::Display for Missing {
@@ -69,6 +71,7 @@ impl std::fmt::Display for Missing {
             Self::OptimizedOut => "<optimized out>",
             Self::NotYetAssigned => "<not yet assigned>",
             Self::NotInCore => "<not in core file>",
+            Self::SyntheticPointer => "<synthetic pointer>",
         })
     }
 }

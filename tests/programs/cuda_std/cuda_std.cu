@@ -52,8 +52,14 @@ __host__ __device__ void values(float *data, int t) {
     using Strided = cs::layout_stride::mapping<cs::dextents<int, 2>>;
     cs::mdspan<float, cs::dextents<int, 2>, cs::layout_stride> sparse_rows(
         data, Strided(cs::dextents<int, 2>(2, 2), cs::array<int, 2>{6, 2}));
+    using Fixed = cs::extents<int, 2, 2>;
+    cs::mdspan<float, Fixed, cs::layout_stride> corners(data, {Fixed(), cs::array<int, 2>{8, 3}});
     own::optional<int> guess{1};
+    cs::array<short, 2> unused{1, 2};
+    float pair[2] = {float(t), 8};
+    cs::span<float> own_ids(pair, 2);
     keep(ids, grid, no_ids, some, two, seven, none, hit, mixed, sparse, both, which, last, z);
+    keep(corners, own_ids);
     keep(counter, sum, small, shared, rows, columns, cube, slabs, sparse_rows, guess); // @ready
 }
 

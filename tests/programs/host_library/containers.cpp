@@ -82,6 +82,6 @@ int main() {
     auto shared = std::make_shared<int>(5), sharer = shared;
     std::weak_ptr<int> watcher = shared, late = std::make_shared<int>(6);
     std::vector<int> rising{1, 2, 3};
-    auto last = rising.rbegin();
+    auto last = rising.rbegin(), before_first = rising.rend();
     return 0; // @filled
 }

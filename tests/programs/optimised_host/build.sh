@@ -2,6 +2,11 @@ gcc -O2 -shared -fPIC "$src/call_back.c" -o libcall_back.so
 flags=(-O2 -fno-ipa-cp -fno-ipa-vrp -fno-ipa-ra -fno-ipa-icf -L. -lcall_back "-Wl,-rpath,\$ORIGIN")
 gcc "$src/calls.c" "${flags[@]}" -g -o calls
 gcc "$src/calls.c" "${flags[@]}" -gdwarf-4 -o calls_dwarf4
+# With these passes, GCC forgets what the removed pointers lead to.
+flags+=(-fno-tree-dse -fno-tree-fre)
+g++ "$src/removed.cpp" "${flags[@]}" -g -o removed
+g++ "$src/removed.cpp" "${flags[@]}" -gdwarf-4 -o removed_dwarf4
+if command -v clang++ > /dev/null; then clang++ -O2 -g "$src/removed.cpp" -o removed_clang; fi
 gcc -O2 -mavx -g "$src/vectors.c" -o vectors
 
 # split NAME FLAGS...

@@ -41,6 +41,13 @@ class Shifted(list[int]):
         return super().__getitem__(index + 1)
 
 
+class Lenient(str):
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return True
+
+
 def built_in(captured: int, *rest: str, flag: bool = True, **options: object) -> None:
     integers = [0, -1, 2**31, -(2**63), 2**63, -(10**40)]
     floats = (0.1, -0.0, 1e16, 1e15, 1.5e-5, 0.0001, float("inf"), float("nan"), 2j, 1 - 2.5j)
@@ -73,9 +80,10 @@ def instances(callback: object) -> None:
     ordered.move_to_end("a")
     shifted = Shifted([1, 2])
     many = list(range(1000))
+    word, unset, lenient = "gr\xf6\xdfe", None, Lenient("any")
     ctypes.string_at(8)  # @crash
     later = 1
-    print(config, point, level, shifted, many, later)
+    print(config, point, level, shifted, many, word, unset, lenient, later)
 
 
 if __name__ == "__main__":

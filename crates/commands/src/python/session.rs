@@ -82,6 +82,7 @@ impl Session {
         python.settings.borrow_mut().print = self.options.print.clone();
         if !self.engine.is_running() {
             python.follow_files(self);
+            python.announce_writes(self);
         }
         if python.is_running() {
             let texts = SETTINGS.iter().map(|setting| {
@@ -95,6 +96,19 @@ impl Session {
 
     pub(crate) fn notify_scripts(&mut self, event: ScriptEvent) {
         self.python.clone().notify(event, self);
+    }
+
+    /// Tells scripts that the prompt is about to be shown.
+    pub fn announce_prompt(&mut self) {
+        self.notify_scripts(ScriptEvent::BeforePrompt);
+    }
+
+    /// Tells scripts that the debugger is about to exit.
+    pub fn announce_exit(&mut self, status: i32) {
+        // No request of a script's is served while there is one.
+        let asked_for = self.exit_status.take();
+        self.notify_scripts(ScriptEvent::Exiting(status));
+        self.exit_status = asked_for;
     }
 
     /// The event as it is to be reported. `None` if it was a stop that the `stop` methods of its

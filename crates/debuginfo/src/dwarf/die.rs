@@ -18,6 +18,12 @@ pub struct DieId {
     pub(super) node: u32,
 }
 
+impl DieId {
+    pub fn number(self) -> u64 {
+        (self.unit as u64) << 32 | u64::from(self.node)
+    }
+}
+
 /// A debugging information entry (DIE).
 #[derive(Clone, Copy)]
 pub struct Die<'a> {
@@ -269,8 +275,12 @@ impl<'a> Die<'a> {
 
     /// Whether nvcc has described it, after lowering it to C.
     fn is_lowered(self) -> bool {
-        let producer = || self.at(0).inherited_string(&[DW_AT_producer]);
-        self.dwarf.is_device && producer().is_some_and(|producer| producer.starts_with(b"lgenfe"))
+        self.dwarf.is_device && self.is_produced_by("lgenfe")
+    }
+
+    pub(super) fn is_produced_by(self, compiler: &str) -> bool {
+        let producer = self.at(0).inherited_string(&[DW_AT_producer]);
+        producer.is_some_and(|producer| producer.starts_with(compiler.as_bytes()))
     }
 
     fn is_c(self) -> bool {

@@ -191,7 +191,10 @@ impl Dwarf {
             } else {
                 die.qualified_name()
             };
-            name.is_some_and(|name| query.matches_whole(&name))
+            let matches = |name: String| query.matches_whole(&name);
+            let is_qualified_type = kind == NameKind::Type && query.unqualified().is_some();
+            name.is_some_and(matches)
+                || is_qualified_type && die.full_class_name().is_some_and(matches)
         };
         let mut local = Vec::new();
         for function in &functions {

@@ -3,7 +3,9 @@
 
 mod call_sites;
 mod die;
+mod entry_values;
 mod expressions;
+mod full_names;
 mod functions;
 mod index;
 mod line_program;

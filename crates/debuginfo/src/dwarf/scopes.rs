@@ -1,9 +1,10 @@
 //! What the blocks, classes and namespaces around a place in the code declare, besides the
 //! function's own variables.
 
+use super::variables::locals_of;
 use super::{Die, Dwarf, VariableSite};
 use crate::expression::OPTIMIZED_OUT;
-use crate::{Location, Type, Variable, names};
+use crate::{Block, Location, Type, Variable, names};
 use gimli::constants::*;
 use std::sync::Arc;
 
@@ -62,6 +63,31 @@ impl<'a> Scopes<'a> {
             site,
             blocks,
         })
+    }
+
+    /// How to find the value that a parameter had at the function's `entry`, which is a link-time
+    /// address.
+    pub fn entry_value(&self, parameter: &Variable, entry: u64) -> Option<Location> {
+        self.dwarf.entry_value(parameter.declaration?, entry)
+    }
+
+    /// Takes the locals of the function's inner blocks out of its `variables`, and gives the blocks
+    /// that have any, innermost first.
+    pub(crate) fn take_blocks(&self, variables: &mut Vec<Variable>) -> Vec<Block> {
+        let inner = self.blocks.iter().filter(|block| !block.is_function());
+        let blocks = inner.map(|&block| {
+            let locals = locals_of(block);
+            let is_own = |variable: &mut Variable| {
+                let entry = variable.declaration.map(|it| it.entry);
+                locals.iter().any(|local| Some(local.id) == entry)
+            };
+            Block {
+                ranges: block.ranges(),
+                function: None,
+                variables: variables.extract_if(.., is_own).collect(),
+            }
+        });
+        blocks.filter(|block| !block.variables.is_empty()).collect()
     }
 
     /// What the function's blocks or its template declare `name` as. `None` too if a variable is

@@ -4,8 +4,8 @@ use super::index::NameKind;
 use super::{Die, DieId, Dwarf, lowered};
 use crate::names::{self, NameQuery};
 use crate::{
-    BaseClass, BaseOffset, Encoding, Enum, Member, Method, Qualifier, Record, RecordKind, Type,
-    TypeKind,
+    BaseClass, BaseOffset, Encoding, Enum, FullName, Member, Method, Qualifier, Record, RecordKind,
+    Type, TypeKind,
 };
 use gimli::AttributeValue;
 use gimli::Reader as _;
@@ -162,6 +162,7 @@ impl Dwarf {
                 _ => RecordKind::Struct,
             },
             name: die.qualified_name(),
+            full_name: FullName::default(),
             size: die
                 .number(DW_AT_byte_size)
                 .filter(|_| !die.flag(DW_AT_declaration)),
@@ -220,6 +221,8 @@ impl Dwarf {
             }
         }
         if self.is_device {
+            let (dwarf, id) = (self.clone(), die.id);
+            record.full_name = FullName::lazy(move || dwarf.die(id)?.full_class_name());
             restore_bases(&mut record);
             name_captured_this(&mut record);
         }
@@ -257,7 +260,10 @@ impl Dwarf {
         }
         Some(Member {
             name: die.name(),
-            ty: self.type_of(die),
+            ty: match die.argument_behind_typedef() {
+                Some(argument) => self.type_from(argument.id),
+                None => self.type_of(die),
+            },
             bit_offset,
             bit_size: bit_size.map(|bits| bits as u32),
         })
@@ -267,6 +273,19 @@ impl Dwarf {
 impl Die<'_> {
     pub(super) fn type_entry(self) -> Option<Self> {
         self.origins().find_map(|die| die.reference(DW_AT_type))
+    }
+
+    /// The type of a member, if that is an argument of its class's template which nvcc has spelled
+    /// by a typedef. Such an argument has none in C++, and scripts count on that.
+    fn argument_behind_typedef(self) -> Option<Self> {
+        let is_typedef = |ty: &Self| ty.tag() == DW_TAG_typedef;
+        let typedef = self.dwarf.is_device.then(|| self.type_entry())??;
+        let name = Some(typedef).filter(is_typedef)?.name()?;
+        names::tokens(&self.parent()?.name()?).find(|word| *word == names::bare(&name))?;
+        let layers = std::iter::successors(Some(typedef), |ty| ty.type_entry());
+        layers
+            .take(crate::MAX_TYPE_DEPTH)
+            .find(|ty| !is_typedef(ty))
     }
 
     /// The type under its typedefs and qualifiers.

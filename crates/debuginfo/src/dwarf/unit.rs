@@ -1,6 +1,7 @@
 //! One compilation unit or type unit, and the parts of it that have been read so far.
 
 use super::call_sites::CallSiteIndex;
+use super::full_names::ClassUses;
 use super::functions::InnerBlocks;
 use super::line_program::{LineProgram, source_files};
 use super::macros::MacroTable;
@@ -35,6 +36,7 @@ pub struct DwarfUnit {
     pub names: OnceLock<Vec<(u32, u32)>>,
     pub macros: OnceLock<MacroTable>,
     pub call_sites: OnceLock<CallSiteIndex>,
+    pub class_uses: OnceLock<ClassUses>,
 }
 
 #[derive(Clone)]
@@ -100,6 +102,7 @@ impl DwarfUnit {
             names: OnceLock::new(),
             macros: OnceLock::new(),
             call_sites: OnceLock::new(),
+            class_uses: OnceLock::new(),
         }
     }
 

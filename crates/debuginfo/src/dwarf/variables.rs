@@ -10,6 +10,7 @@ use crate::types::Bound;
 use crate::{Declaration, Line, Location, ParameterId, Type, Variable};
 use gimli::constants::*;
 use gimli::{AttributeValue, UnitOffset, ValueType};
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 use target::{Missing, Space};
@@ -134,7 +135,12 @@ struct VariableReader<'a> {
     dwarf: &'a Arc<Dwarf>,
     site: &'a dyn VariableSite,
     frame_base: Option<Location>,
+    /// How many implicit pointers have led to the entry that is being read.
+    indirections: Cell<usize>,
 }
+
+/// Implicit pointers may form a cycle, so only this many in a row are followed.
+const MAX_INDIRECTIONS: usize = 4;
 
 impl Dwarf {
     /// The parameters and then the locals of the `scope`th function at the site, counted from the
@@ -149,9 +155,7 @@ impl Dwarf {
         };
         let reader = VariableReader::in_body(self, site, *body);
         let parameters = with_optimized_away(*function, |function| function.parameters().collect());
-        let locals = own_blocks
-            .iter()
-            .flat_map(|&block| with_optimized_away(block, locals));
+        let locals = own_blocks.iter().flat_map(|&block| locals_of(block));
         parameters
             .into_iter()
             .chain(locals)
@@ -214,12 +218,7 @@ impl Dwarf {
         die: Die,
         site: &dyn VariableSite,
     ) -> Option<Variable> {
-        let variable = VariableReader {
-            dwarf: self,
-            site,
-            frame_base: None,
-        }
-        .variable(die, die.name()?);
+        let variable = VariableReader::new(self, site).variable(die, die.name()?);
         Some(Variable {
             is_parameter: false,
             ..variable
@@ -232,11 +231,7 @@ impl Dwarf {
         near: Option<u64>,
         site: &dyn VariableSite,
     ) -> Option<Variable> {
-        let reader = VariableReader {
-            dwarf: self,
-            site,
-            frame_base: None,
-        };
+        let reader = VariableReader::new(self, site);
         let mut fallback = None;
         for die in self.visible(query, NameKind::Variable, near) {
             let mut variable = reader.variable(die, die.full_name()?);
@@ -258,6 +253,11 @@ impl Dwarf {
         }
         fallback
     }
+}
+
+/// The variables that one block declares.
+pub(super) fn locals_of(block: Die) -> Vec<Die> {
+    with_optimized_away(block, locals)
 }
 
 fn locals(block: Die) -> Vec<Die> {
@@ -307,13 +307,18 @@ fn with_optimized_away<'a>(block: Die<'a>, list: impl Fn(Die<'a>) -> Vec<Die<'a>
 }
 
 impl<'a> VariableReader<'a> {
-    /// A reader with the frame base of the function `body`.
-    fn in_body(dwarf: &'a Arc<Dwarf>, site: &'a dyn VariableSite, body: Die) -> Self {
-        let mut reader = Self {
+    fn new(dwarf: &'a Arc<Dwarf>, site: &'a dyn VariableSite) -> Self {
+        Self {
             dwarf,
             site,
             frame_base: None,
-        };
+            indirections: Cell::new(0),
+        }
+    }
+
+    /// A reader with the frame base of the function `body`.
+    fn in_body(dwarf: &'a Arc<Dwarf>, site: &'a dyn VariableSite, body: Die) -> Self {
+        let mut reader = Self::new(dwarf, site);
         reader.frame_base = reader.location(body, DW_AT_frame_base, false);
         reader
     }
@@ -372,6 +377,26 @@ impl<'a> VariableReader<'a> {
         found.unwrap_or(OPTIMIZED_OUT)
     }
 
+    /// The location and the size of what an implicit pointer of `owner` names by its offset in the
+    /// section.
+    fn pointee(&self, owner: Die, offset: usize) -> Option<(Location, u64)> {
+        let depth = self.indirections.get();
+        if depth == MAX_INDIRECTIONS || self.dwarf.is_device {
+            return None;
+        }
+        let offset = offset.checked_sub(owner.tree.unit.header.offset().0)?;
+        let target = self.dwarf.die_at(owner.id.unit, UnitOffset(offset))?;
+        self.indirections.set(depth + 1);
+        let location = self.location_of(target);
+        self.indirections.set(depth);
+        let size = match (&location, self.dwarf.type_of(target).size()) {
+            // A string literal has no type.
+            (Location::Constant(bytes), None) => bytes.len() as u64,
+            (_, size) => size?,
+        };
+        Some((location, size))
+    }
+
     /// `None` if the entry lacks the attribute.
     fn location(&self, die: Die, name: DwAt, is_value: bool) -> Option<Location> {
         let super::unit::DieTree { sections, unit, .. } = die.tree;
@@ -385,6 +410,7 @@ impl<'a> VariableReader<'a> {
             frame_base: self.frame_base.as_ref(),
             indexed_address: Some(&indexed),
             entries: Some(&die),
+            pointee: Some(&|offset| self.pointee(die, offset)),
             is_value,
         };
         let machine = self.site.machine(die.space());

@@ -1,11 +1,14 @@
 //! From the bytes of an expression to a [`Location`].
 
 use super::{Computation, Machine, OPTIMIZED_OUT, StackOp, simplified};
-use crate::{CallParameter, Location, ParameterId};
+use crate::{CallParameter, ImplicitPointer, Location, ParameterId};
 use gimli::{EndianSlice, LittleEndian, Reader as _, UnitOffset, ValueType};
 use target::Register;
 
 type ExpressionBytes<'a> = EndianSlice<'a, LittleEndian>;
+
+/// Gives the location and the size of the variable at an offset of `.debug_info`.
+type FindPointee<'a> = dyn Fn(usize) -> Option<(Location, u64)> + 'a;
 
 /// The entries of its unit that an expression may refer to.
 pub trait UnitEntries {
@@ -22,12 +25,12 @@ pub struct ExpressionContext<'a> {
     /// Reads an entry of `.debug_addr`.
     pub indexed_address: Option<&'a dyn Fn(u64) -> Option<u64>>,
     pub entries: Option<&'a dyn UnitEntries>,
+    pub pointee: Option<&'a FindPointee<'a>>,
     /// The expression gives a value even without `DW_OP_stack_value`.
     pub is_value: bool,
 }
 
-/// Decodes a location expression. One that cannot be carried out, such as a pointer to a value that
-/// is not in memory, gives `<optimized out>`.
+/// Decodes a location expression. One that cannot be carried out gives `<optimized out>`.
 pub fn decode(code: &[u8], machine: &dyn Machine, context: ExpressionContext) -> Location {
     let mut decoder = ExpressionDecoder {
         input: ExpressionBytes::new(code, LittleEndian),
@@ -122,6 +125,19 @@ impl ExpressionDecoder<'_> {
         Ok(self.input.split(size as usize)?.to_vec())
     }
 
+    fn implicit_pointer(&mut self) -> gimli::Result<Location> {
+        let entry = self.input.read_u32()? as usize;
+        let offset = self.input.read_sleb128()?;
+        let pointee = self.context.pointee.and_then(|find| find(entry));
+        Ok(pointee.map_or(OPTIMIZED_OUT, |(target, size)| {
+            Location::ImplicitPointer(Box::new(ImplicitPointer {
+                target,
+                size,
+                offset,
+            }))
+        }))
+    }
+
     fn operation(&mut self, opcode: gimli::DwOp, piece: &mut PendingPiece) -> gimli::Result<()> {
         use gimli::constants::*;
         let number_in = |first: DwOp| {
@@ -137,6 +153,9 @@ impl ExpressionDecoder<'_> {
             DW_OP_regx => piece.whole = Some(self.machine.register(self.input.read_uleb128()?)),
             _ if let Some(number) = number_in(DW_OP_reg0) => {
                 piece.whole = Some(self.machine.register(number))
+            }
+            DW_OP_implicit_pointer | DW_OP_GNU_implicit_pointer => {
+                piece.whole = Some(self.implicit_pointer()?)
             }
             DW_OP_implicit_value => piece.whole = Some(Location::Constant(self.block()?)),
             _ if let Some(number) = number_in(DW_OP_lit0) => {
@@ -263,10 +282,6 @@ impl ExpressionDecoder<'_> {
             DW_OP_convert | DW_OP_GNU_convert => self.base_type()?.map(StackOp::Convert),
             DW_OP_reinterpret | DW_OP_GNU_reinterpret => {
                 self.base_type()?.map(StackOp::Reinterpret)
-            }
-            DW_OP_implicit_pointer | DW_OP_GNU_implicit_pointer => {
-                self.input.skip(4)?;
-                self.input.skip_leb128().map(|()| None)?
             }
             DW_OP_GNU_variable_value => self.input.skip(4).map(|()| None)?,
             DW_OP_GNU_uninit => None,

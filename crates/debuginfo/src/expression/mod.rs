@@ -199,6 +199,12 @@ impl Location {
         simplified(ops, space, false)
     }
 
+    /// An argument as the function was entered with it.
+    pub(crate) fn entry_value(parameter: CallParameter) -> Self {
+        let ops = vec![StackOp::EntryValue(parameter, ValueType::Generic)];
+        simplified(ops, Space::Host, true)
+    }
+
     /// The value here, without its low bits.
     pub(crate) fn shifted_right(self, bits: u64) -> Self {
         simplified(

@@ -204,6 +204,7 @@ impl Location {
 fn read_place(place: Place, frame: &dyn FrameState, size: usize) -> Result<Bytes> {
     let bytes = match place {
         Place::Missing(why) => Bytes::missing(size, why),
+        Place::ImplicitPointer(_) => Bytes::missing(size, Missing::SyntheticPointer),
         Place::Value(bytes) => bytes,
         Place::Register(register) => frame.register(register)?,
         Place::Memory(address) => frame.read(address, size)?,

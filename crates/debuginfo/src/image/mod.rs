@@ -188,6 +188,28 @@ impl Image {
             .variables_at(self.linked(address), scope, view, self.bias)
     }
 
+    /// Divides the `variables` of `scopes_at(..)[scope]` among the blocks around `address`, from
+    /// the innermost to the body of its `function`.
+    pub fn blocks_at(
+        &self,
+        address: u64,
+        scope: usize,
+        function: Function,
+        mut variables: Vec<Variable>,
+    ) -> Vec<crate::Block> {
+        let scopes = self.declaring_scopes(address, scope);
+        let mut blocks = scopes.map_or(Vec::new(), |it| it.take_blocks(&mut variables));
+        for block in &mut blocks {
+            block.ranges = std::mem::take(&mut block.ranges).moved(self.bias);
+        }
+        blocks.push(crate::Block {
+            ranges: function.ranges.clone(),
+            function: Some(function),
+            variables,
+        });
+        blocks
+    }
+
     /// What else is declared in and around `scopes_at(..)[scope]`. `None` without debug
     /// information.
     pub fn declaring_scopes(&self, address: u64, scope: usize) -> Option<Scopes<'_>> {

@@ -101,6 +101,13 @@ pub fn bare(name: &str) -> &str {
     }
 }
 
+/// A qualified name without its last part. `None` if it has only one.
+pub fn scope_of(name: &str) -> Option<&str> {
+    let last = components(name).pop()?.identifier;
+    let start = last.as_ptr().addr().checked_sub(name.as_ptr().addr())?;
+    name.get(..start)?.strip_suffix("::")
+}
+
 /// A template with its arguments.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Instance<'a> {

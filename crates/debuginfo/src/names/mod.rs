@@ -5,10 +5,10 @@ mod demangling;
 mod query;
 mod spelling;
 
-pub use components::{Instance, bare, instances};
+pub use components::{Instance, bare, instances, scope_of};
 pub use demangling::{demangle, parameters, plain_name, signature, try_plain_name};
 pub use query::NameQuery;
-pub use spelling::canonical;
+pub use spelling::{as_host_spells, canonical, tokens};
 
 const ANONYMOUS_NAMESPACE: &str = "(anonymous namespace)";
 
@@ -83,6 +83,21 @@ mod tests {
         assert_eq!(demangle("_Z5labelB5cxx11v"), "label[abi:cxx11]()");
         let of_numba = "_ZN8__main__6spacesB2v1B8cw51cXTLEi";
         assert_eq!(demangle(of_numba), "__main__::spaces(int)");
+    }
+
+    #[test]
+    fn device_classes_are_spelled_as_the_hosts() {
+        for (device, host) in [
+            ("a<b<int, 2UL>,2UL>", "a<b<int, 2>, 2>"),
+            ("a<(unsigned long)3, (long)-1>", "a<3, -1>"),
+            ("a<(ns::kind)1, b2u>", "a<(ns::kind)1, b2u>"),
+            ("a<int, >", "a<int>"),
+            ("a<void (int), 1>", "a<void (int), 1>"),
+        ] {
+            assert_eq!(as_host_spells(device), host);
+        }
+        assert_eq!(scope_of("a::b<c::d>::operator<"), Some("a::b<c::d>"));
+        assert_eq!(scope_of("f<c::d>"), None);
     }
 
     proptest::proptest! {

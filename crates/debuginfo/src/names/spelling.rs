@@ -19,11 +19,39 @@ pub fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// What the names of integer types are made of, in GDB's order.
+const WORDS: [&str; 7] = [
+    "unsigned", "signed", "short", "long", "char", "__int128", "int",
+];
+
+fn is_number(token: &str) -> bool {
+    token.starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// Spells a class as GCC does, which scripts count on: `a<(long)2,3UL>` becomes `a<2, 3>`.
+pub fn as_host_spells(mut name: &str) -> String {
+    let mut result = String::with_capacity(name.len());
+    while let Some(token) = tokens(name).next() {
+        name = &name[token.len()..];
+        match token {
+            "(" if let Some((cast, value)) = name.split_once(')')
+                && cast.split(' ').all(|word| WORDS.contains(&word))
+                && is_number(value.trim_start_matches('-')) =>
+            {
+                name = value;
+            }
+            // An empty pack.
+            "," if name.starts_with(" >") => name = &name[1..],
+            "," if !name.starts_with(' ') => result += ", ",
+            _ if is_number(token) => result += token.trim_end_matches(['u', 'l', 'U', 'L']),
+            _ => result += token,
+        }
+    }
+    result
+}
+
 /// Spells integer types as GDB does: `long unsigned int` becomes `unsigned long`.
 pub fn canonical(name: &str) -> String {
-    const WORDS: [&str; 7] = [
-        "unsigned", "signed", "short", "long", "char", "__int128", "int",
-    ];
     let mut result = String::with_capacity(name.len());
     let mut rest = tokens(name).peekable();
     while let Some(token) = rest.next() {
@@ -59,7 +87,6 @@ pub fn comparable(text: &str) -> (String, usize) {
     let mut key = String::new();
     let mut consts = 0;
     let mut rest = &tokens[..];
-    let is_number = |token: &str| token.starts_with(|c: char| c.is_ascii_digit());
     while let [token, after @ ..] = rest {
         rest = after;
         match *token {

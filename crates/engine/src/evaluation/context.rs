@@ -5,10 +5,10 @@ use super::state_variables::state_variable;
 use super::{CodeScope, Evaluator, assignment, host_calls, registers};
 use crate::inferior::{Inferior, MemoryView};
 use crate::stacks::{Activation, CallSites, DeviceFrame, RegisterHistory, State};
-use crate::{Error, Focus, Frame, Result};
-use debuginfo::{FrameState, Place, Type, Variable};
+use crate::{Error, Focus, Frame, Result, UserWrite};
+use debuginfo::{FrameState, Location, Place, Type, Variable};
 use expr::{Expression, Names, Usage, Value};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use target::{Address, Bytes, LaneMask, Missing, Register, Space, Warp, lanes_of};
 
@@ -19,6 +19,8 @@ pub struct FrameContext<'a> {
     thread: Option<Focus>,
     scope: CodeScope<'a>,
     overlay: Option<&'a Overlay>,
+    /// Whether a script's expression is being evaluated.
+    is_for_script: Cell<bool>,
 }
 
 /// Bytes that stand in for what memory holds at an address.
@@ -60,6 +62,7 @@ impl<'a> FrameContext<'a> {
             thread,
             scope,
             overlay: None,
+            is_for_script: Cell::new(false),
         }
     }
 
@@ -94,6 +97,13 @@ impl<'a> FrameContext<'a> {
         self.evaluator
             .stacks
             .python_name(self.frame.as_ref()?, name)
+    }
+
+    /// The host's scope, for a name that a script takes from there though this is device code.
+    fn staging_scope(&self, name: &str) -> Option<CodeScope<'a>> {
+        let process = self.thread?.device_thread()?.process;
+        let is_staging = self.is_for_script.get() && host_calls::STAGING.contains(&name);
+        is_staging.then(|| CodeScope::of_process(self.evaluator, process))
     }
 
     fn state(&self) -> target::Result<&State> {
@@ -144,6 +154,15 @@ impl<'a> FrameContext<'a> {
             .map_err(|error| self.explain(error))
     }
 
+    /// Like [`Self::evaluate`]. From device code, it may also call the host's functions with which
+    /// printers copy device memory.
+    pub fn evaluate_for_script(&self, text: &str) -> Result<Value> {
+        let before = self.is_for_script.replace(true);
+        let value = self.evaluate(text);
+        self.is_for_script.set(before);
+        value
+    }
+
     /// The lanes of this frame's warp that stand at its pc, and in which `condition` is certainly
     /// false there.
     pub fn ruled_out(&self, condition: &Expression, warp: &Warp) -> LaneMask {
@@ -185,7 +204,10 @@ impl Names for FrameContext<'_> {
     }
 
     fn global(&self, name: &str) -> Option<Variable> {
-        self.scope.global(name)
+        self.staging_scope(name)
+            .as_ref()
+            .unwrap_or(&self.scope)
+            .global(name)
     }
 
     fn check_not_hidden(&self, name: &str, found: &Variable, usage: Usage) -> expr::Result<()> {
@@ -196,7 +218,10 @@ impl Names for FrameContext<'_> {
     }
 
     fn overloads(&self, name: &str) -> Vec<Variable> {
-        self.scope.overloads(name)
+        self.staging_scope(name)
+            .as_ref()
+            .unwrap_or(&self.scope)
+            .overloads(name)
     }
 
     fn register(&self, name: &str) -> Option<Variable> {
@@ -287,12 +312,17 @@ impl FrameState for FrameContext<'_> {
 
 impl expr::Context for FrameContext<'_> {
     fn write_memory(&self, address: Address, data: &[u8]) -> target::Result<()> {
-        self.memory().write(address, data)
+        self.memory().write(address, data)?;
+        self.note_write(UserWrite::Memory {
+            address: address.offset,
+            length: data.len(),
+        });
+        Ok(())
     }
 
     fn write_register(&self, register: Register, data: &[u8]) -> target::Result<()> {
         let lost = || failed("That register cannot be changed from this frame.");
-        match (self.state()?, register, self.thread) {
+        let written = match (self.state()?, register, self.thread) {
             (State::Device(state), ..) => match state.place_of(register) {
                 (Place::Register(register), depth) => {
                     let devices = self.inferior().devices(state.thread.process);
@@ -320,7 +350,8 @@ impl expr::Context for FrameContext<'_> {
                 }
             }
             _ => Err(lost()),
-        }
+        };
+        written.inspect(|()| self.note_write(UserWrite::Register))
     }
 
     fn places_to_assign(&self, variable: &Variable) -> expr::Result<Vec<Place>> {
@@ -332,6 +363,14 @@ impl expr::Context for FrameContext<'_> {
             .iter()
             .map(|copy| copy.resolve(self))
             .collect::<target::Result<_>>()?)
+    }
+
+    fn at_entry(&self, parameter: &Variable) -> Option<Location> {
+        let frame = self.frame.as_ref()?.running();
+        let function = frame.function.as_ref().filter(|it| !it.is_inlined)?;
+        let image = frame.activation.image.as_ref()?;
+        let scopes = image.declaring_scopes(frame.activation.code_address, frame.scope)?;
+        scopes.entry_value(parameter, function.entry.wrapping_sub(image.bias()))
     }
 
     fn generic_address(&self, address: Address) -> target::Result<u64> {
@@ -371,7 +410,9 @@ impl expr::Context for FrameContext<'_> {
     }
 
     fn call(&self, function: u64, arguments: &[Value], result: &Type) -> expr::Result<Bytes> {
-        match self.thread {
+        let stand_in = || host_calls::staging_thread(function, self).map(Focus::Host);
+        let stand_in = self.is_for_script.get().then(stand_in).flatten();
+        match stand_in.or(self.thread) {
             Some(Focus::Host(thread)) => {
                 self.inferior().require_live()?;
                 host_calls::call(thread, function, arguments, result, self)

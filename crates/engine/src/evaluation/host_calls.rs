@@ -80,6 +80,22 @@ pub fn return_value(host: &dyn Host, tid: Tid, ty: &Type) -> Result<Value> {
     })
 }
 
+/// The functions with which libraries' printers copy device memory to the host.
+pub const STAGING: [&str; 3] = ["malloc", "free", "cudaMemcpy"];
+
+/// The host thread that calls one of [`STAGING`] in place of a device thread.
+pub fn staging_thread(function: u64, context: &FrameContext) -> Option<HostThread> {
+    let process = context.thread()?.device_thread()?.process;
+    let image = context.evaluator.stacks.code(process).image_at(function)?;
+    let is_it = |name: &str| image.symbol(name).is_some_and(|it| it.address == function);
+    let is_staging = !image.is_device() && STAGING.into_iter().any(is_it);
+    let mut threads = context.evaluator.host_threads().iter().copied();
+    let first = threads.find(|thread| is_staging && process == thread.pid.into())?;
+    // The host runs on while a hit in a kernel is being judged.
+    let host = context.evaluator.inferior().host.borrow();
+    host.is_stopped(first.tid).then_some(first)
+}
+
 /// Calls a function in a stopped thread, and gives the bytes of its result.
 pub fn call(
     thread: HostThread,
@@ -188,7 +204,8 @@ fn copy_in_place_of_cuda(
     let count = usize::try_from(count.to_i64(context)?).ok();
     let count = count.filter(|&count| count <= expr::MAX_VALUE_SIZE);
     let count = count.ok_or_else(|| unsupported("copies so many bytes"))?;
-    let destination = destination.to_address(context)?;
+    // A pointer of the host's leads to either side.
+    let destination = Address::new(Space::Host, destination.to_address(context)?.offset);
     let Ok(bytes) = context.read(source.to_address(context)?, count) else {
         return Ok(INVALID_VALUE);
     };

@@ -60,6 +60,7 @@ pub(super) fn record(
         static_members: Vec::new(),
         methods: Vec::new(),
         template_types: Vec::new(),
+        full_name: Default::default(),
         passing: Default::default(),
     }))
 }

@@ -5,7 +5,7 @@ use super::host::HostState;
 use super::python::PythonState;
 use super::{LaunchingCall, Toolchain, signatures, with_signature};
 use crate::{Focus, StackEntry};
-use debuginfo::{Function, Image, Line, Variable, View};
+use debuginfo::{Block, Function, Image, Line, Variable, View};
 use std::rc::Rc;
 
 /// A call that has a frame of its own on the machine.
@@ -204,6 +204,15 @@ impl Frame {
             variables.extend(function.captures(&variables));
         }
         variables
+    }
+
+    /// Its [`Self::variables`] by block, from the innermost to the function's body.
+    pub fn blocks(&self) -> Vec<Block> {
+        let (Some(image), Some(function)) = (&self.activation.image, self.function.clone()) else {
+            return Vec::new();
+        };
+        let address = self.activation.code_address;
+        image.blocks_at(address, self.scope, function, self.variables())
     }
 
     /// Whether the debug information describes its variables.

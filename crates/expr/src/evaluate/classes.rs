@@ -229,7 +229,10 @@ impl SyntaxEvaluator<'_> {
                 Err(error) => Err(error),
             };
         }
-        let is_ordered = shown.iter().flatten().all(|it| it.is_random_access());
+        let strides = shown
+            .each_ref()
+            .map(|it| it.as_ref().map_or(Some(1), |it| it.stride()));
+        let is_ordered = strides[0].is_some() && strides[0] == strides[1];
         if !is_ordered && !matches!(operator, Operator::Equal | Operator::NotEqual) {
             return Ok(None);
         }
@@ -237,6 +240,10 @@ impl SyntaxEvaluator<'_> {
         let left = left_pointer.as_ref().unwrap_or(left);
         let right = right_pointer.as_ref().unwrap_or(right);
         let are_plain = !is_object(left) && !is_object(right);
+        let (left, right) = match strides[0] {
+            Some(..0) => (right, left),
+            _ => (left, right),
+        };
         are_plain
             .then(|| self.binary(operator, left, right))
             .transpose()

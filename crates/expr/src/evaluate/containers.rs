@@ -54,10 +54,8 @@ impl SyntaxEvaluator<'_> {
                 }
                 Some(map) if map.hint() == DisplayHint::Map => self.mapped(&base, map, index),
                 Some(smart) if let Some(pointer) = smart.pointer() => {
-                    if !smart.is_random_access() {
-                        return Err(cannot_subscript(&base));
-                    }
-                    self.index(&pointer, index)
+                    let stride = smart.stride().ok_or_else(|| cannot_subscript(&base))?;
+                    pointer.pointee(self.subscript(index)?.wrapping_mul(stride), context)
                 }
                 Some(wrapper) if let Some(inner) = wrapper.operand() => self.index(&inner?, index),
                 // A script's array may be numbered otherwise, so the class's own operator is first.

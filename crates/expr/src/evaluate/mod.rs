@@ -19,7 +19,7 @@ use crate::types::{self, Scalar};
 use crate::value::check_size;
 use crate::{Context, Error, Names, Result, Value, lookup};
 use debuginfo::{Location, Type, TypeKind, Variable};
-use target::{Address, Bytes, Operator, Space};
+use target::{Address, Bytes, Missing, Operator, Space};
 
 #[derive(Clone, Copy)]
 pub struct SyntaxEvaluator<'a> {
@@ -145,6 +145,7 @@ impl<'a> SyntaxEvaluator<'a> {
                     })
             }
             NodeKind::Global(name) => self.variable(&lookup::global(name, context)?),
+            NodeKind::AtEntry(name) => self.at_entry(name),
             NodeKind::Register(name) => self.variable(&lookup::register(name, context)?),
             NodeKind::Dollar(name) => match Names::register(context, name) {
                 Some(register) => self.variable(&register),
@@ -154,6 +155,22 @@ impl<'a> SyntaxEvaluator<'a> {
             NodeKind::Type(ty) => Ok(Value::from_bytes(ty.clone(), Bytes::default(), Space::Host)),
             _ => Err(Error::Syntax(String::new())),
         }
+    }
+
+    fn at_entry(self, name: &str) -> Result<Value> {
+        let (variable, members) = lookup::resolve(name, self.context)?;
+        if !variable.is_parameter || !members.is_empty() {
+            return Err(Error::Invalid(format!(
+                "\"{name}\" is not a parameter, so it has no value at entry."
+            )));
+        }
+        // What a reference refers to may have changed since.
+        let is_reference = matches!(variable.ty.plain(), TypeKind::Reference { .. });
+        let location = self.frame.at_entry(&variable).filter(|_| !is_reference);
+        self.variable(&Variable {
+            location: location.unwrap_or(Location::Missing(Missing::OptimizedOut)),
+            ..variable
+        })
     }
 
     fn variable(self, variable: &Variable) -> Result<Value> {

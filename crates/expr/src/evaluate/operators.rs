@@ -66,6 +66,9 @@ impl SyntaxEvaluator<'_> {
 
     pub(super) fn binary(self, operator: Operator, left: &Value, right: &Value) -> Result<Value> {
         let context = self.context;
+        if let Some(result) = crate::python::equality(operator, [left, right], self.frame)? {
+            return Ok(result);
+        }
         if let Some(result) = self.binary_of_objects(operator, left, right)? {
             return Ok(result);
         }
@@ -146,9 +149,11 @@ impl SyntaxEvaluator<'_> {
 
     fn advance(self, pointer: &Value, count: i64) -> Result<Value> {
         let size = pointee_of(pointer.ty()).map_or(Ok(1), types::size_of)?;
-        let address = pointer
-            .to_address(self.context)?
-            .plus(count.wrapping_mul(size as i64));
+        let distance = count.wrapping_mul(size as i64);
+        if let Some(moved) = pointer.synthetic_plus(distance) {
+            return Ok(moved);
+        }
+        let address = pointer.to_address(self.context)?.plus(distance);
         Ok(Self::pointer(
             pointer.ty(),
             address.offset,

@@ -339,8 +339,15 @@ impl<'a> ExpressionParser<'a> {
             ));
         }
         let name = self.qualified_name().ok_or_else(|| self.cursor.error())?;
+        let mut ahead = self.cursor;
+        let is_python = self.names.is_some_and(Names::is_python);
         Ok(if is_global {
             NodeKind::Global(format!("::{name}"))
+        } else if is_python && let Some(none) = crate::python::none_literal(&name) {
+            NodeKind::Literal(none)
+        } else if ahead.eat("@") && ahead.eat("entry") {
+            self.cursor = ahead;
+            NodeKind::AtEntry(name)
         } else {
             NodeKind::Name(name)
         })

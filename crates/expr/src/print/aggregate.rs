@@ -10,6 +10,7 @@ use target::{Bytes, cancellation};
 fn require_some(bytes: &Bytes) -> Result<()> {
     let missing: usize = bytes.gaps.iter().map(|(gap, _)| gap.len()).sum();
     match bytes.gaps.first() {
+        Some((_, target::Missing::SyntheticPointer)) => Ok(()),
         Some((_, why))
             if missing == bytes.data.len() && bytes.gaps.iter().all(|(_, other)| other == why) =>
         {

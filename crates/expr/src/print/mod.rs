@@ -16,7 +16,7 @@ pub use text::{Charset, printable, printable_lines};
 use crate::types::{self, Scalar};
 use crate::{Context, Error, MAX_OUTPUT_SIZE, Result, Value, type_name};
 use debuginfo::{Type, TypeKind};
-use target::cancellation;
+use target::{Missing, cancellation};
 
 /// Values nested deeper than this print as `{...}`, whatever `set print max-depth` says.
 const MAX_PRINT_NESTING: usize = 100;
@@ -91,7 +91,7 @@ fn write_value<'a>(
     };
     if shows_type
         && (derived.is_some() || needs_type_prefix(value, context))
-        && !is_missing()
+        && (value.synthetic().is_some() || !is_missing())
         && (writer.is_raw() || !scripted::is_scripted(value, context))
     {
         writer.out = format!("({}) ", type_name(value.ty()));
@@ -276,6 +276,8 @@ impl ValueWriter<'_> {
         let is_bare = is_summarized || is_elided || !self.options.shows_addresses;
         if let Some(address) = value.address().filter(|_| !is_bare) {
             self.out += &format!("@{:#x}: ", address.offset);
+        } else if reference.synthetic().is_some() && !is_bare {
+            self.out += &format!("{}: ", Missing::SyntheticPointer);
         }
         self.part(Ok(value));
         Ok(())

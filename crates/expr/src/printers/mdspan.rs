@@ -92,12 +92,13 @@ pub fn mdspan(object: &LibraryObject) -> Option<Result<StridedArray>> {
     let parts = parts_of(object.value, context, is_extents)?;
     let stored_extents = parts.iter().find(|part| is_extents(part));
     let Policies { extents, layout } = Policies::of(object, stored_extents)?;
-    // Device code keeps CCCL 2's strides further on than nvcc's debug information says.
-    let is_misdescribed = object.is_unqualified() && object.field("__members").is_some();
-    if layout == LayoutPolicy::Stride && is_misdescribed {
+    let dynamic = stored_extents.map_or(Some(Vec::new()), |it| scalars_of(it, context))?;
+    // CCCL 2 ends its dynamic extents with an empty member. nvcc 13's code gives that room, though
+    // its debug information and `sizeof` do not, and so misplaces what follows.
+    let is_miscompiled = object.is_unqualified() && object.field("__members").is_some();
+    if layout == LayoutPolicy::Stride && is_miscompiled && !dynamic.is_empty() {
         return None;
     }
-    let dynamic = stored_extents.map_or(Some(Vec::new()), |it| scalars_of(it, context))?;
     let (pointers, mut strides): (Vec<_>, Vec<_>) = scalars_of(object.value, context)?
         .into_iter()
         .partition(|scalar| pointee_of(scalar.ty()).is_some());

@@ -20,7 +20,7 @@ mod wrappers;
 
 pub use contiguous::Contiguous;
 pub use object::instance;
-pub(crate) use object::{instance_of, type_argument};
+pub(crate) use object::{instance_of, integer_argument, type_argument};
 pub use scripted::{Extent, MethodCall, Printed, Printout, Registrants, Scripts};
 pub(crate) use strided::{Axis, ElementStore, IndexMap, StridedArray};
 
@@ -93,9 +93,9 @@ pub trait Presentation {
         None
     }
 
-    /// Whether `[]` may follow [`Self::pointer`] too, since the next element lies next to it.
-    fn is_random_access(&self) -> bool {
-        true
+    /// How many elements past [`Self::pointer`] the next one lies. `None` if they lie apart.
+    fn stride(&self) -> Option<i64> {
+        Some(1)
     }
 
     /// What `*value` gives for a wrapper that is no pointer, such as an optional.

@@ -17,14 +17,14 @@ pub struct SmartPointer {
     title: Option<String>,
     /// The pointer to the block that counts the owners of a shared object.
     control_block: Option<Value>,
-    is_random_access: bool,
+    stride: Option<i64>,
 }
 
 impl SmartPointer {
     /// An iterator of a container whose elements lie apart.
     pub fn scattered(pointer: Value) -> Option<Self> {
         Some(Self {
-            is_random_access: false,
+            stride: None,
             ..Self::untitled(pointer)?
         })
     }
@@ -35,7 +35,7 @@ impl SmartPointer {
             pointer,
             title: None,
             control_block: None,
-            is_random_access: true,
+            stride: Some(1),
         })
     }
 
@@ -46,7 +46,7 @@ impl SmartPointer {
             pointer,
             title: Some(format!("{}<{}>", object.template, type_name(&argument))),
             control_block: object.field("_M_refcount._M_pi"),
-            is_random_access: true,
+            stride: Some(1),
         })
     }
 }
@@ -78,7 +78,10 @@ pub fn reverse_iterator(object: &LibraryObject) -> Option<SmartPointer> {
     let pointer = data_member(&current, "_M_current", object.context).unwrap_or(current);
     pointee_of(pointer.ty())?;
     let element = pointer.pointee(-1, object.context).ok()?;
-    SmartPointer::scattered(Value::pointer_to(element.ty(), element.address()?))
+    Some(SmartPointer {
+        stride: Some(-1),
+        ..SmartPointer::untitled(Value::pointer_to(element.ty(), element.address()?))?
+    })
 }
 
 /// The plain pointer under the layers of one of Thrust's iterators.
@@ -117,8 +120,8 @@ impl Presentation for SmartPointer {
         Some(self.pointer.clone())
     }
 
-    fn is_random_access(&self) -> bool {
-        self.is_random_access
+    fn stride(&self) -> Option<i64> {
+        self.stride
     }
 
     fn answer(&self, method: &str, _: &[i64], context: &dyn Context) -> Option<Result<Value>> {

@@ -148,7 +148,7 @@ impl PyReference {
 }
 
 impl PyObject<'_> {
-    fn needs_code(&self, what: &str) -> Error {
+    pub(super) fn needs_code(&self, what: &str) -> Error {
         Error::Invalid(format!(
             "{what} of this {} cannot be found without running the program's code.",
             self.class.name
@@ -156,7 +156,7 @@ impl PyObject<'_> {
     }
 
     /// Fails if Python code has redefined a special method.
-    fn require_stored(&self, method: &str) -> Result<()> {
+    pub(super) fn require_stored(&self, method: &str) -> Result<()> {
         let is_tensor = self.class.kind == ClassKind::TorchTensor;
         match !is_tensor && self.objects.has_python_method(&self.class, method) {
             true => Err(self.needs_code(method)),

@@ -3,17 +3,19 @@
 //! An `int` is a C integer, and any other object is a value that only refers to it. Its attributes,
 //! items and text come from what the object stores, so none of the program's code runs.
 
+mod equality;
 mod lookup;
 mod parts;
 mod repr;
 mod syntax;
 mod tensor;
 
+pub(crate) use equality::{equality, none_literal};
 pub(crate) use syntax::as_c_expression;
 
 use crate::{Context, Error, Result, Value};
 use cpython::{Class, ClassKind, Dialect, Objects, PyNumber, PyVariable};
-use debuginfo::{Encoding, Location, Record, Type, TypeKind, Variable};
+use debuginfo::{Encoding, Location, Type, TypeKind, Variable};
 use target::{Address, Bytes, Memory, Missing, Pages, Space};
 
 /// The name of the record under the type of every reference. No C++ class can have it.
@@ -57,19 +59,10 @@ fn int_type() -> Type {
     Type::base("int", 8, Encoding::Signed)
 }
 
-/// A class with no members.
-fn opaque_type(name: &str, size: u64) -> Type {
-    let TypeKind::Record(empty) = crate::types::empty_class(name).kind().clone() else {
-        unreachable!("a class is a record");
-    };
-    let size = Some(size);
-    Type::new(TypeKind::Record(Record { size, ..empty }))
-}
-
 fn reference_type(class_name: &str) -> Type {
     Type::new(TypeKind::Typedef {
         name: crate::print::printable(class_name),
-        target: opaque_type(REFERENCE, 16),
+        target: crate::types::opaque_class(REFERENCE, Some(16)),
     })
 }
 

@@ -1,9 +1,10 @@
 //! The little of Python's syntax that C spells otherwise.
 
+use super::equality::NONE_ITSELF;
 use super::lookup::LENGTH;
 
-/// Rewrites `'text'` as `"text"`, `len(a)` as an attribute of `a`, `True`, `False`, integers as
-/// ones of 64 bits, and `/`, which never rounds to an integer in Python.
+/// Rewrites `'text'` as `"text"`, `len(a)` as an attribute of `a`, `True`, `False`, `is None`,
+/// integers as ones of 64 bits, and `/`, which never rounds to an integer in Python.
 pub fn as_c_expression(text: &str) -> String {
     let mut out = String::new();
     // For each open parenthesis, whether it is that of `len`.
@@ -21,6 +22,10 @@ pub fn as_c_expression(text: &str) -> String {
         match token {
             "'" | "\"" => rest = copy_string(rest, first, &mut out),
             "True" | "False" if !is_attribute => out += &token.to_lowercase(),
+            "is" if let Some((operator, after)) = test_for_none(rest) => {
+                rest = after;
+                out += &format!("{operator} {NONE_ITSELF}");
+            }
             "len" if !is_attribute && let Some(inside) = rest.strip_prefix('(') => {
                 rest = inside;
                 open.push(true);
@@ -37,6 +42,13 @@ pub fn as_c_expression(text: &str) -> String {
         }
     }
     out
+}
+
+/// The C operator for an `is` that `None` or `not None` follows, and the text after those.
+fn test_for_none(text: &str) -> Option<(&'static str, &str)> {
+    let negated = text.trim_start().strip_prefix("not ");
+    let after = negated.unwrap_or(text).trim_start().strip_prefix("None")?;
+    Some((if negated.is_some() { "!=" } else { "==" }, after))
 }
 
 /// The bytes of the number that starts `text`, with any fraction and exponent.

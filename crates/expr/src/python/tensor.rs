@@ -1,8 +1,9 @@
 //! The elements and the attributes of a tensor.
 
 use super::lookup::position;
-use super::{constant, int_type, opaque_type};
+use super::{constant, int_type};
 use crate::printers::{Axis, ElementStore, IndexMap, StridedArray};
+use crate::types::opaque_class;
 use crate::{Error, Result, Value, types};
 use cpython::{ElementKind, Tensor};
 use debuginfo::{Encoding, Type};
@@ -19,8 +20,8 @@ fn element_type(tensor: &Tensor) -> Type {
         ElementKind::Float => Encoding::Float,
         ElementKind::Bfloat16 => Encoding::Bfloat16,
         ElementKind::Complex => Encoding::Complex,
-        ElementKind::Float8E4m3 => return opaque_type("__nv_fp8_e4m3", 1),
-        ElementKind::Float8E5m2 => return opaque_type("__nv_fp8_e5m2", 1),
+        ElementKind::Float8E4m3 => return opaque_class("__nv_fp8_e4m3", Some(1)),
+        ElementKind::Float8E5m2 => return opaque_class("__nv_fp8_e5m2", Some(1)),
     };
     Type::base(tensor.dtype, tensor.element_size, encoding)
 }

@@ -1,13 +1,15 @@
 //! Values and types as scripts take them apart: one operation at a time, with no printer or
 //! overloaded operator in the way.
 
+mod empty_bases;
 mod operation;
 
 pub use crate::types::enumerator_scope;
+pub use empty_bases::omitted_bases;
 pub use operation::{Operation, Shortcut};
 
 use crate::types::{self, Scalar, record_of};
-use crate::{Context, Error, Expression, Names, Result, Value, lookup, parse, type_name};
+use crate::{Context, Error, Expression, Names, Result, Value, lookup, parse, printers, type_name};
 use debuginfo::{MAX_TYPE_DEPTH, Qualifier, Record, Type, TypeKind};
 use target::Missing;
 
@@ -17,6 +19,20 @@ pub enum TemplateArgument {
     Type(Type),
     /// That of any other parameter.
     Value(Value),
+}
+
+/// A class's name as scripts match it, which is the same on the host and the device.
+pub fn class_name(class: &Record) -> Option<&str> {
+    class.full_name.get().or(class.name.as_deref())
+}
+
+/// Like [`type_name`], with its class named by [`class_name`].
+pub fn full_type_name(ty: &Type) -> String {
+    let core = |ty: &Type| match ty.kind() {
+        TypeKind::Record(class) if let Some(name) = class.full_name.get() => name.into(),
+        _ => type_name::core_name(ty),
+    };
+    crate::print::printable(&type_name::declaration_with(ty, "", false, &core))
 }
 
 /// The type that `name` spells, where `names` gives the names their meaning.
@@ -94,7 +110,7 @@ pub fn template_argument(
     };
     let not_a_template = || Error::invalid("Type is not a template.");
     let class = class.ok_or_else(not_a_template)?;
-    let instance = class.name.as_deref().and_then(crate::printers::instance);
+    let instance = class_name(class).and_then(printers::instance);
     let spellings = instance.ok_or_else(not_a_template)?.arguments;
     let Some(&spelling) = spellings.get(index) else {
         return Err(Error::Invalid(format!("No argument {index} in template.")));
@@ -113,8 +129,15 @@ pub fn template_argument(
         }
     }
     let value = Expression::parse(spelling, context).and_then(|it| it.evaluate(context));
-    let unknown = |_| Error::Invalid(format!("No type named {spelling}."));
-    value.map(TemplateArgument::Value).map_err(unknown)
+    // nvcc does not describe the enumerations and the tag classes that no variable has.
+    let number = printers::integer_argument(spelling).and_then(|it| it.try_into().ok());
+    match value.ok().or(number.map(Value::integer)) {
+        Some(value) => Ok(TemplateArgument::Value(value)),
+        None if class.full_name.get().is_some() && !is_literal(spelling) => {
+            Ok(TemplateArgument::Type(types::opaque_class(spelling, None)))
+        }
+        None => Err(Error::Invalid(format!("No type named {spelling}."))),
+    }
 }
 
 fn is_literal(spelling: &str) -> bool {

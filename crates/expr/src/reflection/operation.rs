@@ -13,7 +13,8 @@ use target::{Bytes, Operator};
 pub enum Operation {
     /// `value.name` or `value->name`.
     Member(String),
-    /// The part at this position among the bases, members and static members of this class.
+    /// The part at this position among this class's bases, members, static members and
+    /// [omitted bases](super::omitted_bases).
     Field(Type, usize),
     /// `value[second]`.
     Index,
@@ -272,8 +273,12 @@ fn field(value: &Value, class: &Type, index: usize, context: &dyn Context) -> Re
         Some(step) => part.follow(&[step], context),
         None => {
             let position = index - record.bases.len() - record.members.len();
-            let (name, _) = record.static_members.get(position).ok_or_else(foreign)?;
-            part.member(name, context)
+            if let Some((name, _)) = record.static_members.get(position) {
+                return part.member(name, context);
+            }
+            let omitted = super::omitted_bases(record);
+            let base = omitted.get(position - record.static_members.len());
+            Ok(part.part(base.ok_or_else(foreign)?, 0))
         }
     }
 }
@@ -288,6 +293,7 @@ fn cast_class(value: &Value, ty: &Type, context: &dyn Context) -> Result<Value> 
                 .ok_or_else(|| Error::invalid("Cannot cast from a virtual base class."))?;
             Ok(object.part(ty, distance))
         }
+        (None, None) if ty.size() == Some(0) => Ok(object.part(ty, 0)),
         (None, None) => cast(&object, ty, Cast::Convert, context),
     }
 }

@@ -2,6 +2,7 @@
 
 mod contents;
 mod operand;
+mod synthetic;
 
 use crate::evaluate::SyntaxEvaluator;
 use crate::number::{WideNumber, bits_of, extend};

@@ -20,6 +20,11 @@ impl Value {
     /// The object that it refers to if it is a reference, and otherwise the value itself.
     pub fn referent(&self, context: &dyn Context) -> Result<Self> {
         match self.ty.plain() {
+            TypeKind::Reference { target, .. }
+                if let Some(referent) = self.synthetic_target(target, 0) =>
+            {
+                Ok(referent)
+            }
             TypeKind::Reference { target, .. } => match self.held_address(target, context) {
                 Err(Error::Missing(why)) => Ok(Self::missing(target.clone(), why)),
                 address => Ok(Self::at(target.clone(), address?)),
@@ -139,6 +144,9 @@ impl Value {
         } else {
             index.wrapping_mul(types::size_of(target)? as i64)
         };
+        if let Some(pointee) = self.synthetic_target(target, distance) {
+            return Ok(pointee);
+        }
         Ok(Self::at(
             target.clone(),
             self.held_address(target, context)?.plus(distance),

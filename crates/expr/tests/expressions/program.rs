@@ -61,6 +61,7 @@ pub fn record(name: &str, size: u64, fields: &[(&str, &Type, u64)]) -> Record {
         static_members: Vec::new(),
         methods: Vec::new(),
         template_types: Vec::new(),
+        full_name: Default::default(),
         passing: Default::default(),
     }
 }

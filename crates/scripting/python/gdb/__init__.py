@@ -65,10 +65,16 @@ from ._values import (
 )
 from .events import (
     BreakpointEvent,
+    ClearObjFilesEvent,
     ContinueEvent,
     Event,
     ExitedEvent,
+    FreeObjFileEvent,
+    GdbExitingEvent,
+    MemoryChangedEvent,
     NewObjFileEvent,
+    NewThreadEvent,
+    RegisterChangedEvent,
     SignalEvent,
     StopEvent,
     ThreadEvent,

@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _constants
 from ._frames import Frame, selected_frame
-from ._link import ask, error, order
+from ._link import ask, error, link, order
 from ._values import Value, value_from
 
 _WATCH_COMMANDS = {
@@ -18,16 +18,20 @@ _WATCH_COMMANDS = {
 # One object for each breakpoint, so that what a script stores in it stays.
 _objects: dict[int, Breakpoint] = {}
 
+# What the listeners of a deletion can still read of their breakpoint.
+last_states: dict[int, dict[str, Any]] = {}
+
 
 def _state(name: str, is_writable: bool = False) -> Any:
     def get(self: Breakpoint) -> Any:
-        state = ask("breakpoint", "describe", number=self.number)
+        state = last_states.get(self.number) or ask("breakpoint", "describe", number=self.number)
         if state is None:
             raise RuntimeError(f"Breakpoint {self.number} is invalid.")
         return state[name]
 
     def change(self: Breakpoint, value: object) -> None:
         order("breakpoint", "change", number=self.number, change={name: value})
+        link.after_change()
 
     return property(get, change if is_writable else None)
 
@@ -69,6 +73,7 @@ class Breakpoint:
         _objects[self.number] = self
         if hasattr(self, "stop"):
             ask("breakpoint", "judge", number=self.number)
+        link.after_change()
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
@@ -97,6 +102,7 @@ class Breakpoint:
 
     def delete(self) -> None:
         order("breakpoint", "delete", number=self.number)
+        link.after_change()
 
     def _should_stop(self) -> bool:
         return bool(self.stop())  # type: ignore[attr-defined]
@@ -113,26 +119,36 @@ class FinishBreakpoint(Breakpoint):
         self._frame = frame or selected_frame()
         if self._frame.older() is None:
             raise ValueError('"FinishBreakpoint" not meaningful in the outermost frame.')
+        delete_finished()
         self.visible = not internal
         self.number = order("breakpoint", "create_at_return", frame=self._frame, is_quiet=internal)
         _objects[self.number] = _unfinished[self.number] = self
+        link.after_change()
 
     def delete(self) -> None:
         _unfinished.pop(self.number, None)
         super().delete()
 
     def _should_stop(self) -> bool:
-        _unfinished.pop(self.number, None)
+        if _unfinished.pop(self.number, None) is None:
+            return False
+        # To delete it now would take a stop, which would end a step that is under way.
+        _finished.append(self)
         wire = ask("breakpoint", "returned", number=self.number)
         self.return_value = None if wire is None else value_from(wire)
-        try:
-            return not hasattr(self, "stop") or super()._should_stop()
-        finally:
-            if self.is_valid():
-                self.delete()
+        return not hasattr(self, "stop") or super()._should_stop()
 
 
 _unfinished: dict[int, FinishBreakpoint] = {}
+_finished: list[FinishBreakpoint] = []
+
+
+def delete_finished() -> None:
+    """Deletes the finish breakpoints whose calls have returned."""
+    while _finished:
+        breakpoint = _finished.pop()
+        if breakpoint.is_valid():
+            breakpoint.delete()
 
 
 def abandoned_finishes() -> list[FinishBreakpoint]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import _constants
-from ._link import GdbError, ask, error, order
+from ._link import GdbError, ask, error, link, order
 from ._values import parse_and_eval
 
 commands: dict[str, Any] = {}
@@ -212,6 +212,7 @@ class with_parameter:
 def execute(command: str, from_tty: bool = False, to_string: bool = False) -> str | None:
     """Runs commands, one to a line. With `to_string`, gives their output instead of showing it."""
     output: str | None = order("session", "execute", commands=command, captures=bool(to_string))
+    link.after_change()
     return output
 
 

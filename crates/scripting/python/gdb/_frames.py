@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from . import _constants
 from ._link import Held, ask, error, order
 from ._objfiles import Progspace, current_progspace
-from ._symbols import Block, Symbol, Symtab_and_line
+from ._symbols import Block, Symbol, Symtab_and_line, lookup_symbol
 from ._values import Value, value_from
 
 # The processors that GDB and Linux name differently.
@@ -113,19 +113,32 @@ class Frame:
         return None if function is None else Symbol(function)
 
     def block(self) -> Block:
-        function = ask("symbol", "function_of", frame=self)
-        if function is None:
+        nested = ask("symbol", "blocks_of", frame=self)
+        if not nested:
             raise RuntimeError("Cannot locate block for frame.")
-        return Block(function, self)
+        return Block(nested, self)
+
+    def _inlined_into(self) -> Frame | None:
+        return self.older() if self.type() == _constants.INLINE_FRAME else None
 
     def read_var(self, variable: str | Symbol, block: Block | None = None) -> Value:
+        absent = ValueError(f"Variable '{variable}' not found.")
+        if isinstance(variable, str) and block is not None:
+            symbol, _ = lookup_symbol(variable, block)
+            if symbol is None:
+                raise absent
+            variable = symbol
         if isinstance(variable, Symbol) and not variable.needs_frame:
             return variable.value()
-        line = variable.line if isinstance(variable, Symbol) else 0
-        wire = ask("frame", "variable", frame=self, name=str(variable), line=line or None)
-        if wire is None:
-            raise ValueError(f"Variable '{variable}' not found.")
-        return value_from(wire)
+        declaration = variable._declaration if isinstance(variable, Symbol) else None
+        wire = ask("frame", "variable", frame=self, name=str(variable), declaration=declaration)
+        if wire is not None:
+            return value_from(wire)
+        # The blocks around an inlined call are its caller's.
+        caller = None if declaration is None else self._inlined_into()
+        if caller is None:
+            raise absent
+        return caller.read_var(variable)
 
     def read_register(self, register: str | RegisterDescriptor) -> Value:
         name = register if isinstance(register, str) else register.name

@@ -61,6 +61,7 @@ class Link:
     add_types: Callable[[list[Any]], None]
     serve: Callable[[str, dict[str, Any]], dict[str, Any]]
     before_request: Callable[[], None]
+    after_change: Callable[[], None]
 
     def __init__(self) -> None:
         self.thread = threading.get_ident()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import sys
-from typing import Any
+from typing import Any, Callable
 
 from . import _constants
 from ._link import MemoryError, ask, error, link
@@ -31,6 +31,14 @@ def describe(failure: BaseException) -> str:
     if ask("session", "setting", name="python print-stack") == "full":
         show_traceback(failure)
     return one_line(failure)
+
+
+def call_guarded(function: Callable[..., object], *arguments: object) -> None:
+    """Calls a script's function, whose failure is only shown."""
+    try:
+        function(*arguments)
+    except Exception as failure:
+        print(describe(failure), file=sys.stderr)
 
 
 def one_line(failure: BaseException) -> str:

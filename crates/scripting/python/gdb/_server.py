@@ -9,9 +9,9 @@ from typing import Any, BinaryIO, Callable
 
 import gdb
 
-from . import _commands, _constants, _listings, _objfiles, _printouts, _streams, events
-from ._breakpoints import abandoned_finishes, breakpoint_numbered
-from ._frames import selected_inferior
+from . import _changes, _commands, _constants, _listings, _objfiles, _printouts, _streams, events
+from ._breakpoints import abandoned_finishes, breakpoint_numbered, delete_finished
+from ._frames import InferiorThread, selected_frame, selected_inferior
 from ._link import GdbError, link
 from ._types import add_types
 from ._values import Value, to_value, value_from
@@ -76,36 +76,31 @@ def auto_load(path: str, code: str | None, objfile: str) -> None:
         _objfiles.auto_loaded.update(added)
 
 
-def _emit(registry: events.EventRegistry, event: events.Event) -> None:
-    for listener in list(registry._listeners):
-        _try(listener, event)
-
-
-def _try(function: Callable[..., object], *arguments: object) -> None:
-    try:
-        function(*arguments)
-    except Exception as failure:
-        print(_printouts.describe(failure), file=sys.stderr)
-
-
 def set_objfiles(paths: list[str]) -> None:
     progspace = _objfiles.current_progspace()
     earlier = progspace._objfiles
-    progspace._objfiles = [progspace._objfile(path) for path in paths]
-    for objfile in progspace.objfiles():
+    present = [progspace._objfile(path) for path in paths]
+    for objfile in earlier:
+        if objfile not in present:
+            events.free_objfile._emit(events.FreeObjFileEvent(objfile=objfile))
+    progspace._objfiles = present
+    if earlier and earlier[0] not in present:
+        events.clear_objfiles._emit(events.ClearObjFilesEvent(progspace=progspace))
+    for objfile in present:
         if objfile not in earlier:
-            _emit(events.new_objfile, events.NewObjFileEvent(new_objfile=objfile))
+            events.new_objfile._emit(events.NewObjFileEvent(new_objfile=objfile))
 
 
 def _drop_abandoned_finishes() -> None:
     for breakpoint in abandoned_finishes():
         if hasattr(breakpoint, "out_of_scope"):
-            _try(breakpoint.out_of_scope)
+            _printouts.call_guarded(breakpoint.out_of_scope)
         if breakpoint.is_valid():
             breakpoint.delete()
 
 
 def stopped(hits: list[int], signal: str | None) -> None:
+    _changes.announce(with_deleted=False)
     _drop_abandoned_finishes()
     event = events.StopEvent()
     if hits:
@@ -113,24 +108,50 @@ def stopped(hits: list[int], signal: str | None) -> None:
         event = events.BreakpointEvent(breakpoint=breakpoints[0], breakpoints=breakpoints)
     elif signal:
         event = events.SignalEvent(stop_signal=signal)
-    _emit(events.stop, event)
+    events.stop._emit(event)
+    delete_finished()
+    _changes.announce()
 
 
 def resumed() -> None:
-    _emit(events.cont, events.ContinueEvent())
+    _changes.announce()
+    events.cont._emit(events.ContinueEvent())
 
 
 def ended(status: int | None) -> None:
     _drop_abandoned_finishes()
+    delete_finished()
     event = events.ExitedEvent(inferior=selected_inferior())
     if status is not None:
         event.exit_code = status
-    _emit(events.exited, event)
+    events.exited._emit(event)
+
+
+def thread_started(thread: list[int]) -> None:
+    _changes.announce_thread(InferiorThread(*thread))
+
+
+def memory_changed(address: int, length: int) -> None:
+    events.memory_changed._emit(events.MemoryChangedEvent(address=address, length=length))
+
+
+def register_changed() -> None:
+    if events.register_changed._listeners:
+        events.register_changed._emit(events.RegisterChangedEvent(frame=selected_frame()))
+
+
+def before_prompt() -> None:
+    events.before_prompt._emit()
+
+
+def exiting(status: int) -> None:
+    events.gdb_exiting._emit(events.GdbExitingEvent(exit_code=status))
 
 
 def run_posted() -> None:
+    _changes.announce()
     while gdb._posted:
-        _try(gdb._posted.pop(0))
+        _printouts.call_guarded(gdb._posted.pop(0))
 
 
 def invoke(name: str, text: str, is_typed: bool) -> None:
@@ -174,6 +195,11 @@ _CALLS: list[Callable[..., object]] = [
     stopped,
     resumed,
     ended,
+    thread_started,
+    memory_changed,
+    register_changed,
+    before_prompt,
+    exiting,
     run_posted,
     invoke,
     complete,
@@ -227,6 +253,8 @@ def serve(reader: BinaryIO) -> None:
     link.add_types = add_types
     link.serve = _serve_call
     link.before_request = _streams.output.flush
+    link.after_change = _changes.announce
+    _changes.install()
     link.open(reader)
     _streams.install()
     link.await_answer()

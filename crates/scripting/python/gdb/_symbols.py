@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._constants import SYMBOL_STRUCT_DOMAIN, SYMBOL_TYPE_DOMAIN
-from ._link import ask, error
+from ._link import ask
 from ._types import Type, type_numbered
 from ._values import Value, value_from
 
@@ -79,6 +79,7 @@ class Symbol:
         self.is_function = self._kind == "function"
         self.needs_frame = self._kind in ("argument", "local")
         self._value = description["value"]
+        self._declaration: int | None = description["declaration"]
 
     def is_valid(self) -> bool:
         return True
@@ -97,26 +98,34 @@ class Symbol:
 
 
 class Block:
-    """A function with all the variables that are in scope at one pc, or the scope around that."""
+    """A function's body, a block in it that declares variables, or a scope around all functions."""
 
     __module__ = "gdb"
 
     def __init__(
         self,
-        function: dict[str, Any] | None = None,
+        nested: Sequence[dict[str, Any]] = (),
         frame: Frame | None = None,
         is_global: bool = False,
     ) -> None:
+        """`nested` describes this block and then those around it."""
+        own = nested[0] if nested else {"start": 0, "end": 0, "function": None, "symbols": []}
+        self._outer = nested[1:]
         self._frame = frame
-        self.function = None if function is None else Symbol(function)
-        code: list[int] = [0, 0] if function is None else function["code"]
-        self.start: int = code[0]
-        self.end: int = code[1]
+        self._symbols = [Symbol(symbol) for symbol in own["symbols"]]
+        self.function = None if own["function"] is None else Symbol(own["function"])
+        self.start: int = own["start"]
+        self.end: int = own["end"]
         self.is_global = is_global
-        self.is_static = function is None and not is_global
+        self.is_static = not nested and not is_global
 
     @property
     def superblock(self) -> Block | None:
+        if self._outer:
+            return Block(self._outer, self._frame)
+        caller = self._frame and self._frame._inlined_into()
+        if caller:
+            return caller.block()
         return None if self.is_global else Block(is_global=self.is_static)
 
     @property
@@ -130,21 +139,33 @@ class Block:
     def is_valid(self) -> bool:
         return True
 
+    def _local(self, name: str) -> Symbol | None:
+        """The variable of its function that a name means in it."""
+        own = next((symbol for symbol in self._symbols if symbol.name == name), None)
+        if own or self.function or not self._outer:
+            return own
+        return Block(self._outer)._local(name)
+
     def __iter__(self) -> Iterator[Symbol]:
         if self.is_global:
             found = map(lookup_global_symbol, ask("symbol", "global_names"))
             return (symbol for symbol in found if symbol is not None)
-        if self.is_static:
-            return iter(())
-        if self._frame is None:
-            raise error("Only the block of a frame lists its variables.")
-        return map(Symbol, ask("symbol", "variables", frame=self._frame))
+        return iter(self._symbols)
 
     def __getitem__(self, name: str) -> Symbol:
         for symbol in self:
             if symbol.name == name:
                 return symbol
         raise KeyError(name)
+
+    def _identity(self) -> object:
+        return self.start, self.end, self.is_global, [it._declaration for it in self._symbols]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Block) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash((self.start, self.end))
 
 
 def _look_up(name: str, frame: Frame | None, is_global: bool, domain: int | None) -> Symbol | None:
@@ -157,8 +178,14 @@ def lookup_symbol(
     name: str, block: Block | None = None, domain: int | None = None
 ) -> tuple[Symbol | None, bool]:
     """The symbol that the selected frame or `block` means by a name."""
-    frame = None if block is None else block._frame
-    return _look_up(name, frame, block is not None and frame is None, domain), False
+    if block is None:
+        return _look_up(name, None, False, domain), False
+    local = None if domain in (SYMBOL_STRUCT_DOMAIN, SYMBOL_TYPE_DOMAIN) else block._local(name)
+    found = local or _look_up(name, block._frame, block._frame is None, domain)
+    # The frame also has the variables of the blocks inside this one.
+    if found and found.needs_frame and not local:
+        found = _look_up(name, block._frame, True, domain)
+    return found, False
 
 
 def lookup_global_symbol(name: str, domain: int | None = None) -> Symbol | None:
@@ -170,9 +197,9 @@ lookup_static_symbol = lookup_global_symbol
 
 
 def block_for_pc(pc: int) -> Block | None:
-    """The function whose code has an address."""
-    function = ask("symbol", "function_at", address=int(pc))
-    return None if function is None else Block(function)
+    """The innermost block whose code has an address."""
+    nested = ask("symbol", "blocks_at", address=int(pc))
+    return Block(nested) if nested else None
 
 
 def find_pc_line(pc: int) -> Symtab_and_line:

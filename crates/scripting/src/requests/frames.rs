@@ -2,7 +2,7 @@
 
 use super::{Answer, DONE, Server, answer};
 use crate::catalog::HeldNumber;
-use debuginfo::Variable;
+use debuginfo::{Declaration, Variable};
 use engine::{Focus, Frame, FrameContext, HostThread, Result, refusal};
 use expr::{Names as _, Value};
 use serde::{Deserialize, Serialize};
@@ -22,11 +22,11 @@ pub enum FrameRequest {
     IsSame {
         frames: [HeldNumber; 2],
     },
-    /// `line` tells apart the variables of one name.
+    /// `declaration` tells apart the variables of one name.
     Variable {
         frame: HeldNumber,
         name: String,
-        line: Option<u32>,
+        declaration: Option<u64>,
     },
     Register {
         frame: HeldNumber,
@@ -70,7 +70,7 @@ impl<'a> FrameDescription<'a> {
     }
 }
 
-fn described(thread: &HostThread) -> (u32, i32, i32) {
+pub fn described(thread: &HostThread) -> (u32, i32, i32) {
     (thread.number, thread.pid, thread.tid)
 }
 
@@ -81,10 +81,10 @@ fn variable_named(name: &str, context: &FrameContext) -> Option<Variable> {
     verdict.ok().map(|()| found)
 }
 
-/// The local with this name that is declared on `line`.
-fn variable_declared(name: &str, line: u32, context: &FrameContext) -> Option<Variable> {
+/// The local with this name and this [`Declaration::number`].
+fn variable_declared(name: &str, number: u64, context: &FrameContext) -> Option<Variable> {
     let mut variables = context.frame()?.variables().into_iter();
-    variables.find(|it| it.name == name && it.declaration.and_then(|it| it.line) == Some(line))
+    variables.find(|it| it.name == name && it.declaration.map(Declaration::number) == Some(number))
 }
 
 impl Server<'_, '_> {
@@ -110,12 +110,14 @@ impl Server<'_, '_> {
                 let [a, b] = [a?, b?];
                 answer(a.thread == b.thread && a.identity == b.identity)
             }
-            FrameRequest::Variable { frame, name, line } => {
-                self.read_in(*frame, |context| match line {
-                    Some(line) => variable_declared(name, *line, context),
-                    None => variable_named(name, context),
-                })
-            }
+            FrameRequest::Variable {
+                frame,
+                name,
+                declaration,
+            } => self.read_in(*frame, |context| match declaration {
+                Some(number) => variable_declared(name, *number, context),
+                None => variable_named(name, context),
+            }),
             FrameRequest::Register { frame, name } => {
                 self.read_in(*frame, |context| context.register(name))
             }

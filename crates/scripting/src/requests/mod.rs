@@ -2,7 +2,7 @@
 
 mod breakpoints;
 mod cuda;
-mod frames;
+pub mod frames;
 mod session;
 mod symbols;
 pub mod types;

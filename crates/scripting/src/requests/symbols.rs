@@ -2,7 +2,7 @@
 
 use super::{Answer, Server, answer};
 use crate::catalog::{HeldNumber, TypeNumber, WireValue};
-use debuginfo::{Function, Line, Location, TypeKind, Variable};
+use debuginfo::{Block, Declaration, Function, Line, Location, TypeKind, Variable, View};
 use engine::{Code, FrameContext};
 use expr::{Names as _, Value, reflection};
 use serde::{Deserialize, Serialize};
@@ -17,16 +17,17 @@ pub enum SymbolRequest {
         is_global: bool,
         is_type: bool,
     },
-    /// The locals from the innermost block outwards, and then the parameters.
-    Variables {
+    /// From the innermost to the body of the frame's own function.
+    BlocksOf {
         frame: HeldNumber,
+    },
+    /// From the innermost to the body of the function that is not inlined.
+    BlocksAt {
+        address: u64,
     },
     GlobalNames {},
     FunctionOf {
         frame: HeldNumber,
-    },
-    FunctionAt {
-        address: u64,
     },
     LineOf {
         frame: HeldNumber,
@@ -53,8 +54,16 @@ struct SymbolDescription {
     line: Option<u32>,
     /// For one that needs no frame.
     value: Option<WireValue>,
-    /// Where a function's code starts and ends.
-    code: Option<(u64, u64)>,
+    /// Tells a local from the others of its name.
+    declaration: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct BlockDescription {
+    start: u64,
+    end: u64,
+    function: Option<SymbolDescription>,
+    symbols: Vec<SymbolDescription>,
 }
 
 #[derive(Serialize)]
@@ -85,6 +94,23 @@ impl LineDescription {
             None => Self::new(None, address),
         }
     }
+}
+
+/// As in GDB, code without debug information has no symbol and no block.
+fn has_symbol(function: &Function) -> bool {
+    function.ty.is_some() || function.declared_at.is_some()
+}
+
+fn blocks_at(address: u64, code: Code) -> Vec<Block> {
+    let Some(image) = code.image_at(address) else {
+        return Vec::new();
+    };
+    let scopes = image.scopes_at(address, View::Source).into_iter();
+    let blocks = scopes.enumerate().flat_map(|(index, scope)| {
+        let variables = image.variables_at(address, index, View::Source);
+        image.blocks_at(address, index, scope.function, variables)
+    });
+    blocks.collect()
 }
 
 /// A function's name with its parameters, as GDB has it.
@@ -118,18 +144,12 @@ impl Server<'_, '_> {
                         .or_else(|| self.type_symbol(name, context)),
                 )
             }),
-            SymbolRequest::Variables { frame } => {
-                let mut variables = self.frame(*frame)?.variables();
-                variables.sort_by_key(|variable| variable.is_parameter);
-                answer(Vec::from_iter(
-                    variables.iter().map(|it| self.local_symbol(it)),
-                ))
-            }
+            SymbolRequest::BlocksOf { frame } => self.describe_blocks(self.frame(*frame)?.blocks()),
+            SymbolRequest::BlocksAt { address } => self.describe_blocks(blocks_at(*address, code)),
             SymbolRequest::GlobalNames {} => {
                 answer([code.global_names(), code.function_names()].concat())
             }
             SymbolRequest::FunctionOf { frame } => self.describe(self.frame(*frame)?.function),
-            SymbolRequest::FunctionAt { address } => self.describe(code.locate(*address).function),
             SymbolRequest::LineOf { frame } => {
                 let frame = self.frame(*frame)?;
                 let call = frame.pc().wrapping_sub(u64::from(frame.level > 0));
@@ -154,6 +174,7 @@ impl Server<'_, '_> {
             },
             ty: Some(self.catalog().number_of(&variable.ty)),
             line: variable.declaration.and_then(|it| it.line),
+            declaration: variable.declaration.map(Declaration::number),
             ..SymbolDescription::default()
         }
     }
@@ -187,9 +208,21 @@ impl Server<'_, '_> {
         })
     }
 
-    /// As in GDB, code without debug information has no symbol.
+    fn describe_blocks(&self, mut blocks: Vec<Block>) -> Answer {
+        blocks.retain(|block| block.function.as_ref().is_none_or(has_symbol));
+        self.access.in_context(|context| {
+            let describe = |block: Block| BlockDescription {
+                start: block.ranges.iter().map(|it| it.start).min().unwrap_or(0),
+                end: block.ranges.iter().map(|it| it.end).max().unwrap_or(0),
+                function: block.function.map(|it| self.function_symbol(&it, context)),
+                symbols: Vec::from_iter(block.variables.iter().map(|it| self.local_symbol(it))),
+            };
+            answer(Vec::from_iter(blocks.into_iter().map(describe)))
+        })
+    }
+
     fn describe(&self, function: Option<Function>) -> Answer {
-        let function = function.filter(|it| it.ty.is_some() || it.declared_at.is_some());
+        let function = function.filter(has_symbol);
         self.access
             .in_context(|context| answer(function.map(|it| self.function_symbol(&it, context))))
     }
@@ -202,9 +235,6 @@ impl Server<'_, '_> {
         let entry = Address::new(space, function.entry);
         let value = function.ty.clone().map(|ty| Value::at(ty, entry));
         let value = value.map(|value| self.export(&value, context));
-        let ranges = || function.ranges.iter();
-        let start = ranges().map(|range| range.start).min();
-        let end = ranges().map(|range| range.end).max();
         SymbolDescription {
             name: signature_of(function),
             linkage_name: function.linkage_name.clone(),
@@ -213,7 +243,7 @@ impl Server<'_, '_> {
             file: function.declared_at.as_ref().map(file_of),
             line: function.declared_at.as_ref().map(|line| line.number),
             value,
-            code: start.zip(end).or(Some((function.entry, function.entry))),
+            declaration: None,
         }
     }
 }

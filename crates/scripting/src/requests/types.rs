@@ -71,9 +71,8 @@ impl TypeDescription {
     pub fn of(number: TypeNumber, ty: &Type) -> Self {
         let bare = reflection::unqualified(ty);
         let tag = match bare.kind() {
-            TypeKind::Record(Record { name, .. }) | TypeKind::Enum(Enum { name, .. }) => {
-                name.clone()
-            }
+            TypeKind::Record(class) => reflection::class_name(class).map(String::from),
+            TypeKind::Enum(Enum { name, .. }) => name.clone(),
             _ => None,
         };
         let has_own_name = matches!(
@@ -91,7 +90,7 @@ impl TypeDescription {
         });
         Self {
             number,
-            text: type_name(ty),
+            text: reflection::full_type_name(ty),
             code: match bare.kind() {
                 TypeKind::Typedef { .. } => "TYPEDEF",
                 _ => code_of(ty),
@@ -241,7 +240,7 @@ fn fields_of_record(
     typed: impl Fn(&Type) -> FieldDescription,
 ) -> Vec<FieldDescription> {
     let bases = record.bases.iter().map(|base| FieldDescription {
-        name: Some(type_name(&base.ty)),
+        name: Some(reflection::full_type_name(&base.ty)),
         is_base: true,
         bit_offset: match base.offset {
             BaseOffset::Fixed(bytes) => Some(bytes.wrapping_mul(8)),
@@ -264,5 +263,12 @@ fn fields_of_record(
         name: Some(name.clone()),
         ..typed(ty)
     });
-    bases.chain(members).chain(statics).collect()
+    let omitted = reflection::omitted_bases(record);
+    let omitted = omitted.iter().map(|base| FieldDescription {
+        name: Some(type_name(base)),
+        is_base: true,
+        bit_offset: Some(0),
+        ..typed(base)
+    });
+    bases.chain(members).chain(statics).chain(omitted).collect()
 }

@@ -231,8 +231,10 @@ impl Server<'_, '_> {
                 Some(thread) => evaluator.context_of_process(thread.process()),
                 None => evaluator.context_of_file(),
             });
-            let context = global.as_ref();
-            let value = context.map_or_else(|| own.evaluate(text), |it| it.evaluate(text))?;
+            let value = match &global {
+                Some(global) => global.evaluate(text)?,
+                None => own.evaluate_for_script(text)?,
+            };
             answer(self.export(&value, own))
         })
     }

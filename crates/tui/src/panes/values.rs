@@ -127,7 +127,7 @@ fn brief(value: &LaneCell) -> &str {
     match value {
         Ok(text) => text,
         Err(NoValue::Missing(Missing::NotYetAssigned)) => "<unset>",
-        Err(NoValue::Missing(Missing::OptimizedOut)) => "<opt>",
+        Err(NoValue::Missing(Missing::OptimizedOut | Missing::SyntheticPointer)) => "<opt>",
         Err(NoValue::Missing(Missing::NotInCore)) => "<core>",
         Err(NoValue::NotInScope) => "<scope>",
         Err(NoValue::Failed(_)) => "<error>",
