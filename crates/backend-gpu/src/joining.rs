@@ -8,8 +8,6 @@ use ptx::fatbin::{CONTAINER_MAGIC, WRAPPER_MAGIC};
 use target::{LendingTerms, Tid};
 
 const OPERATOR_NEW: &str = "_Znwm";
-/// They hold a lock that joining needs.
-const ALLOCATOR_FUNCTIONS: [&str; 5] = ["malloc", "calloc", "realloc", "free", "posix_memalign"];
 
 /// Whether `free` may not take what the program's `operator new` returns. The driver's agent then
 /// needs [`driver::bind_agent_to_itself`], whose hook a late join would pass.
@@ -37,10 +35,7 @@ pub fn loads_unseen_code(context: &HookContext, call: HookedCall) -> bool {
 pub fn is_in_the_way(context: &HookContext, tid: Tid) -> bool {
     let allocates = |frame: NativeFrame| {
         let symbol = frame.image.and_then(|it| it.symbol_at(frame.code_address));
-        symbol.is_some_and(|it| {
-            let name = it.name.trim_start_matches("__libc_");
-            ALLOCATOR_FUNCTIONS.contains(&name) && it.address != frame.code_address
-        })
+        symbol.is_some_and(|it| target::is_allocator(&it.name) && it.address != frame.code_address)
     };
     let Ok(registers) = context.host.registers(tid) else {
         return true;

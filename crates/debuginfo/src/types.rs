@@ -334,6 +334,9 @@ pub struct Record {
     pub kind: RecordKind,
     /// `None` for an anonymous one.
     pub name: Option<String>,
+    /// In device code, the name with the namespaces that nvcc leaves out and without its typedefs,
+    /// where a mangled name tells.
+    pub full_name: Deferred<Option<String>>,
     /// In bytes. `None` if the image only declares the type.
     pub size: Option<u64>,
     /// Its direct base classes.

@@ -51,7 +51,7 @@ pub use evaluation::state_variable_names;
 pub use evaluation::{BoundExpression, Evaluator, FrameContext, host_register_names};
 pub use event::*;
 pub use exceptions::ExceptionStage;
-pub use extension::Extension;
+pub use extension::{Extension, UserWrite};
 pub use facade::Engine;
 pub use focus::{Coordinates, DeviceThread, Focus, HostThread, Position};
 pub use inferior::Devices;

@@ -1,6 +1,6 @@
 //! Calls into the program, and the values that its functions return.
 
-use crate::{FrameContext, HostThread, Result, refusal};
+use crate::{Focus, FrameContext, HostThread, Result, refusal};
 use arch::{CallArgument, CallArguments, ReturnedValue};
 use debuginfo::{CallConvention, FrameState, Type, TypeKind};
 use expr::{Names, Scalar, Value, type_name};
@@ -78,6 +78,33 @@ pub fn return_value(host: &dyn Host, tid: Tid, ty: &Type) -> Result<Value> {
         }
         ReturnedValue::At(address) => Value::at(ty.clone(), Address::new(Space::Host, address)),
     })
+}
+
+/// The functions with which libraries' printers copy device memory to the host.
+pub const STAGING: [&str; 3] = ["malloc", "free", "cudaMemcpy"];
+
+/// The host thread that calls one of [`STAGING`] in place of a device thread.
+pub fn staging_thread(function: u64, context: &FrameContext) -> Option<HostThread> {
+    let process = context.thread()?.device_thread()?.process;
+    let image = context.evaluator.stacks.code(process).image_at(function)?;
+    let is_it = |name: &str| image.symbol(name).is_some_and(|it| it.address == function);
+    let is_staging = !image.is_device() && STAGING.into_iter().any(is_it);
+    let can_call = |thread: &HostThread| {
+        // The host runs on while a hit in a kernel is being judged.
+        let host = &context.evaluator.inferior().host;
+        let is_stopped = host.borrow().is_stopped(thread.tid);
+        is_stopped && process == thread.pid.into() && !is_allocating(*thread, context)
+    };
+    let threads = context.evaluator.host_threads().iter().copied();
+    threads.filter(|_| is_staging).find(can_call)
+}
+
+/// Whether a thread has been stopped in the allocator, which it must not enter again.
+fn is_allocating(thread: HostThread, context: &FrameContext) -> bool {
+    const DEPTH: usize = 8;
+    let frames = context.evaluator.stacks.frames(Focus::Host(thread), DEPTH);
+    let mut functions = frames.into_iter().flatten().filter_map(|it| it.function);
+    functions.any(|function| target::is_allocator(&function.name))
 }
 
 /// Calls a function in a stopped thread, and gives the bytes of its result.
@@ -188,7 +215,8 @@ fn copy_in_place_of_cuda(
     let count = usize::try_from(count.to_i64(context)?).ok();
     let count = count.filter(|&count| count <= expr::MAX_VALUE_SIZE);
     let count = count.ok_or_else(|| unsupported("copies so many bytes"))?;
-    let destination = destination.to_address(context)?;
+    // A pointer of the host's leads to either side.
+    let destination = Address::new(Space::Host, destination.to_address(context)?.offset);
     let Ok(bytes) = context.read(source.to_address(context)?, count) else {
         return Ok(INVALID_VALUE);
     };

@@ -115,6 +115,20 @@ pub trait HostCore: Host {
 
     /// The start of its command line.
     fn command(&self) -> &str;
+
+    /// The parts of files that it had mapped, by address.
+    fn mapped_files(&self) -> &[FileRange];
+}
+
+/// A range of addresses that showed a part of a file.
+#[derive(Clone)]
+pub struct FileRange {
+    /// Its addresses.
+    pub range: Range<u64>,
+    /// In bytes.
+    pub offset: u64,
+    /// With " (deleted)" if the file had no name by then.
+    pub path: PathBuf,
 }
 
 /// Starting, stopping and changing host processes. Their children are followed. Dropping it has the
@@ -288,4 +302,21 @@ pub struct LendingTerms {
     pub keeps_place: bool,
     /// These threads stop at breakpoints outside those calls, and report them afterwards.
     pub attentive: Vec<Tid>,
+}
+
+/// Whether a function with this symbol is one of the C library's allocator. A thread that is in one
+/// may hold its lock.
+pub fn is_allocator(symbol: &str) -> bool {
+    const NAMES: [&str; 6] = [
+        "malloc",
+        "calloc",
+        "realloc",
+        "free",
+        "memalign",
+        "aligned_alloc",
+    ];
+    let name = symbol
+        .trim_start_matches("__GI_")
+        .trim_start_matches("__libc_");
+    NAMES.contains(&name.trim_start_matches("posix_"))
 }
