@@ -94,8 +94,8 @@ impl ApiDevice {
         Ok(())
     }
 
-    /// The device has suspended itself, or may have. The engine hears of it only if some thread may be of
-    /// interest.
+    /// The device has suspended itself, or may have. The engine hears of it only if some thread may
+    /// be of interest.
     fn on_stop(&mut self) -> Result<()> {
         self.suspend_devices()?;
         self.fetch_modules()?;
