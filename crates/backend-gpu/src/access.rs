@@ -1,5 +1,6 @@
 //! How one process's GPU is reached: through the Debugger API, or through the core of a fault.
 
+use crate::absence::Absence;
 use crate::connection::{Connection, SharedGpu};
 use crate::cores::{self, FaultCores};
 use crate::exceptions::ExceptionTrap;
@@ -16,9 +17,6 @@ use target::{Error, ExceptionKind, LendingTerms, Result, Tid};
 /// A driver that is busy may refuse a debugger, and each refusal holds the program up.
 const MAX_JOIN_ATTEMPTS: u32 = 3;
 
-/// With no stop in so many launches, the Debugger API has cost what leaving and joining again do.
-const LAUNCHES_BEFORE_LEAVING: u64 = 10_000;
-
 pub struct GpuAccess {
     shared: Rc<GpuRun>,
     /// The process's `cuInit` has been seen, whatever came of that.
@@ -27,20 +25,16 @@ pub struct GpuAccess {
     may_have_missed_init: Cell<bool>,
     /// How many have entered `cuInit` before cores were asked for.
     initializing_threads: u32,
-    join_attempts: u32,
+    failed_joins: u32,
     driver_stacks: LaunchStacks,
     pub connection: Option<Connection>,
     /// Set once the driver has been told to write a core at a fault. A connection ends that, but
     /// the driver keeps the name of our file.
     pub cores: Option<FaultCores>,
-    /// Set while the GPU can be joined at a fault, and so can be left alone until then.
+    /// Set together with `cores`.
     trap: Option<ExceptionTrap>,
-    /// The recorder's count of launches when the user was last given a stop.
-    launches_at_stop: u64,
-    /// A module is loaded that only the Debugger API can show to the engine.
-    has_unseen_code: bool,
-    /// The thread that stands still while the GPU is left alone again.
-    leaving_thread: Option<Tid>,
+    /// Set while the GPU can be joined at a fault, and so can be left alone until then.
+    pub absence: Option<Absence>,
 }
 
 impl GpuAccess {
@@ -50,14 +44,12 @@ impl GpuAccess {
             has_initialized: false,
             may_have_missed_init: Cell::new(false),
             initializing_threads: 0,
-            join_attempts: 0,
+            failed_joins: 0,
             driver_stacks: LaunchStacks::Wanted,
             connection: None,
             cores: None,
             trap: None,
-            launches_at_stop: 0,
-            has_unseen_code: false,
-            leaving_thread: None,
+            absence: None,
         }
     }
 
@@ -113,12 +105,17 @@ impl GpuAccess {
         let recording = recording.filter(|_| self.initializing_threads == 1);
         self.cores = recording.and_then(|it| FaultCores::enable(context, it, tid));
         let takes_cores = context.interests.faults_as_cores;
-        if self.cores.is_some() && !takes_cores {
-            self.trap = recording.and_then(|it| ExceptionTrap::set(context, it));
-        }
-        match self.trap.is_some() || self.cores.is_some() && takes_cores {
-            true => Ok(()),
-            false => self.join(context, Some(tid)),
+        let policy = if takes_cores {
+            Policy::Delay
+        } else {
+            Policy::Ask
+        };
+        let recording = recording.filter(|_| self.cores.is_some());
+        self.trap = recording.and_then(|it| ExceptionTrap::set(context, it, policy));
+        self.absence = (!takes_cores && self.trap.is_some()).then(Absence::default);
+        match self.trap {
+            Some(_) => Ok(()),
+            None => self.join(context, Some(tid)),
         }
     }
 
@@ -168,75 +165,52 @@ impl GpuAccess {
 
     /// Joins a driver that would write a core, which it does not do afterwards. If that succeeds,
     /// `then` is done before any CUDA call returns.
-    fn join_instead_of_cores_and(
+    fn join_late_and(
         &mut self,
         context: &mut HookContext,
         standing: Option<Tid>,
         then: impl FnOnce(&mut Self, &mut HookContext, SharedGpu) -> Result<()>,
     ) -> Result<()> {
-        let trap = self.trap;
-        trap.map_or(Ok(()), |it| it.follow(context, Policy::Withhold))?;
-        let mut outcome = match self
-            .cores
-            .as_ref()
-            .is_some_and(FaultCores::are_programs_own)
-        {
+        let (Some(trap), Some(cores)) = (self.trap, &self.cores) else {
+            return Ok(());
+        };
+        trap.follow(context, Policy::Withhold)?;
+        trap.release_calls(context)?;
+        let joined = match cores.are_programs_own() {
             true => self.join(context, standing),
             false => cores::quietly(context, |context| self.join(context, standing)),
         };
-        match self.connection.as_ref().map(|it| it.gpu.clone()) {
-            Some(gpu) => {
-                outcome = outcome.and(then(self, context, gpu));
-                _ = trap.map(|it| it.forget_withheld(context));
-            }
-            None => self.trap = None,
-        }
-        outcome.and(trap.map_or(Ok(()), |it| it.follow(context, Policy::Pass)))
+        let Some(gpu) = self.connection.as_ref().map(|it| it.gpu.clone()) else {
+            self.absence = None;
+            return joined.and(trap.follow(context, Policy::Pass));
+        };
+        then(self, context, gpu)
+            .and(trap.forget_withheld(context))
+            .and(trap.follow(context, Policy::Pass))
     }
 
-    fn join_instead_of_cores(
-        &mut self,
-        context: &mut HookContext,
-        standing: Option<Tid>,
-    ) -> Result<()> {
-        self.join_instead_of_cores_and(context, standing, |_, _, _| Ok(()))
+    fn join_late(&mut self, context: &mut HookContext, standing: Option<Tid>) -> Result<()> {
+        self.join_late_and(context, standing, |_, _, _| Ok(()))
     }
 
-    /// Whether the GPU is being left alone until something needs it.
-    pub fn is_waiting(&self) -> bool {
-        self.trap.is_some() && self.connection.is_none()
+    /// Set while the GPU is being left alone until something needs it.
+    pub fn present_absence(&self) -> Option<&Absence> {
+        self.absence.as_ref().filter(|_| self.connection.is_none())
     }
 
     /// The driver lets nobody join once it has begun on a core.
     fn can_join(&self, context: &HookContext) -> bool {
         self.connection.is_none()
             && self.cores.as_ref().is_some_and(|it| !it.has_faulted())
-            && !self.trap.is_some_and(|it| it.has_just_passed(context))
-    }
-
-    /// Whether the GPU must not be left alone for the launch that a thread is about to make.
-    fn is_needed(&self, context: &HookContext) -> bool {
-        let interests = &context.interests;
-        interests.live_devices
-            || interests.modules_at_load && self.has_unseen_code
-            || !self.trap.is_some_and(|it| it.is_armed(context))
-    }
-
-    /// Whether launches have to stop in the recorder, for [`Self::join_if_needed`].
-    pub fn awaits_launch(&self, context: &HookContext) -> bool {
-        let interests = &context.interests;
-        let has_use = interests.live_devices || interests.modules_at_load && self.has_unseen_code;
-        self.is_waiting() && has_use
-    }
-
-    pub fn note_unseen_code(&mut self) {
-        self.has_unseen_code = true;
+            && self.trap.is_some_and(|it| !it.has_sprung(context))
     }
 
     /// For a thread that stands in the recorder before a launch.
     pub fn join_if_needed(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
-        match self.is_waiting() && self.is_needed(context) && self.can_join(context) {
-            true => self.join_instead_of_cores(context, Some(tid)),
+        let absence = self.present_absence().zip(self.trap);
+        let is_needed = absence.is_some_and(|(it, trap)| it.is_impossible(context, trap));
+        match is_needed && self.can_join(context) {
+            true => self.join_late(context, Some(tid)),
             false => Ok(()),
         }
     }
@@ -248,16 +222,11 @@ impl GpuAccess {
         recording: &Recording,
         standing: Option<Tid>,
     ) -> Result<()> {
-        self.launches_at_stop = recording.launch_count();
-        if !self.is_waiting() || !self.can_join(context) {
+        let Some(absence) = &mut self.absence else {
             return Ok(());
-        }
-        // That fault is the next stop, and its thread cannot run until then.
-        let has_fault = |&tid: &Tid| {
-            let pc = context.host.registers(tid).map(|it| it.pc());
-            joining::is_drivers_thread(tid) && pc == Ok(recording.request_hook)
         };
-        if context.host.threads(context.pid).iter().any(has_fault) {
+        absence.launches_at_use = recording.launch_count();
+        if !self.can_join(context) {
             return Ok(());
         }
         if standing.is_some_and(|tid| joining::is_in_the_way(context, tid)) {
@@ -267,7 +236,7 @@ impl GpuAccess {
             );
             return Ok(());
         }
-        self.join_instead_of_cores(context, standing)
+        self.join_late(context, standing)
     }
 
     /// The recorder has kept an exception from the driver.
@@ -276,49 +245,23 @@ impl GpuAccess {
         context: &mut HookContext,
         recording: &Recording,
     ) -> Result<()> {
-        if !self.is_waiting() || !self.can_join(context) {
+        let has_core = self.cores.as_ref().is_some_and(FaultCores::has_faulted);
+        if self.present_absence().is_none() || has_core {
             return Ok(());
         }
         let earlier = context.events.len();
-        self.join_instead_of_cores_and(context, None, |access, context, gpu| {
+        self.join_late_and(context, None, |access, context, gpu| {
             context.host.stop_all()?;
             if (gpu.borrow().warps()?.iter()).any(|warp| warp.exception.is_some()) {
                 context.report(CudaEvent::Faulted);
                 return Ok(());
             }
             context.events.truncate(earlier);
-            access.trap = None;
+            access.absence = None;
             access.disconnect_on(context, None, joining::terms(context, false))?;
             let cores = access.cores.as_mut();
             cores.map_or(Ok(()), |it| it.show_lost_store(context, recording))
         })
-    }
-
-    /// For a thread that stands in the recorder. If nothing has needed the GPU for long,
-    /// [`Self::release`] is to leave it alone again.
-    pub fn consider_leaving(&mut self, context: &HookContext, recording: &Recording, tid: Tid) {
-        let is_idle = recording.launch_count() > self.launches_at_stop + LAUNCHES_BEFORE_LEAVING;
-        let can_leave = is_idle && self.connection.is_some() && !self.is_needed(context);
-        self.leaving_thread = can_leave.then_some(tid);
-    }
-
-    pub fn is_leaving(&self) -> bool {
-        self.leaving_thread.is_some()
-    }
-
-    /// Answers [`CudaEvent::DevicesLost`]. Returns an exception that came as the GPU was left.
-    pub fn release(&mut self, context: &mut HookContext) -> Result<Option<ExceptionKind>> {
-        let Some((tid, trap)) = self.leaving_thread.take().zip(self.trap) else {
-            return self.disconnect(context).map(|_| None);
-        };
-        context.report(CudaEvent::HooksChanged);
-        self.trap = None;
-        let exception = self.disconnect_on(context, Some(tid), joining::terms(context, true))?;
-        if exception.is_none() {
-            trap.follow(context, Policy::Ask)?;
-            self.trap = Some(trap);
-        }
-        Ok(exception)
     }
 
     /// Gives up cores for a connection if the record shows a stall. The driver cannot go back.
@@ -328,12 +271,57 @@ impl GpuAccess {
         recording: &mut Recording,
         patience: Duration,
     ) -> Result<()> {
-        let may_try = self.can_join(context) && self.join_attempts < MAX_JOIN_ATTEMPTS;
+        let may_try = self.can_join(context) && self.failed_joins < MAX_JOIN_ATTEMPTS;
         if !may_try || !recording.has_stalled(context, patience) {
             return Ok(());
         }
-        self.join_attempts += 1;
-        self.join_instead_of_cores(context, None)
+        self.failed_joins += 1;
+        self.join_late_and(context, None, |access, _, _| {
+            access.failed_joins = 0;
+            access.absence.get_or_insert_default().launches_at_use = recording.launch_count();
+            Ok(())
+        })
+    }
+
+    /// For a thread that stands in the recorder. If nothing has needed the GPU for long,
+    /// [`Self::release`] is to leave it alone again.
+    pub fn consider_leaving(&mut self, context: &HookContext, recording: &Recording, tid: Tid) {
+        if let (Some(absence), Some(trap), Some(_)) =
+            (&mut self.absence, self.trap, &self.connection)
+            && absence.is_due(recording.launch_count())
+            && !absence.is_impossible(context, trap)
+        {
+            absence.leaving_thread = Some(tid);
+        }
+    }
+
+    /// The program is about to go on. Says whether the engine has to forget a core or the GPU.
+    pub fn loses_devices(&mut self, context: &HookContext) -> Result<bool> {
+        let has_shown_core = self.cores.as_mut().is_some_and(FaultCores::put_away);
+        if let Some(trap) = self.trap.filter(|_| has_shown_core) {
+            trap.release_calls(context)?;
+        }
+        let is_leaving = |absence: &Absence| absence.leaving_thread.is_some();
+        Ok(has_shown_core || self.absence.as_ref().is_some_and(is_leaving))
+    }
+
+    /// Answers [`CudaEvent::DevicesLost`]. Returns an exception that came as the GPU was left.
+    pub fn release(&mut self, context: &mut HookContext) -> Result<Option<ExceptionKind>> {
+        let leaving = self
+            .absence
+            .as_mut()
+            .and_then(|it| it.leaving_thread.take());
+        let Some((tid, trap)) = leaving.zip(self.trap) else {
+            return self.disconnect(context).map(|_| None);
+        };
+        context.report(CudaEvent::HooksChanged);
+        let absence = self.absence.take();
+        let exception = self.disconnect_on(context, Some(tid), joining::terms(context, true))?;
+        if exception.is_none() {
+            trap.follow(context, Policy::Ask)?;
+            self.absence = absence;
+        }
+        Ok(exception)
     }
 
     fn connect(&mut self, context: &mut HookContext, gpu: SharedGpu) {
@@ -348,7 +336,7 @@ impl GpuAccess {
     /// Leaves the GPU for good, and returns the exception that it stood at.
     pub fn disconnect(&mut self, context: &mut HookContext) -> Result<Option<ExceptionKind>> {
         if self.connection.is_some() {
-            self.trap = None;
+            self.absence = None;
         }
         self.disconnect_on(context, None, LendingTerms::default())
     }
@@ -364,6 +352,10 @@ impl GpuAccess {
             return Ok(None);
         };
         let mut gpu = connection.gpu.borrow_mut();
-        gpu.detach(&mut *context.host.lend_on(tid, terms)?)
+        let exception = gpu.detach(&mut *context.host.lend_on(tid, terms)?)?;
+        if let Some(trap) = self.trap.filter(|_| exception.is_some()) {
+            trap.follow(context, Policy::Announce)?;
+        }
+        Ok(exception)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::access::GpuAccess;
 use crate::call::{Alteration, Deferred, HookedCall, OnReturn, has_succeeded};
-use crate::cores::{self, FaultCores};
+use crate::cores;
 use crate::handles::{self, Handles};
 use crate::jit::Compilations;
 use crate::recorder::{Orders, Recording, recorder_path};
@@ -84,10 +84,17 @@ impl GpuProcess {
             && self.recording.as_ref().is_some_and(Recording::is_on)
     }
 
+    /// Whether launches have to stop in the recorder, for the GPU to be joined.
+    fn awaits_launch(&self, interests: &Interests) -> bool {
+        (self.access.present_absence()).is_some_and(|it| it.is_unwanted(interests))
+    }
+
     fn give_orders(&mut self, context: &HookContext) -> Result<()> {
         let orders = Orders {
-            pauses_launches: context.interests.launch_stacks || self.access.awaits_launch(context),
-            ignores_failures: !self.records_failures(&context.interests),
+            pauses_launches: context.interests.launch_stacks
+                || self.awaits_launch(&context.interests),
+            ignores_failures: !self.records_failures(&context.interests)
+                || self.compilations.has_attempts(),
         };
         let recording = self.recording.as_mut();
         recording.map_or(Ok(()), |it| it.give_orders(context, orders))
@@ -146,9 +153,8 @@ impl GpuProcess {
             | Role::CompleteLink
             | Role::DestroyLinker => (
                 Hook::Compilation,
-                interests.jit_debug && self.access.connection.is_some()
-                    || self.access.is_waiting()
-                        && (interests.jit_debug || interests.modules_at_load),
+                self.access.absence.is_some()
+                    || interests.jit_debug && self.access.connection.is_some(),
             ),
             _ => return None,
         };
@@ -200,8 +206,8 @@ impl GpuProcess {
                 on_return = handles::begin_memory_call(context, call).map(OnReturn::LearnHandle)
             }
             Hook::Compilation => {
-                if call.role() == Role::LoadModule && joining::loads_unseen_code(context, call) {
-                    self.access.note_unseen_code();
+                if let (Some(absence), Role::LoadModule) = (&mut self.access.absence, call.role()) {
+                    absence.has_unseen_code |= joining::loads_unseen_code(context, call);
                 }
                 if context.interests.jit_debug {
                     self.compilations.begin(context, &mut self.deferred, call)?
@@ -286,7 +292,7 @@ impl GpuProcess {
             _ => {
                 recording.serve(context, tid, request, words)?;
                 let is_launch = request == Request::Kernel
-                    || request == Request::Stack && self.access.awaits_launch(context);
+                    || request == Request::Stack && self.awaits_launch(&context.interests);
                 match is_launch {
                     true => self.access.join_if_needed(context, tid),
                     false => Ok(()),
@@ -533,8 +539,7 @@ impl CudaProcess for GpuProcess {
                 }
             }
         }
-        if self.access.cores.as_mut().is_some_and(FaultCores::put_away) || self.access.is_leaving()
-        {
+        if self.access.loses_devices(context)? {
             context.report(CudaEvent::DevicesLost);
         }
         if let (Some(kind), Some(cores), Some(recording), None) = (

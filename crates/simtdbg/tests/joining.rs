@@ -69,11 +69,11 @@ const CASES: &[Case] = &[
     (
         "a_fault_is_kept_from_the_driver_for_the_join",
         || session("faulted", "halt", &[]),
-        "launched joined [MisalignedAddress] left heard 0, error 716",
+        "launched joined [MisalignedAddress] left heard 3, error 716",
     ),
     (
         "a_fault_that_the_join_does_not_find_still_stops_and_fails",
-        || session("idle", "halt", &[]),
+        || session("idle", "lost", &[]),
         "launched joined left [IllegalAddress] heard 0, error 700",
     ),
     (

@@ -27,7 +27,7 @@ static void *listen(void *unused) {
     for (;;)
         if (poll(polled, EVENTS, 10) > 0)
             for (int event = 0; event < EVENTS; event++)
-                if (polled[event].revents) has_heard += drain(event);
+                if (polled[event].revents) has_heard++, drain(event);
 }
 
 static void allocate(int descriptor, unsigned parent, unsigned class, unsigned *parameters) {
@@ -44,7 +44,7 @@ void create_context(int is_known) {
     for (int event = 0; event < EVENTS; event++) {
         int ends[2];
         if (pipe2(ends, O_NONBLOCK)) return;
-        allocate(ends[0], ENGINE, EVENT, (unsigned[]){0, 0, 0, event, ends[0]});
+        allocate(ends[0], ENGINE, EVENT, (unsigned[]){0, 0, 0, "\1\4\3\2"[event], ends[0]});
         polled[event] = (struct pollfd){dup(ends[0]), POLLIN};
         writers[event] = ends[1];
     }

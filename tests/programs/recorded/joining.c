@@ -17,10 +17,12 @@ static void launch(void) {
     cuLaunchKernel(&kernel, 1, 1, 1, 32, 1, 1, 0, NULL, parameters, NULL);
 }
 
-static void halt(void) {
+// The driver has to hear of a fault whose warps are still there, in order to end them.
+static void halt(int has_warps) {
     int earlier = has_left;
     announce(3);
     while (has_left == earlier) usleep(1000);
+    while (has_warps && has_heard < 3) usleep(1000);
     dprintf(1, "heard %d, error %d\n", has_heard, cuCtxSynchronize());
 }
 
@@ -40,7 +42,7 @@ int main(int count, char **words) {
     create_context(!IS("unknown"));
     launch();
     dprintf(1, "launched\n");
-    if (IS("halt")) halt();
+    if (IS("halt") || IS("lost")) halt(IS("halt"));
     if (IS("exited")) {
         announce(2);
         while (has_heard < 2) usleep(1000);
@@ -56,7 +58,7 @@ int main(int count, char **words) {
     if (IS("long")) {
         first();
         for (int step = 0; step < 1000000 && !has_left; step++) launch();
-        halt();
+        halt(0);
     }
     if (IS("module")) {
         void *module;

@@ -61,6 +61,11 @@ impl Compilations {
         self.attempting.contains(&tid)
     }
 
+    /// The same for any thread.
+    pub fn has_attempts(&self) -> bool {
+        !self.attempting.is_empty()
+    }
+
     /// For a function that loads a module, or one of the linker's.
     pub fn begin(
         &mut self,

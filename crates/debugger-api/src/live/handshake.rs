@@ -23,6 +23,8 @@ const CAPABILITIES: u32 = capability::LAZY_LOADING
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 /// A clean-up that takes longer than this may be waiting for a kernel.
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_millis(500);
+/// A kernel that has faulted only runs into a breakpoint then, so it is a last resort.
+const CLEAN_UP_TIMEOUT_AT_FAULT: Duration = Duration::from_secs(4);
 
 const CLIENT_PID: &str = "cudbgApiClientPid";
 const CLIENT_REVISION: &str = "cudbgApiClientRevision";
@@ -239,7 +241,7 @@ impl Gpu {
         // Such a program would take the trap for a second exception, and wait for another debugger.
         let waits = procfs::initial_variable(host.pid(), "CUDA_DEVICE_WAITS_ON_EXCEPTION")
             .is_some_and(|value| value != "0");
-        let fault = self.ask(&WorkerRequest::BeginDetach {
+        let fault: Option<ExceptionKind> = self.ask(&WorkerRequest::BeginDetach {
             may_end_kernels: !waits,
         })?;
         host.call(self.exports.address("cudbgApiDetach")?, &[])?;
@@ -247,7 +249,8 @@ impl Gpu {
         self.exports.set(host, IS_INITIALIZED, 0)?;
         self.connection
             .ask(&WorkerRequest::Release { resume_flag })?;
-        if resume_flag == 0 || self.run_until_handshake_done(host, CLEAN_UP_TIMEOUT)? {
+        let patience = fault.map_or(CLEAN_UP_TIMEOUT, |_| CLEAN_UP_TIMEOUT_AT_FAULT);
+        if resume_flag == 0 || self.run_until_handshake_done(host, patience)? {
             return Ok(fault);
         }
         self.connection.ask(&WorkerRequest::Unblock)?;

@@ -10,10 +10,12 @@ use crate::event::Events;
 use crate::inferior::{DeviceId, Devices, Inferior};
 use crate::loading::{ModuleLoader, ObjectLoader};
 use crate::settings::UserState;
-use crate::{Breakpoints, Calls, Coordinates, Evaluator, Focus, HostThread, Notice, Result};
+use crate::{
+    Breakpoints, Calls, Coordinates, Evaluator, Focus, HostThread, Notice, Result, StopReason,
+};
 use backend::{CudaProcess, HeldCall, HookContext};
 use std::time::Duration;
-use target::{DeviceEvent, Motion, Pid, ProcessId, Resume};
+use target::{DeviceEvent, Motion, Pid, ProcessId, Resume, signals};
 
 /// What is moving, and how.
 #[derive(Default)]
@@ -307,8 +309,17 @@ impl Execution<'_> {
 
     /// Halts everything for a stop, with the devices that have been left alone until now. Only the
     /// thread that the stop is in is sure to stay where it is.
-    pub fn halt_for_stop(&mut self, standing: Option<HostThread>) -> Result<()> {
+    pub fn halt_for_stop(
+        &mut self,
+        standing: Option<HostThread>,
+        reason: &StopReason,
+    ) -> Result<()> {
         self.halt_all()?;
+        // A tool's own pauses must not slow a job, but a crash may be handed to the prompt.
+        let is_crash = matches!(*reason, StopReason::Signal(signal) if signals::is_crash(signal));
+        if self.user.settings.is_unattended && !is_crash {
+            return Ok(());
+        }
         self.connect_devices(|backend, context| {
             let own = standing.filter(|thread| thread.pid == context.pid);
             backend.connect_for_stop(context, own.map(|thread| thread.tid))

@@ -202,7 +202,7 @@ impl RunControl<'_> {
     /// Stops wherever the program is: in a kernel if one is running.
     pub fn pause(&mut self, reason: StopReason) -> Result<()> {
         let _shield = cancellation::Scope::shielded();
-        self.execution().halt_for_stop(None)?;
+        self.execution().halt_for_stop(None, &reason)?;
         let focus = self.selection.focus;
         let mut processes = self.inferior.ids();
         // A GPU ends a motion that is under way by letting everything run for a moment.
@@ -249,7 +249,7 @@ impl RunControl<'_> {
             Focus::Host(thread) => Some(thread),
             _ => None,
         };
-        self.execution().halt_for_stop(standing)?;
+        self.execution().halt_for_stop(standing, &reason)?;
         if let Focus::Process(process) = thread {
             let host = process
                 .pid()

@@ -96,6 +96,7 @@ unsafe extern "C" fn called(frame: &CallFrame) {
     let Some(Probe { content, watch }) = Probe::of(frame) else {
         return;
     };
+    recorder().exceptions.hold_thread();
     let arguments = &frame.arguments;
     // SAFETY: the frame is that of a call in progress on this thread.
     let stack = || unsafe { stacks::identify(frame, 0, false) };
@@ -134,8 +135,10 @@ unsafe extern "C" fn returned(frame: &CallFrame, result: u64) -> u64 {
     let Some(Probe { content, watch }) = Probe::of(frame) else {
         return result;
     };
-    let result = recorder().exceptions.hold_call(result);
+    // The debugger has to hear of a fault's error at once.
     let result = recorder().cores.settle(result);
+    recorder().exceptions.hold_thread();
+    let result = recorder().exceptions.hold_result(result);
     let status = result as u32;
     // SAFETY: the frame is that of a call in progress on this thread.
     let stack = || unsafe { stacks::identify(frame, status.into(), false) };

@@ -14,13 +14,17 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 /// Each function of the C library that the driver is kept from, with the symbol of what it gets.
 pub const REPLACEMENTS: [(&str, &str); 2] = [("ioctl", "shim_ioctl"), ("poll", "shim_poll")];
-/// How many descriptors announce a halt with warps on the GPU. Fewer do if the kernel has ended,
-/// and only a core then says where it faulted.
-pub const HALT_EVENTS: usize = 3;
-/// How long the others may take after the first, in milliseconds.
-const PATIENCE: u64 = 250;
-const NANOSECONDS: u64 = 1_000_000;
-/// Four descriptors for each context of the process.
+/// The indices of the events that driver 580 gets when the GPU halts with warps on it. It gets
+/// fewer if the kernel has ended, and only a core then says where that faulted.
+pub const HALT_EVENTS: [u16; 3] = [1, 3, 4];
+/// In nanoseconds, how long the other events may take after the first.
+const PATIENCE: u64 = 250_000_000;
+/// How long the calls that are in the driver get to come out before it starts on a core. Driver 580
+/// can crash in a launch that it makes meanwhile.
+const GRACE: u64 = 20_000_000;
+/// How long calls are then held at most, if the debugger does not release them.
+const CORE_TIME: u64 = 3_000_000_000;
+/// Enough for 85 contexts.
 pub const MAX_DESCRIPTORS: usize = 256;
 
 /// The type and number of `NV_ESC_RM_ALLOC`, and the two classes of object that matter.
@@ -37,10 +41,15 @@ const MARK: u64 = 63;
 pub enum Policy {
     /// The driver hears of it, and of any that has been withheld.
     Pass,
+    /// The driver hears of it once the program's calls have come to rest.
+    Delay,
     /// It makes [`Request::Exception`], which the debugger answers with another policy.
     Ask,
     /// The driver does not hear of it, since a debugger is joining.
     Withhold,
+    /// The driver is told of one, which it would have missed as a debugger left. It then ends the
+    /// context's work, and the policy becomes [`Policy::Pass`].
+    Announce,
 }
 
 /// The state of the watch for exceptions.
@@ -50,12 +59,12 @@ pub struct ExceptionWatch {
     pub policy: AtomicU32,
     /// How many descriptors have been marked.
     pub marked: AtomicU32,
-    /// The monotonic clock when the driver last got an event under [`Policy::Ask`].
-    pub passed_at: AtomicU64,
     /// The descriptors whose events the driver has not got, each plus one.
     pub withheld: [AtomicU32; MAX_DESCRIPTORS],
-    /// No CUDA call returns before this time, lest the program end with its fault undecided.
-    holds_calls_until: AtomicU64,
+    /// Unless it is 0, no CUDA call begins or returns before this time on the monotonic clock.
+    pub holds_calls_until: AtomicU64,
+    /// The thread that has set that, and is not held itself.
+    holder: AtomicU32,
     /// The client and the handle of the engines that the driver's latest debugger objects watch.
     engines: [AtomicU64; 16],
     engine_count: AtomicU32,
@@ -76,15 +85,23 @@ impl ExceptionWatch {
         self.policy.load(Relaxed) == policy as u32
     }
 
-    /// Keeps a call from returning while an event is being decided on or the debugger joins, and
-    /// gives its result.
-    pub(super) fn hold_call(&self, result: u64) -> u64 {
+    /// Says whether it has changed the policy.
+    fn replace(&self, old: Policy, new: Policy) -> bool {
+        let exchange = (self.policy).compare_exchange(old as u32, new as u32, Relaxed, Relaxed);
+        exchange.is_ok()
+    }
+
+    pub(super) fn hold_thread(&self) {
         while match self.holds_calls_until.load(Relaxed) {
             0 => false,
-            deadline => system::nanoseconds() < deadline,
+            end => system::nanoseconds() < end && system::tid() != self.holder.load(Relaxed),
         } {
             system::wait_for_input(&mut [], 1);
         }
+    }
+
+    /// Keeps a call from returning while the debugger joins, and gives its result.
+    pub(super) fn hold_result(&self, result: u64) -> u64 {
         let result = AtomicU64::new(result);
         if self.follows(Policy::Withhold) {
             Request::Returning.make(result.as_ptr() as u64, 0, 0);
@@ -102,10 +119,15 @@ impl ExceptionWatch {
         match allocation.class {
             _ if allocation.parameters == 0 => {}
             DEBUGGER => {
+                // An announcement was for a context that has ended since.
+                self.replace(Policy::Announce, Policy::Pass);
                 let index = self.engine_count.fetch_add(1, Relaxed) as usize;
                 self.engines[index % self.engines.len()].store(name(word(2)), Relaxed);
             }
-            EVENT if self.engines.iter().any(is_watched) => {
+            EVENT
+                if self.engines.iter().any(is_watched)
+                    && HALT_EVENTS.contains(&(word(3) as u16)) =>
+            {
                 let is_marked = system::set_input_signal(word(4) as c_int, MARK);
                 self.marked.fetch_add(is_marked.into(), Relaxed);
             }
@@ -138,24 +160,22 @@ impl ExceptionWatch {
         }
     }
 
-    /// Waits for the rest of a halt's events, and asks the debugger if they come.
+    /// Waits for the rest of a halt's events, and asks the debugger if they come and it wants that.
     fn decide(&self, entries: &[PollEntry], mut count: usize) {
-        let deadline = system::nanoseconds() + PATIENCE * NANOSECONDS;
-        self.holds_calls_until.store(deadline, Relaxed);
+        let asks = self.follows(Policy::Ask);
+        let deadline = system::nanoseconds() + if asks { PATIENCE } else { GRACE };
+        self.holder.store(system::tid(), Relaxed);
+        self.holds_calls_until.store(deadline + CORE_TIME, Relaxed);
         let mut marked = [PollEntry::IGNORED; MAX_DESCRIPTORS];
         let all = entries.iter().filter(|it| is_marked(it));
         let length = marked.iter_mut().zip(all).map(|(to, it)| *to = *it).count();
-        while count < HALT_EVENTS && system::nanoseconds() < deadline {
+        while system::nanoseconds() < deadline {
+            if asks && count >= HALT_EVENTS.len() {
+                return Request::Exception.make(0, 0, 0);
+            }
             system::wait_for_input(&mut marked[..length], 1);
             count += self.withhold(&mut marked[..length]);
         }
-        if count >= HALT_EVENTS {
-            Request::Exception.make(0, 0, 0);
-        }
-        if self.follows(Policy::Ask) {
-            self.passed_at.store(system::nanoseconds(), Relaxed);
-        }
-        self.holds_calls_until.store(0, Relaxed);
     }
 }
 
@@ -186,9 +206,14 @@ unsafe extern "C" fn poll(first: *mut PollEntry, count: usize, timeout: c_int) -
     // SAFETY: the same.
     let entries = unsafe { core::slice::from_raw_parts_mut(first, count) };
     let watch = &recorder().exceptions;
-    if !watch.follows(Policy::Pass) {
+    if watch.follows(Policy::Announce) {
+        for entry in entries.iter_mut().filter(|it| is_marked(it)) {
+            entry.results |= system::HAS_INPUT;
+            watch.replace(Policy::Announce, Policy::Pass);
+        }
+    } else if !watch.follows(Policy::Pass) {
         let count = watch.withhold(entries);
-        if count > 0 && watch.follows(Policy::Ask) {
+        if count > 0 && !watch.follows(Policy::Withhold) {
             watch.decide(entries, count);
         }
     }
