@@ -239,11 +239,12 @@ impl GpuAccess {
         self.join_late(context, standing)
     }
 
-    /// The recorder has kept an exception from the driver.
+    /// The recorder has kept so many events from the driver.
     pub fn join_at_fault(
         &mut self,
         context: &mut HookContext,
         recording: &Recording,
+        events: u64,
     ) -> Result<()> {
         let has_core = self.cores.as_ref().is_some_and(FaultCores::has_faulted);
         if self.present_absence().is_none() || has_core {
@@ -251,8 +252,13 @@ impl GpuAccess {
         }
         let earlier = context.events.len();
         self.join_late_and(context, None, |access, context, gpu| {
+            let has_exception = (gpu.borrow().warps()?.iter()).any(|it| it.exception.is_some());
+            // Every fault has given at least two, and a mere suspension gives one.
+            if !has_exception && events < 2 {
+                return Ok(());
+            }
             context.host.stop_all()?;
-            if (gpu.borrow().warps()?.iter()).any(|warp| warp.exception.is_some()) {
+            if has_exception {
                 context.report(CudaEvent::Faulted);
                 return Ok(());
             }
@@ -318,7 +324,7 @@ impl GpuAccess {
         let absence = self.absence.take();
         let exception = self.disconnect_on(context, Some(tid), joining::terms(context, true))?;
         if exception.is_none() {
-            trap.follow(context, Policy::Ask)?;
+            trap.follow(context, Policy::AlwaysAsk)?;
             self.absence = absence;
         }
         Ok(exception)

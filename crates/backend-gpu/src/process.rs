@@ -284,7 +284,7 @@ impl GpuProcess {
             (Request::Returning, _) => (self.sticky_error).map_or(Ok(()), |error| {
                 context.write(words[0], &error.to_le_bytes())
             }),
-            (Request::Exception, _) => self.access.join_at_fault(context, recording),
+            (Request::Exception, _) => self.access.join_at_fault(context, recording, words[0]),
             (Request::Drain, _) => {
                 self.access.consider_leaving(context, recording, tid);
                 recording.serve(context, tid, request, words)

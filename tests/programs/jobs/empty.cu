@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 __global__ void empty(int *out, long step) {}
+__global__ void unused(int *out) { *out = 1; }
 
 int main(int, char **words) {
     empty<<<1, 1>>>(nullptr, 0);

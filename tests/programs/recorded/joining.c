@@ -18,9 +18,9 @@ static void launch(void) {
 }
 
 // The driver has to hear of a fault whose warps are still there, in order to end them.
-static void halt(int has_warps) {
+static void halt(int events, int has_warps) {
     int earlier = has_left;
-    announce(3);
+    announce(events);
     while (has_left == earlier) usleep(1000);
     while (has_warps && has_heard < 3) usleep(1000);
     dprintf(1, "heard %d, error %d\n", has_heard, cuCtxSynchronize());
@@ -42,7 +42,7 @@ int main(int count, char **words) {
     create_context(!IS("unknown"));
     launch();
     dprintf(1, "launched\n");
-    if (IS("halt") || IS("lost")) halt(IS("halt"));
+    if (IS("halt") || IS("lost")) halt(3, IS("halt"));
     if (IS("exited")) {
         announce(2);
         while (has_heard < 2) usleep(1000);
@@ -58,7 +58,7 @@ int main(int count, char **words) {
     if (IS("long")) {
         first();
         for (int step = 0; step < 1000000 && !has_left; step++) launch();
-        halt(0);
+        halt(2, 0);
     }
     if (IS("module")) {
         void *module;

@@ -26,6 +26,22 @@ pub fn empty_kernels(bench: &Bench) -> Result<Vec<Measurement>> {
     compare(bench, &program, &["50000".into()], 1.5)
 }
 
+/// The same loop with a breakpoint in another kernel, for which both debuggers need the API.
+pub fn with_breakpoint(bench: &Bench) -> Result<Vec<Measurement>> {
+    let program = testkit::try_built("jobs")?.join("empty");
+    let commands = ["break unused", "run 50000"];
+    let ours = bench.simtdbg("the prompt", &program, &commands, "loop");
+    let peer = bench.peer("cuda-gdb", &program, &commands, "loop");
+    let (Some(peer), "gpu") = (peer, &*bench.backend) else {
+        return Ok(Vec::new());
+    };
+    let mut rows = bench.time_without_warm_up([ours, peer])?;
+    if let [ours, peer] = &mut rows[..] {
+        ours.aim_within(1.0, peer);
+    }
+    Ok(rows)
+}
+
 /// The times are those of the whole runs.
 pub fn memory(bench: &Bench) -> Result<Vec<Measurement>> {
     if bench.backend != "gpu" {

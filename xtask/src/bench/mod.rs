@@ -51,6 +51,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("growth", growth::measure),
     ("host_breakpoint", host_conditions::breakpoint),
     ("host_watchpoint", host_conditions::watchpoint),
+    ("jobs_breakpoint", jobs::with_breakpoint),
     ("jobs_cpp", jobs::empty_kernels),
     ("jobs_memory", jobs::memory),
     ("jobs_pytorch", jobs::pytorch),

@@ -43,8 +43,11 @@ pub enum Policy {
     Pass,
     /// The driver hears of it once the program's calls have come to rest.
     Delay,
-    /// It makes [`Request::Exception`], which the debugger answers with another policy.
+    /// If all its events come, it makes [`Request::Exception`], which the debugger answers with
+    /// another policy.
     Ask,
+    /// The same after any event, since the driver writes no more cores.
+    AlwaysAsk,
     /// The driver does not hear of it, since a debugger is joining.
     Withhold,
     /// The driver is told of one, which it would have missed as a debugger left. It then ends the
@@ -162,19 +165,20 @@ impl ExceptionWatch {
 
     /// Waits for the rest of a halt's events, and asks the debugger if they come and it wants that.
     fn decide(&self, entries: &[PollEntry], mut count: usize) {
-        let asks = self.follows(Policy::Ask);
+        let asks = !self.follows(Policy::Delay);
         let deadline = system::nanoseconds() + if asks { PATIENCE } else { GRACE };
         self.holder.store(system::tid(), Relaxed);
         self.holds_calls_until.store(deadline + CORE_TIME, Relaxed);
         let mut marked = [PollEntry::IGNORED; MAX_DESCRIPTORS];
         let all = entries.iter().filter(|it| is_marked(it));
         let length = marked.iter_mut().zip(all).map(|(to, it)| *to = *it).count();
-        while system::nanoseconds() < deadline {
-            if asks && count >= HALT_EVENTS.len() {
-                return Request::Exception.make(0, 0, 0);
-            }
+        let is_whole = |count| asks && count >= HALT_EVENTS.len();
+        while !is_whole(count) && system::nanoseconds() < deadline {
             system::wait_for_input(&mut marked[..length], 1);
             count += self.withhold(&mut marked[..length]);
+        }
+        if is_whole(count) || self.follows(Policy::AlwaysAsk) {
+            Request::Exception.make(count as u64, 0, 0);
         }
     }
 }

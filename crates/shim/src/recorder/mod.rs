@@ -100,7 +100,7 @@ pub enum Request {
     CoreFailed,
     /// A call is over while the debugger joins: the address of its result, which may be changed.
     Returning,
-    /// The GPU has halted, and the driver has not heard of it.
+    /// The GPU has halted, and the driver has not heard of it: the number of its events.
     Exception,
 }
 
