@@ -17,6 +17,10 @@ use target::{Error, ExceptionKind, LendingTerms, Result, Tid};
 /// A driver that is busy may refuse a debugger, and each refusal holds the program up.
 const MAX_JOIN_ATTEMPTS: u32 = 3;
 
+/// How long a running GPU gets to make room for a launch that waits, and a halted one.
+const RUNNING_PATIENCE: Duration = Duration::from_secs(1);
+const HALTED_PATIENCE: Duration = Duration::from_millis(50);
+
 pub struct GpuAccess {
     shared: Rc<GpuRun>,
     /// The process's `cuInit` has been seen, whatever came of that.
@@ -33,6 +37,8 @@ pub struct GpuAccess {
     pub cores: Option<FaultCores>,
     /// Set together with `cores`.
     trap: Option<ExceptionTrap>,
+    /// What the trap does while the GPU is left alone.
+    policy: Policy,
     /// Set while the GPU can be joined at a fault, and so can be left alone until then.
     pub absence: Option<Absence>,
 }
@@ -49,6 +55,7 @@ impl GpuAccess {
             connection: None,
             cores: None,
             trap: None,
+            policy: Policy::Delay,
             absence: None,
         }
     }
@@ -105,13 +112,11 @@ impl GpuAccess {
         let recording = recording.filter(|_| self.initializing_threads == 1);
         self.cores = recording.and_then(|it| FaultCores::enable(context, it, tid));
         let takes_cores = context.interests.faults_as_cores;
-        let policy = if takes_cores {
-            Policy::Delay
-        } else {
-            Policy::Ask
-        };
+        if !takes_cores {
+            self.policy = Policy::Ask;
+        }
         let recording = recording.filter(|_| self.cores.is_some());
-        self.trap = recording.and_then(|it| ExceptionTrap::set(context, it, policy));
+        self.trap = recording.and_then(|it| ExceptionTrap::set(context, it, self.policy));
         self.absence = (!takes_cores && self.trap.is_some()).then(Absence::default);
         match self.trap {
             Some(_) => Ok(()),
@@ -189,6 +194,26 @@ impl GpuAccess {
             .and(trap.follow(context, Policy::Pass))
     }
 
+    /// See [`joining::has_full_queue`]. If it is not full, the join has to follow at once.
+    fn has_full_queue(
+        &self,
+        context: &mut HookContext,
+        recording: &mut Recording,
+        standing: Option<Tid>,
+        patience: Duration,
+    ) -> Result<bool> {
+        let Some(trap) = self.trap else {
+            return Ok(false);
+        };
+        trap.follow(context, Policy::Withhold)?;
+        let backlog = recording.backlog(context);
+        let is_full = joining::has_full_queue(context, backlog, standing, patience);
+        if is_full != Ok(false) {
+            trap.follow(context, self.policy)?;
+        }
+        is_full
+    }
+
     fn join_late(&mut self, context: &mut HookContext, standing: Option<Tid>) -> Result<()> {
         self.join_late_and(context, standing, |_, _, _| Ok(()))
     }
@@ -219,7 +244,7 @@ impl GpuAccess {
     pub fn join_for_stop(
         &mut self,
         context: &mut HookContext,
-        recording: &Recording,
+        recording: &mut Recording,
         standing: Option<Tid>,
     ) -> Result<()> {
         let Some(absence) = &mut self.absence else {
@@ -229,26 +254,45 @@ impl GpuAccess {
         if !self.can_join(context) {
             return Ok(());
         }
-        if standing.is_some_and(|tid| joining::is_in_the_way(context, tid)) {
-            context.warn(
-                "The GPU cannot be debugged at this stop, since the thread is inside the driver or \
-                 the allocator. \"set cuda connect_early on\" before \"run\" avoids that.",
-            );
-            return Ok(());
-        }
-        self.join_late(context, standing)
+        let obstacle = if standing.is_some_and(|tid| joining::is_in_the_way(context, tid)) {
+            "the thread is inside the driver or the allocator"
+        } else if self.has_full_queue(context, recording, standing, RUNNING_PATIENCE)? {
+            "a launch waits for room in its queue"
+        } else {
+            return self.join_late(context, standing);
+        };
+        context.warn(format!(
+            "The GPU cannot be debugged at this stop, since {obstacle}. \"set cuda connect_early \
+             on\" before \"run\" avoids that."
+        ));
+        Ok(())
     }
 
     /// The recorder has kept so many events from the driver.
     pub fn join_at_fault(
         &mut self,
         context: &mut HookContext,
-        recording: &Recording,
+        recording: &mut Recording,
         events: u64,
     ) -> Result<()> {
         let has_core = self.cores.as_ref().is_some_and(FaultCores::has_faulted);
         if self.present_absence().is_none() || has_core {
             return Ok(());
+        }
+        if self.has_full_queue(context, recording, None, HALTED_PATIENCE)? {
+            let Some(cores) = self
+                .cores
+                .as_mut()
+                .filter(|_| self.policy == Policy::AlwaysAsk)
+            else {
+                context.warn(
+                    "A launch waits for room in the GPU's queue, so this fault comes as a core \
+                     file, without global memory. \"set cuda connect_early on\" avoids that.",
+                );
+                return Ok(());
+            };
+            context.host.stop_all()?;
+            return cores.show_unread_fault(context, recording);
         }
         let earlier = context.events.len();
         self.join_late_and(context, None, |access, context, gpu| {
@@ -279,6 +323,9 @@ impl GpuAccess {
     ) -> Result<()> {
         let may_try = self.can_join(context) && self.failed_joins < MAX_JOIN_ATTEMPTS;
         if !may_try || !recording.has_stalled(context, patience) {
+            return Ok(());
+        }
+        if self.has_full_queue(context, recording, None, RUNNING_PATIENCE)? {
             return Ok(());
         }
         self.failed_joins += 1;
@@ -324,7 +371,8 @@ impl GpuAccess {
         let absence = self.absence.take();
         let exception = self.disconnect_on(context, Some(tid), joining::terms(context, true))?;
         if exception.is_none() {
-            trap.follow(context, Policy::AlwaysAsk)?;
+            self.policy = Policy::AlwaysAsk;
+            trap.follow(context, self.policy)?;
             self.absence = absence;
         }
         Ok(exception)

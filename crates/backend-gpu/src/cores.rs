@@ -238,6 +238,17 @@ impl FaultCores {
         self.show(context, recording, Rc::new(RefCell::new(fault)))
     }
 
+    /// The GPU has halted, and neither a core nor the Debugger API can be had.
+    pub fn show_unread_fault(
+        &mut self,
+        context: &mut HookContext,
+        recording: &Recording,
+    ) -> Result<()> {
+        let mut fault = LostFault::new("", None);
+        fault.0.detail = Some("the GPU cannot be read while a launch waits for room".into());
+        self.show(context, recording, Rc::new(RefCell::new(fault)))
+    }
+
     fn show(
         &mut self,
         context: &mut HookContext,

@@ -3,11 +3,15 @@
 use crate::call::HookedCall;
 use crate::driver;
 use backend::{HookContext, NativeFrame, Object, StackTop};
-use cuda_api::Parameter;
+use cuda_api::{Function, Parameter};
 use ptx::fatbin::{CONTAINER_MAGIC, WRAPPER_MAGIC};
-use target::{LendingTerms, Tid};
+use std::time::{Duration, Instant};
+use target::{LendingTerms, Result, Tid};
 
 const OPERATOR_NEW: &str = "_Znwm";
+/// The driver's queue holds about a thousand launches, and fewer beside other work.
+const SMALLEST_FULL_QUEUE: u64 = 200;
+const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Whether `free` may not take what the program's `operator new` returns. The driver's agent then
 /// needs [`driver::bind_agent_to_itself`], whose hook a late join would pass.
@@ -42,6 +46,48 @@ pub fn is_in_the_way(context: &HookContext, tid: Tid) -> bool {
     };
     let frames = context.unwind(StackTop::live(tid, registers));
     frames.take(driver::MAX_NESTING).any(allocates) || driver::is_running_on(context, tid)
+}
+
+/// Whether a thread is in a call of the driver that waits only if the GPU's queue is full.
+fn is_queueing(context: &mut HookContext, tid: Tid) -> bool {
+    let (Ok(registers), Some(driver)) =
+        (context.host.sample_registers(tid), driver::object(context))
+    else {
+        return false;
+    };
+    let frames = context.unwind(StackTop::live(tid, registers));
+    let symbols = frames
+        .take(driver::MAX_NESTING)
+        .filter(|frame| driver.image.contains(frame.code_address))
+        .filter_map(|frame| driver.image.symbol_at(frame.code_address));
+    let outermost = symbols.filter_map(|it| Function::find(&it.name)).last();
+    outermost.is_some_and(|function| !function.blocks)
+}
+
+/// Lets the program run until no thread is queueing work, and says whether that has failed within
+/// `patience`. Such a thread holds a lock for want of which a join would never end. The recorder
+/// has to hold the calls that return.
+pub fn has_full_queue(
+    context: &mut HookContext,
+    backlog: u64,
+    standing: Option<Tid>,
+    patience: Duration,
+) -> Result<bool> {
+    let terms = terms(context, standing.is_some());
+    let start = Instant::now();
+    while backlog >= SMALLEST_FULL_QUEUE
+        && let Some(&tid) = terms.attentive.iter().find(|&&it| is_queueing(context, it))
+    {
+        if start.elapsed() > patience {
+            return Ok(true);
+        }
+        let look = Instant::now() + LOOK_INTERVAL;
+        let mut process = context
+            .host
+            .lend_on(standing.unwrap_or(tid), terms.clone())?;
+        process.run_until(&mut |_| Instant::now() > look)?;
+    }
+    Ok(false)
 }
 
 /// The driver names the threads that it starts.

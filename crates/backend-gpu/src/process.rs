@@ -480,7 +480,7 @@ impl CudaProcess for GpuProcess {
     }
 
     fn connect_for_stop(&mut self, context: &mut HookContext, standing: Option<Tid>) -> Result<()> {
-        match &self.recording {
+        match &mut self.recording {
             Some(recording) => self.access.join_for_stop(context, recording, standing),
             None => Ok(()),
         }

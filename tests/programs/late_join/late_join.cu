@@ -1,4 +1,5 @@
-// usage: late_join FAULT STEPS. Launches so many kernels that work, and then one that faults.
+// usage: late_join FAULT STEPS [CALL CYCLES]. Launches so many kernels that work, and then one that
+// faults. With a CALL, that one first runs for so many cycles, while the host waits in the call.
 #include <cassert>
 #include <cstdio>
 #include <cstdlib>
@@ -8,6 +9,12 @@ __global__ void count(int *total) { ++*total; }
 
 __global__ void load(int *total, long offset) {
     total[1] = total[offset + threadIdx.x]; // @load
+}
+
+// The host has long been waiting when it faults.
+__global__ void load_late(int *total, long offset, long delay) {
+    for (long start = clock64(); clock64() - start < delay;) {}
+    total[1] = total[offset + threadIdx.x]; // @late
 }
 
 __global__ void refuse(int *total) {
@@ -33,6 +40,19 @@ int main(int, char **words) {
     prepared(total);
     for (int step = atoi(words[2]); step > 1; step--) count<<<1, 1>>>(total);
     if (is("load")) load<<<1, 32>>>(total, 1L << 32); // @launch
+    if (words[3]) {
+        auto waits_in = [&](const char *call) { return !strcmp(words[3], call); };
+        static char copy[1 << 24];
+        char *large;
+        cudaMalloc(&large, sizeof copy);
+        load_late<<<1, 32>>>(total, 1L << 32, atol(words[4]));
+        for (int step = 0; waits_in("launch") && step < 5000; step++) count<<<1, 1>>>(total + 2);
+        if (waits_in("copy")) cudaMemcpy(copy, large, sizeof copy, cudaMemcpyDeviceToHost);
+        if (waits_in("upload")) cudaMemcpy(large, copy, sizeof copy, cudaMemcpyHostToDevice);
+        if (waits_in("free")) cudaFree(large);
+        if (waits_in("load")) give_up<<<1, 1>>>(total);
+        if (waits_in("reset")) cudaDeviceReset();
+    }
     if (is("assert")) refuse<<<200, 128>>>(total);
     if (is("trap")) give_up<<<1, 32>>>(total);
     puts(cudaGetErrorName(cudaDeviceSynchronize()));

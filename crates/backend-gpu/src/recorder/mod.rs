@@ -219,6 +219,12 @@ impl Recording {
         self.write(context, offset_of!(Recorder, ignores_failures), &ignores)
     }
 
+    /// How many launches may be in flight, at most.
+    pub fn backlog(&mut self, context: &mut HookContext) -> u64 {
+        self.drain(context);
+        self.journal.streams.backlog()
+    }
+
     /// How many launches the ring has given.
     pub fn launch_count(&self) -> u64 {
         self.journal.streams.launch_count()

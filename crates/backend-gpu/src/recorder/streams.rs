@@ -50,6 +50,8 @@ pub enum Awaited {
 #[derive(Default)]
 pub struct Streams {
     last_launch: Origin,
+    /// The last launch at a time when waits had covered them all.
+    last_at_rest: Origin,
     /// The last launch and the context of each stream that has one which no wait has covered.
     unfinished: FxHashMap<u64, (Origin, u64)>,
     /// Each thread's latest wait, with the last launch before it. Only the start of a wait is
@@ -62,6 +64,11 @@ pub struct Streams {
 impl Streams {
     pub fn launch_count(&self) -> u64 {
         self.last_launch
+    }
+
+    /// How many launches may be in flight, at most.
+    pub fn backlog(&self) -> u64 {
+        self.last_launch - self.last_at_rest
     }
 
     pub fn have_unfinished_launches(&self) -> bool {
@@ -119,6 +126,9 @@ impl Streams {
             streams.extend(is_awaited.then_some(stream));
             !is_awaited || last > through
         });
+        if self.unfinished.is_empty() {
+            self.last_at_rest = self.last_launch;
+        }
         (!streams.is_empty()).then_some(CallEvent::Finished { streams, through })
     }
 }
