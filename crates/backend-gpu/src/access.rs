@@ -12,7 +12,7 @@ use shim::recorder::exceptions::Policy;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
-use target::{Error, ExceptionKind, LendingTerms, Result, Tid};
+use target::{DeviceObstacle, Error, ExceptionKind, LendingTerms, Result, Tid};
 
 /// A driver that is busy may refuse a debugger, and each refusal holds the program up.
 const MAX_JOIN_ATTEMPTS: u32 = 3;
@@ -35,6 +35,7 @@ pub struct GpuAccess {
     /// Set once the driver has been told to write a core at a fault. A connection ends that, but
     /// the driver keeps the name of our file.
     pub cores: Option<FaultCores>,
+    pub obstacle: Option<DeviceObstacle>,
     /// Set together with `cores`.
     trap: Option<ExceptionTrap>,
     /// What the trap does while the GPU is left alone.
@@ -54,6 +55,7 @@ impl GpuAccess {
             driver_stacks: LaunchStacks::Wanted,
             connection: None,
             cores: None,
+            obstacle: None,
             trap: None,
             policy: Policy::Delay,
             absence: None,
@@ -163,7 +165,14 @@ impl GpuAccess {
                 context.report(CudaEvent::Joined);
             }
             Ok(None) => {}
-            Err(error) => context.warn(format!("{error} Only host code can be debugged.")),
+            Err(error) => {
+                context.warn(format!("{error} Only host code can be debugged."));
+                let mut threads = joining::terms(context, false).attentive.into_iter();
+                self.obstacle = Some(match threads.any(|it| joining::is_queueing(context, it)) {
+                    true => DeviceObstacle::FullQueue,
+                    false => DeviceObstacle::Refused,
+                });
+            }
         }
         Ok(())
     }
@@ -321,11 +330,13 @@ impl GpuAccess {
         recording: &mut Recording,
         patience: Duration,
     ) -> Result<()> {
+        self.obstacle.take_if(|it| *it == DeviceObstacle::FullQueue);
         let may_try = self.can_join(context) && self.failed_joins < MAX_JOIN_ATTEMPTS;
         if !may_try || !recording.has_stalled(context, patience) {
             return Ok(());
         }
         if self.has_full_queue(context, recording, None, RUNNING_PATIENCE)? {
+            self.obstacle = Some(DeviceObstacle::FullQueue);
             return Ok(());
         }
         self.failed_joins += 1;
@@ -385,6 +396,7 @@ impl GpuAccess {
             device: gpu.clone(),
         });
         self.connection = Some(Connection::new(gpu));
+        self.obstacle = None;
     }
 
     /// Leaves the GPU for good, and returns the exception that it stood at.

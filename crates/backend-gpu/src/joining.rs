@@ -49,7 +49,7 @@ pub fn is_in_the_way(context: &HookContext, tid: Tid) -> bool {
 }
 
 /// Whether a thread is in a call of the driver that waits only if the GPU's queue is full.
-fn is_queueing(context: &mut HookContext, tid: Tid) -> bool {
+pub fn is_queueing(context: &mut HookContext, tid: Tid) -> bool {
     let (Ok(registers), Some(driver)) =
         (context.host.sample_registers(tid), driver::object(context))
     else {

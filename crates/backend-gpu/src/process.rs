@@ -17,7 +17,7 @@ use shim::recorder::Request;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use target::{ExceptionKind, HostRegisters, Origin, Result, Tid};
+use target::{DeviceObstacle, ExceptionKind, HostRegisters, Origin, Result, Tid};
 
 pub struct GpuProcess {
     shared: Rc<GpuRun>,
@@ -588,7 +588,11 @@ impl CudaProcess for GpuProcess {
     }
 
     fn has_called_cuda(&self) -> bool {
-        self.access.connection.is_some() || self.access.cores.is_some()
+        self.access.connection.is_some() || self.access.cores.is_some() || self.obstacle().is_some()
+    }
+
+    fn obstacle(&self) -> Option<DeviceObstacle> {
+        self.access.obstacle
     }
 
     fn kernel_name(&self, handle: u64) -> Option<String> {

@@ -34,7 +34,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
-use target::{ExceptionKind, Ledger, LoadedObject, Origin, Result, Tid};
+use target::{DeviceObstacle, ExceptionKind, Ledger, LoadedObject, Origin, Result, Tid};
 
 /// A back end, for one run of a program.
 pub trait CudaBackend {
@@ -159,6 +159,11 @@ pub trait CudaProcess {
 
     /// Whether the process has called CUDA. It may have a device before then, or none afterwards.
     fn has_called_cuda(&self) -> bool;
+
+    /// What has kept its devices from being connected, when that was last tried.
+    fn obstacle(&self) -> Option<DeviceObstacle> {
+        None
+    }
 
     /// What has become of the process's launches, where the back end sees them all.
     fn ledger(&self) -> Option<Ledger> {

@@ -507,6 +507,16 @@ impl Engine {
         )
     }
 
+    /// What keeps the devices that a process uses from being read.
+    pub fn device_obstacle(&self, process: ProcessId) -> Option<target::DeviceObstacle> {
+        self.inferior
+            .process(process)
+            .ok()?
+            .backend
+            .as_ref()?
+            .obstacle()
+    }
+
     /// The record of a process's CUDA calls.
     pub fn calls(&self, process: ProcessId) -> Calls<'_> {
         Calls {

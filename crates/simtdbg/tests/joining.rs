@@ -5,39 +5,77 @@ mod always_gpu;
 
 use engine::{BreakpointRequest, Engine, Notice, Settings, Spec, StopReason};
 use libtest_mimic::{Arguments, Trial};
-use reports::supervise::{Decision, ProgramEvent, Supervisor};
+use reports::gather::Watchdog;
+use reports::supervise::{Decision, ProgramEvent, RunEnd, Supervisor};
+use std::fs::File;
 use std::io::Write;
+use std::time::Duration;
 
-/// What the program prints, with a line in brackets for each stop and warning.
-fn session(gpu: &str, scenario: &str, breakpoints: &[&str]) -> String {
-    let output = tempfile::NamedTempFile::new().unwrap();
-    let append = || std::fs::File::options().append(true).open(&output).unwrap();
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn engine_for(gpu: &str, scenario: &str, output: &File) -> Engine {
+    let stream = || Some(output.try_clone().unwrap().into());
     let folder = testkit::built("recorded");
     let mut settings = Settings::default();
     settings.arguments = target::Arguments::Words(vec![scenario.into()]);
-    settings.stdio = [None, Some(append().into()), Some(append().into())];
+    settings.stdio = [None, stream(), stream()];
     settings.folder = Some(folder.clone());
     let mut engine = Engine::new(settings, &always_gpu::AlwaysGpu).unwrap();
     let program = folder.join(gpu).join("joining");
     engine.load_program(&program).unwrap();
+    engine
+}
+
+/// The summary that `run --hang-after` gives, without its process id.
+fn hang(scenario: &str) -> String {
+    let mut engine = engine_for("idle", scenario, &tempfile::tempfile().unwrap());
+    engine.settings.is_unattended = true;
+    engine.settings.takes_faults_as_cores = true;
+    engine.start().unwrap();
+    let mut watchdog = Watchdog::new(Duration::from_millis(400));
+    let supervisor = Supervisor::default().pause_at(Some(watchdog.next_look()));
+    let end = supervisor
+        .give_up_after(PATIENCE)
+        .follow(&mut engine, |engine, event| {
+            Ok(match event {
+                ProgramEvent::Paused(_) => match watchdog.look(engine) {
+                    Some(hang) => Decision::Leave(hang.summary),
+                    None => Decision::PauseAt(watchdog.next_look()),
+                },
+                _ => Decision::Continue,
+            })
+        });
+    let RunEnd::Left(summary) = end.unwrap() else {
+        panic!("the program has ended")
+    };
+    summary.split_once(": ").unwrap().1.into()
+}
+
+/// What the program prints, with a line in brackets for each stop and warning.
+fn session(gpu: &str, scenario: &str, breakpoints: &[&str]) -> String {
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let append = || File::options().append(true).open(&output).unwrap();
+    let mut engine = engine_for(gpu, scenario, &append());
     for name in breakpoints {
         let (file, name) = (None, name.to_string());
         let request = BreakpointRequest::new(Spec::Function { file, name });
         engine.add_breakpoint(request).unwrap();
     }
     engine.start().unwrap();
-    let end = Supervisor::default().follow(&mut engine, |engine, event| {
-        let text = match event {
-            ProgramEvent::Stopped(stop) => match stop.reason {
-                StopReason::Exception(exception) => format!("{:?}", exception.kind),
-                _ => engine.selected_frame()?.function.unwrap().name.to_string(),
-            },
-            ProgramEvent::Notice(Notice::Warning(text)) => text,
-            _ => return Ok(Decision::<()>::Continue),
-        };
-        writeln!(append(), "[{text}]").unwrap();
-        Ok(Decision::Continue)
-    });
+    let end = Supervisor::default()
+        .give_up_after(PATIENCE)
+        .follow(&mut engine, |engine, event| {
+            let text = match event {
+                ProgramEvent::Stopped(stop) => match stop.reason {
+                    StopReason::Exception(exception) => format!("{:?}", exception.kind),
+                    _ => engine.selected_frame()?.function.unwrap().name.to_string(),
+                },
+                ProgramEvent::Notice(Notice::Warning(text)) => text,
+                _ => return Ok(Decision::<()>::Continue),
+            };
+            writeln!(append(), "[{text}]").unwrap();
+            Ok(Decision::Continue)
+        });
     end.unwrap();
     let text = std::fs::read_to_string(&output).unwrap();
     Vec::from_iter(text.lines()).join(" ")
@@ -80,6 +118,19 @@ const CASES: &[Case] = &[
         "a_fault_after_the_kernels_end_comes_as_a_core",
         || session("idle", "exited", &[]),
         "launched [IllegalAddress] error 700",
+    ),
+    (
+        "so_does_one_behind_a_full_queue",
+        || session("faulted", "full", &[]),
+        "launched [A launch waits for room in the GPU's queue, so this fault comes as a core file, \
+         without global memory. \"set cuda connect_early on\" avoids that.] [IllegalAddress] error \
+         700",
+    ),
+    (
+        "a_hang_behind_a_full_queue_is_reported_from_the_host",
+        || hang("stuck"),
+        "its GPU's queue is full behind work that does not end, and cannot be read; its main \
+         thread is at joining.c:18 (over the limit of 0.4 s)",
     ),
     (
         "a_stop_joins_and_no_thread_passes_a_breakpoint_meanwhile",

@@ -399,3 +399,13 @@ pub fn hardware_exception_names(number: u32) -> (&'static str, &'static str) {
         _ => ("Device Exception", "device exception"),
     }
 }
+
+/// Why the devices that a process uses cannot be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeviceObstacle {
+    /// A launch waits for room in a GPU's queue, and the driver admits no debugger meanwhile.
+    FullQueue,
+    /// The driver has refused for another reason.
+    Refused,
+}

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { INVALID_VALUE = 1, INVALID_HANDLE = 400, ILLEGAL_ADDRESS = 700, LAUNCH_FAILED = 719 };
 enum { ON_EXCEPTION = 1, CORE_FILE = 5 };
@@ -13,6 +14,7 @@ static char core_file[256];
 static const char *stored_core, *assertion;
 static volatile int calls;
 static long current = 1;
+static volatile int is_queue_full;
 
 // Each body is long enough for a jump.
 #define SUCCEED { calls++; return 0; }
@@ -25,6 +27,7 @@ int cuModuleUnload(void *module) SUCCEED
 int cuMemFree_v2(unsigned long address) SUCCEED
 int cuLaunchKernelEx(struct LaunchConfig *config, struct Kernel *kernel, void **parameters, void **extra) SUCCEED
 
+int set_queue_full(int is_full) { return is_queue_full = is_full; }
 int cuStreamBeginCapture_v2(void *stream, int mode) { return stream ? 0 : INVALID_VALUE; }
 int cuCtxSetCurrent(long context) { return current = context, calls++, 0; }
 int cuCtxGetCurrent(long *context) { return *context = current, 0; }
@@ -32,6 +35,7 @@ int cuMemAlloc_v2(unsigned long *address, size_t size) { return size ? 0 : INVAL
 
 int cuLaunchKernel(struct Kernel *kernel, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
                    unsigned block_z, unsigned shared, void *stream, void **parameters, void **extra) {
+    while (is_queue_full) usleep(1000);
     return kernel && y * z * block_y * block_z == 1 && shared == 0 ? 0 : INVALID_VALUE;
 }
 

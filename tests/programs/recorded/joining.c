@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 extern volatile int has_heard, is_attaching, has_left;
+int set_queue_full(int is_full);
 void create_context(int is_known);
 void announce(int count);
 int cuModuleLoadData(void **module, const void *image);
@@ -36,6 +37,22 @@ static void *wait_for_join(void *unused) {
     return NULL;
 }
 
+static void *fault_behind_queue(void *unused) {
+    usleep(100000);
+    announce(3);
+    while (has_heard < 3) usleep(1000);
+    set_queue_full(0);
+    return NULL;
+}
+
+static void fill_queue(int faults) {
+    pthread_t thread;
+    for (int step = 0; step < 1000; step++) launch();
+    set_queue_full(1);
+    if (faults) pthread_create(&thread, NULL, fault_behind_queue, NULL);
+    launch();
+}
+
 int main(int count, char **words) {
 #define IS(name) !strcmp(words[1], name)
     cuInit(0);
@@ -43,8 +60,9 @@ int main(int count, char **words) {
     launch();
     dprintf(1, "launched\n");
     if (IS("halt") || IS("lost")) halt(3, IS("halt"));
-    if (IS("exited")) {
-        announce(2);
+    if (IS("full") || IS("stuck")) fill_queue(IS("full"));
+    if (IS("exited")) announce(2);
+    if (IS("exited") || IS("full")) {
         while (has_heard < 2) usleep(1000);
         fault_at_next_wait("last_store.core", "");
         dprintf(1, "error %d\n", cuCtxSynchronize());

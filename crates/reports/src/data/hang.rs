@@ -37,6 +37,9 @@ pub struct ProcessRecord {
     /// Whether it comes from a host core file alone, which says nothing of devices.
     #[serde(default)]
     pub is_host_only: bool,
+    /// Why its GPU could not be read, so that its launches are unknown.
+    #[serde(default)]
+    pub gpu_obstacle: Option<target::DeviceObstacle>,
     /// The time limit, if one of its kernels has run for longer.
     pub exceeded_seconds: Option<f64>,
     /// Whether it was sampled because of a SIGTERM, and so may only have been passing through.

@@ -11,6 +11,7 @@ use crate::data::{
 };
 use std::cmp::Reverse;
 use std::fmt;
+use target::DeviceObstacle;
 
 const MOST_HOST_THREADS_NAMED: usize = 4;
 const MOST_GROUPS_SHOWN: usize = 8;
@@ -37,6 +38,12 @@ pub fn conclusion(process: &ProcessRecord) -> String {
     match process.launches.first() {
         Some(launch) => launch_conclusion(launch),
         None if process.is_host_only => format!("the core file has no GPU state{host}"),
+        None if let Some(obstacle) = process.gpu_obstacle => match obstacle {
+            DeviceObstacle::FullQueue => format!(
+                "its GPU's queue is full behind work that does not end, and cannot be read{host}"
+            ),
+            DeviceObstacle::Refused => format!("its GPU cannot be read{host}"),
+        },
         None if process.uses_cuda => format!("no kernel is running{host}"),
         None => format!("it uses no CUDA{host}"),
     }

@@ -29,6 +29,7 @@ pub fn process_record(inspector: &Inspector, samples: &[Sample]) -> Result<Proce
         command: engine.core_command().or_else(|| command_line(pid?)),
         uses_cuda: engine.uses_cuda(inspector.process),
         is_host_only: engine.is_core() && pid.is_some() && !engine.uses_cuda(inspector.process),
+        gpu_obstacle: engine.device_obstacle(inspector.process),
         exceeded_seconds: None,
         was_terminated: false,
         paused_seconds: None,

@@ -6,7 +6,7 @@ use crate::gather::Inspector;
 use engine::{Engine, Result};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
-use target::{LaunchId, ProcessId};
+use target::{DeviceObstacle, LaunchId, ProcessId};
 
 /// The looks divide the limit into this many parts, and a hang is noticed at most two parts late.
 const LOOKS_PER_LIMIT: u32 = 8;
@@ -18,8 +18,8 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Watchdog {
     limit: Duration,
     next_look: Instant,
-    /// When each launch in flight was first seen.
-    first_seen: HashMap<(ProcessId, LaunchId), Instant>,
+    /// When each launch in flight was first seen. `None` is the one that holds up a full queue.
+    first_seen: HashMap<(ProcessId, Option<LaunchId>), Instant>,
     /// The samples of each process since a launch became overdue.
     samples: HashMap<ProcessId, Vec<Sample>>,
 }
@@ -61,8 +61,11 @@ impl Watchdog {
     fn is_any_overdue(&mut self, engine: &Engine) -> Result<bool> {
         let mut in_flight = HashMap::new();
         for process in engine.processes() {
-            for grid in engine.devices(process).grids()? {
-                let launch = (process, grid.launch());
+            let grids = engine.devices(process).grids()?;
+            let is_blocked = engine.device_obstacle(process) == Some(DeviceObstacle::FullQueue);
+            let launches = grids.iter().map(|grid| Some(grid.launch()));
+            for launch in launches.chain(is_blocked.then_some(None)) {
+                let launch = (process, launch);
                 let since = self.first_seen.get(&launch).copied();
                 in_flight.insert(launch, since.unwrap_or_else(Instant::now));
             }
