@@ -2,7 +2,8 @@
 //!
 //! It follows a program through the `recorder`, and through breakpoints in its copy of the driver.
 //! It connects to NVIDIA's Debugger API only when that is needed, since it slows every launch.
-//! `process` decides which functions are hooked, and each other module is one use of the hooks.
+//! `hooks` decides which functions are hooked, and `process` hands each hook to the module that
+//! uses it.
 
 #![warn(missing_docs)]
 
@@ -15,8 +16,11 @@ mod driver;
 mod exceptions;
 mod failures;
 mod handles;
+mod hooks;
 mod jit;
 mod joining;
+mod late_join;
+mod link;
 mod lost_fault;
 mod process;
 mod recorder;

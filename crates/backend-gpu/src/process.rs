@@ -1,23 +1,25 @@
-//! One process on a GPU: which of its functions are hooked, and whom each hook is for.
+//! One process on a GPU, which hands each of its hooks to the module that it is for.
 
 use crate::access::GpuAccess;
 use crate::call::{Alteration, Deferred, HookedCall, OnReturn, has_succeeded};
 use crate::cores;
 use crate::handles::{self, Handles};
+use crate::hooks::{Hook, HookNeeds};
 use crate::jit::Compilations;
+use crate::late_join::Joiner;
 use crate::recorder::{Orders, Recording, recorder_path};
 use crate::{GpuRun, driver, failures, joining, sticky_error, tracing};
 use backend::{
     CallEnding, CallEvent, CallSite, Compilers, CudaEvent, CudaProcess, HeldCall, HookContext,
     InitialStack, Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
 };
-use cuda_api::{Api, EntryPoint, Function, Role};
-use debuginfo::{SourceFile, Symbol};
+use cuda_api::{EntryPoint, Role};
+use debuginfo::SourceFile;
 use shim::recorder::Request;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use target::{DeviceObstacle, ExceptionKind, HostRegisters, Origin, Result, Tid};
+use target::{DeviceObstacle, ExceptionKind, HostRegisters, LendingTerms, Origin, Result, Tid};
 
 pub struct GpuProcess {
     shared: Rc<GpuRun>,
@@ -40,20 +42,6 @@ pub struct GpuProcess {
     nvrtc: NvrtcHooks,
 }
 
-/// Why a function is hooked.
-#[derive(Debug, Clone, Copy)]
-enum Hook {
-    Trace,
-    StickyError(u32),
-    Initialize,
-    Failure,
-    GraphLaunch,
-    Unload,
-    KernelLookup,
-    Memory,
-    Compilation,
-}
-
 impl GpuProcess {
     pub(crate) fn new(shared: Rc<GpuRun>) -> Self {
         Self {
@@ -73,92 +61,40 @@ impl GpuProcess {
         }
     }
 
-    fn is_recording(&self) -> bool {
-        self.recording.as_ref().is_some_and(Recording::has_launches)
+    fn needs(&self) -> HookNeeds<'_> {
+        HookNeeds {
+            access: &self.access,
+            recording: self.recording.as_ref(),
+            sticky_error: self.sticky_error,
+            has_launched_graph: self.has_launched_graph,
+        }
     }
 
-    /// Whether failed calls come from the recorder. Only the driver's own report stops at each.
-    fn records_failures(&self, interests: &Interests) -> bool {
-        let is_left_alone = self.access.connection.is_none() && self.sticky_error.is_none();
-        (interests.faults_as_cores || is_left_alone)
-            && self.recording.as_ref().is_some_and(Recording::is_on)
+    /// `None` if the GPU was joined at the start, or is not used.
+    fn joiner<'a, 'b>(&'a mut self, context: &'a mut HookContext<'b>) -> Option<Joiner<'a, 'b>> {
+        Some(Joiner {
+            late: self.access.late.as_mut()?,
+            link: &mut self.access.link,
+            recording: self.recording.as_mut()?,
+            context,
+        })
     }
 
     /// Whether launches have to stop in the recorder, for the GPU to be joined.
     fn awaits_launch(&self, interests: &Interests) -> bool {
-        (self.access.present_absence()).is_some_and(|it| it.is_unwanted(interests))
+        let absence = (self.access.late.as_ref()).and_then(|it| it.absence.as_ref());
+        !self.access.link.is_connected() && absence.is_some_and(|it| it.is_unwanted(interests))
     }
 
     fn give_orders(&mut self, context: &HookContext) -> Result<()> {
         let orders = Orders {
             pauses_launches: context.interests.launch_stacks
                 || self.awaits_launch(&context.interests),
-            ignores_failures: !self.records_failures(&context.interests)
+            ignores_failures: !self.needs().records_failures(&context.interests)
                 || self.compilations.has_attempts(),
         };
         let recording = self.recording.as_mut();
         recording.map_or(Ok(()), |it| it.give_orders(context, orders))
-    }
-
-    /// `None` for a function that needs no hook now.
-    fn hook_for(&self, function: &Symbol, interests: &Interests) -> Option<Hook> {
-        let symbol = &*function.name;
-        // The Debugger API slows every launch, and tracing needs nothing from it.
-        if interests.traced_calls.is_some() {
-            // A call that is forwarded reaches the recorder.
-            let is_recorded = |recording: &Recording| {
-                recording.times(function.address)
-                    || Function::find(symbol).is_some_and(|function| function.forwards)
-            };
-            let is_recorded = self.recording.as_ref().is_some_and(is_recorded);
-            return (interests.traces(symbol) && !is_recorded).then_some(Hook::Trace);
-        }
-        if symbol == failures::REPORT_FAILURE {
-            let is_recorded = self.records_failures(interests);
-            let is_needed = interests.failed_calls && self.sticky_error.is_none() && !is_recorded;
-            return is_needed.then_some(Hook::Failure);
-        }
-        let entry_point = EntryPoint::find(symbol)?;
-        let function = entry_point.function;
-        // The runtime's public calls are seen when they reach the driver.
-        if function.api == Api::Runtime && function.is_public() {
-            return None;
-        }
-        if let Some(error) = self.sticky_error {
-            let is_needed = function.needs_context || function.role == Role::EndContext;
-            return is_needed.then_some(Hook::StickyError(error));
-        }
-        let (hook, is_needed) = match function.role {
-            Role::Initialize => (Hook::Initialize, !self.access.has_initialized),
-            Role::LaunchGraph => (
-                Hook::GraphLaunch,
-                interests.launch_stops && !self.has_launched_graph,
-            ),
-            Role::UnloadModule | Role::EndContext => (Hook::Unload, self.is_recording()),
-            Role::GetKernelByName | Role::GetKernelByHostStub | Role::GetKernelByHandle => {
-                (Hook::KernelLookup, interests.kernel_names)
-            }
-            Role::Allocate | Role::AllocatePitched | Role::Map | Role::Free => (
-                Hook::Memory,
-                interests.allocations
-                    && !self
-                        .recording
-                        .as_ref()
-                        .is_some_and(Recording::has_had_launches)
-                    && !entry_point.is_32_bit(),
-            ),
-            Role::LoadModule
-            | Role::CreateLinker
-            | Role::AddToLinker
-            | Role::CompleteLink
-            | Role::DestroyLinker => (
-                Hook::Compilation,
-                self.access.absence.is_some()
-                    || interests.jit_debug && self.access.connection.is_some(),
-            ),
-            _ => return None,
-        };
-        is_needed.then_some(hook)
     }
 
     fn begin_call(
@@ -191,7 +127,7 @@ impl GpuProcess {
             Hook::GraphLaunch => {
                 self.has_launched_graph = true;
                 context.report(CudaEvent::HooksChanged);
-                if let Some(connection) = &self.access.connection {
+                if let Some(connection) = &self.access.link.connection {
                     connection.gpu.borrow_mut().expect_graphs()?;
                 }
             }
@@ -206,7 +142,8 @@ impl GpuProcess {
                 on_return = handles::begin_memory_call(context, call).map(OnReturn::LearnHandle)
             }
             Hook::Compilation => {
-                if let (Some(absence), Role::LoadModule) = (&mut self.access.absence, call.role()) {
+                let absence = self.access.late.as_mut().and_then(|it| it.absence.as_mut());
+                if let (Some(absence), Role::LoadModule) = (absence, call.role()) {
                     absence.has_unseen_code |= joining::loads_unseen_code(context, call);
                 }
                 if context.interests.jit_debug {
@@ -239,8 +176,8 @@ impl GpuProcess {
                 self.access.enable_cores(context, recording, tid)?
             }
             OnReturn::EndCore => {
-                if let (Some(cores), Some(recording)) = (&mut self.access.cores, &self.recording) {
-                    cores.end(context, recording, None)?;
+                if let (Some(late), Some(recording)) = (&mut self.access.late, &self.recording) {
+                    late.cores.end(context, recording, None)?;
                 }
             }
         }
@@ -252,8 +189,8 @@ impl GpuProcess {
         let Some(recording) = &mut self.recording else {
             return Ok(());
         };
-        if let (Some(cores), Role::EndContext) = (&mut self.access.cores, call.role()) {
-            cores.forget_fault(context, recording)?;
+        if let (Some(late), Role::EndContext) = (&mut self.access.late, call.role()) {
+            late.cores.forget_fault(context, recording)?;
         }
         recording.forget_handles(context)
     }
@@ -266,7 +203,8 @@ impl GpuProcess {
         else {
             return Ok(());
         };
-        match (request, &mut self.access.cores) {
+        let cores = self.access.late.as_mut().map(|it| &mut it.cores);
+        match (request, cores) {
             (Request::CoreAnnounced, Some(cores)) => {
                 if let Some(site) = cores.expect(context, recording, tid, registers)? {
                     let returns = &mut self.deferred.returns;
@@ -284,19 +222,21 @@ impl GpuProcess {
             (Request::Returning, _) => (self.sticky_error).map_or(Ok(()), |error| {
                 context.write(words[0], &error.to_le_bytes())
             }),
-            (Request::Exception, _) => self.access.join_at_fault(context, recording, words[0]),
-            (Request::Drain, _) => {
-                self.access.consider_leaving(context, recording, tid);
-                recording.serve(context, tid, request, words)
+            (Request::Exception, _) => {
+                (self.joiner(context)).map_or(Ok(()), |mut it| it.at_fault(words[0]))
             }
             _ => {
                 recording.serve(context, tid, request, words)?;
-                let is_launch = request == Request::Kernel
-                    || request == Request::Stack && self.awaits_launch(&context.interests);
-                match is_launch {
-                    true => self.access.join_if_needed(context, tid),
-                    false => Ok(()),
+                let awaits_launch = self.awaits_launch(&context.interests);
+                match (request, self.joiner(context)) {
+                    (Request::Drain, Some(mut joiner)) => joiner.consider_leaving(tid),
+                    (Request::Kernel, Some(mut joiner)) => joiner.before_launch(tid)?,
+                    (Request::Stack, Some(mut joiner)) if awaits_launch => {
+                        joiner.before_launch(tid)?
+                    }
+                    _ => {}
                 }
+                Ok(())
             }
         }
     }
@@ -320,7 +260,7 @@ impl CudaProcess for GpuProcess {
     }
 
     fn attached(&mut self, context: &mut HookContext) -> Result<()> {
-        self.access.join(context, None)
+        self.access.link.join(context, None)
     }
 
     fn fork(&self, child: &mut HookContext, shares_memory: bool) -> Option<Box<dyn CudaProcess>> {
@@ -394,7 +334,7 @@ impl CudaProcess for GpuProcess {
             .iter()
             .filter(|object| needs_runtimes || object.is_driver())
             .flat_map(Object::cuda_functions);
-        let hooked = functions.filter(|symbol| self.hook_for(symbol, interests).is_some());
+        let hooked = functions.filter(|symbol| self.needs().hook_for(symbol, interests).is_some());
         hooked
             .map(|symbol| symbol.address)
             .chain(self.agent_start)
@@ -428,14 +368,14 @@ impl CudaProcess for GpuProcess {
             .and_then(|start| context.object_at(start))
         {
             driver::bind_agent_to_itself(context, agent)?;
-            if self.access.cores.is_some() {
+            if self.access.late.is_some() {
                 cores::watch_output(context, agent)?;
             }
         }
         let Some(function) = context.function_at(address) else {
             return Ok(());
         };
-        let Some(hook) = self.hook_for(function, &context.interests) else {
+        let Some(hook) = self.needs().hook_for(function, &context.interests) else {
             return Ok(());
         };
         let call = HookedCall {
@@ -463,31 +403,23 @@ impl CudaProcess for GpuProcess {
     }
 
     fn close(&mut self, context: &mut HookContext) {
-        if let Some(cores) = &self.access.cores {
-            cores.close(context);
+        if let Some(late) = &self.access.late {
+            late.cores.close(context);
         }
     }
 
     fn connect_if_stalled(&mut self, context: &mut HookContext, patience: Duration) -> Result<()> {
-        match self
-            .recording
-            .as_mut()
-            .filter(|_| self.sticky_error.is_none())
-        {
-            Some(recording) => self.access.join_if_stalled(context, recording, patience),
-            None => Ok(()),
-        }
+        let is_healthy = self.sticky_error.is_none();
+        let joiner = self.joiner(context).filter(|_| is_healthy);
+        joiner.map_or(Ok(()), |mut it| it.if_stalled(patience))
     }
 
     fn connect_for_stop(&mut self, context: &mut HookContext, standing: Option<Tid>) -> Result<()> {
-        match &mut self.recording {
-            Some(recording) => self.access.join_for_stop(context, recording, standing),
-            None => Ok(()),
-        }
+        (self.joiner(context)).map_or(Ok(()), |mut it| it.at_stop(standing))
     }
 
     fn configure_devices(&mut self, interests: &Interests) -> Result<()> {
-        let Some(connection) = &mut self.access.connection else {
+        let Some(connection) = &mut self.access.link.connection else {
             return Ok(());
         };
         connection.configure(!interests.modules_at_load, interests.launch_stacks)
@@ -518,7 +450,7 @@ impl CudaProcess for GpuProcess {
     }
 
     fn allow_brkpt(&mut self, address: u64) -> Result<bool> {
-        let Some(connection) = &self.access.connection else {
+        let Some(connection) = &self.access.link.connection else {
             return Ok(false);
         };
         connection
@@ -539,15 +471,17 @@ impl CudaProcess for GpuProcess {
                 }
             }
         }
-        if self.access.loses_devices(context)? {
+        if let Some(late) = &mut self.access.late
+            && late.loses_devices(context)?
+        {
             context.report(CudaEvent::DevicesLost);
         }
-        if let (Some(kind), Some(cores), Some(recording), None) = (
+        if let (Some(kind), Some(late), Some(recording), None) = (
             self.exception,
-            &self.access.cores,
+            &self.access.late,
             &self.recording,
-            &self.access.connection,
-        ) && cores.pass_on(context, recording, kind)?
+            &self.access.link.connection,
+        ) && late.cores.pass_on(context, recording, kind)?
         {
             self.exception = None;
         }
@@ -561,7 +495,15 @@ impl CudaProcess for GpuProcess {
     }
 
     fn release_devices(&mut self, context: &mut HookContext) -> Result<()> {
-        if let Some(kind) = self.access.release(context)? {
+        let unreported = match self.joiner(context) {
+            Some(mut joiner) => joiner.release()?,
+            None => (self
+                .access
+                .link
+                .leave(context, None, LendingTerms::default())?)
+            .and(None),
+        };
+        if let Some(kind) = unreported {
             context.warn("A kernel has faulted as simtdbg left its GPU, so its state is lost.");
             self.exception = Some(kind);
         }
@@ -577,7 +519,10 @@ impl CudaProcess for GpuProcess {
             _ = recording.stop(context);
         }
         // The program gets its error even if the GPU could not be left cleanly.
-        let unreported = self.access.disconnect(context);
+        let unreported = match self.joiner(context) {
+            Some(mut joiner) => joiner.leave(None, LendingTerms::default()),
+            None => (self.access.link).leave(context, None, LendingTerms::default()),
+        };
         let exception = self
             .exception
             .or(unreported.as_ref().ok().copied().flatten());
@@ -588,11 +533,11 @@ impl CudaProcess for GpuProcess {
     }
 
     fn has_called_cuda(&self) -> bool {
-        self.access.connection.is_some() || self.access.cores.is_some() || self.obstacle().is_some()
+        self.access.link.is_connected() || self.access.late.is_some() || self.obstacle().is_some()
     }
 
     fn obstacle(&self) -> Option<DeviceObstacle> {
-        self.access.obstacle
+        self.access.link.obstacle
     }
 
     fn kernel_name(&self, handle: u64) -> Option<String> {
