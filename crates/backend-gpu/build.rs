@@ -10,6 +10,7 @@ const PROBE_ROOM: u32 = 640 << 10;
 
 fn main() -> linking::Result {
     let replacements = cores::REPLACEMENTS.iter().chain(&exceptions::REPLACEMENTS);
+    let replacements = replacements.chain([&cores::WITHOUT_AGENT]);
     let symbols = replacements.map(|&(_, symbol)| symbol);
     let kept: Vec<_> = symbols.chain([RECORDER_SYMBOL]).collect();
     linking::build("libsimtdbg.so", "recorder/enter.s", "", PROBE_ROOM, &kept)

@@ -35,7 +35,7 @@ pub fn build(name: &str, entries: &str, generated: &str, room: u32, kept: &[&str
     fs::write(out.join("entries.s"), assembly.concat())?;
     let kept = [CUPY_MALLOC_SYMBOL, CUPY_FREE_SYMBOL].iter().chain(kept);
     run(linker(name)?
-        .args(["entries.s", "shim.a", "-pthread"])
+        .args(["entries.s", "shim.a", "-pthread", "-ldl"])
         .arg("-Wl,--exclude-libs,ALL,--gc-sections")
         .args(kept.map(|symbol| format!("-Wl,-u,{symbol}"))))
 }

@@ -5,7 +5,7 @@ use backend::{HookContext, Interests};
 use target::Tid;
 
 /// With no stop in so many launches, the Debugger API has cost what leaving and joining again do.
-const LAUNCHES_BEFORE_LEAVING: u64 = 10_000;
+const LAUNCHES_BEFORE_LEAVING: u64 = 5_000;
 
 /// What is known of a GPU that can be joined at a fault.
 #[derive(Default)]
@@ -14,8 +14,8 @@ pub struct Absence {
     pub has_unseen_code: bool,
     /// The recorder's count of launches when the GPU was last of use.
     pub launches_at_use: u64,
-    /// The thread that stands still while the GPU is left again.
-    pub leaving_thread: Option<Tid>,
+    /// Set if the GPU is to be left before the program goes on, to the thread that must not move.
+    pub departure: Option<Option<Tid>>,
 }
 
 impl Absence {

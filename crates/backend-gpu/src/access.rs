@@ -17,6 +17,8 @@ pub struct GpuAccess {
     may_have_missed_init: Cell<bool>,
     /// How many have entered `cuInit` before cores were asked for.
     initializing_threads: u32,
+    /// A profiler has begun, perhaps before the driver was initialised.
+    pub has_profiler: bool,
     pub link: GpuLink,
     /// Set unless the GPU was joined at the start.
     pub late: Option<LateJoin>,
@@ -28,6 +30,7 @@ impl GpuAccess {
             has_seen_init: false,
             may_have_missed_init: Cell::new(false),
             initializing_threads: 0,
+            has_profiler: false,
             link: GpuLink::new(shared),
             late: None,
         }

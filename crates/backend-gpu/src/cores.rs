@@ -200,7 +200,7 @@ impl FaultCores {
         Ok(driver::exit_of_agent(context, tid, registers))
     }
 
-    fn set_expected(
+    pub fn set_expected(
         &mut self,
         context: &HookContext,
         recording: &Recording,

@@ -3,6 +3,7 @@
 use arch::ReturnSite;
 use backend::{HookContext, NativeFrame, Object, StackTop, shim_symbol};
 use debugger_api::DriverLibrary;
+use shim::recorder::cores::AGENT;
 use target::{HostRegisters, Result, Tid};
 
 pub const INITIALIZE: &str = "cuInit";
@@ -10,8 +11,6 @@ pub const INITIALIZE: &str = "cuInit";
 pub const MAX_NESTING: usize = 64;
 /// How many frames lie between a `fork` and the driver's code that asked for it, at most.
 const FORK_DEPTH: usize = 8;
-/// What the driver loads into a program that is being debugged.
-const AGENT: &str = "libcudadebugger.so";
 
 /// Whether it is the part of the driver that has its API.
 pub fn defines_api(object: &Object) -> bool {

@@ -4,10 +4,11 @@ use crate::absence::Absence;
 use crate::connection::SharedGpu;
 use crate::cores::{self, FaultCores};
 use crate::exceptions::ExceptionTrap;
-use crate::joining;
 use crate::link::GpuLink;
 use crate::recorder::Recording;
+use crate::{driver, joining};
 use backend::{CudaEvent, HookContext};
+use shim::recorder::cores::WITHOUT_AGENT;
 use shim::recorder::exceptions::Policy;
 use std::time::Duration;
 use target::{DeviceObstacle, ExceptionKind, LendingTerms, Result, Tid};
@@ -28,6 +29,8 @@ pub struct LateJoin {
     /// Set if the GPU is to be joined at a fault.
     pub absence: Option<Absence>,
     failed_joins: u32,
+    /// See [`crate::profiler`].
+    has_profiler: bool,
 }
 
 /// A [`LateJoin`] with what it works on.
@@ -52,6 +55,7 @@ impl LateJoin {
             policy,
             absence,
             failed_joins: 0,
+            has_profiler: false,
         })
     }
 
@@ -61,7 +65,7 @@ impl LateJoin {
         if has_shown_core {
             self.trap.release_calls(context)?;
         }
-        let is_leaving = |absence: &Absence| absence.leaving_thread.is_some();
+        let is_leaving = |absence: &Absence| absence.departure.is_some();
         Ok(has_shown_core || self.absence.as_ref().is_some_and(is_leaving))
     }
 }
@@ -70,7 +74,10 @@ impl Joiner<'_, '_> {
     /// The driver lets nobody join once it has begun on a core.
     fn can_join(&self) -> bool {
         let LateJoin { cores, trap, .. } = &self.late;
-        !self.link.is_connected() && !cores.has_faulted() && !trap.has_sprung(self.context)
+        !self.link.is_connected()
+            && !self.late.has_profiler
+            && !cores.has_faulted()
+            && !trap.has_sprung(self.context)
     }
 
     /// See [`joining::has_full_queue`]. If it is not full, the join has to follow at once.
@@ -109,6 +116,7 @@ impl Joiner<'_, '_> {
     fn note_use(&mut self) {
         let absence = self.late.absence.get_or_insert_default();
         absence.launches_at_use = self.recording.launch_count();
+        absence.departure = None;
     }
 
     /// For a thread that stands in the recorder before a launch.
@@ -145,6 +153,11 @@ impl Joiner<'_, '_> {
 
     /// The recorder has kept so many events from the driver.
     pub fn at_fault(&mut self, events: u64) -> Result<()> {
+        if self.late.has_profiler {
+            // The fault is shown once a call fails with its error.
+            self.late.trap.release_calls(self.context)?;
+            return (self.late.cores).set_expected(self.context, self.recording, true);
+        }
         let late = &self.late;
         if late.absence.is_none() || self.link.is_connected() || late.cores.has_faulted() {
             return Ok(());
@@ -170,6 +183,24 @@ impl Joiner<'_, '_> {
         })
     }
 
+    /// A profiler is about to begin. Beside a debugger that has joined, it is the one that fails.
+    pub fn yield_to_profiler(&mut self) -> Result<()> {
+        let is_free = !self.link.is_connected() && !self.late.has_profiler;
+        let Some(driver) = driver::object(self.context).filter(|_| is_free) else {
+            return Ok(());
+        };
+        self.late.has_profiler = true;
+        self.late.absence = None;
+        self.link.obstacle = Some(DeviceObstacle::Refused);
+        self.context.warn(format!(
+            "Process {} has started a profiler, beside which its GPU cannot be debugged. A fault \
+             will be reported with no device state.",
+            self.context.pid
+        ));
+        driver::replace_imports(self.context, driver, &[WITHOUT_AGENT])?;
+        self.late.trap.follow(self.context, Policy::AlwaysAsk)
+    }
+
     /// For a fault behind a full queue.
     fn do_without_joining(&mut self) -> Result<()> {
         if self.late.policy == Policy::AlwaysAsk {
@@ -183,13 +214,28 @@ impl Joiner<'_, '_> {
         Ok(())
     }
 
-    /// Gives up cores for a connection if the record shows a stall. The driver cannot go back.
+    /// Gives up cores for a connection if the record shows a stall. The GPU is left again as soon as
+    /// that is over or proves harmless, since the Debugger API loses some faults.
     pub fn if_stalled(&mut self, patience: Duration) -> Result<()> {
         (self.link.obstacle).take_if(|it| *it == DeviceObstacle::FullQueue);
-        let may_try = self.can_join() && self.late.failed_joins < MAX_JOIN_ATTEMPTS;
-        if !may_try || !self.recording.has_stalled(self.context, patience) {
-            return Ok(());
+        let has_stalled = self.recording.has_stalled(self.context, patience);
+        if has_stalled && self.can_join() && self.late.failed_joins < MAX_JOIN_ATTEMPTS {
+            self.join_at_stall()?;
         }
+        let Some(gpu) = self.link.gpu().filter(|_| !patience.is_zero()) else {
+            return Ok(());
+        };
+        let is_idle = gpu.borrow().warps()?.is_empty();
+        if is_idle {
+            self.recording.note_idle_gpu();
+        }
+        if is_idle || !has_stalled {
+            self.plan_departure(None);
+        }
+        Ok(())
+    }
+
+    fn join_at_stall(&mut self) -> Result<()> {
         if self.has_full_queue(None, RUNNING_PATIENCE)? {
             self.link.obstacle = Some(DeviceObstacle::FullQueue);
             return Ok(());
@@ -205,23 +251,35 @@ impl Joiner<'_, '_> {
     /// For a thread that stands in the recorder. If nothing has needed the GPU for long,
     /// [`Self::release`] is to leave it alone again.
     pub fn consider_leaving(&mut self, tid: Tid) {
-        if let Some(absence) = &mut self.late.absence
-            && self.link.is_connected()
-            && absence.is_due(self.recording.launch_count())
-            && !absence.is_impossible(self.context, self.late.trap)
+        if let Some(absence) = self
+            .late
+            .absence
+            .as_ref()
+            .filter(|_| self.link.is_connected())
         {
-            absence.leaving_thread = Some(tid);
+            self.recording.drain(self.context);
+            if absence.is_due(self.recording.launch_count()) {
+                self.plan_departure(Some(tid));
+            }
+        }
+    }
+
+    fn plan_departure(&mut self, standing: Option<Tid>) {
+        let absence = self.late.absence.as_mut();
+        if let Some(absence) = absence.filter(|it| !it.is_impossible(self.context, self.late.trap))
+        {
+            absence.departure = Some(standing);
         }
     }
 
     /// Answers [`CudaEvent::DevicesLost`]. Returns an exception that came as the GPU was left.
     pub fn release(&mut self) -> Result<Option<ExceptionKind>> {
-        let Some(mut absence) = self.late.absence.take_if(|it| it.leaving_thread.is_some()) else {
+        let Some(mut absence) = self.late.absence.take_if(|it| it.departure.is_some()) else {
             return self.leave(None, LendingTerms::default()).map(|_| None);
         };
         self.context.report(CudaEvent::HooksChanged);
-        let terms = joining::terms(self.context, true);
-        let exception = self.leave(absence.leaving_thread.take(), terms)?;
+        let standing = absence.departure.take().flatten();
+        let exception = self.leave(standing, joining::terms(self.context, standing.is_some()))?;
         if exception.is_none() {
             self.late.policy = Policy::AlwaysAsk;
             self.late.trap.follow(self.context, self.late.policy)?;

@@ -23,6 +23,7 @@ mod late_join;
 mod link;
 mod lost_fault;
 mod process;
+mod profiler;
 mod recorder;
 mod sticky_error;
 mod tracing;

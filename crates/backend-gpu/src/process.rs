@@ -8,7 +8,7 @@ use crate::hooks::{Hook, HookNeeds};
 use crate::jit::Compilations;
 use crate::late_join::Joiner;
 use crate::recorder::{Orders, Recording, recorder_path};
-use crate::{GpuRun, driver, failures, joining, sticky_error, tracing};
+use crate::{GpuRun, driver, failures, joining, profiler, sticky_error, tracing};
 use backend::{
     CallEnding, CallEvent, CallSite, Compilers, CudaEvent, CudaProcess, HeldCall, HookContext,
     InitialStack, Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
@@ -30,6 +30,8 @@ pub struct GpuProcess {
     sticky_error: Option<u32>,
     /// See [`driver::agent_start`].
     agent_start: Option<u64>,
+    /// See [`profiler::beginnings`].
+    profiler_starts: Vec<u64>,
     deferred: Deferred,
     handles: Handles,
     /// Our `LD_PRELOAD`, until the loader has read it.
@@ -50,6 +52,7 @@ impl GpuProcess {
             exception: None,
             sticky_error: None,
             agent_start: None,
+            profiler_starts: Vec::new(),
             deferred: Deferred::default(),
             handles: Handles::default(),
             preload: None,
@@ -269,6 +272,7 @@ impl CudaProcess for GpuProcess {
         }
         Some(Box::new(Self {
             agent_start: self.agent_start,
+            profiler_starts: self.profiler_starts.clone(),
             deferred: self.deferred.for_child(),
             compilers: self.compilers.for_child(),
             nvrtc: self.nvrtc.for_child(),
@@ -291,6 +295,7 @@ impl CudaProcess for GpuProcess {
             self.nvrtc.forget(object);
             self.agent_start
                 .take_if(|start| object.image.contains(*start));
+            (self.profiler_starts).retain(|&start| !object.image.contains(start));
         }
         if let Some(preload) = self.preload.take() {
             preload.withdraw(&*context.host.memory(context.pid)?)?;
@@ -319,6 +324,7 @@ impl CudaProcess for GpuProcess {
                 self.compilers.find_in(object);
             }
         }
+        (self.profiler_starts).extend(added.iter().flat_map(profiler::beginnings));
         self.agent_start = added
             .iter()
             .find_map(driver::agent_start)
@@ -338,6 +344,7 @@ impl CudaProcess for GpuProcess {
         hooked
             .map(|symbol| symbol.address)
             .chain(self.agent_start)
+            .chain(self.profiler_starts.iter().copied())
             .chain(self.recording.as_ref().map(|it| it.request_hook))
             .chain(self.deferred.returns.hooks())
             .chain(self.compilers.hooks())
@@ -348,6 +355,9 @@ impl CudaProcess for GpuProcess {
     fn serve_hook(&mut self, context: &mut HookContext, tid: Tid, address: u64) -> Result<()> {
         if self.recording.as_ref().map(|it| it.request_hook) == Some(address) {
             return self.serve_request(context, tid);
+        }
+        if self.profiler_starts.contains(&address) {
+            self.access.has_profiler = true;
         }
         self.nvrtc.serve_hook(context, tid, address)?;
         self.compilers.serve_hook(context, tid, address)?;
@@ -462,6 +472,11 @@ impl CudaProcess for GpuProcess {
 
     fn before_resume(&mut self, context: &mut HookContext) -> Result<()> {
         self.access.catch_up(context)?;
+        if self.access.has_profiler
+            && let Some(mut joiner) = self.joiner(context)
+        {
+            joiner.yield_to_profiler()?;
+        }
         for (call, alteration) in self.deferred.take_alterations(context) {
             match alteration {
                 Alteration::Fail(error) => sticky_error::fail_call(context, call, error)?,

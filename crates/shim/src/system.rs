@@ -19,6 +19,7 @@ unsafe extern "C" {
     -> c_int;
     pub fn ioctl(descriptor: c_int, request: u64, ...) -> c_int;
     pub fn poll(entries: *mut PollEntry, count: usize, timeout: c_int) -> c_int;
+    pub fn dlopen(name: *const core::ffi::c_char, flags: c_int) -> *mut c_void;
     pub fn getenv(name: *const u8) -> *const u8;
     pub fn fflush(stream: *mut c_void) -> c_int;
     pub fn pthread_create(thread: *mut u64, attributes: u64, function: u64, argument: u64)

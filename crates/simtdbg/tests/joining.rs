@@ -26,9 +26,10 @@ fn engine_for(gpu: &str, scenario: &str, output: &File) -> Engine {
     engine
 }
 
-/// The summary that `run --hang-after` gives, without its process id.
+/// The summary that `run --hang-after` gives without its process id, or else the program's output.
 fn hang(scenario: &str) -> String {
-    let mut engine = engine_for("idle", scenario, &tempfile::tempfile().unwrap());
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let mut engine = engine_for("idle", scenario, output.as_file());
     engine.settings.is_unattended = true;
     engine.settings.takes_faults_as_cores = true;
     engine.start().unwrap();
@@ -45,10 +46,10 @@ fn hang(scenario: &str) -> String {
                 _ => Decision::Continue,
             })
         });
-    let RunEnd::Left(summary) = end.unwrap() else {
-        panic!("the program has ended")
-    };
-    summary.split_once(": ").unwrap().1.into()
+    match end.unwrap() {
+        RunEnd::Left(summary) => summary.split_once(": ").unwrap().1.into(),
+        _ => std::fs::read_to_string(&output).unwrap(),
+    }
 }
 
 /// What the program prints, with a line in brackets for each stop and warning.
@@ -70,7 +71,10 @@ fn session(gpu: &str, scenario: &str, breakpoints: &[&str]) -> String {
                     StopReason::Exception(exception) => format!("{:?}", exception.kind),
                     _ => engine.selected_frame()?.function.unwrap().name.to_string(),
                 },
-                ProgramEvent::Notice(Notice::Warning(text)) => text,
+                ProgramEvent::Notice(Notice::Warning(text)) => match engine.main_pid() {
+                    Some(pid) => text.replace(&pid.to_string(), "PID"),
+                    None => text,
+                },
                 _ => return Ok(Decision::<()>::Continue),
             };
             writeln!(append(), "[{text}]").unwrap();
@@ -130,7 +134,18 @@ const CASES: &[Case] = &[
         "a_hang_behind_a_full_queue_is_reported_from_the_host",
         || hang("stuck"),
         "its GPU's queue is full behind work that does not end, and cannot be read; its main \
-         thread is at joining.c:18 (over the limit of 0.4 s)",
+         thread is at joining.c:LAUNCH (over the limit of 0.4 s)",
+    ),
+    (
+        "a_harmless_pause_is_looked_at_once",
+        || hang("pause"),
+        "launched\njoined\nleft\n",
+    ),
+    (
+        "no_core_is_attempted_beside_a_profiler",
+        || session("faulted", "profiler", &[]),
+        "launched [Process PID has started a profiler, beside which its GPU cannot be debugged. A \
+         fault will be reported with no device state.] [IllegalAddress] error 700",
     ),
     (
         "a_stop_joins_and_no_thread_passes_a_breakpoint_meanwhile",
@@ -159,7 +174,9 @@ fn main() {
     backend_gpu::run_worker_if_asked();
     let trial = |&(name, run, expected): &Case| {
         Trial::test(name, move || {
-            assert_eq!(run(), expected);
+            let source = testkit::source("recorded").join("joining.c");
+            let line = testkit::line_of(&source, "launch").to_string();
+            assert_eq!(run(), expected.replace("LAUNCH", &line));
             Ok(())
         })
     };

@@ -9,11 +9,12 @@ library g++ c10.cpp libc10.so -O0
 library g++ c10_cuda.cpp libc10_cuda.so -O0 libc10.so $here
 gcc -O0 -c "$src/runtime.c"
 g++ -g -O1 -fno-optimize-sibling-calls -pthread "$src/program.cpp" runtime.o libcuda.so.1 libc10_cuda.so $here -o program
+library gcc cupti.c libcupti.so
 # The same driver with a debugger interface, whose GPU is idle or has a warp that has faulted.
 for gpu in idle faulted; do
     mkdir -p $gpu
     gcc -shared -fPIC -Wl,-soname,libcuda.so.1 "$src"/{driver,debugger}.c -DGPU_$gpu -ldl -pthread $here -o $gpu/libcuda.so.1
-    gcc -g -pthread "$src/joining.c" $gpu/libcuda.so.1 $here -o $gpu/joining
-    cp libcudadebugger.so.1 $gpu
+    gcc -g -pthread "$src/joining.c" $gpu/libcuda.so.1 libcupti.so $here -o $gpu/joining
+    cp libcudadebugger.so.1 libcupti.so $gpu
 done
 for core in "$src"/*.core.gz; do gzip -dc "$core" >"$(basename "$core" .gz)"; done

@@ -95,6 +95,8 @@ int cuCtxSynchronize(void) {
     stored_core = NULL;
     print("%s", assertion);
     if (!strcmp(core, "late")) return fail_beside_agent();
-    int (*write_core)(const char *, const char *) = dlsym(dlopen("libcudadebugger.so.1", RTLD_NOW), "write_core");
+    void *agent = dlopen("libcudadebugger.so.1", RTLD_NOW);
+    if (!agent) return ILLEGAL_ADDRESS;
+    int (*write_core)(const char *, const char *) = dlsym(agent, "write_core");
     return write_core(core, own_file ? own_file : core_file) ? 0 : ILLEGAL_ADDRESS;
 }

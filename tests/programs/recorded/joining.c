@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 extern volatile int has_heard, is_attaching, has_left;
+int cuptiSubscribe(void);
 int set_queue_full(int is_full);
 void create_context(int is_known);
 void announce(int count);
@@ -15,7 +16,7 @@ static void launch(void) {
     static struct Kernel kernel = {"_Z4lastPil", 1};
     long value = 0;
     void *parameters[] = {&value, &value};
-    cuLaunchKernel(&kernel, 1, 1, 1, 32, 1, 1, 0, NULL, parameters, NULL);
+    cuLaunchKernel(&kernel, 1, 1, 1, 32, 1, 1, 0, NULL, parameters, NULL); // @launch
 }
 
 // The driver has to hear of a fault whose warps are still there, in order to end them.
@@ -62,7 +63,8 @@ int main(int count, char **words) {
     if (IS("halt") || IS("lost")) halt(3, IS("halt"));
     if (IS("full") || IS("stuck")) fill_queue(IS("full"));
     if (IS("exited")) announce(2);
-    if (IS("exited") || IS("full")) {
+    if (IS("profiler")) cuptiSubscribe(), announce(3);
+    if (IS("exited") || IS("full") || IS("profiler")) {
         while (has_heard < 2) usleep(1000);
         fault_at_next_wait("last_store.core", "");
         dprintf(1, "error %d\n", cuCtxSynchronize());
@@ -77,6 +79,10 @@ int main(int count, char **words) {
         first();
         for (int step = 0; step < 1000000 && !has_left; step++) launch();
         halt(2, 0);
+    }
+    if (IS("pause")) {
+        while (!has_left) usleep(1000);
+        sleep(1);
     }
     if (IS("module")) {
         void *module;

@@ -27,7 +27,9 @@ use std::ops::Range;
 use std::time::Duration;
 use target::{Error, Result, Tid};
 
-/// The functions of [`Queries`], in its order.
+/// The last function of [`Queries`], which the program calls too.
+const SYNCHRONIZE: &str = "cuCtxSynchronize";
+/// The others, in its order.
 pub const QUERIES: [&str; 5] = [
     "cuKernelGetName",
     "cuFuncGetName",
@@ -165,8 +167,8 @@ impl Recording {
 
     /// Begins to record launches, if the driver has its probes and can describe its kernels.
     pub fn start(&mut self, context: &HookContext) -> Result<()> {
-        let queries = QUERIES.map(|name| driver::symbol(context, name));
-        let queries = queries.into_iter().collect::<Option<Vec<u64>>>();
+        let names = QUERIES.into_iter().chain([SYNCHRONIZE]);
+        let queries: Option<Vec<u64>> = names.map(|it| driver::symbol(context, it)).collect();
         let Some(queries) = queries.filter(|_| self.has_driver) else {
             return Ok(());
         };
@@ -195,6 +197,11 @@ impl Recording {
         self.ring = None;
         self.write(context, offset_of!(Recorder, ring_path), &[0])?;
         self.write(context, offset_of!(Recorder, pid), &[0; 4])
+    }
+
+    /// The GPU has been seen with nothing to do.
+    pub fn note_idle_gpu(&mut self) {
+        self.journal.progress.note_idle_gpu();
     }
 
     /// See [`stalls::Progress::has_stalled`].

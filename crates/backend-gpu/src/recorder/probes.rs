@@ -45,6 +45,7 @@ fn content_for(entry_point: EntryPoint) -> Option<Content> {
     let function = entry_point.function;
     let has = |parameter| function.position(parameter).is_some();
     Some(match function.role {
+        Role::EndContext if function.api == Api::Runtime => Content::Reset,
         _ if function.api == Api::Runtime || entry_point.is_32_bit() => return None,
         Role::LaunchKernel if has(Parameter::DriverConfig) => {
             Content::Launch(LaunchForm::Configured)
@@ -138,7 +139,7 @@ impl Probes {
             };
             if content.is_some() || probe.watch.is_some() {
                 let added = self.add(context, object, function, probe, Meaning::Cuda(entry_point));
-                is_whole &= added.is_some() || content.is_none();
+                is_whole &= added.is_some() || matches!(content, None | Some(Content::Reset));
             }
         }
         is_whole

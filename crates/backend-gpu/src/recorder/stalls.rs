@@ -16,6 +16,8 @@ pub struct Progress {
     active: FxHashSet<Tid>,
     /// The first look after the last launch.
     quiet_since: Option<Instant>,
+    /// The GPU has been seen to be done with the last launch.
+    is_idle: bool,
     /// The first of the looks that have all found a thread in one call of the driver.
     blocked_since: FxHashMap<Tid, Instant>,
 }
@@ -31,6 +33,12 @@ impl Progress {
 
     pub fn note_launch(&mut self) {
         self.quiet_since = None;
+        self.is_idle = false;
+    }
+
+    pub fn note_idle_gpu(&mut self) {
+        self.is_idle = true;
+        self.blocked_since.clear();
     }
 
     /// Whether a thread of the stopped process has been in the driver for `patience`, or the
@@ -60,7 +68,7 @@ impl Progress {
         let mut starts = self
             .blocked_since
             .values()
-            .chain(is_busy.then_some(&quiet_since));
+            .chain((is_busy && !self.is_idle).then_some(&quiet_since));
         starts.any(|&start| now - start >= patience)
     }
 }

@@ -26,9 +26,12 @@ pub enum Content {
     TensorSize(u8),
     /// PyTorch's report of a block: its address, and the size that was asked for or 0 for a free.
     TensorBlock,
+    /// No record, but a wait for the context that the call is about to wait for and end. The driver
+    /// hangs or crashes if a fault brings its agent in halfway through that.
+    Reset,
 }
 
-const CONTENTS: [Content; 12] = [
+const CONTENTS: [Content; 13] = [
     Content::Nothing,
     Content::Brief,
     Content::Call,
@@ -41,6 +44,7 @@ const CONTENTS: [Content; 12] = [
     Content::TensorSize(1),
     Content::TensorSize(2),
     Content::TensorBlock,
+    Content::Reset,
 ];
 
 /// What else is recorded of a call, unless that is inside another call that is watched. Such a
@@ -105,7 +109,7 @@ unsafe extern "C" fn called(frame: &CallFrame) {
         [first, second, third, recorder().queries.current_context()]
     };
     match content {
-        Content::Nothing | Content::Success(_) => {}
+        Content::Nothing | Content::Success(_) | Content::Reset => {}
         Content::Brief => write_words(frame, 0, &in_context()),
         Content::Call => write_words(frame, stack(), &in_context()),
         // SAFETY: the debugger gives this probe only to a function of that form.
@@ -126,6 +130,10 @@ unsafe extern "C" fn called(frame: &CallFrame) {
         if watch == Some(Watch::Time) {
             write_words(frame, stack(), &[system::nanoseconds() * 2]);
         }
+    }
+    // The wait is inside the watched call, so its failure is not the program's.
+    if content == Content::Reset {
+        recorder().queries.synchronize();
     }
 }
 

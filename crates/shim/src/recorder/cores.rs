@@ -3,7 +3,7 @@
 
 use super::{Request, recorder};
 use crate::system::{self, ArgumentList};
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU64};
 
@@ -13,6 +13,10 @@ pub const REPLACEMENTS: [(&str, &str); 3] = [
     ("fclose", "shim_fclose"),
     ("vfprintf", "shim_vfprintf"),
 ];
+/// The same for the `dlopen` that does not find the driver's agent, so that no core is attempted.
+pub const WITHOUT_AGENT: (&str, &str) = ("dlopen", "shim_dlopen");
+/// The start of the name of that library.
+pub const AGENT: &str = "libcudadebugger.so";
 /// The symbol of a function that does nothing.
 pub const DISCARD_SYMBOL: &str = "shim_discard";
 /// How much of the driver's words is kept.
@@ -139,5 +143,19 @@ unsafe extern "C" fn vfprintf(
             watch.message_length.store(end as u64, Relaxed);
         }
         system::vfprintf(to, format, list)
+    }
+}
+
+#[cfg_attr(loadable, unsafe(export_name = "shim_dlopen"))]
+#[cfg_attr(not(loadable), expect(dead_code, reason = "only the driver calls it"))]
+unsafe extern "C" fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void {
+    // SAFETY: the arguments are those of `dlopen`.
+    unsafe {
+        let path = (!name.is_null()).then(|| core::ffi::CStr::from_ptr(name).to_bytes());
+        let file = path.and_then(|path| path.rsplit(|&byte| byte == b'/').next());
+        match file.is_some_and(|file| file.starts_with(AGENT.as_bytes())) {
+            true => core::ptr::null_mut(),
+            false => system::dlopen(name, flags),
+        }
     }
 }

@@ -42,6 +42,8 @@ pub struct Queries {
     pub parameter: [u64; 2],
     /// `cuCtxGetCurrent`.
     pub context: u64,
+    /// `cuCtxSynchronize`.
+    pub synchronize: u64,
 }
 
 impl Queries {
@@ -54,6 +56,16 @@ impl Queries {
             get(&mut context);
         }
         context
+    }
+
+    /// Waits for the work of the thread's context, if it has one.
+    pub(super) fn synchronize(&self) {
+        type Synchronize = Option<extern "C" fn() -> u32>;
+        // SAFETY: it is 0 or that function, and the type is that in cuda.h.
+        let wait = unsafe { core::mem::transmute::<u64, Synchronize>(self.synchronize) };
+        if let Some(wait) = wait.filter(|_| self.current_context() != 0) {
+            wait();
+        }
     }
 }
 

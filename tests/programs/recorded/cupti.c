@@ -1,0 +1,2 @@
+// Stands for a profiler's library.
+int cuptiSubscribe(void) { return 0; }
