@@ -28,6 +28,8 @@ pub enum NodeKind {
     And(Box<Node>, Box<Node>),
     Or(Box<Node>, Box<Node>),
     Comma(Box<Node>, Box<Node>),
+    /// In a Python frame: an operand and one operation on it, or a chain of comparisons.
+    Python(Box<Node>, Vec<(PythonOperator, Node)>),
     /// `first@count`
     Repeat(Box<Node>, Box<Node>),
     Index(Box<Node>, Box<Node>),
@@ -45,6 +47,16 @@ pub enum NodeKind {
     Array(Vec<Node>),
     /// Only as the operand of `sizeof` or `alignof`.
     Type(Type),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PythonOperator {
+    Binary(Operator),
+    FloorDivide,
+    Is,
+    IsNot,
+    And,
+    Or,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -114,6 +126,10 @@ impl Node {
             }
             Conditional(a, b, c) => vec![a, b, c],
             Call(callee, arguments) => std::iter::once(&**callee).chain(arguments).collect(),
+            Python(first, rest) => {
+                let rest = rest.iter().map(|(_, operand)| operand);
+                std::iter::once(&**first).chain(rest).collect()
+            }
             Array(elements) => elements.iter().collect(),
         }
     }

@@ -29,11 +29,8 @@ impl Expression {
     /// Parses all of `text`. C++ cannot be parsed without `names`, which tells types and templates
     /// from variables.
     pub fn parse(text: &str, names: &dyn Names) -> Result<Self> {
-        let rewritten = names
-            .is_python()
-            .then(|| crate::python::as_c_expression(text));
         Ok(Self {
-            root: parse::expression(rewritten.as_deref().unwrap_or(text), Some(names))?,
+            root: parse::expression(text, Some(names))?,
         })
     }
 

@@ -171,7 +171,7 @@ pub trait Names {
         None
     }
 
-    /// Whether this is a Python frame, where strings and subscripts are spelt as in Python.
+    /// Whether this is a Python frame, where literals, operators and subscripts are Python's.
     fn is_python(&self) -> bool {
         false
     }

@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 /// Expressions in the frame of `instances`, and how their answers end.
-const ANSWERS: [(&str, &str); 27] = [
+const ANSWERS: &[(&str, &str)] = &[
     ("config.rate", "= 0.25"),
     ("config.layers[-1].depth * LIMIT", "= 48"),
     ("config.shared", "= 'of the class'"),
@@ -37,10 +37,39 @@ const ANSWERS: [(&str, &str); 27] = [
     ("lenient == 'other'", "without running the program's code."),
     ("lenient is None", "= false"),
     ("many[0] < None", "not a number or boolean."),
+    ("1 < many[3] < 2", "= false"),
+    ("5 > many[3] > 2", "= true"),
+    ("3 == many[3] == 3", "= true"),
+    ("2 < 1 < config.absent", "= false"),
+    ("many[6] & 3 == 2", "= true"),
+    ("1 | 2 ^ 7 & 12 << 0", "= 7"),
+    ("-many[7] % 3", "= 2"),
+    ("7 % -3", "= -2"),
+    ("-7 // 2", "= -4"),
+    ("7 / 2", "= 3.5"),
+    ("1 / 0", "Division by zero"),
+    ("1 << 40", "= 1099511627776"),
+    ("1 << 63", "does not fit in 64 bits."),
+    ("~0xffffffff", "= -4294967296"),
+    ("True & True", "= true"),
+    ("level + 1", "= 4"),
+    ("unset or '' or config.rate", "= 0.25"),
+    ("many and word and ordered and many[0]", "= 0"),
+    ("not many[3] == 4", "= true"),
+    ("not unset and not many", "= false"),
+    ("not config", "without running the program's code."),
+    ("many[1] is True", "= false"),
+    ("(1 < 2) is not False", "= true"),
+    ("config is config", "= true"),
+    ("many[1] is 1", "Use == to compare their values."),
+    ("(1, 2) == (3, 2)", "only be written as a subscript."),
+    ("2 ** 3", "** is not supported."),
+    ("float(1)", "float() is not supported."),
+    ("1 + len(many) 2 / 'a'", "near `2 / 'a''."),
 ];
 
 fn session(opening: &[&str], python: &Path, folder: &Path) -> String {
-    let questions = ANSWERS.map(|(expression, _)| format!("print {expression}"));
+    let questions = Vec::from_iter(ANSWERS.iter().map(|(it, _)| format!("print {it}")));
     let mut commands = opening.to_vec();
     commands.extend(["frame function instances", "echo ====\\n"]);
     commands.extend(questions.iter().map(String::as_str));

@@ -236,7 +236,7 @@ impl SyntaxEvaluator<'_> {
         if !is_ordered && !matches!(operator, Operator::Equal | Operator::NotEqual) {
             return Ok(None);
         }
-        let [left_pointer, right_pointer] = shown.map(|it| it?.pointer());
+        let [left_pointer, right_pointer] = shown.map(|it| it?.position());
         let left = left_pointer.as_ref().unwrap_or(left);
         let right = right_pointer.as_ref().unwrap_or(right);
         let are_plain = !is_object(left) && !is_object(right);
@@ -251,6 +251,11 @@ impl SyntaxEvaluator<'_> {
 
     /// Evaluates a condition, through an `operator bool` if need be.
     pub(super) fn truth(self, value: &Value) -> Result<bool> {
+        if self.frame.is_python()
+            && let Some(truth) = crate::python::truth(value, self.frame)?
+        {
+            return Ok(truth);
+        }
         match value.is_true(self.context) {
             Err(error) if error == Error::not_a_number() => {
                 let converted = self.overloaded(" bool", std::slice::from_ref(value))?;

@@ -8,6 +8,7 @@ mod dry;
 mod keys;
 mod operators;
 mod overloads;
+mod python;
 
 pub use call::Builtin;
 pub use convert::pointer_after_cast;
@@ -62,6 +63,10 @@ impl<'a> SyntaxEvaluator<'a> {
             }
             NodeKind::And(left, right) => self.logical(left, right, false),
             NodeKind::Or(left, right) => self.logical(left, right, true),
+            NodeKind::Python(first, rest) => self.python(first, rest),
+            NodeKind::Comma(..) if self.frame.is_python() => Err(Error::invalid(
+                "A tuple can only be written as a subscript.",
+            )),
             NodeKind::Comma(left, right) => self.both(left, right, &|_, right| Ok(right.clone())),
             NodeKind::Repeat(first, count) => {
                 self.both(first, count, &|first, count| self.repeat(first, count))

@@ -66,9 +66,6 @@ impl SyntaxEvaluator<'_> {
 
     pub(super) fn binary(self, operator: Operator, left: &Value, right: &Value) -> Result<Value> {
         let context = self.context;
-        if let Some(result) = crate::python::equality(operator, [left, right], self.frame)? {
-            return Ok(result);
-        }
         if let Some(result) = self.binary_of_objects(operator, left, right)? {
             return Ok(result);
         }

@@ -4,6 +4,7 @@
 mod cursor;
 mod literal;
 mod names;
+mod python;
 mod type_id;
 
 pub use cursor::TextCursor;
@@ -68,6 +69,7 @@ struct ExpressionParser<'a> {
     cursor: TextCursor<'a>,
     /// Without this only the syntax is checked, and any name may be a type or a template.
     names: Option<&'a dyn Names>,
+    is_python: bool,
     depth: usize,
 }
 
@@ -137,6 +139,7 @@ impl<'a> ExpressionParser<'a> {
         Self {
             cursor: TextCursor::new(text),
             names,
+            is_python: names.is_some_and(Names::is_python),
             depth: 0,
         }
     }
@@ -153,14 +156,27 @@ impl<'a> ExpressionParser<'a> {
 
     /// Takes the operators whose precedence is at least `lowest`.
     fn expression(&mut self, lowest: u8) -> Result<Node> {
-        let mut node = *self.operand()?;
-        while let Some((operator, precedence)) =
-            infix(self.cursor.peek()).filter(|&(_, own)| own >= lowest)
-        {
+        let mut node = match self.is_python {
+            true => self.python_operand(lowest)?,
+            false => *self.operand()?,
+        };
+        loop {
+            if self.is_python {
+                let operations = self.python_operations(lowest)?;
+                if !operations.is_empty() {
+                    node = Node::new(NodeKind::Python(Box::new(node), operations))?;
+                    continue;
+                }
+            }
+            let fits = |&(operator, own): &(Infix, u8)| {
+                own >= lowest && !(self.is_python && matches!(operator, Infix::Binary(_)))
+            };
+            let Some((operator, precedence)) = infix(self.cursor.peek()).filter(fits) else {
+                return Ok(node);
+            };
             self.cursor.advance();
             node = self.nested(|parser| parser.infix(operator, precedence, Box::new(node)))?;
         }
-        Ok(node)
     }
 
     fn infix(&mut self, operator: Infix, precedence: u8, left: Box<Node>) -> Result<Node> {
@@ -219,6 +235,11 @@ impl<'a> ExpressionParser<'a> {
             _ => return self.primary().and_then(|node| self.suffixes(node)),
         };
         self.cursor.advance();
+        match operator {
+            Unary::Negate if self.is_python => return self.python_sign(Operator::Multiply),
+            Unary::Complement if self.is_python => return self.python_sign(Operator::BitXor),
+            _ => {}
+        }
         if matches!(operator, Unary::SizeOf | Unary::AlignOf)
             && let Some(ty) = self.enclosed_type("(", ")")?
         {
@@ -269,6 +290,11 @@ impl<'a> ExpressionParser<'a> {
     }
 
     fn primary(&mut self) -> Result<Node> {
+        if self.is_python
+            && let Some(kind) = self.python_primary()?
+        {
+            return Node::new(kind);
+        }
         if self.cursor.eat("(") {
             return self.closed_by(")").map(|node| *node);
         }
@@ -340,11 +366,8 @@ impl<'a> ExpressionParser<'a> {
         }
         let name = self.qualified_name().ok_or_else(|| self.cursor.error())?;
         let mut ahead = self.cursor;
-        let is_python = self.names.is_some_and(Names::is_python);
         Ok(if is_global {
             NodeKind::Global(format!("::{name}"))
-        } else if is_python && let Some(none) = crate::python::none_literal(&name) {
-            NodeKind::Literal(none)
         } else if ahead.eat("@") && ahead.eat("entry") {
             self.cursor = ahead;
             NodeKind::AtEntry(name)

@@ -93,6 +93,11 @@ pub trait Presentation {
         None
     }
 
+    /// The pointer by which it is compared with another of its type.
+    fn position(&self) -> Option<Value> {
+        self.pointer()
+    }
+
     /// How many elements past [`Self::pointer`] the next one lies. `None` if they lie apart.
     fn stride(&self) -> Option<i64> {
         Some(1)

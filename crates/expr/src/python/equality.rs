@@ -1,17 +1,13 @@
-//! `==` and `!=` on strings and `None`, and `is None`.
+//! `==` and `!=` on strings and `None`, and `is`.
 
 use super::{PyObject, PyReference, constant, unreadable};
 use crate::types::{self, Scalar};
 use crate::{Context, Error, MAX_VALUE_SIZE, Result, Value};
-use cpython::ClassKind;
+use cpython::{ClassKind, PyNumber};
 use debuginfo::{Enum, Type, TypeKind};
 use target::Operator;
 
-/// What the `None` of `is None` is rewritten to. No `__eq__` has a say in a comparison with it.
-pub const NONE_ITSELF: &str = "__None_itself__";
-
-/// The names of the two literals, with those of their types.
-const LITERALS: [(&str, &str); 2] = [("None", "NoneType"), (NONE_ITSELF, "<None itself>")];
+const NONE_TYPE: &str = "NoneType";
 
 #[derive(PartialEq)]
 enum Comparand {
@@ -21,27 +17,64 @@ enum Comparand {
     Other,
 }
 
-/// The value of `name`, if it is a spelling of `None`.
-pub fn none_literal(name: &str) -> Option<Value> {
-    let (_, ty) = LITERALS.iter().find(|(own, _)| *own == name)?;
+/// What `is` compares.
+#[derive(PartialEq)]
+enum Identity {
+    None,
+    Bool(bool),
+    Object(u64),
+    /// A literal or a result, or an `int`, whose address is not kept.
+    Unknown,
+}
+
+pub fn none_literal() -> Value {
     let ty = Type::new(TypeKind::Enum(Enum {
-        name: Some(ty.to_string()),
+        name: Some(NONE_TYPE.into()),
         size: 1,
         is_signed: false,
         is_scoped: false,
         promotes_to_int: false,
         enumerators: vec![("None".into(), 0)],
     }));
-    Some(constant(ty, [0]))
+    constant(ty, [0])
 }
 
-/// The name that [`none_literal`] has made the value of.
-fn literal_name(value: &Value) -> Option<&'static str> {
-    let TypeKind::Enum(Enum { name: Some(ty), .. }) = value.ty().kind() else {
-        return None;
-    };
-    let (name, _) = LITERALS.iter().find(|(_, own)| own == ty)?;
-    value.is_temporary().then_some(name)
+fn is_none_literal(value: &Value) -> bool {
+    let is_named = |it: &Enum| it.name.as_deref() == Some(NONE_TYPE);
+    matches!(value.ty().kind(), TypeKind::Enum(it) if is_named(it)) && value.is_temporary()
+}
+
+/// Evaluates `left is right`.
+pub fn is_same(operands: [&Value; 2], context: &dyn Context) -> Result<bool> {
+    let [left, right] = operands.map(|value| Identity::of(value, context));
+    match (left?, right?) {
+        (Identity::Unknown, Identity::Unknown | Identity::Object(_))
+        | (Identity::Object(_), Identity::Unknown) => Err(Error::invalid(
+            "Whether those are the same object is not known. Use == to compare their values.",
+        )),
+        (left, right) => Ok(left == right),
+    }
+}
+
+impl Identity {
+    fn of(value: &Value, context: &dyn Context) -> Result<Self> {
+        if let Some(reference) = PyReference::of(value, context) {
+            return reference.read(context, |object| {
+                Ok(match object.number() {
+                    _ if object.class.kind == ClassKind::None => Self::None,
+                    Some(PyNumber::Bool(truth)) => Self::Bool(truth),
+                    _ => Self::Object(object.address),
+                })
+            });
+        }
+        let bytes = value.known_bytes(context)?;
+        Ok(match Scalar::of(value.ty()) {
+            _ if is_none_literal(value) => Self::None,
+            // An element of a tensor is an object of the library's.
+            Some(Scalar::Bool) if value.address().is_none() => Self::Bool(bytes[..] != [0]),
+            _ => Self::Unknown,
+        })
+    }
 }
 
 /// The result of an operator on a string or `None`. `None` if neither operand is one.
@@ -50,8 +83,7 @@ pub fn equality(
     operands: [&Value; 2],
     context: &dyn Context,
 ) -> Result<Option<Value>> {
-    let literals = operands.map(literal_name);
-    let has_none = literals != [None; 2];
+    let has_none = operands.into_iter().any(is_none_literal);
     let method = match operator {
         Operator::Equal => "__eq__",
         Operator::NotEqual => "__ne__",
@@ -62,7 +94,6 @@ pub fn equality(
     if !has_none && !operands.iter().any(is_object) {
         return Ok(None);
     }
-    let method = Some(method).filter(|_| !literals.contains(&Some(NONE_ITSELF)));
     let [left, right] = operands.map(|value| Comparand::of(value, method, context));
     let is_known = |it: &Result<Comparand>| it.as_ref().is_ok_and(|it| *it != Comparand::Other);
     if !is_known(&left) && !is_known(&right) {
@@ -75,32 +106,31 @@ pub fn equality(
 }
 
 impl Comparand {
-    /// `method` is the one that Python would call, unless it goes by identity.
-    fn of(value: &Value, method: Option<&str>, context: &dyn Context) -> Result<Self> {
+    /// `method` is the one that Python would call.
+    fn of(value: &Value, method: &str, context: &dyn Context) -> Result<Self> {
         if let Some(reference) = PyReference::of(value, context) {
             return reference.read(context, |object| Self::of_object(&object, method));
         }
         let bytes = value.known_bytes(context)?;
         match value.ty().plain() {
-            _ if literal_name(value).is_some() => Ok(Self::None),
+            _ if is_none_literal(value) => Ok(Self::None),
             TypeKind::Array { element, .. } if types::is_character(element) => {
                 let text = str::from_utf8(bytes.strip_suffix(&[0]).unwrap_or(&bytes));
                 let text = text.map_err(|_| Error::invalid("The string is not in UTF-8."))?;
                 Ok(Self::Text(text.chars().map(u32::from).collect()))
             }
-            _ if method.is_none() || Scalar::of(value.ty()).is_some() => Ok(Self::Other),
+            _ if Scalar::of(value.ty()).is_some() => Ok(Self::Other),
             _ => Err(Error::not_a_number()),
         }
     }
 
-    fn of_object(object: &PyObject, method: Option<&str>) -> Result<Self> {
+    fn of_object(object: &PyObject, method: &str) -> Result<Self> {
         use ClassKind::{
             Bool, Bytes, Complex, Dict, Float, Int, List, OrderedDict, Set, Text, Tuple,
         };
-        let is_none = object.class.kind == ClassKind::None;
-        let Some(method) = method.filter(|_| !is_none) else {
-            return Ok(if is_none { Self::None } else { Self::Other });
-        };
+        if object.class.kind == ClassKind::None {
+            return Ok(Self::None);
+        }
         object.require_stored("__eq__")?;
         object.require_stored(method)?;
         match object.class.kind {

@@ -7,7 +7,7 @@ use cpython::{Attribute, ClassKind, PyNumber};
 use debuginfo::TypeKind;
 use target::cancellation;
 
-/// The attribute that `len` is rewritten to.
+/// The attribute that `len` reads.
 pub const LENGTH: &str = "__len__";
 /// The most items of a tuple that is a subscript.
 const MAX_KEY_LENGTH: u64 = 64;

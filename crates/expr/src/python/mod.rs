@@ -5,13 +5,14 @@
 
 mod equality;
 mod lookup;
+mod operand;
 mod parts;
 mod repr;
-mod syntax;
 mod tensor;
 
-pub(crate) use equality::{equality, none_literal};
-pub(crate) use syntax::as_c_expression;
+pub(crate) use equality::{equality, is_same, none_literal};
+pub(crate) use lookup::LENGTH;
+pub(crate) use operand::truth;
 
 use crate::{Context, Error, Result, Value};
 use cpython::{Class, ClassKind, Dialect, Objects, PyNumber, PyVariable};
