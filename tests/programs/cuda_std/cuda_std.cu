@@ -59,7 +59,8 @@ __host__ __device__ void values(float *data, int t) {
     float pair[2] = {float(t), 8};
     cs::span<float> own_ids(pair, 2);
     keep(ids, grid, no_ids, some, two, seven, none, hit, mixed, sparse, both, which, last, z);
-    keep(corners, own_ids);
+    auto backwards = ids.rbegin();
+    keep(corners, own_ids, backwards);
     keep(counter, sum, small, shared, rows, columns, cube, slabs, sparse_rows, guess); // @ready
 }
 

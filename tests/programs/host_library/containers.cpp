@@ -83,5 +83,14 @@ int main() {
     std::weak_ptr<int> watcher = shared, late = std::make_shared<int>(6);
     std::vector<int> rising{1, 2, 3};
     auto last = rising.rbegin(), before_first = rising.rend();
+    std::list<int> chain{4, 5, 6};
+    auto chain_last = chain.rbegin(), chain_first = std::prev(chain.rend()), chain_end = chain.rend();
+    std::map<int, int> doubles;
+    for (int i = 0; i < 7; i++) doubles[i] = 2 * i;
+    std::map<int, int>::reverse_iterator down[8];
+    for (int i = 0; i < 8; i++) down[i] = std::next(doubles.rbegin(), i);
+    std::deque<int> blocks;
+    for (int i = 0; i < 130; i++) blocks.push_back(i);
+    auto blocks_last = blocks.rbegin(), across_blocks = blocks_last + 2;
     return 0; // @filled
 }

@@ -59,6 +59,10 @@ fn on_both_sides(name: &str, object: &LibraryObject) -> Presented {
         "optional" => boxed(composite::optional(object).map(Ok)),
         "pair" => boxed(composite::pair(object).map(Ok)),
         "reference_wrapper" => boxed(wrappers::reference(object).map(Ok)),
+        // A class of the user's own may well have a `current`, but not this.
+        "reverse_iterator" if object.template.contains("::") || object.field("__t_").is_some() => {
+            boxed(pointers::reverse_iterator(object).map(Ok))
+        }
         "tuple" => boxed(composite::tuple(object).map(Ok)),
         "variant" => boxed(variant::variant(object)),
         _ => None,
@@ -86,11 +90,22 @@ fn on_the_host(name: &str, object: &LibraryObject) -> Presented {
         "deque" => boxed(linked::deque(object)),
         "stack" | "queue" | "priority_queue" => boxed(wrappers::adaptor(object)),
 
-        "reverse_iterator" => boxed(pointers::reverse_iterator(object).map(Ok)),
+        "reverse_iterator" => boxed(reverse_of_linked(object).map(Ok)),
         "unique_ptr" => boxed(pointers::unique(object).map(Ok)),
         "shared_ptr" | "weak_ptr" => boxed(pointers::shared(object).map(Ok)),
         _ => boxed(linked::iterator(name, object).map(Ok)),
     }
+}
+
+fn reverse_of_linked(object: &LibraryObject) -> Option<pointers::SmartPointer> {
+    let value = &object.field("current")?;
+    let template = &template_name(record_of(value.ty())?.name.as_deref()?)?;
+    let base = LibraryObject {
+        template,
+        value,
+        context: object.context,
+    };
+    linked::reverse_iterator(template.strip_prefix("std::")?, &base)
 }
 
 fn of_thrust(name: &str, object: &LibraryObject) -> Presented {

@@ -6,7 +6,7 @@ use super::{DisplayHint, Presentation, Summary, not_constructed};
 use crate::children::{Child, ChildLabel};
 use crate::types::{self, Scalar};
 use crate::{Context, Error, Result, Value};
-use debuginfo::Type;
+use debuginfo::{Type, TypeKind};
 use target::{Address, Space, cancellation};
 
 /// A container that claims more elements than this is taken for garbage.
@@ -15,10 +15,14 @@ const MAX_LENGTH: u64 = 1 << 36;
 /// No balanced tree that fits in memory is deeper.
 const MAX_TREE_DEPTH: usize = 128;
 
-// The offsets of the links in a node of a red-black tree.
+// The offsets of the fields in a node of a red-black tree.
+const COLOUR: u64 = 0;
 const PARENT: u64 = 8;
 const LEFT: u64 = 16;
 const RIGHT: u64 = 24;
+
+/// The offset of the link backwards in a node of a list.
+const PREVIOUS: u64 = 8;
 
 // The bytes of links that come before the element in each kind of node.
 const TREE_LINKS: u64 = 32;
@@ -225,13 +229,55 @@ pub fn iterator(name: &str, object: &LibraryObject) -> Option<SmartPointer> {
         "_Deque_iterator" => return SmartPointer::scattered(object.field("_M_cur")?),
         _ => return None,
     };
-    let element = type_argument(object.value, 0)?;
+    let element = element_of(object.value)?;
     let address = match object.number(member)? {
         0 => 0,
         node => node.wrapping_add(offset_in_node(links_size, &element)),
     };
     let address = Address::new(Space::Host, address);
     SmartPointer::scattered(Value::pointer_to(&element, address))
+}
+
+/// The type of an iterator's elements. GCC leaves out the template's argument for a list's.
+fn element_of(iterator: &Value) -> Option<Type> {
+    type_argument(iterator, 0).or_else(|| {
+        let methods = &types::record_of(iterator.ty())?.methods;
+        let arrow = methods.iter().find(|it| it.name == "operator->")?;
+        let TypeKind::Function { result, .. } = arrow.ty.plain() else {
+            return None;
+        };
+        types::pointee_of(result).cloned()
+    })
+}
+
+/// The reverse iterator whose base is `base`, given the name of the base's template.
+pub fn reverse_iterator(name: &str, base: &LibraryObject) -> Option<SmartPointer> {
+    let (element, context) = (element_of(base.value)?, base.context);
+    let node = base.number("_M_node")?;
+    let in_node = |node: Result<u64>, links_size| {
+        Some(
+            node.ok()?
+                .wrapping_add(offset_in_node(links_size, &element)),
+        )
+    };
+    let previous = match name {
+        "_Rb_tree_iterator" | "_Rb_tree_const_iterator" => {
+            in_node(previous_in_tree(node, context), TREE_LINKS)?
+        }
+        "_List_iterator" | "_List_const_iterator" => {
+            in_node(word_at(node, PREVIOUS, context), LIST_LINKS)?
+        }
+        "_Deque_iterator" => {
+            let (first, mut end) = (base.number("_M_first")?, base.number("_M_cur")?);
+            if end == first {
+                let block = word_at(node.wrapping_sub(8), 0, context).ok()?;
+                end = block.wrapping_add(base.number("_M_last")?.wrapping_sub(first));
+            }
+            end.wrapping_sub(element.size()?)
+        }
+        _ => return None,
+    };
+    iterator(name, base)?.reversed(previous)
 }
 
 pub fn deque(object: &LibraryObject) -> Option<Result<LinkedContainer>> {
@@ -277,21 +323,41 @@ fn next_in_list(node: u64, context: &dyn Context) -> Result<u64> {
     word_at(node, 0, context)
 }
 
-/// The leftmost node of the right subtree, or else the first ancestor that is reached from its
-/// left.
-fn next_in_tree(mut node: u64, context: &dyn Context) -> Result<u64> {
+fn next_in_tree(node: u64, context: &dyn Context) -> Result<u64> {
+    neighbour_in_tree(node, [LEFT, RIGHT], context)
+}
+
+/// The header stands for the end, and links to the last node. It is red, unlike the root, which is
+/// the only other node that is its parent's parent.
+fn previous_in_tree(node: u64, context: &dyn Context) -> Result<u64> {
     let link = |node, side| word_at(node, side, context);
-    let right = link(node, RIGHT)?;
-    let descends = right != 0;
+    let is_red = link(node, COLOUR)? as u32 == 0;
+    let parent = link(node, PARENT)?;
+    match is_red && (parent == 0 || link(parent, PARENT)? == node) {
+        true => link(node, RIGHT),
+        false => neighbour_in_tree(node, [RIGHT, LEFT], context),
+    }
+}
+
+/// The nearest node of the subtree `ahead`, or else the first ancestor that is reached from
+/// `behind`.
+fn neighbour_in_tree(
+    mut node: u64,
+    [behind, ahead]: [u64; 2],
+    context: &dyn Context,
+) -> Result<u64> {
+    let link = |node, side| word_at(node, side, context);
+    let subtree = link(node, ahead)?;
+    let descends = subtree != 0;
     if descends {
-        node = right;
+        node = subtree;
     }
     for _ in 0..MAX_TREE_DEPTH {
-        let next = link(node, if descends { LEFT } else { PARENT })?;
+        let next = link(node, if descends { behind } else { PARENT })?;
         if descends && next == 0 {
             return Ok(node);
         }
-        if !descends && link(next, RIGHT)? != node {
+        if !descends && link(next, ahead)? != node {
             return Ok(next);
         }
         node = next;

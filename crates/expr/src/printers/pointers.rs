@@ -6,6 +6,7 @@ use crate::children::{Child, ChildLabel};
 use crate::number::WideNumber;
 use crate::types::{Scalar, pointee_of};
 use crate::{Context, Result, Value, type_name};
+use target::{Address, Space};
 
 /// How many iterator classes Thrust may wrap around a pointer.
 const MAX_WRAPPERS: usize = 8;
@@ -18,6 +19,8 @@ pub struct SmartPointer {
     /// The pointer to the block that counts the owners of a shared object.
     control_block: Option<Value>,
     stride: Option<i64>,
+    /// What comparisons go by, where that is not `pointer`.
+    position: Option<Value>,
 }
 
 impl SmartPointer {
@@ -29,6 +32,16 @@ impl SmartPointer {
         })
     }
 
+    /// The reverse iterator with this base, given the address of the element before the base's.
+    pub fn reversed(self, previous: u64) -> Option<Self> {
+        let element = pointee_of(self.pointer.ty())?;
+        Some(Self {
+            pointer: Value::pointer_to(element, Address::new(Space::Host, previous)),
+            position: Some(self.pointer.clone()),
+            ..self
+        })
+    }
+
     fn untitled(pointer: Value) -> Option<Self> {
         pointee_of(pointer.ty())?;
         Some(Self {
@@ -36,6 +49,7 @@ impl SmartPointer {
             title: None,
             control_block: None,
             stride: Some(1),
+            position: None,
         })
     }
 
@@ -47,6 +61,7 @@ impl SmartPointer {
             title: Some(format!("{}<{}>", object.template, type_name(&argument))),
             control_block: object.field("_M_refcount._M_pi"),
             stride: Some(1),
+            position: None,
         })
     }
 }
@@ -118,6 +133,10 @@ impl Presentation for SmartPointer {
 
     fn pointer(&self) -> Option<Value> {
         Some(self.pointer.clone())
+    }
+
+    fn position(&self) -> Option<Value> {
+        self.position.clone().or_else(|| self.pointer())
     }
 
     fn stride(&self) -> Option<i64> {
