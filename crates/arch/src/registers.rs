@@ -23,6 +23,10 @@ pub enum RegisterGroup {
     /// The same with each width of the vector registers, in the order of GDB's numbers as far as
     /// those are the same on every processor. Wider vectors only add to the end.
     Numbered,
+    /// The vector registers that every processor has, and the register that controls them.
+    Sse,
+    /// Those that the operating system sets.
+    System,
 }
 
 /// What a register holds.
@@ -38,6 +42,8 @@ pub enum RegisterContents {
     Int,
     /// A signed integer of 2 bytes.
     Short,
+    /// A signed integer of 1 byte.
+    Byte,
     /// A `long double`.
     LongDouble,
     /// This many bytes of integers or floating-point numbers.

@@ -7,8 +7,16 @@ use crate::{Session, describe};
 use arch::RegisterContents;
 use debuginfo::TypeKind;
 use engine::{Instruction, RegisterGroup, Result, SiteKind, Spec, refusal, refuse};
-use expr::{PrintOptions, Style};
+use expr::{Names as _, PrintOptions, Style};
 use std::ops::Range;
+
+const HOST_GROUPS: [(&str, RegisterGroup); 5] = [
+    ("general", RegisterGroup::General),
+    ("float", RegisterGroup::Float),
+    ("vector", RegisterGroup::Vector),
+    ("sse", RegisterGroup::Sse),
+    ("system", RegisterGroup::System),
+];
 
 pub fn commands() -> Vec<Command> {
     vec![
@@ -25,6 +33,7 @@ pub fn commands() -> Vec<Command> {
                 _ => info_registers(session, text),
             },
         ),
+        command("maintenance print register-groups", print_register_groups),
         command("info symbol  ADDRESS", info_symbol).completes(Complete::Expression),
         command("info sharedlibrary  [REGEX]", info_libraries),
     ]
@@ -171,9 +180,9 @@ fn info_registers(session: &mut Session, text: &str) -> Result<()> {
     };
     print_registers(session, |context| match text {
         "" => context.register_names(),
-        "general" => context.registers_in(RegisterGroup::General),
-        "float" => context.registers_in(RegisterGroup::Float),
-        "vector" => context.registers_in(RegisterGroup::Vector),
+        _ if let Some(&(_, group)) = HOST_GROUPS.iter().find(|it| it.0 == text) => {
+            context.registers_in(group)
+        }
         "all" => context.all_register_names(),
         _ => text.split_whitespace().map(with_sigil).collect(),
     })
@@ -190,6 +199,47 @@ fn print_registers<'a>(
     let context = session.engine.evaluator().context_of(&frame);
     for name in names(&context) {
         say!(session, "{}", register_line(&context, &name)?);
+    }
+    Ok(())
+}
+
+/// Scripts split each row at its spaces, and expect GDB's seven columns.
+fn print_register_groups(session: &mut Session, _: &str) -> Result<()> {
+    let context = session.engine.context();
+    let all = context.all_register_names();
+    let mut groups = vec![("general", context.register_names())];
+    // Only the host's registers are in several groups.
+    if groups[0].1 != all {
+        groups.extend(
+            HOST_GROUPS[1..]
+                .iter()
+                .map(|&(name, it)| (name, context.registers_in(it))),
+        );
+    }
+    groups.push(("all", all));
+    say!(
+        session,
+        " Name         Nr  Rel Offset  Size  Type        Groups"
+    );
+    let mut offset = 0;
+    for (number, name) in context
+        .registers_in(RegisterGroup::Numbered)
+        .iter()
+        .enumerate()
+    {
+        let own = groups.iter().filter(|(_, members)| members.contains(name));
+        let own = Vec::from_iter(own.map(|&(group, _)| group)).join(",");
+        let name = name.trim_start_matches('$');
+        let Some(register) = context.register(name.trim_start_matches('%')) else {
+            continue;
+        };
+        let size = register.ty.size().unwrap_or(0);
+        let ty = expr::type_name(&register.ty).replace(' ', "");
+        say!(
+            session,
+            " {name:<10} {number:4} {number:4} {offset:6} {size:5}  {ty:<11} {own}"
+        );
+        offset += size;
     }
     Ok(())
 }

@@ -8,6 +8,10 @@ const GENERAL: [&str; FRAME_REGISTERS] = [
     "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13",
     "r14", "r15", "rip",
 ];
+/// The low 16 bits of the first of those. As in GDB, `sp` is the whole of rsp.
+const WORDS: [&str; 7] = ["ax", "dx", "cx", "bx", "si", "di", "bp"];
+const LOW_BYTES: [&str; 8] = ["al", "dl", "cl", "bl", "sil", "dil", "bpl", "spl"];
+const HIGH_BYTES: [&str; 4] = ["ah", "dh", "ch", "bh"];
 /// From the DWARF number after [`EFLAGS`] on.
 const SEGMENTS: [&str; 6] = ["es", "cs", "ss", "ds", "fs", "gs"];
 /// The vector registers, with the bytes of each that their names cover.
@@ -52,6 +56,8 @@ impl RegisterGroup {
                 fixed(&["mxcsr"]),
                 vectors(wider.next_back().unwrap_or(VECTORS[0])),
             ],
+            Self::Sse => vec![vectors(VECTORS[0]), fixed(&["mxcsr"])],
+            Self::System => vec![fixed(&SEGMENT_BASES), fixed(&["orig_rax"])],
             Self::All => [Self::General, Self::Float, Self::Vector]
                 .map(|it| it.names(vector_size))
                 .into(),
@@ -81,7 +87,15 @@ impl NamedRegister {
             "fs_base" => (FS_BASE, Long),
             "gs_base" => (FS_BASE + 1, Long),
             _ if let Some(number) = position(&GENERAL, name) => (number, Long),
+            "orig_rax" => (ORIG_RAX, Long),
             _ if let Some(number) = low_half(name) => (number, Int),
+            _ if let Some(number) = position(&WORDS, name).or(suffixed(name, 'w')) => {
+                (number, Short)
+            }
+            _ if let Some(number) = position(&LOW_BYTES, name).or(suffixed(name, 'l')) => {
+                (number, Byte)
+            }
+            _ if let Some(index) = position(&HIGH_BYTES, name) => (AH + index, Byte),
             _ if let Some(index) = position(&SEGMENTS, name) => (EFLAGS + 1 + index, Short),
             _ if let Some(state) = X87_STATE.iter().find(|it| it.0 == name) => (state.1, Int),
             _ if let [b's', b't', digit @ b'0'..=b'7'] = *name.as_bytes() => {
@@ -97,6 +111,12 @@ impl NamedRegister {
             }
         };
         Some(Self { number, contents })
+    }
+
+    /// If `number` stands for a byte inside another register, that register and the byte's index.
+    pub fn holder_of_byte(number: u16) -> Option<(u16, usize)> {
+        let holder = number.checked_sub(AH)?;
+        (usize::from(holder) < HIGH_BYTES.len()).then_some((holder, 1))
     }
 }
 
@@ -118,8 +138,13 @@ fn position(names: &[&str], name: &str) -> Option<u16> {
 fn low_half(name: &str) -> Option<u16> {
     match name.strip_prefix('e') {
         Some(rest) => position(&GENERAL, &format!("r{rest}")),
-        None => position(&GENERAL, name.strip_suffix('d')?),
+        None => suffixed(name, 'd'),
     }
+}
+
+/// The register from r8 to r15 whose name with `suffix` after it is `name`.
+fn suffixed(name: &str, suffix: char) -> Option<u16> {
+    position(&GENERAL, name.strip_suffix(suffix)?).filter(|number| (8..16).contains(number))
 }
 
 #[cfg(test)]

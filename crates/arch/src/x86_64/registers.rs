@@ -22,6 +22,9 @@ pub(super) const FIOFF: u16 = 0x1002;
 pub(super) const FOSEG: u16 = 0x1003;
 pub(super) const FOOFF: u16 = 0x1004;
 pub(super) const FOP: u16 = 0x1005;
+// Nor has it any for the number of the system call that a thread is in, or for ah, dh, ch and bh.
+pub(super) const ORIG_RAX: u16 = 0x1006;
+pub(super) const AH: u16 = 0x1010;
 
 /// How many general registers there are, the program counter included. Their numbers start at 0.
 pub const FRAME_REGISTERS: usize = 17;

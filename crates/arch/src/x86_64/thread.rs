@@ -113,6 +113,7 @@ impl ThreadRegisters {
             55 => &mut all.gs,
             58 => &mut all.fs_base,
             59 => &mut all.gs_base,
+            ORIG_RAX => &mut all.orig_rax,
             _ => return None,
         })
     }

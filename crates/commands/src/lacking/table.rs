@@ -66,9 +66,8 @@ pub const GROUPS: &[(&str, &str)] = &[
         "Static probes are not read.",
     ),
     (
-        "$_gdb_major, $_gdb_minor, $_gdb_maint_setting, $_gdb_maint_setting_str, maintenance, \
-         maint, mt, set debug, set complaints=0, set trace-commands=off, \
-         set annotate=0",
+        "$_gdb_major, $_gdb_minor, $_gdb_maint_setting, $_gdb_maint_setting_str, mt, \
+         set debug, set complaints=0, set trace-commands=off, set annotate=0",
         "They are about GDB's own workings. SIMTDBG_LOG shows ours.",
     ),
     (

@@ -6,7 +6,7 @@ use super::{CodeScope, Evaluator, assignment, host_calls, registers};
 use crate::inferior::{Inferior, MemoryView};
 use crate::stacks::{Activation, CallSites, DeviceFrame, RegisterHistory, State};
 use crate::{Error, Focus, Frame, Result, UserWrite};
-use arch::RegisterGroup;
+use arch::{NamedRegister, RegisterGroup};
 use debuginfo::{FrameState, Location, Place, Type, Variable};
 use expr::{Expression, Names, Usage, Value};
 use std::cell::{Cell, RefCell};
@@ -267,6 +267,11 @@ impl FrameState for FrameContext<'_> {
                 }
                 Ok(value)
             }
+            (_, Register::Host(number), _)
+                if let Some((holder, index)) = NamedRegister::holder_of_byte(number) =>
+            {
+                Ok(FrameState::register(self, Register::Host(holder))?.slice(index..index + 1))
+            }
             (State::Host(state), Register::Host(number), Some(Focus::Host(thread))) => {
                 Ok(match state.registers.get(number) {
                     Some(word) => Bytes::known(word.to_le_bytes()),
@@ -342,6 +347,14 @@ impl expr::Context for FrameContext<'_> {
                 (Place::Memory(address), _) => self.write_memory(address, data),
                 _ => Err(lost()),
             },
+            (_, Register::Host(number), _)
+                if let Some((holder, index)) = NamedRegister::holder_of_byte(number) =>
+            {
+                let holder = Register::Host(holder);
+                let mut whole = FrameState::register(self, holder)?.data;
+                whole.splice(index..index + 1, data.iter().copied());
+                return self.write_register(holder, &whole);
+            }
             (State::Host(state), Register::Host(number), Some(Focus::Host(thread))) => {
                 self.inferior().require_live()?;
                 let is_unchanged =

@@ -134,6 +134,7 @@ pub fn host_register(name: &str) -> Option<Variable> {
         RegisterContents::Long => Type::base("long", 8, Encoding::Signed),
         RegisterContents::Int => int(),
         RegisterContents::Short => Type::base("short", 2, Encoding::Signed),
+        RegisterContents::Byte => Type::base("int8_t", 1, Encoding::Signed),
         RegisterContents::LongDouble => Type::base("long double", 16, Encoding::Float),
         RegisterContents::Vector(size) => vector_type(size.into()),
     };
