@@ -8,4 +8,16 @@ int grow(int size) {
     return total;
 }
 
-int main() { return grow(1) != 8; }
+#define LIMITS(n) enum { size = n, count = n }
+int count = 3;
+
+int by_macro(int size) {
+    int total = size + count; // @above
+    {
+        LIMITS(7); // @macro
+        total += size + count; // @inside
+    }
+    return total + size + count; // @below
+}
+
+int main() { return grow(1) + by_macro(1) != 30; }

@@ -118,6 +118,17 @@ impl<'a> Scopes<'a> {
         }
     }
 
+    /// The lines of the function's enumerations that have an enumerator called `name`.
+    pub fn enumerator_lines(&self, name: &str) -> Vec<u32> {
+        let named = |&block: &Die<'a>| entries_named(entries_of(block), name);
+        let lines = self
+            .blocks
+            .iter()
+            .flat_map(named)
+            .filter_map(enumeration_line);
+        lines.map(|line| line as u32).collect()
+    }
+
     /// What the classes and functions around the function, and their bases and templates, declare
     /// `name` as.
     pub fn around_function(&self, name: &str) -> Option<Declared> {

@@ -107,6 +107,22 @@ pub fn has_only_variables(lines: &[String]) -> bool {
     !KEYWORDS.iter().any(|keyword| text.contains(keyword))
 }
 
+/// Whether the block around the first of `lines` has surely ended by the end of the last.
+pub fn leaves_block(lines: &[String]) -> bool {
+    let mut depth = 0;
+    for (token, index) in tokens::tokens(lines) {
+        match token {
+            // What the first line declares may come after its braces.
+            "{" | "}" if index == 0 => {}
+            "{" => depth += 1,
+            "}" if depth == 0 => return true,
+            "}" => depth -= 1,
+            _ => {}
+        }
+    }
+    false
+}
+
 /// What is in scope on a line of a file, counted from 1.
 pub fn in_scope(lines: &[String], line: u32) -> Option<InScope> {
     let InScope {

@@ -3,7 +3,7 @@
 //! nvcc leaves most out of device code, where the source and the function's name stand in.
 
 use super::{CodeScope, constant, enclosing_scopes};
-use crate::declarations::{DeclaredKind, Local};
+use crate::declarations::{self, DeclaredKind, Local};
 use debuginfo::{Declared, Import, Scopes, TypeKind, Variable};
 
 /// A qualified name that `using` makes visible.
@@ -38,7 +38,10 @@ impl CodeScope<'_> {
             return None;
         }
         let Some(local) = self.source_declaration(name) else {
-            return described(None).filter(|_| !self.is_declared_in_a_block(name));
+            let lines = self.scopes()?.enumerator_lines(name);
+            let is_out_of_scope = !lines.is_empty() && !lines.iter().any(|&it| self.may_see(it));
+            return described(None)
+                .filter(|_| !is_out_of_scope && !self.is_declared_in_a_block(name));
         };
         let is_device = self.device_point().is_some();
         match local.kind {
@@ -60,6 +63,36 @@ impl CodeScope<'_> {
             }),
             _ => described(Some(local.line)),
         }
+    }
+
+    /// The line of an enumerator that the source does not show, as from a macro, and that may hide
+    /// `variable`. Compilers describe it outside its block, which may also be the macro's own.
+    pub(super) fn unseen_enumerator(&self, name: &str, variable: &Variable) -> Option<u32> {
+        let own = variable.declaration?.line?;
+        let here = self.point.as_ref()?.line()?.number;
+        let is_shown = |line| {
+            let is_it = |it: &Local| it.name == name && (line..=here).contains(&it.line);
+            self.source_scope()
+                .is_some_and(|source| source.in_any_block.iter().any(is_it))
+        };
+        let mut lines = self.scopes()?.enumerator_lines(name).into_iter();
+        lines.rfind(|&line| own <= line && self.may_see(line) && !is_shown(line))
+    }
+
+    /// Whether what a line of the function declares may be in scope here.
+    fn may_see(&self, line: u32) -> bool {
+        let is_out_of_scope = || {
+            let point = self.point.as_ref()?;
+            let (start, here) = (point.function()?.declared_at.as_ref()?, point.line()?);
+            (start.file.path == here.file.path && start.number <= line).then_some(())?;
+            if here.number < line {
+                return Some(true);
+            }
+            let lines = self.evaluator.stacks.sources.lines(&here.file).ok()?;
+            let between = lines.get((line as usize).checked_sub(1)?..here.number as usize - 1)?;
+            Some(declarations::leaves_block(between))
+        };
+        is_out_of_scope() != Some(true)
     }
 
     /// Whether some function of the source declares `name` as no variable. Compilers blur where

@@ -109,7 +109,16 @@ impl CodeScope<'_> {
                 .why_unknown()
                 .map(|why| format!("\"{name}\" is a local of this frame. {why}"));
         }
-        if self.is_surely_variable(name) || self.value_inside(name).is_some() {
+        if self.value_inside(name).is_some() {
+            return None;
+        }
+        if let Some(line) = self.unseen_enumerator(name, found) {
+            return Some(format!(
+                "\"{name}\" may be the enumerator that line {line} declares. The debug \
+                 information does not say where that is in scope."
+            ));
+        }
+        if self.is_surely_variable(name) {
             return None;
         }
         let is_no_variable = |local: &Local| {
