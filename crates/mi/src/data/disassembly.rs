@@ -23,6 +23,7 @@ struct DisassemblyOptions {
     line: Option<u32>,
     count: Option<usize>,
     has_source: bool,
+    is_in_source_order: bool,
     has_opcodes: bool,
 }
 
@@ -47,6 +48,7 @@ impl DisassemblyOptions {
             refuse!("The mode is a number from 0 to 5.");
         }
         options.has_source |= matches!(mode, 1 | 3 | 4 | 5);
+        options.is_in_source_order = matches!(mode, 1 | 3);
         options.has_opcodes |= matches!(mode, 2 | 3 | 5);
         words.finish().map(|()| options)
     }
@@ -170,7 +172,14 @@ pub fn disassemble(server: &mut Server, request: &Request) -> Result<Fields> {
         let described = instructions.iter().map(describe_instruction);
         return Ok(fields! { "asm_insns" => Item::list(described) });
     }
-    let placed = Vec::from_iter(lines.iter().zip(&instructions));
+    let mut placed = Vec::from_iter(lines.iter().zip(&instructions));
+    if options.is_in_source_order {
+        let first_file = lines.iter().flatten().next().map(|it| &it.file.path);
+        placed.sort_by_key(|&(line, _)| {
+            line.as_ref()
+                .map(|it| (Some(&it.file.path) != first_file, &it.file.path, it.number))
+        });
+    }
     let by_line = placed.chunk_by(|left, right| left.0 == right.0).map(|run| {
         let place = run[0]
             .0
