@@ -292,18 +292,28 @@ def like_gdb() -> None:
 
 
 def code_like_gdb() -> None:
-    """`main` is longer than one read of its code."""
+    """`main` is longer than one read of its code. Mode 5 goes by address, and mode 3 by line."""
     answers = []
     for debugger in SIMTDBG, ["gdb"]:
         client = start(SESSION, debugger=debugger)
         client.ask(f"-break-insert {at('call')}")
         client.go("-exec-run")
-        lines = client.ask("-data-disassemble -a main -- 5")["asm_insns"]
+        lines = [it for mode in (5, 3) for it in client.ask(f"-data-disassemble -a main -- {mode}")["asm_insns"]]
         code = [(line["line"], it["address"], it["opcodes"]) for line in lines for it in line["line_asm_insn"]]
         rows = client.ask("-symbol-list-lines session.cpp")["lines"]
         answers.append((code, [it for it in rows if it["line"] != "0"]))
     assert len(answers[0][0]) > 200
     same(*answers)
+
+
+def finish_on_breakpoint() -> None:
+    client = start("--args", SESSION, 1)
+    client.ask(f"-break-insert -t {at('bottom')}")
+    client.go("-exec-run")
+    client.ask(f"-break-insert *{client.ask('-stack-list-frames 1 1')['stack'][0]['addr']}")
+    stop = client.go("-exec-finish")
+    same((stop["reason"], stop["gdb-result-var"], stop["return-value"]), ("breakpoint-hit", "$1", "1"))
+    assert "return-value" not in client.go("-exec-continue")
 
 
 def containers() -> None:

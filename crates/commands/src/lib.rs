@@ -113,6 +113,8 @@ pub struct Session {
     pub ending: Option<Ending>,
     /// Why the program last stopped, for a front end to take after a command.
     pub last_stop: Option<engine::StopReason>,
+    /// The result that the last reported stop came with, and its number in the value history.
+    pub last_result: Option<(usize, expr::Value)>,
     /// The interfaces that `new-ui` has asked for, for a front end to take after a command.
     pub new_interfaces: Vec<NewInterface>,
     console: RefCell<Box<dyn Console>>,
@@ -126,8 +128,6 @@ pub struct Session {
     displays: data::Displays,
     /// The numbers of the breakpoints that caused the last stop.
     last_hits: Vec<u32>,
-    /// Where the `finish` that is under way ends.
-    finishing: Option<engine::ReturnPoint>,
     /// The number of the newest `skip`.
     last_skip: u32,
     /// How many times commands have let the program move.
@@ -152,6 +152,7 @@ impl Session {
             exit_status: None,
             ending: None,
             last_stop: None,
+            last_result: None,
             new_interfaces: Vec::new(),
             console: RefCell::new(console),
             scripts: Default::default(),
@@ -163,7 +164,6 @@ impl Session {
             examination: Default::default(),
             displays: Default::default(),
             last_hits: Vec::new(),
-            finishing: None,
             last_skip: 0,
             resumptions: 0,
             repetition: String::new(),

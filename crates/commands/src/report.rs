@@ -174,17 +174,12 @@ impl Session {
         let Stop {
             reason,
             focus_changed,
+            result,
             ..
         } = stop;
         self.last_stop = Some(reason.clone());
-        let result = match (&reason, self.finishing.take()) {
-            (StopReason::Finished { value }, _) => value.as_deref().cloned(),
-            // A breakpoint may stand where `finish` ends.
-            (StopReason::Breakpoints(_) | StopReason::Stepped { .. }, Some(point)) => {
-                point.value(&self.engine.context())
-            }
-            _ => None,
-        };
+        let store = self.engine.store();
+        self.last_result = result.map(|it| (store.borrow_mut().record((*it).clone()), *it));
         if let Some(hit) = reason.hits().first() {
             let number = expr::Value::integer(hit.number.into());
             self.engine.store().borrow_mut().set("_hit_bpnum", number);
@@ -345,11 +340,13 @@ impl Session {
             }
         }
         self.show_displays();
-        if let Some(value) = result {
-            let text = self.record(value, None)?;
-            if self.options.shows_results {
-                say!(self, "Value returned is {text}");
-            }
+        if let Some((number, value)) = self
+            .last_result
+            .as_ref()
+            .filter(|_| self.options.shows_results)
+        {
+            let text = self.format(value, None)?;
+            say!(self, "Value returned is ${number} = {text}");
         }
         Ok(())
     }

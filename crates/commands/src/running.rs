@@ -122,9 +122,6 @@ impl Session {
     pub(crate) fn go(&mut self, action: Action) -> Result<bool> {
         self.python.check_may_resume()?;
         self.options.steps_instructions = matches!(action, Action::Instruction { .. });
-        let frame = matches!(action, Action::Finish).then(|| self.engine.selected_frame());
-        let frame = frame.and_then(Result::ok);
-        self.finishing = frame.and_then(|it| self.engine.stacks().return_point(&it).ok());
         self.engine.resume(action)?;
         self.await_stop()
     }

@@ -100,7 +100,9 @@ impl Adapter {
         let frame = self.frame(arguments.frame_id)?;
         let has_stepped_out = frame.level == 0 && engine.focus().ok() == Some(frame.thread);
         let returned = match &self.stop.reason {
-            Some(StopReason::Finished { value }) if has_stepped_out => value.as_deref().cloned(),
+            Some(StopReason::Finished | StopReason::Breakpoints(_)) if has_stepped_out => {
+                self.session.last_result.clone().map(|(_, value)| value)
+            }
             _ => None,
         };
         let kinds = ScopeKind::all_in(&frame.unwind(engine)?);

@@ -35,6 +35,9 @@ pub struct Stop {
     pub focus_changed: bool,
     /// A step was under way, which this stop has ended or cut short.
     pub interrupts_step: bool,
+    /// What the frame that was being finished has just returned, if that can be read. The reason
+    /// may be a breakpoint that stands where it returns to.
+    pub result: Option<Box<expr::Value>>,
 }
 
 /// What a program has stopped for.
@@ -48,10 +51,7 @@ pub enum StopReason {
         in_new_frame: bool,
     },
     /// The frame that was being finished has returned.
-    Finished {
-        /// Its result, if it has one that can be read.
-        value: Option<Box<expr::Value>>,
-    },
+    Finished,
     /// The thread is at the location that it was run to, or in the caller of the frame that never
     /// got there.
     Arrived,
@@ -101,10 +101,7 @@ impl StopReason {
 
     /// Whether the thread has gone as far as it was asked to.
     pub fn ends_step(&self) -> bool {
-        matches!(
-            self,
-            Self::Stepped { .. } | Self::Finished { .. } | Self::Arrived
-        )
+        matches!(self, Self::Stepped { .. } | Self::Finished | Self::Arrived)
     }
 
     /// The breakpoints, catchpoints and watchpoints that asked for the stop.

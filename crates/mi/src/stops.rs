@@ -68,13 +68,13 @@ impl Server<'_> {
                 "reason" => "breakpoint-hit",
                 "disp" => if hit.is_temporary { "del" } else { "keep" },
                 "bkptno" => hit.number,
-            },
+            }
+            .and(self.describe_result()),
             (StopReason::Stepped { .. } | StopReason::ThreadExited, _) => {
                 fields! { "reason" => "end-stepping-range" }
             }
-            (StopReason::Finished { value }, _) => {
-                let returned = value.as_deref().map(|value| self.describe_result(value));
-                fields! { "reason" => "function-finished" }.and(returned.unwrap_or_default())
+            (StopReason::Finished, _) => {
+                fields! { "reason" => "function-finished" }.and(self.describe_result())
             }
             (StopReason::Arrived, _) => fields! { "reason" => "location-reached" },
             (StopReason::HistoryBegins, _) => fields! { "reason" => "no-history" },
@@ -99,14 +99,11 @@ impl Server<'_> {
             .unwrap_or_else(|error| format!("<error: {error}>"))
     }
 
-    fn describe_result(&self, value: &Value) -> Fields {
-        // A stop that was printed has put the value in the history already.
-        let store = self.session.engine.store();
-        let is_recorded = self.session.options.prints_steps;
-        let number = (!is_recorded).then(|| store.borrow_mut().record(value.clone()));
+    fn describe_result(&self) -> Fields {
+        let result = self.session.last_result.as_ref();
         fields! {
-            "gdb-result-var" => number.map(|number| format!("${number}")),
-            "return-value" => self.value_text(value),
+            "gdb-result-var" => result.map(|(number, _)| format!("${number}")),
+            "return-value" => result.map(|(_, value)| self.value_text(value)),
         }
     }
 

@@ -99,6 +99,7 @@ impl Python {
             });
         }
         let thread = stopping_thread.unwrap_or(stop.focus);
+        stop.result.take_if(|_| thread != stop.focus);
         stop.focus_changed |= std::mem::replace(&mut stop.focus, thread) != thread;
         engine.set_focus(thread);
         let is_declined = |hit: &engine::Hit| declined.contains(&hit.number);

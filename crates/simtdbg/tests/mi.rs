@@ -16,11 +16,12 @@ const DEVICE_CASES: [(&str, &str); 3] = [
 ];
 
 /// The cases that run on one back end only, each with whether it compares with GDB.
-const OTHER_CASES: [(&str, bool); 13] = [
+const OTHER_CASES: [(&str, bool); 14] = [
     ("backwards", false),
     ("like_gdb", true),
     ("code_like_gdb", true),
     ("source_markers", true),
+    ("finish_on_breakpoint", false),
     ("containers", false),
     ("console_commands", false),
     ("asynchronous", false),

@@ -239,6 +239,9 @@ impl RunControl<'_> {
     /// Halts everything, moves the focus and tells the front end. A stop in a process goes to one
     /// of its threads, if it has any.
     fn stop(&mut self, pending: PendingStop) -> Result<()> {
+        let evaluator = Evaluator::new(self.inferior, self.user);
+        let step = self.state.step.as_ref();
+        let result = step.and_then(|step| step.result_at(&pending, evaluator, self.events));
         let PendingStop {
             mut thread,
             reason,
@@ -282,6 +285,7 @@ impl RunControl<'_> {
             focus: thread,
             focus_changed,
             interrupts_step,
+            result: result.map(Box::new),
         }));
         self.execution().plant_all()
     }

@@ -8,7 +8,8 @@ use crate::event::{Events, PendingStop, SkippedInlines};
 use crate::inferior::is_system;
 use crate::stacks::{Activation, is_compiler_helper, no_stack};
 use crate::{
-    Action, Code, Evaluator, Focus, Frame, Result, SiteKind, Spec, Stacks, StopReason, refuse,
+    Action, Code, Evaluator, Focus, Frame, Result, ReturnPoint, SiteKind, Spec, Stacks, StopReason,
+    refuse,
 };
 use debuginfo::{Function, Image, Line, LineRow, Scope, Type, View};
 use std::ops::Range;
@@ -59,6 +60,7 @@ enum StepGoal {
         depth: usize,
         /// `None` if nothing is returned, and an error if where it is returned is unknown.
         result: Option<Result<Type>>,
+        point: Option<ReturnPoint>,
     },
     Reach {
         addresses: Vec<u64>,
@@ -201,9 +203,36 @@ impl Step {
         }
     }
 
+    /// What the frame being finished has returned, if `stop` is where it has just done so.
+    pub fn result_at(
+        &self,
+        stop: &PendingStop,
+        evaluator: Evaluator,
+        events: &mut Events,
+    ) -> Option<expr::Value> {
+        let StepGoal::Return {
+            result: Some(result),
+            point,
+            ..
+        } = &self.goal
+        else {
+            return None;
+        };
+        let has_returned = matches!(stop.reason, StopReason::Finished)
+            || point
+                .as_ref()?
+                .is_reached_in(&evaluator.context_of_thread(stop.thread).ok()?);
+        let ty = has_returned.then(|| result.clone())?;
+        ty.and_then(|ty| evaluator.return_value(self.thread, &ty))
+            .inspect_err(|error| {
+                events.warn(format!("The value returned cannot be shown. {error}"))
+            })
+            .ok()
+    }
+
     /// Decides what comes next: at the start, after a motion, or after a breakpoint that does not
     /// stop has cut one short.
-    pub fn advance(&mut self, evaluator: Evaluator, events: &mut Events) -> Result<Progress> {
+    pub fn advance(&mut self, evaluator: Evaluator) -> Result<Progress> {
         let stacks = evaluator.stacks;
         let here = StepPosition::of(
             &stacks
@@ -221,18 +250,7 @@ impl Step {
             Next::Stop(count) => count,
         };
         let reason = match &self.goal {
-            StepGoal::Return { result, .. } => {
-                let value = result
-                    .clone()
-                    .map(|result| evaluator.return_value(self.thread, &result?));
-                if let Some(Err(error)) = &value {
-                    events.warn(format!("The value returned cannot be shown. {error}"));
-                }
-                StopReason::Finished {
-                    value: value.and_then(Result::ok).map(Box::new),
-                }
-            }
-            StepGoal::LeaveInlined { .. } => StopReason::Finished { value: None },
+            StepGoal::Return { .. } | StepGoal::LeaveInlined { .. } => StopReason::Finished,
             StepGoal::Reach { .. } => StopReason::Arrived,
             _ => StopReason::Stepped {
                 in_new_frame: here.frame(count) != self.origin,
@@ -322,6 +340,7 @@ fn finish_goal(frame: &Frame, stacks: Stacks) -> Result<StepGoal> {
         _ => StepGoal::Return {
             depth: depth - 1,
             result: frame.result_type(),
+            point: stacks.return_point(frame).ok(),
         },
     })
 }

@@ -42,7 +42,7 @@ impl RunControl<'_> {
         let Some(step) = &mut self.state.step else {
             return Ok(());
         };
-        let here = match step.advance(Evaluator::new(self.inferior, self.user), self.events)? {
+        let here = match step.advance(Evaluator::new(self.inferior, self.user))? {
             Progress::Moves(here) => here,
             Progress::Ends(pending) => return self.stop(pending),
         };
