@@ -433,6 +433,11 @@ impl Engine {
         )
     }
 
+    /// The level of [`Self::selected_frame`], which takes no unwinding.
+    pub fn selected_level(&self) -> usize {
+        self.selection.level
+    }
+
     /// Selects a frame, and its thread.
     pub fn select_frame(&mut self, frame: &Frame) {
         self.set_focus(frame.thread());

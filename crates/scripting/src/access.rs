@@ -106,15 +106,4 @@ impl<'a> Access<'a> {
             }
         }
     }
-
-    /// Does `work` in the frame that the script takes to be selected.
-    pub fn in_context<T>(&self, work: impl FnOnce(&FrameContext) -> Result<T>) -> Result<T> {
-        match self {
-            Self::Session(session) if session.engine().is_running() => {
-                Err(refusal!("The program is running. Interrupt it first."))
-            }
-            Self::Session(session) => work(&session.engine().context()),
-            Self::Frame(frame) => work(frame.context),
-        }
-    }
 }

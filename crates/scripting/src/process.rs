@@ -34,6 +34,7 @@ macro_rules! modules {
 
 /// The sources of the `gdb` package, by module.
 const MODULES: &[(&str, &str)] = &modules![
+    "FrameDecorator",
     "_breakpoints",
     "_changes",
     "_commands",

@@ -168,6 +168,11 @@ impl Frame {
         matches!(&self.activation.state, State::Host(host) if host.is_signal_frame)
     }
 
+    /// Whether its function has jumped to the next one in, and so has left the machine's stack.
+    pub fn is_tail_call(&self) -> bool {
+        matches!(&self.activation.state, State::Host(host) if host.tail_caller.is_some())
+    }
+
     /// The canonical frame address of a host frame.
     pub fn cfa(&self) -> Option<u64> {
         match &self.activation.state {

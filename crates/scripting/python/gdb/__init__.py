@@ -120,6 +120,6 @@ def target_wide_charset() -> str:
 
 def __getattr__(name: str) -> Any:
     # Scripts use these modules without importing them.
-    if name in ("cuda", "printing", "types", "xmethod"):
+    if name in ("FrameDecorator", "cuda", "printing", "types", "xmethod"):
         return importlib.import_module(f"gdb.{name}")
     raise AttributeError(f"simtdbg's Python API has no gdb.{name}.")

@@ -37,6 +37,14 @@ def _compare_breakpoints(with_deleted: bool = True) -> None:
             del last_states[number]
 
 
+def count_last_hits(hits: list[int]) -> None:
+    """A temporary breakpoint is gone by its stop, which came after the hits that it ignored."""
+    for number in hits:
+        state = _states.get(number)
+        if state and state["temporary"] and not breakpoint_numbered(number).is_valid():
+            state.update(hit_count=state["hit_count"] + state["ignore_count"] + 1, ignore_count=0)
+
+
 def announce_thread(thread: InferiorThread) -> None:
     if events.new_thread._listeners and thread not in _threads:
         _threads.add(thread)

@@ -100,6 +100,7 @@ def _drop_abandoned_finishes() -> None:
 
 
 def stopped(hits: list[int], signal: str | None) -> None:
+    _changes.count_last_hits(hits)
     _changes.announce(with_deleted=False)
     _drop_abandoned_finishes()
     event = events.StopEvent()

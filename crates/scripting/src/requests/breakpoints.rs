@@ -175,7 +175,7 @@ impl Server<'_, '_> {
                     .finishing
                     .get(number)
                     .cloned();
-                self.access.in_context(|context| {
+                self.in_context(|context| {
                     let value = point.and_then(|point| point.value(context));
                     answer(value.map(|value| self.export(&value, context)))
                 })

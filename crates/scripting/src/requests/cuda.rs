@@ -138,7 +138,7 @@ impl Server<'_, '_> {
                 self.interpreter.stacks.take();
                 DONE
             }
-            CudaRequest::ReadGlobal { address, size } => self.access.in_context(|context| {
+            CudaRequest::ReadGlobal { address, size } => self.in_context(|context| {
                 answer(read_hex(
                     Address::new(Space::Global, address),
                     size,

@@ -61,6 +61,7 @@ impl<'a> FrameDescription<'a> {
             level: frame.level,
             kind: match frame {
                 _ if frame.is_inlined() => "INLINE",
+                _ if frame.is_tail_call() => "TAILCALL",
                 _ if frame.is_signal_trampoline() => "SIGTRAMP",
                 _ => "NORMAL",
             },
@@ -91,7 +92,7 @@ impl Server<'_, '_> {
     pub(super) fn serve_frame(&mut self, request: &FrameRequest) -> Answer {
         let evaluator = self.access.evaluator();
         match request {
-            FrameRequest::Selected {} => self.access.in_context(|context| {
+            FrameRequest::Selected {} => self.in_context(|context| {
                 let frame = context.frame().ok_or_else(|| refusal!("No stack."))?;
                 answer(self.catalog().hold_frame(frame))
             }),
@@ -146,7 +147,7 @@ impl Server<'_, '_> {
     /// Finds a frame again, wherever it now is in its stack.
     pub(super) fn frame(&self, number: HeldNumber) -> Result<Frame> {
         let held = self.catalog().frame(number)?;
-        self.access.in_context(|context| {
+        self.in_context(|context| {
             let is_it = |it: &&Frame| it.thread() == held.thread && it.identity() == held.identity;
             // At a hit, only the context knows which of the inlined calls at its pc is meant.
             if let Some(frame) = context.frame().filter(is_it) {
@@ -171,7 +172,7 @@ impl Server<'_, '_> {
     ) -> Result<T> {
         match number {
             Some(number) => work(&self.access.evaluator().context_of(&self.frame(number)?)),
-            None => self.access.in_context(work),
+            None => self.in_context(work),
         }
     }
 

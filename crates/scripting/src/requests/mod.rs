@@ -69,6 +69,24 @@ impl Server<'_, '_> {
         self.catalog().export(value, context)
     }
 
+    /// Does `work` in the frame that the script takes to be selected.
+    fn in_context<T>(&self, work: impl FnOnce(&FrameContext) -> Result<T>) -> Result<T> {
+        let engine = match &*self.access {
+            Access::Session(session) => session.engine(),
+            Access::Frame(frame) => return work(frame.context),
+        };
+        if engine.is_running() {
+            engine::refuse!("The program is running. Interrupt it first.");
+        }
+        // A script makes many requests at each stop, and to unwind for each is most of their cost.
+        let selected = engine.focus().ok().and_then(|thread| {
+            let mut cache = self.interpreter.stacks.borrow_mut();
+            let frame = cache.at(engine.stacks(), thread, engine.selected_level());
+            frame.ok()?.cloned()
+        });
+        work(&selected.map_or_else(|| engine.context(), |it| engine.evaluator().context_of(&it)))
+    }
+
     /// Does `work` where a view's addresses mean what they did when its values were made, even if
     /// the focus has moved since.
     fn in_view<T>(
@@ -77,7 +95,7 @@ impl Server<'_, '_> {
         work: impl FnOnce(&FrameContext) -> Result<T>,
     ) -> Result<T> {
         let view = self.catalog().view(view);
-        self.access.in_context(|own| {
+        self.in_context(|own| {
             let evaluator = own.evaluator();
             let other = match (view, own.thread()) {
                 (Some(view), Some(focus)) if view.space == Space::Host => {

@@ -210,7 +210,7 @@ impl Server<'_, '_> {
 
     fn describe_blocks(&self, mut blocks: Vec<Block>) -> Answer {
         blocks.retain(|block| block.function.as_ref().is_none_or(has_symbol));
-        self.access.in_context(|context| {
+        self.in_context(|context| {
             let describe = |block: Block| BlockDescription {
                 start: block.ranges.iter().map(|it| it.start).min().unwrap_or(0),
                 end: block.ranges.iter().map(|it| it.end).max().unwrap_or(0),
@@ -223,8 +223,7 @@ impl Server<'_, '_> {
 
     fn describe(&self, function: Option<Function>) -> Answer {
         let function = function.filter(has_symbol);
-        self.access
-            .in_context(|context| answer(function.map(|it| self.function_symbol(&it, context))))
+        self.in_context(|context| answer(function.map(|it| self.function_symbol(&it, context))))
     }
 
     fn function_symbol(&self, function: &Function, context: &FrameContext) -> SymbolDescription {

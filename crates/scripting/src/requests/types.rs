@@ -201,7 +201,7 @@ impl Server<'_, '_> {
             TypeRequest::Fields { ty } => return answer(self.fields(&known(ty)?)),
             TypeRequest::TemplateArgument { ty, index } => {
                 let ty = known(ty)?;
-                return self.access.in_context(|context| {
+                return self.in_context(|context| {
                     match reflection::template_argument(&ty, *index, context)? {
                         TemplateArgument::Type(ty) => answer(self.catalog().number_of(&ty)),
                         TemplateArgument::Value(value) => answer(self.export(&value, context)),

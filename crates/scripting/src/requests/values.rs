@@ -188,20 +188,20 @@ impl Server<'_, '_> {
                         .ok(),
                 )
             }
-            ValueRequest::FromBytes { ty, hex } => self.access.in_context(|context| {
+            ValueRequest::FromBytes { ty, hex } => self.in_context(|context| {
                 let ty = self.catalog().ty(*ty)?;
                 let bytes = Bytes::known(hex.clone());
                 let value = Value::from_bytes(ty, bytes, context.pointer_space());
                 answer(self.export(&value, context))
             }),
-            ValueRequest::OptimizedOut { ty } => self.access.in_context(|context| {
+            ValueRequest::OptimizedOut { ty } => self.in_context(|context| {
                 let value = reflection::optimized_out(self.catalog().ty(*ty)?);
                 answer(self.export(&value, context))
             }),
             ValueRequest::Inspect { value, question } => self.in_view(value.view, |context| {
                 self.inspect(&self.import(*value)?, question, context)
             }),
-            ValueRequest::Variable { name } => self.access.in_context(|context| {
+            ValueRequest::Variable { name } => self.in_context(|context| {
                 let value = context.store().borrow().get(name);
                 let is_set = !matches!(value.ty().plain(), TypeKind::Void);
                 answer(is_set.then(|| self.export(&value, context)))
@@ -223,19 +223,22 @@ impl Server<'_, '_> {
     }
 
     fn evaluate(&self, text: &str, is_global: bool) -> Answer {
-        // It may assign to a register.
-        self.interpreter.stacks.take();
-        self.access.in_context(|own| {
+        self.in_context(|own| {
             let evaluator = own.evaluator();
             let global = is_global.then(|| match own.thread() {
                 Some(thread) => evaluator.context_of_process(thread.process()),
                 None => evaluator.context_of_file(),
             });
+            let only_reads = expr::Expression::parse(text, global.as_ref().unwrap_or(own))
+                .is_ok_and(|it| !it.contains_assignment() && !it.contains_call());
             let value = match &global {
-                Some(global) => global.evaluate(text)?,
-                None => own.evaluate_for_script(text)?,
+                Some(global) => global.evaluate(text),
+                None => own.evaluate_for_script(text),
             };
-            answer(self.export(&value, own))
+            if !only_reads {
+                self.interpreter.stacks.take();
+            }
+            answer(self.export(&value?, own))
         })
     }
 
@@ -249,6 +252,9 @@ impl Server<'_, '_> {
         let mut views = operands.iter().map(|wire| wire.view);
         let view = views.find(|&view| view != OWN_VIEW);
         self.in_view(view.unwrap_or(OWN_VIEW), |context| {
+            if matches!(operation, Operation::Call) {
+                self.interpreter.stacks.take();
+            }
             let result = operation.apply(value, others, context)?;
             // What a script's own number points into depends on the frame that is selected.
             let shortcut = view.and(operation.shortcut(value, others, &result));
