@@ -1,6 +1,6 @@
 //! Finding and reading source files.
 
-use crate::declarations::SourceMacros;
+use crate::declarations::{MacroChange, SourceMacros, macro_changes};
 use crate::{Result, refusal, refuse};
 use debuginfo::{Line, SourceFile, Stamp};
 use std::cell::RefCell;
@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub(crate) const MAX_SOURCE_SIZE: u64 = 256 << 20;
 
@@ -21,12 +22,13 @@ pub struct Sources {
     read: RefCell<HashMap<(PathBuf, usize), Cached>>,
     stamps: RefCell<HashMap<PathBuf, Rc<[Stamp]>>>,
     macros: RefCell<HashMap<(PathBuf, usize, u32), Rc<SourceMacros>>>,
+    header_macros: RefCell<HashMap<PathBuf, Rc<[MacroChange]>>>,
 }
 
 struct Cached {
     lines: Rc<[String]>,
     /// Keeps the address in the key from being used again.
-    _text: Option<std::sync::Arc<str>>,
+    _text: Option<Arc<str>>,
 }
 
 impl Sources {
@@ -57,6 +59,7 @@ impl Sources {
         self.read.take();
         self.stamps.take();
         self.macros.take();
+        self.header_macros.take();
     }
 
     /// The macros that the source defines above a line. `read` is asked until it has an answer.
@@ -69,6 +72,17 @@ impl Sources {
         match self.macros.borrow_mut().entry((path, text, line.number)) {
             Entry::Occupied(known) => Some(known.get().clone()),
             Entry::Vacant(place) => Some(place.insert(read()?.into()).clone()),
+        }
+    }
+
+    /// What a whole header does to the macros, which is the same for every line that includes it.
+    pub(crate) fn header_macros(&self, header: &Arc<SourceFile>) -> Option<Rc<[MacroChange]>> {
+        match self.header_macros.borrow_mut().entry(header.path.clone()) {
+            Entry::Occupied(known) => Some(known.get().clone()),
+            Entry::Vacant(place) => {
+                let changes = macro_changes(&self.lines(header).ok()?, header);
+                Some(place.insert(changes.into()).clone())
+            }
         }
     }
 

@@ -33,7 +33,8 @@ fn read_macros(sources: &Sources, line: &Line) -> Option<SourceMacros> {
         macros: SourceMacros::new(),
         headers: Vec::new(),
     };
-    reader.apply(lines.get(..line.number as usize)?, &line.file, true);
+    let changes = macro_changes(lines.get(..line.number as usize)?, &line.file);
+    reader.apply(&changes, &line.file, true);
     Some(reader.macros)
 }
 
@@ -46,19 +47,19 @@ struct MacroReader<'a> {
 
 impl MacroReader<'_> {
     /// `is_certain` says whether the file was certainly included.
-    fn apply(&mut self, lines: &[String], file: &Arc<SourceFile>, is_certain: bool) {
-        for change in macro_changes(lines, file) {
+    fn apply(&mut self, changes: &[MacroChange], file: &SourceFile, is_certain: bool) {
+        for change in changes {
             match change {
                 MacroChange::Define(new) if is_certain => {
-                    self.macros.insert(new.name.clone(), new);
+                    self.macros.insert(new.name.clone(), new.clone());
                 }
                 MacroChange::Define(Macro { name, .. }) | MacroChange::Forget(name) => {
-                    self.macros.remove(&name);
+                    self.macros.remove(name);
                 }
                 MacroChange::Include {
                     name,
                     is_certain: is_compiled,
-                } => _ = self.include(file, &name, is_certain && is_compiled),
+                } => _ = self.include(file, name, is_certain && *is_compiled),
             }
         }
     }
@@ -77,7 +78,7 @@ impl MacroReader<'_> {
             text: None,
             is_ptx: false,
         });
-        self.apply(&self.sources.lines(&header).ok()?, &header, is_certain);
+        self.apply(&self.sources.header_macros(&header)?, &header, is_certain);
         Some(())
     }
 }
