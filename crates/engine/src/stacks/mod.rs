@@ -241,14 +241,9 @@ impl<'a> Stacks<'a> {
     }
 
     fn library_at(self, process: ProcessId, address: u64) -> Option<String> {
-        let object = self
-            .inferior
-            .process(process)
-            .ok()?
-            .code
-            .object_at(address)?;
-        let host = self.inferior.read_host();
-        let is_executable = host.objects(process.pid()?).first() == Some(&object.loaded);
+        let code = &self.inferior.process(process).ok()?.code;
+        let object = code.object_at(address)?;
+        let is_executable = code.objects.first()?.loaded == object.loaded;
         (!is_executable).then(|| object.loaded.name.display().to_string())
     }
 }
