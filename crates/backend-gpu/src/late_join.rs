@@ -29,6 +29,8 @@ pub struct LateJoin {
     /// Set if the GPU is to be joined at a fault.
     pub absence: Option<Absence>,
     failed_joins: u32,
+    /// A thread of the driver's is writing a core, and [`Self::end_core`] will follow.
+    pub is_in_agent: bool,
     /// See [`crate::profiler`].
     has_profiler: bool,
 }
@@ -55,15 +57,29 @@ impl LateJoin {
             policy,
             absence,
             failed_joins: 0,
+            is_in_agent: false,
             has_profiler: false,
         })
+    }
+
+    /// The driver's agent has returned.
+    pub fn end_core(&mut self, context: &mut HookContext, recording: &Recording) -> Result<()> {
+        self.is_in_agent = false;
+        self.cores.end(context, recording, None)?;
+        match self.cores.is_shown() {
+            true => Ok(()),
+            false => self.trap.release_calls(context),
+        }
     }
 
     /// The program is about to go on. Says whether the engine has to forget a core or the GPU.
     pub fn loses_devices(&mut self, context: &HookContext) -> Result<bool> {
         let has_shown_core = self.cores.put_away();
-        if has_shown_core {
-            self.trap.release_calls(context)?;
+        match (has_shown_core, self.is_in_agent) {
+            (false, _) => {}
+            // A reset that overtakes the agent's return has hung driver 580.
+            (true, true) => self.trap.keep_calls(context)?,
+            (true, false) => self.trap.release_calls(context)?,
         }
         let is_leaving = |absence: &Absence| absence.departure.is_some();
         Ok(has_shown_core || self.absence.as_ref().is_some_and(is_leaving))
@@ -214,8 +230,8 @@ impl Joiner<'_, '_> {
         Ok(())
     }
 
-    /// Gives up cores for a connection if the record shows a stall. The GPU is left again as soon as
-    /// that is over or proves harmless, since the Debugger API loses some faults.
+    /// Gives up cores for a connection if the record shows a stall. The GPU is left again as soon
+    /// as that is over or proves harmless, since the Debugger API loses some faults.
     pub fn if_stalled(&mut self, patience: Duration) -> Result<()> {
         (self.link.obstacle).take_if(|it| *it == DeviceObstacle::FullQueue);
         let has_stalled = self.recording.has_stalled(self.context, patience);

@@ -180,7 +180,7 @@ impl GpuProcess {
             }
             OnReturn::EndCore => {
                 if let (Some(late), Some(recording)) = (&mut self.access.late, &self.recording) {
-                    late.cores.end(context, recording, None)?;
+                    late.end_core(context, recording)?;
                 }
             }
         }
@@ -206,21 +206,23 @@ impl GpuProcess {
         else {
             return Ok(());
         };
-        let cores = self.access.late.as_mut().map(|it| &mut it.cores);
-        match (request, cores) {
-            (Request::CoreAnnounced, Some(cores)) => {
-                if let Some(site) = cores.expect(context, recording, tid, registers)? {
+        match (request, &mut self.access.late) {
+            (Request::CoreAnnounced, Some(late)) => {
+                if let Some(site) = late.cores.expect(context, recording, tid, registers)? {
+                    late.is_in_agent = true;
                     let returns = &mut self.deferred.returns;
                     returns.expect(context, tid, site, OnReturn::EndCore);
                 }
                 Ok(())
             }
-            (Request::CoreWritten, Some(cores)) => {
-                cores.take(context, recording, words[0], Some(words[1]))
+            (Request::CoreWritten, Some(late)) => {
+                (late.cores).take(context, recording, words[0], Some(words[1]))
             }
-            (Request::CoreAbandoned, Some(cores)) => cores.take(context, recording, words[0], None),
-            (Request::CoreFailed, Some(cores)) => {
-                cores.end(context, recording, Some(words[0] as u32))
+            (Request::CoreAbandoned, Some(late)) => {
+                late.cores.take(context, recording, words[0], None)
+            }
+            (Request::CoreFailed, Some(late)) => {
+                late.cores.end(context, recording, Some(words[0] as u32))
             }
             (Request::Returning, _) => (self.sticky_error).map_or(Ok(()), |error| {
                 context.write(words[0], &error.to_le_bytes())
