@@ -13,6 +13,7 @@ mod host_core;
 mod jobs;
 mod mi;
 mod opencl;
+mod python_frames;
 mod python_printers;
 mod timing;
 mod tracing;
@@ -56,6 +57,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("jobs_memory", jobs::memory),
     ("jobs_pytorch", jobs::pytorch),
     ("mi", mi::measure),
+    ("python_frames", python_frames::measure),
     ("python_printers", python_printers::measure),
     ("tracing", tracing::measure),
 ];
