@@ -21,13 +21,8 @@ fn measure(bench: &Bench, stop_at: fn(u32) -> String) -> Result<Vec<Measurement>
     for size in SIZES {
         let commands = ["start", &stop_at(size), "continue", "print rounds"];
         let expected = format!("$1 = {size}\n");
-        let ours = bench.simtdbg(&format!("{size} hits"), &program, &commands, &expected);
-        let gdb = bench.peer("gdb", &program, &commands, &expected);
-        let mut rows = bench.time_in_turn([Some(ours), gdb].into_iter().flatten())?;
-        if let [ours, gdb] = &mut rows[..] {
-            ours.aim_within(0.5, gdb);
-        }
-        all.extend(rows);
+        let name = format!("{size} hits");
+        all.extend(bench.beside_gdb(&name, &program, &commands, &expected, 0.5)?);
     }
     Ok(all)
 }

@@ -22,13 +22,8 @@ pub fn measure(bench: &Bench) -> Result<Vec<Measurement>> {
             WALK,
         ];
         let expected = format!("sum {}\n", 3 * depth * (depth + 1) / 2);
-        let ours = bench.simtdbg(&format!("{depth} frames"), &program, &commands, &expected);
-        let gdb = bench.peer("gdb", &program, &commands, &expected);
-        let mut rows = bench.time_in_turn([Some(ours), gdb].into_iter().flatten())?;
-        if let [ours, gdb] = &mut rows[..] {
-            ours.aim_within(0.5, gdb);
-        }
-        all.extend(rows);
+        let name = format!("{depth} frames");
+        all.extend(bench.beside_gdb(&name, &program, &commands, &expected, 0.5)?);
     }
     Ok(all)
 }

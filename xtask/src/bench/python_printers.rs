@@ -29,13 +29,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Measurement>> {
                 &format!("print {variable}"),
             ];
             let name = format!("A {kind} of {size}");
-            let ours = bench.simtdbg(&name, &program, &commands, &expected);
-            let gdb = bench.peer("gdb", &program, &commands, &expected);
-            let mut rows = bench.time_in_turn([Some(ours), gdb].into_iter().flatten())?;
-            if let [ours, gdb] = &mut rows[..] {
-                ours.aim_within(1.0, gdb);
-            }
-            all.extend(rows);
+            all.extend(bench.beside_gdb(&name, &program, &commands, &expected, 1.0)?);
         }
     }
     Ok(all)

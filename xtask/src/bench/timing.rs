@@ -90,6 +90,24 @@ impl Bench {
         Some(Case::new(debugger, &found?, expected).debugging(program, commands))
     }
 
+    /// Times `commands` in simtdbg and in GDB, with `share` of GDB's time as the goal.
+    pub fn beside_gdb(
+        &self,
+        name: &str,
+        program: &Path,
+        commands: &[&str],
+        expected: &str,
+        share: f64,
+    ) -> Result<Vec<Measurement>> {
+        let ours = self.simtdbg(name, program, commands, expected);
+        let gdb = self.peer("gdb", program, commands, expected);
+        let mut rows = self.time_in_turn([Some(ours), gdb].into_iter().flatten())?;
+        if let [ours, gdb] = &mut rows[..] {
+            ours.aim_within(share, gdb);
+        }
+        Ok(rows)
+    }
+
     /// Runs the cases in turn, so that a change in the machine's load falls on all alike. The first
     /// round only warms caches.
     pub fn time_in_turn(&self, cases: impl IntoIterator<Item = Case>) -> Result<Vec<Measurement>> {
