@@ -42,8 +42,8 @@ pub fn has_succeeded(registers: &HostRegisters) -> bool {
 /// A change to a call. It waits until the thread goes on, so that a breakpoint of the user's sees
 /// the program's own call.
 pub enum Alteration {
-    /// Returns this error at once.
-    Fail(u32),
+    /// Returns this status at once.
+    Return(u32),
     CompileForDebugging(jit::Attempt),
 }
 

@@ -121,6 +121,8 @@ pub struct FaultCores {
     has_shown_any: bool,
     /// The recorder has seen the driver write. It may not, with a driver that is not yet known.
     has_taken_any: bool,
+    /// See [`Self::has_failed_any`].
+    has_failed_any: bool,
 }
 
 fn field(recording: &Recording, offset: usize) -> u64 {
@@ -151,6 +153,12 @@ impl FaultCores {
     /// Whether the context has a fault, or may have one whose core is still being written.
     pub fn has_faulted(&self) -> bool {
         self.is_expected || self.has_shown_any
+    }
+
+    /// Whether the driver has begun on a core and not finished it. Driver 580 then hangs in any
+    /// call that ends a context. A process cannot use CUDA after a fault, so that is of no use.
+    pub fn has_failed_any(&self) -> bool {
+        self.has_failed_any
     }
 
     /// A context is being ended, and its fault with it.
@@ -196,6 +204,7 @@ impl FaultCores {
         tid: Tid,
         registers: HostRegisters,
     ) -> Result<Option<ReturnSite>> {
+        self.has_failed_any = true;
         self.set_expected(context, recording, true)?;
         Ok(driver::exit_of_agent(context, tid, registers))
     }
@@ -292,6 +301,7 @@ impl FaultCores {
         context.write(flag, &[is_ours.into()])?;
         self.has_taken_any = true;
         self.is_fault_hidden = !is_ours && written.is_some();
+        self.has_failed_any = !self.is_fault_hidden;
         let file = metadata.and_then(|_| File::open(&path).ok());
         let size = file.as_ref().map_or(0, coredump::size_so_far);
         if written.is_some_and(|written| written < size) {

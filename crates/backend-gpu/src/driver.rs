@@ -108,6 +108,15 @@ pub fn is_running_on(context: &HookContext, tid: Tid) -> bool {
         && context.host.registers(tid).map_or(true, is_inside)
 }
 
+/// Whether a stopped thread has the function with this symbol among its inner frames.
+pub fn is_inside(context: &HookContext, tid: Tid, function: &str) -> bool {
+    let symbol = |frame: NativeFrame| frame.image?.symbol_at(frame.code_address);
+    context.host.registers(tid).is_ok_and(|registers| {
+        let frames = context.unwind(StackTop::live(tid, registers));
+        (frames.take(MAX_NESTING).filter_map(symbol)).any(|symbol| symbol.name == function)
+    })
+}
+
 /// Whether a new child is one that the driver forks for itself.
 pub fn has_forked(child: &HookContext) -> bool {
     child.host.registers(child.pid).is_ok_and(|registers| {
@@ -116,6 +125,11 @@ pub fn has_forked(child: &HookContext) -> bool {
             .take(FORK_DEPTH)
             .any(|frame| is_in_driver(child, &frame))
     })
+}
+
+/// The library that serves debuggers and writes cores, once either has been needed.
+pub fn agent<'a>(context: &HookContext<'a>) -> Option<&'a Object> {
+    (context.objects.iter()).find(|object| agent_start(object).is_some())
 }
 
 /// If the object is the driver's agent, the address that runs after its relocation and before its

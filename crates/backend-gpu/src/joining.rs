@@ -76,7 +76,8 @@ pub fn has_full_queue(
     let terms = terms(context, standing.is_some());
     let start = Instant::now();
     while backlog >= SMALLEST_FULL_QUEUE
-        && let Some(&tid) = terms.attentive.iter().find(|&&it| is_queueing(context, it))
+        && let Some(&tid) =
+            (terms.attentive.iter()).find(|&&it| Some(it) != standing && is_queueing(context, it))
     {
         if start.elapsed() > patience {
             return Ok(true);

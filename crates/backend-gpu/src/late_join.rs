@@ -33,6 +33,8 @@ pub struct LateJoin {
     pub is_in_agent: bool,
     /// See [`crate::profiler`].
     has_profiler: bool,
+    /// A context that the driver's agent knows has ended unseen by it, so a join would crash.
+    is_agent_stale: bool,
 }
 
 /// A [`LateJoin`] with what it works on.
@@ -59,6 +61,7 @@ impl LateJoin {
             failed_joins: 0,
             is_in_agent: false,
             has_profiler: false,
+            is_agent_stale: false,
         })
     }
 
@@ -92,6 +95,7 @@ impl Joiner<'_, '_> {
         let LateJoin { cores, trap, .. } = &self.late;
         !self.link.is_connected()
             && !self.late.has_profiler
+            && !self.late.is_agent_stale
             && !cores.has_faulted()
             && !trap.has_sprung(self.context)
     }
@@ -142,6 +146,26 @@ impl Joiner<'_, '_> {
             true => self.join_and(Some(tid), |_, _| Ok(())),
             false => Ok(()),
         }
+    }
+
+    /// For a thread that is at the start of a call that may end a context. Once the driver's agent
+    /// has seen a context, it has to see its end too.
+    pub fn before_context_ends(&mut self, tid: Tid) -> Result<()> {
+        let is_away = self.link.has_connected && !self.link.is_connected();
+        if is_away
+            && self.late.absence.is_some()
+            && self.can_join()
+            && !driver::is_inside(self.context, tid, "exit")
+            && !self.has_full_queue(Some(tid), RUNNING_PATIENCE)?
+        {
+            self.note_use();
+            self.join_and(Some(tid), |_, _| Ok(()))?;
+        }
+        if is_away && !self.link.is_connected() {
+            (self.late.is_agent_stale, self.late.absence) = (true, None);
+            self.late.trap.follow(self.context, Policy::Pass)?;
+        }
+        self.late.cores.forget_fault(self.context, self.recording)
     }
 
     /// See [`backend::CudaProcess::connect_for_stop`].

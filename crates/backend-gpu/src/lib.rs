@@ -14,6 +14,7 @@ mod connection;
 mod cores;
 mod driver;
 mod exceptions;
+mod exit_handlers;
 mod failures;
 mod handles;
 mod hooks;

@@ -1,7 +1,7 @@
 //! Joining one process's GPU through the Debugger API, and leaving it.
 
 use crate::connection::{Connection, SharedGpu};
-use crate::{GpuRun, driver, joining};
+use crate::{GpuRun, driver, exit_handlers, joining};
 use backend::{CudaEvent, HookContext};
 use debugger_api::LaunchStacks;
 use std::rc::Rc;
@@ -102,7 +102,12 @@ impl GpuLink {
         let Some((connection, tid)) = self.connection.take().zip(caller) else {
             return Ok(None);
         };
-        let mut gpu = connection.gpu.borrow_mut();
-        gpu.detach(&mut *context.host.lend_on(tid, terms)?)
+        let left = (connection.gpu.borrow_mut()).detach(&mut *context.host.lend_on(tid, terms)?);
+        // The agent keeps the contexts that it has seen, but no longer hears of their ends. If the
+        // program resets one, driver 580 crashes as it frees that again at exit.
+        if let Some(agent) = driver::agent(context) {
+            _ = exit_handlers::cancel(context, agent);
+        }
+        left
     }
 }

@@ -115,7 +115,7 @@ impl GpuProcess {
                 context.report(CudaEvent::HooksChanged);
                 self.begin_unloading(context, call)?;
             }
-            Hook::StickyError(error) => self.deferred.alter(call, Alteration::Fail(error)),
+            Hook::StickyError(error) => self.deferred.alter(call, Alteration::Return(error)),
             Hook::Initialize => {
                 let recording = self.recording.as_mut();
                 let takes_cores = self.access.initialize(context, recording, call.tid)?;
@@ -188,14 +188,15 @@ impl GpuProcess {
     }
 
     /// The call may unload kernels, or end their context.
-    fn begin_unloading(&mut self, context: &HookContext, call: HookedCall) -> Result<()> {
-        let Some(recording) = &mut self.recording else {
-            return Ok(());
-        };
-        if let (Some(late), Role::EndContext) = (&mut self.access.late, call.role()) {
-            late.cores.forget_fault(context, recording)?;
+    fn begin_unloading(&mut self, context: &mut HookContext, call: HookedCall) -> Result<()> {
+        if let (Role::EndContext, Some(mut joiner)) = (call.role(), self.joiner(context)) {
+            if joiner.late.cores.has_failed_any() {
+                self.deferred.alter(call, Alteration::Return(0));
+                return Ok(());
+            }
+            joiner.before_context_ends(call.tid)?;
         }
-        recording.forget_handles(context)
+        (self.recording.as_mut()).map_or(Ok(()), |it| it.forget_handles(context))
     }
 
     /// A thread has stopped at the recorder's hook.
@@ -481,7 +482,7 @@ impl CudaProcess for GpuProcess {
         }
         for (call, alteration) in self.deferred.take_alterations(context) {
             match alteration {
-                Alteration::Fail(error) => sticky_error::fail_call(context, call, error)?,
+                Alteration::Return(status) => sticky_error::skip_call(context, call, status)?,
                 Alteration::CompileForDebugging(attempt) => {
                     self.compilations
                         .attempt(context, &mut self.deferred, call, attempt)?
@@ -545,6 +546,9 @@ impl CudaProcess for GpuProcess {
             .or(unreported.as_ref().ok().copied().flatten());
         if let Some(error) = self.sticky_error.or(exception.map(sticky_error::error_for)) {
             sticky_error::write_into_driver(context, error)?;
+        }
+        if (self.access.late.as_ref()).is_some_and(|late| late.cores.has_failed_any()) {
+            sticky_error::keep_contexts(context)?;
         }
         unreported.map(drop)
     }

@@ -13,6 +13,7 @@ use arch::code::{constant_function, replace_result};
 use backend::{HookContext, StackTop};
 use cuda_api::{Function, Role};
 use debuginfo::Symbol;
+use shim::recorder::launches::AWAIT_CONTEXT_SYMBOL;
 use target::{ExceptionKind, HostRegisters, Result};
 
 /// The `CUresult` for an exception.
@@ -23,7 +24,9 @@ pub fn error_for(kind: ExceptionKind) -> u32 {
 /// Has the calls that are inside the driver now return `error`. The process is stopped.
 pub fn fail_calls_in_progress(context: &mut HookContext, deferred: &mut Deferred, error: u32) {
     for tid in context.host.threads(context.pid) {
-        let registers = context.host.registers(tid).ok();
+        // A reset succeeds in spite of the fault.
+        let is_resetting = driver::is_inside(context, tid, AWAIT_CONTEXT_SYMBOL);
+        let registers = context.host.registers(tid).ok().filter(|_| !is_resetting);
         if let Some(exit) = registers.and_then(|now| driver::exit_of(context, tid, now)) {
             deferred
                 .returns
@@ -32,15 +35,15 @@ pub fn fail_calls_in_progress(context: &mut HookContext, deferred: &mut Deferred
     }
 }
 
-/// Makes a call return `error` without running.
-pub fn fail_call(context: &mut HookContext, call: HookedCall, error: u32) -> Result<()> {
+/// Makes a call return `status` without running.
+pub fn skip_call(context: &mut HookContext, call: HookedCall, status: u32) -> Result<()> {
     let Ok(site) = context.return_site(&call.registers) else {
         return Ok(());
     };
     context.set_registers(
         call.tid,
         [
-            (HostRegisters::RESULT, error.into()),
+            (HostRegisters::RESULT, status.into()),
             (HostRegisters::PC, site.pc),
             (HostRegisters::SP, site.sp),
         ],
@@ -123,4 +126,12 @@ pub fn write_into_driver(context: &HookContext, error: u32) -> Result<()> {
         memory.write(call.slot(), &detour.to_le_bytes())?;
     }
     Ok(())
+}
+
+/// Rewrites the functions of the driver that end a context, so that they succeed without doing so.
+pub fn keep_contexts(context: &HookContext) -> Result<()> {
+    let functions = driver::object(context).map(|driver| driver.cuda_functions());
+    let ends_context = |name| Function::find(name).is_some_and(|it| it.role == Role::EndContext);
+    let mut enders = (functions.into_iter().flatten()).filter(|it| ends_context(&it.name));
+    enders.try_for_each(|function| context.write(function.address, &constant_function(0)))
 }

@@ -158,6 +158,16 @@ const CASES: &[Case] = &[
         "launched joined [first] first left joined left [IllegalAddress] heard 0, error 700",
     ),
     (
+        "an_agent_that_was_left_sees_a_reset_and_does_nothing_at_exit",
+        || session("idle", "reset", &["first"]),
+        "launched joined [first] first left joined reset status 0 goodbye",
+    ),
+    (
+        "a_reset_after_a_failed_core_does_not_reach_the_driver",
+        || session("idle", "failed", &[]),
+        "launched [IllegalAddress] error 700 status 0",
+    ),
+    (
         "a_module_that_may_have_a_breakpoint_is_joined_before_its_launch",
         || session("idle", "module", &["first"]),
         "launched joined launched",

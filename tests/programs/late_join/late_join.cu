@@ -1,5 +1,6 @@
 // usage: late_join FAULT STEPS [CALL CYCLES]. Launches so many kernels that work, and then one that
 // faults. With a CALL, that one first runs for so many cycles, while the host waits in the call.
+// The FAULT "reset" is none, but resets the device at the end and uses it again.
 #include <cassert>
 #include <cstdio>
 #include <cstdlib>
@@ -51,9 +52,14 @@ int main(int, char **words) {
         if (waits_in("upload")) cudaMemcpy(large, copy, sizeof copy, cudaMemcpyHostToDevice);
         if (waits_in("free")) cudaFree(large);
         if (waits_in("load")) give_up<<<1, 1>>>(total);
-        if (waits_in("reset")) cudaDeviceReset();
+        if (waits_in("reset")) printf("reset: %s\n", cudaGetErrorName(cudaDeviceReset()));
     }
     if (is("assert")) refuse<<<200, 128>>>(total);
     if (is("trap")) give_up<<<1, 32>>>(total);
     puts(cudaGetErrorName(cudaDeviceSynchronize()));
+    if (is("reset")) {
+        cudaDeviceReset();
+        cudaMalloc(&total, 256);
+        prepared(total);
+    }
 }

@@ -27,6 +27,9 @@ int cuModuleUnload(void *module) SUCCEED
 int cuMemFree_v2(unsigned long address) SUCCEED
 int cuLaunchKernelEx(struct LaunchConfig *config, struct Kernel *kernel, void **parameters, void **extra) SUCCEED
 
+// The real driver hangs here after a core that has failed.
+int cuDevicePrimaryCtxReset_v2(int device) { return dprintf(1, "reset\n"), 0; }
+
 int set_queue_full(int is_full) { return is_queue_full = is_full; }
 int cuStreamBeginCapture_v2(void *stream, int mode) { return stream ? 0 : INVALID_VALUE; }
 int cuCtxSetCurrent(long context) { return current = context, calls++, 0; }

@@ -23,6 +23,7 @@ int cuStreamBeginCapture_v2(void *stream, int mode);
 int cuStreamEndCapture(void *stream, void **graph);
 int cuCtxSynchronize(void);
 int cuCtxSetCurrent(long context);
+int cuDevicePrimaryCtxReset_v2(int device);
 int cuModuleUnload(void *module);
 // It stores nothing, so the caller chooses the address.
 int cuMemAlloc_v2(unsigned long *address, size_t size);

@@ -1,7 +1,9 @@
 // usage: joining SCENARIO, with the driver of debugger.c.
 #include "driver.h"
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -31,6 +33,7 @@ static void halt(int events, int has_warps) {
 void first(void) { dprintf(1, "first\n"); }
 void second(void) {}
 void third(void) {}
+static void say_goodbye(void) { dprintf(1, "goodbye\n"); }
 
 static void *wait_for_join(void *unused) {
     while (!is_attaching) usleep(100);
@@ -62,9 +65,9 @@ int main(int count, char **words) {
     dprintf(1, "launched\n");
     if (IS("halt") || IS("lost")) halt(3, IS("halt"));
     if (IS("full") || IS("stuck")) fill_queue(IS("full"));
-    if (IS("exited")) announce(2);
+    if (IS("exited") || IS("failed")) announce(2);
     if (IS("profiler")) cuptiSubscribe(), announce(3);
-    if (IS("exited") || IS("full") || IS("profiler")) {
+    if (IS("exited") || IS("failed") || IS("full") || IS("profiler")) {
         while (has_heard < 2) usleep(1000);
         fault_at_next_wait("last_store.core", "");
         dprintf(1, "error %d\n", cuCtxSynchronize());
@@ -80,6 +83,13 @@ int main(int count, char **words) {
         for (int step = 0; step < 1000000 && !has_left; step++) launch();
         halt(2, 0);
     }
+    if (IS("reset")) {
+        ((void (*)(void))dlsym(dlopen("libcudadebugger.so.1", RTLD_NOW), "keep_contexts"))();
+        for (int count = 0; count < 40; count++) atexit(count ? second : say_goodbye);
+        first();
+        for (int step = 0; step < 1000000 && !has_left; step++) launch();
+    }
+    if (IS("reset") || IS("failed")) dprintf(1, "status %d\n", cuDevicePrimaryCtxReset_v2(0));
     if (IS("pause")) {
         while (!has_left) usleep(1000);
         sleep(1);

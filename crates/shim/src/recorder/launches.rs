@@ -10,6 +10,8 @@ use core::sync::atomic::Ordering::Relaxed;
 pub const PARAMETER_ROOM: usize = 1 << 18;
 /// A kernel with more parameters is recorded without them.
 pub const MAX_PARAMETERS: usize = 512;
+/// The symbol of the function in which a thread waits before a reset.
+pub const AWAIT_CONTEXT_SYMBOL: &str = "shim_await_context";
 /// In the `extra` of `cuLaunchKernel`, the keys of a buffer of parameters and of its size.
 const EXTRA_BUFFER: u64 = 1;
 const EXTRA_SIZE: u64 = 2;
@@ -59,12 +61,15 @@ impl Queries {
     }
 
     /// Waits for the work of the thread's context, if it has one.
+    #[cfg_attr(loadable, unsafe(export_name = "shim_await_context"))]
+    #[inline(never)]
     pub(super) fn synchronize(&self) {
         type Synchronize = Option<extern "C" fn() -> u32>;
         // SAFETY: it is 0 or that function, and the type is that in cuda.h.
         let wait = unsafe { core::mem::transmute::<u64, Synchronize>(self.synchronize) };
         if let Some(wait) = wait.filter(|_| self.current_context() != 0) {
-            wait();
+            // The debugger looks for this frame, so the call must not become a jump.
+            core::hint::black_box(wait());
         }
     }
 }
