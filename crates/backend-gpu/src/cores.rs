@@ -273,10 +273,6 @@ impl FaultCores {
         self.set_expected(context, recording, false)
     }
 
-    pub fn is_shown(&self) -> bool {
-        self.is_shown
-    }
-
     /// The program is about to go on. Says whether the engine has a core to forget.
     pub fn put_away(&mut self) -> bool {
         std::mem::take(&mut self.is_shown)

@@ -127,11 +127,6 @@ pub fn has_forked(child: &HookContext) -> bool {
     })
 }
 
-/// The library that serves debuggers and writes cores, once either has been needed.
-pub fn agent<'a>(context: &HookContext<'a>) -> Option<&'a Object> {
-    (context.objects.iter()).find(|object| agent_start(object).is_some())
-}
-
 /// If the object is the driver's agent, the address that runs after its relocation and before its
 /// constructors.
 pub fn agent_start(object: &Object) -> Option<u64> {

@@ -5,7 +5,7 @@ use crate::recorder::Recording;
 use backend::HookContext;
 use shim::recorder::Recorder;
 use shim::recorder::exceptions::{
-    CORE_TIME, ExceptionWatch, HALT_EVENTS, MAX_DESCRIPTORS, Policy, REPLACEMENTS,
+    ExceptionWatch, HALT_EVENTS, MAX_DESCRIPTORS, Policy, REPLACEMENTS,
 };
 use std::mem::offset_of;
 use target::Result;
@@ -33,17 +33,8 @@ impl ExceptionTrap {
 
     /// Lets the calls go on that have been held since a halt.
     pub fn release_calls(self, context: &HookContext) -> Result<()> {
-        self.hold_calls_until(context, 0)
-    }
-
-    /// Holds them afresh, since the time has run on while the program stood.
-    pub fn keep_calls(self, context: &HookContext) -> Result<()> {
-        self.hold_calls_until(context, shim::nanoseconds() + CORE_TIME)
-    }
-
-    fn hold_calls_until(self, context: &HookContext, end: u64) -> Result<()> {
         let address = self.field(offset_of!(ExceptionWatch, holds_calls_until));
-        context.write(address, &end.to_le_bytes())
+        context.write(address, &0u64.to_le_bytes())
     }
 
     /// The debugger has seen the GPU for itself, so the driver is not to get the events.

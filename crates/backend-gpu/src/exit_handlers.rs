@@ -1,7 +1,8 @@
 //! Taking a library's functions off the list that the C library runs at exit.
 
 use arch::{DataReference, HostInstruction, WORD_SIZE};
-use backend::{HookContext, Object};
+use backend::HookContext;
+use std::ffi::OsStr;
 use target::Result;
 
 /// glibc's list is a chain of blocks: the next block, a count, and so many entries.
@@ -28,16 +29,22 @@ fn list_variable(context: &HookContext) -> Option<u64> {
     })
 }
 
-/// The process is stopped.
-pub fn cancel(context: &HookContext, owner: &Object) -> Result<()> {
+/// For the library whose file's name starts with `name`, of which the engine need not have heard
+/// yet. The process is stopped.
+pub fn cancel(context: &HookContext, name: &str) -> Result<()> {
+    let mut regions = procfs::regions(context.pid);
+    let is_it = |file: &OsStr| file.as_encoded_bytes().starts_with(name.as_bytes());
+    regions.retain(|region| region.path.file_name().is_some_and(is_it));
+    let is_owner = |address| regions.iter().any(|region| region.range.contains(&address));
     let follow = |link: u64| context.read_word(link).filter(|&block| block != 0);
     let first = list_variable(context).and_then(follow);
     for block in std::iter::successors(first, |&block| follow(block)).take(MAX_BLOCKS) {
         let count = context.read_word(block + WORD_SIZE).unwrap_or(0);
         for index in 0..count.min(ENTRIES_PER_BLOCK) {
             let entry = block + BLOCK_HEADER_SIZE + index * ENTRY_SIZE;
-            let object = context.read_word(entry + OWNER_OFFSET);
-            if object.is_some_and(|address| owner.image.contains(address))
+            if context
+                .read_word(entry + OWNER_OFFSET)
+                .is_some_and(is_owner)
                 && context.read_word(entry) == Some(DESTRUCTOR)
             {
                 context.write(entry, &UNUSED.to_le_bytes())?;

@@ -29,8 +29,6 @@ pub struct LateJoin {
     /// Set if the GPU is to be joined at a fault.
     pub absence: Option<Absence>,
     failed_joins: u32,
-    /// A thread of the driver's is writing a core, and [`Self::end_core`] will follow.
-    pub is_in_agent: bool,
     /// See [`crate::profiler`].
     has_profiler: bool,
     /// A context that the driver's agent knows has ended unseen by it, so a join would crash.
@@ -59,30 +57,16 @@ impl LateJoin {
             policy,
             absence,
             failed_joins: 0,
-            is_in_agent: false,
             has_profiler: false,
             is_agent_stale: false,
         })
     }
 
-    /// The driver's agent has returned.
-    pub fn end_core(&mut self, context: &mut HookContext, recording: &Recording) -> Result<()> {
-        self.is_in_agent = false;
-        self.cores.end(context, recording, None)?;
-        match self.cores.is_shown() {
-            true => Ok(()),
-            false => self.trap.release_calls(context),
-        }
-    }
-
     /// The program is about to go on. Says whether the engine has to forget a core or the GPU.
     pub fn loses_devices(&mut self, context: &HookContext) -> Result<bool> {
         let has_shown_core = self.cores.put_away();
-        match (has_shown_core, self.is_in_agent) {
-            (false, _) => {}
-            // A reset that overtakes the agent's return has hung driver 580.
-            (true, true) => self.trap.keep_calls(context)?,
-            (true, false) => self.trap.release_calls(context)?,
+        if has_shown_core {
+            self.trap.release_calls(context)?;
         }
         let is_leaving = |absence: &Absence| absence.departure.is_some();
         Ok(has_shown_core || self.absence.as_ref().is_some_and(is_leaving))
@@ -139,6 +123,17 @@ impl Joiner<'_, '_> {
         absence.departure = None;
     }
 
+    /// A kernel is about to be launched in this context.
+    pub fn note_context(&mut self, handle: u64) {
+        match &mut self.late.absence {
+            Some(absence) if self.link.has_connected => {
+                absence.has_unwatched_context |= !absence.watched_contexts.contains(&handle)
+            }
+            Some(absence) => _ = absence.watched_contexts.insert(handle),
+            None => {}
+        }
+    }
+
     /// For a thread that stands in the recorder before a launch.
     pub fn before_launch(&mut self, tid: Tid) -> Result<()> {
         let is_impossible = |it: &Absence| it.is_impossible(self.context, self.late.trap);
@@ -160,6 +155,10 @@ impl Joiner<'_, '_> {
         {
             self.note_use();
             self.join_and(Some(tid), |_, _| Ok(()))?;
+        }
+        // The next context may get the same handle.
+        if let Some(absence) = &mut self.late.absence {
+            absence.watched_contexts.clear();
         }
         if is_away && !self.link.is_connected() {
             (self.late.is_agent_stale, self.late.absence) = (true, None);
@@ -254,8 +253,8 @@ impl Joiner<'_, '_> {
         Ok(())
     }
 
-    /// Gives up cores for a connection if the record shows a stall. The GPU is left again as soon
-    /// as that is over or proves harmless, since the Debugger API loses some faults.
+    /// Gives up cores for a connection if the record shows a stall. The GPU is left again as soon as
+    /// that is over or proves harmless, since the Debugger API loses some faults.
     pub fn if_stalled(&mut self, patience: Duration) -> Result<()> {
         (self.link.obstacle).take_if(|it| *it == DeviceObstacle::FullQueue);
         let has_stalled = self.recording.has_stalled(self.context, patience);

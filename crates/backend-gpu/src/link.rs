@@ -4,6 +4,7 @@ use crate::connection::{Connection, SharedGpu};
 use crate::{GpuRun, driver, exit_handlers, joining};
 use backend::{CudaEvent, HookContext};
 use debugger_api::LaunchStacks;
+use shim::recorder::cores::AGENT;
 use std::rc::Rc;
 use target::{DeviceObstacle, Error, ExceptionKind, LendingTerms, Result, Tid};
 
@@ -105,9 +106,7 @@ impl GpuLink {
         let left = (connection.gpu.borrow_mut()).detach(&mut *context.host.lend_on(tid, terms)?);
         // The agent keeps the contexts that it has seen, but no longer hears of their ends. If the
         // program resets one, driver 580 crashes as it frees that again at exit.
-        if let Some(agent) = driver::agent(context) {
-            _ = exit_handlers::cancel(context, agent);
-        }
+        _ = exit_handlers::cancel(context, AGENT);
         left
     }
 }

@@ -180,7 +180,7 @@ impl GpuProcess {
             }
             OnReturn::EndCore => {
                 if let (Some(late), Some(recording)) = (&mut self.access.late, &self.recording) {
-                    late.end_core(context, recording)?;
+                    late.cores.end(context, recording, None)?;
                 }
             }
         }
@@ -207,23 +207,21 @@ impl GpuProcess {
         else {
             return Ok(());
         };
-        match (request, &mut self.access.late) {
-            (Request::CoreAnnounced, Some(late)) => {
-                if let Some(site) = late.cores.expect(context, recording, tid, registers)? {
-                    late.is_in_agent = true;
+        let cores = self.access.late.as_mut().map(|it| &mut it.cores);
+        match (request, cores) {
+            (Request::CoreAnnounced, Some(cores)) => {
+                if let Some(site) = cores.expect(context, recording, tid, registers)? {
                     let returns = &mut self.deferred.returns;
                     returns.expect(context, tid, site, OnReturn::EndCore);
                 }
                 Ok(())
             }
-            (Request::CoreWritten, Some(late)) => {
-                (late.cores).take(context, recording, words[0], Some(words[1]))
+            (Request::CoreWritten, Some(cores)) => {
+                cores.take(context, recording, words[0], Some(words[1]))
             }
-            (Request::CoreAbandoned, Some(late)) => {
-                late.cores.take(context, recording, words[0], None)
-            }
-            (Request::CoreFailed, Some(late)) => {
-                late.cores.end(context, recording, Some(words[0] as u32))
+            (Request::CoreAbandoned, Some(cores)) => cores.take(context, recording, words[0], None),
+            (Request::CoreFailed, Some(cores)) => {
+                cores.end(context, recording, Some(words[0] as u32))
             }
             (Request::Returning, _) => (self.sticky_error).map_or(Ok(()), |error| {
                 context.write(words[0], &error.to_le_bytes())
@@ -236,7 +234,10 @@ impl GpuProcess {
                 let awaits_launch = self.awaits_launch(&context.interests);
                 match (request, self.joiner(context)) {
                     (Request::Drain, Some(mut joiner)) => joiner.consider_leaving(tid),
-                    (Request::Kernel, Some(mut joiner)) => joiner.before_launch(tid)?,
+                    (Request::Kernel, Some(mut joiner)) => {
+                        joiner.note_context(words[1]);
+                        joiner.before_launch(tid)?
+                    }
                     (Request::Stack, Some(mut joiner)) if awaits_launch => {
                         joiner.before_launch(tid)?
                     }
@@ -506,7 +507,8 @@ impl CudaProcess for GpuProcess {
         if let Some(kind) = self.exception.take() {
             let error = sticky_error::error_for(kind);
             self.sticky_error = Some(error);
-            sticky_error::fail_calls_in_progress(context, &mut self.deferred, error);
+            let resetting = (self.recording.as_ref()).and_then(|it| it.resetting_thread(context));
+            sticky_error::fail_calls_in_progress(context, &mut self.deferred, error, resetting);
             context.report(CudaEvent::DevicesLost);
         }
         self.give_orders(context)

@@ -13,20 +13,24 @@ use arch::code::{constant_function, replace_result};
 use backend::{HookContext, StackTop};
 use cuda_api::{Function, Role};
 use debuginfo::Symbol;
-use shim::recorder::launches::AWAIT_CONTEXT_SYMBOL;
-use target::{ExceptionKind, HostRegisters, Result};
+use target::{ExceptionKind, HostRegisters, Result, Tid};
 
 /// The `CUresult` for an exception.
 pub fn error_for(kind: ExceptionKind) -> u32 {
     cuda_api::Error::for_exception(kind) as u32
 }
 
-/// Has the calls that are inside the driver now return `error`. The process is stopped.
-pub fn fail_calls_in_progress(context: &mut HookContext, deferred: &mut Deferred, error: u32) {
-    for tid in context.host.threads(context.pid) {
-        // A reset succeeds in spite of the fault.
-        let is_resetting = driver::is_inside(context, tid, AWAIT_CONTEXT_SYMBOL);
-        let registers = context.host.registers(tid).ok().filter(|_| !is_resetting);
+/// Has the calls that are inside the driver now return `error`, but for a reset on the `resetting`
+/// thread, which succeeds in spite of a fault. The process is stopped.
+pub fn fail_calls_in_progress(
+    context: &mut HookContext,
+    deferred: &mut Deferred,
+    error: u32,
+    resetting: Option<Tid>,
+) {
+    let threads = context.host.threads(context.pid).into_iter();
+    for tid in threads.filter(|&tid| Some(tid) != resetting) {
+        let registers = context.host.registers(tid).ok();
         if let Some(exit) = registers.and_then(|now| driver::exit_of(context, tid, now)) {
             deferred
                 .returns

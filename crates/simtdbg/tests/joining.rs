@@ -168,6 +168,16 @@ const CASES: &[Case] = &[
         "launched [IllegalAddress] error 700 status 0",
     ),
     (
+        "a_reset_succeeds_if_a_fault_comes_while_it_waits",
+        || session("faulted", "resetting", &[]),
+        "launched joined [MisalignedAddress] left reset status 0",
+    ),
+    (
+        "a_context_that_is_new_after_a_join_is_not_left_alone",
+        || session("idle", "context", &["first"]),
+        "launched joined [first] first left joined goodbye",
+    ),
+    (
         "a_module_that_may_have_a_breakpoint_is_joined_before_its_launch",
         || session("idle", "module", &["first"]),
         "launched joined launched",

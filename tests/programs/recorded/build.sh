@@ -14,7 +14,7 @@ library gcc cupti.c libcupti.so
 for gpu in idle faulted; do
     mkdir -p $gpu
     gcc -shared -fPIC -Wl,-soname,libcuda.so.1 "$src"/{driver,debugger}.c -DGPU_$gpu -ldl -pthread $here -o $gpu/libcuda.so.1
-    gcc -g -pthread "$src/joining.c" $gpu/libcuda.so.1 libcupti.so $here -o $gpu/joining
+    gcc -g -pthread "$src/joining.c" runtime.o $gpu/libcuda.so.1 libcupti.so $here -o $gpu/joining
     cp libcudadebugger.so.1 libcupti.so $gpu
 done
 for core in "$src"/*.core.gz; do gzip -dc "$core" >"$(basename "$core" .gz)"; done

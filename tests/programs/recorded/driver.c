@@ -94,6 +94,7 @@ static int fail_beside_agent(void) {
 // As the real driver does, it hides a fault whose core it has written.
 int cuCtxSynchronize(void) {
     const char *core = stored_core, *own_file = getenv("CUDA_COREDUMP_FILE");
+    while (is_queue_full && !core) usleep(1000);
     if (!core) return 0;
     stored_core = NULL;
     print("%s", assertion);

@@ -9,6 +9,7 @@
 
 extern volatile int has_heard, is_attaching, has_left;
 int cuptiSubscribe(void);
+int cudaDeviceReset(void);
 int set_queue_full(int is_full);
 void create_context(int is_known);
 void announce(int count);
@@ -83,13 +84,20 @@ int main(int count, char **words) {
         for (int step = 0; step < 1000000 && !has_left; step++) launch();
         halt(2, 0);
     }
-    if (IS("reset")) {
+    if (IS("resetting")) {
+        pthread_t thread;
+        set_queue_full(1);
+        pthread_create(&thread, NULL, fault_behind_queue, NULL);
+        dprintf(1, "status %d\n", cudaDeviceReset());
+    }
+    if (IS("reset") || IS("context")) {
         ((void (*)(void))dlsym(dlopen("libcudadebugger.so.1", RTLD_NOW), "keep_contexts"))();
         for (int count = 0; count < 40; count++) atexit(count ? second : say_goodbye);
         first();
         for (int step = 0; step < 1000000 && !has_left; step++) launch();
     }
     if (IS("reset") || IS("failed")) dprintf(1, "status %d\n", cuDevicePrimaryCtxReset_v2(0));
+    if (IS("context")) cuCtxSetCurrent(2), launch();
     if (IS("pause")) {
         while (!has_left) usleep(1000);
         sleep(1);

@@ -47,7 +47,7 @@ impl KnownKernels {
     }
 
     /// Answers for the [`KernelDescription`] at `address`.
-    pub fn learn(&mut self, context: &HookContext, address: u64) -> Result<()> {
+    pub fn learn(&mut self, context: &HookContext, address: u64, cuda_context: u64) -> Result<()> {
         let memory = context.host.memory(context.pid)?;
         let field = |offset: usize| memory.read_u64(address + offset as u64);
         let handle = field(offset_of!(KernelDescription, handle))?;
@@ -74,7 +74,8 @@ impl KnownKernels {
                 self.kernels.len() as u32
             }),
         };
-        self.handles.insert(context, handle, entry.encode())
+        let key = KernelEntry::key(handle, cuda_context);
+        self.handles.insert(context, key, entry.encode())
     }
 
     /// `None` if the room is used up.

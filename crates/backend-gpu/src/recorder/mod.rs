@@ -199,6 +199,12 @@ impl Recording {
         self.write(context, offset_of!(Recorder, pid), &[0; 4])
     }
 
+    /// See [`Recorder::resetting_thread`].
+    pub fn resetting_thread(&self, context: &HookContext) -> Option<Tid> {
+        let address = self.address + offset_of!(Recorder, resetting_thread) as u64;
+        Some(context.read_word(address)? as Tid)
+    }
+
     /// The GPU has been seen with nothing to do.
     pub fn note_idle_gpu(&mut self) {
         self.journal.progress.note_idle_gpu();
@@ -259,7 +265,7 @@ impl Recording {
         match request {
             Request::Rule => self.stacks.teach_rule(context, words[0])?,
             Request::Stack => self.stacks.learn(context, &self.probes, tid, words)?,
-            Request::Kernel => self.kernels.learn(context, words[0])?,
+            Request::Kernel => self.kernels.learn(context, words[0], words[1])?,
             Request::Report => self.report(context),
             Request::GiveUp => {
                 self.drain(context);

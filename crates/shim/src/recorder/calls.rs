@@ -133,7 +133,11 @@ unsafe extern "C" fn called(frame: &CallFrame) {
     }
     // The wait is inside the watched call, so its failure is not the program's.
     if content == Content::Reset {
+        recorder()
+            .resetting_thread
+            .store(system::tid().into(), Relaxed);
         recorder().queries.synchronize();
+        recorder().resetting_thread.store(0, Relaxed);
     }
 }
 

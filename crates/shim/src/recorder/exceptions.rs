@@ -23,7 +23,7 @@ const PATIENCE: u64 = 250_000_000;
 /// can crash in a launch that it makes meanwhile.
 const GRACE: u64 = 20_000_000;
 /// How long calls are then held at most, if the debugger does not release them.
-pub const CORE_TIME: u64 = 3_000_000_000;
+const CORE_TIME: u64 = 3_000_000_000;
 /// Enough for 85 contexts.
 pub const MAX_DESCRIPTORS: usize = 256;
 

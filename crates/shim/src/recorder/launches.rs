@@ -10,8 +10,6 @@ use core::sync::atomic::Ordering::Relaxed;
 pub const PARAMETER_ROOM: usize = 1 << 18;
 /// A kernel with more parameters is recorded without them.
 pub const MAX_PARAMETERS: usize = 512;
-/// The symbol of the function in which a thread waits before a reset.
-pub const AWAIT_CONTEXT_SYMBOL: &str = "shim_await_context";
 /// In the `extra` of `cuLaunchKernel`, the keys of a buffer of parameters and of its size.
 const EXTRA_BUFFER: u64 = 1;
 const EXTRA_SIZE: u64 = 2;
@@ -61,15 +59,12 @@ impl Queries {
     }
 
     /// Waits for the work of the thread's context, if it has one.
-    #[cfg_attr(loadable, unsafe(export_name = "shim_await_context"))]
-    #[inline(never)]
     pub(super) fn synchronize(&self) {
         type Synchronize = Option<extern "C" fn() -> u32>;
         // SAFETY: it is 0 or that function, and the type is that in cuda.h.
         let wait = unsafe { core::mem::transmute::<u64, Synchronize>(self.synchronize) };
         if let Some(wait) = wait.filter(|_| self.current_context() != 0) {
-            // The debugger looks for this frame, so the call must not become a jump.
-            core::hint::black_box(wait());
+            wait();
         }
     }
 }
@@ -104,11 +99,16 @@ impl KernelEntry {
         u64::from(self.number) << 32 | u64::from(self.first) << 12 | u64::from(self.count)
     }
 
-    fn of(handle: u64) -> Option<Self> {
-        let kernels = &recorder().kernels;
-        let word = kernels.get(handle).or_else(|| {
-            describe(handle);
-            kernels.get(handle)
+    /// Its key in that table. A handle is new in each context, so that the debugger hears of those.
+    pub fn key(handle: u64, context: u64) -> u64 {
+        handle ^ context.rotate_left(u64::BITS / 2)
+    }
+
+    fn of(handle: u64, context: u64) -> Option<Self> {
+        let (kernels, key) = (&recorder().kernels, Self::key(handle, context));
+        let word = kernels.get(key).or_else(|| {
+            describe(handle, context);
+            kernels.get(key)
         })?;
         Some(Self {
             number: (word >> 32) as u32,
@@ -128,7 +128,7 @@ impl KernelEntry {
 /// Asks the driver about a kernel, and tells the debugger.
 #[cold]
 #[inline(never)]
-fn describe(handle: u64) {
+fn describe(handle: u64, context: u64) {
     type GetName = extern "C" fn(&mut u64, u64) -> u32;
     type GetParameter = extern "C" fn(u64, usize, &mut usize, &mut usize) -> u32;
     let queries = &recorder().queries;
@@ -159,7 +159,7 @@ fn describe(handle: u64) {
         kernel.count = if index > MAX_PARAMETERS { 0 } else { index } as u64;
         break;
     }
-    Request::Kernel.make(&raw const kernel as u64, 0, 0);
+    Request::Kernel.make(&raw const kernel as u64, context, 0);
 }
 
 /// The start of a `CUlaunchConfig`.
@@ -209,7 +209,8 @@ pub(super) unsafe fn record(frame: &CallFrame, form: LaunchForm) {
             (handle, config, on_stack(3), extra)
         }
     };
-    let kernel = KernelEntry::of(handle).unwrap_or_default();
+    let context = recorder().queries.current_context();
+    let kernel = KernelEntry::of(handle, context).unwrap_or_default();
     // SAFETY: the driver is about to read it too.
     let buffer = unsafe { buffer_in(extra) };
     let locate = |(index, (offset, size)): (usize, (u64, usize))| {
@@ -235,7 +236,7 @@ pub(super) unsafe fn record(frame: &CallFrame, form: LaunchForm) {
         block_y,
         block_z,
         config.stream,
-        recorder().queries.current_context(),
+        context,
     ];
     let is_forced = recorder().pauses_launches.load(Relaxed) != 0;
     // SAFETY: the caller vouches for the frame.

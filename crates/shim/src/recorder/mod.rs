@@ -14,6 +14,7 @@ pub mod python;
 pub mod ring;
 pub mod stacks;
 pub mod table;
+mod trails;
 
 use crate::forward::map_shared;
 use crate::protocol::{CallFrame, PATH_SIZE};
@@ -42,6 +43,8 @@ pub struct Recorder {
     pub pauses_launches: AtomicU32,
     /// Not 0 while the debugger hears of failed calls in another way.
     pub ignores_failures: AtomicU64,
+    /// The id of the thread that waits for a [`calls::Content::Reset`], or 0.
+    pub resetting_thread: AtomicU64,
     /// The driver's functions that it calls. Until they are set, calls are only watched.
     pub queries: launches::Queries,
     /// Where the program's Python keeps its frames.
@@ -54,6 +57,8 @@ pub struct Recorder {
     pub rules: Table,
     /// The hashes of the stacks that the debugger has read.
     pub stacks: Table,
+    /// Where walks of those have found their return addresses.
+    trails: trails::Trails,
     /// A [`launches::KernelEntry`] for each handle.
     pub kernels: Table,
     /// The kernels' parameters. An entry never changes once it is in use.
@@ -88,7 +93,7 @@ pub enum Request {
     /// A stack is new: its hash, the address of a [`CallFrame`], and how many of its frames the
     /// hash stands for.
     Stack,
-    /// A kernel is new: the address of a [`launches::KernelDescription`].
+    /// A kernel is new: the address of a [`launches::KernelDescription`], and the context.
     Kernel,
     /// The driver is about to make a core.
     CoreAnnounced,

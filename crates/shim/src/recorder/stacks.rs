@@ -3,6 +3,7 @@
 //! The walk ends at the interpreter's loop. What lies beyond is taken to follow from the Python
 //! frames and the depth of the stack.
 
+use super::trails::Trail;
 use super::{Request, mix, read, recorder};
 use crate::protocol::CallFrame;
 
@@ -78,13 +79,29 @@ impl UnwindRule {
 /// # Safety
 /// The call must be in progress on this thread.
 pub(super) unsafe fn identify(frame: &CallFrame, status: u64, is_forced: bool) -> StackId {
+    // The thread's own variables are at a fixed distance from the start of its stack.
+    let depth = (core::ptr::from_ref(super::thread()) as u64).wrapping_sub(frame.stack);
+    let python = recorder().python.hash();
+    let id_of = |native| mix(mix(mix(native, depth), status), python.unwrap_or(0)) & !1;
+    let is_known = |id: &u64| !is_forced && recorder().stacks.get(*id).is_some();
+    let start = mix(mix(1, frame.function), frame.return_address);
+    let key = mix(mix(start, depth), frame.stack);
+    let replay = |trail: Trail| {
+        // SAFETY: a walk from this very address of this thread's stack has read the same words.
+        let word = |&index: &u16| unsafe { read(frame.stack + 8 * u64::from(index)) };
+        id_of(trail.indices().iter().map(word).fold(start, mix))
+    };
+    if let Some(id) = recorder().trails.get(key).map(replay).filter(is_known) {
+        return id;
+    }
+    let mut trail = Trail::default();
     // SAFETY: the caller vouches for it.
-    let Some((native, cut)) = (unsafe { hash_native(frame) }) else {
+    let Some((native, cut)) = (unsafe { hash_native(frame, start, &mut trail) }) else {
         return 0;
     };
-    let python = recorder().python.hash();
-    let id = mix(mix(native, status), python.unwrap_or(0)) & !1;
-    if !is_forced && recorder().stacks.get(id).is_some() {
+    recorder().trails.set(key, trail);
+    let id = id_of(native);
+    if is_known(&id) {
         return id;
     }
     // Without Python frames, nothing vouches for the callers of an opaque frame.
@@ -94,15 +111,15 @@ pub(super) unsafe fn identify(frame: &CallFrame, status: u64, is_forced: bool) -
 }
 
 /// Also gives the number of frames up to an opaque one, if there is one.
-unsafe fn hash_native(frame: &CallFrame) -> Option<(u64, Option<u64>)> {
+unsafe fn hash_native(
+    frame: &CallFrame,
+    mut hash: u64,
+    trail: &mut Trail,
+) -> Option<(u64, Option<u64>)> {
     let [_, mut frame_pointer, ..] = frame.preserved;
     let (mut pc, mut sp) = (frame.return_address, frame.stack);
-    // The thread's own variables are at a fixed distance from the start of its stack.
-    let depth = (core::ptr::from_ref(super::thread()) as u64).wrapping_sub(sp);
-    let mut hash = mix(1, frame.function);
     // The probed function is the first frame.
     for count in 2..MAX_FRAMES {
-        hash = mix(hash, pc);
         let rule = UnwindRule::at(pc)?;
         let UnwindRule::Caller {
             uses_frame_pointer,
@@ -111,7 +128,7 @@ unsafe fn hash_native(frame: &CallFrame) -> Option<(u64, Option<u64>)> {
         } = rule
         else {
             let cut = (rule == UnwindRule::Opaque).then_some(count);
-            return Some((mix(hash, depth), cut));
+            return Some((hash, cut));
         };
         let base = if uses_frame_pointer {
             frame_pointer
@@ -129,6 +146,8 @@ unsafe fn hash_native(frame: &CallFrame) -> Option<(u64, Option<u64>)> {
             }
             pc = read(callers - 8);
         }
+        hash = mix(hash, pc);
+        trail.push((callers - 8 - frame.stack) / 8);
         sp = callers;
     }
     Some((hash, None))
