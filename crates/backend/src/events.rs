@@ -116,6 +116,8 @@ pub enum CallEvent {
         /// The stack was read at this call, and not at an earlier one like it.
         is_stack_fresh: bool,
     },
+    /// A launch has gone into a graph, on a device that cannot tell which call has made a grid.
+    Captured(KernelLaunch),
     /// The device has named the grid of a thread's latest [`Self::Queued`] launch.
     Announced {
         /// The launching thread.

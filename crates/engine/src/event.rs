@@ -303,6 +303,10 @@ impl Events {
         self.0.push_back(event);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn pop(&mut self) -> Option<Event> {
         self.0.pop_front()
     }

@@ -152,6 +152,14 @@ fn a_grid_is_told_from_launches_that_differ_in_one_way_or_are_over() {
 }
 
 #[test]
+fn a_graphs_kernel_has_the_tensors_that_it_was_captured_with() {
+    let fault = Stopped::scenario(&["graph_pool", POINTER]).fault();
+    let address = fault.sites[0].address.as_ref().unwrap();
+    let made_at = &address.nearest_allocation.as_ref().unwrap().allocated_at;
+    assert_eq!(made_at.as_ref().unwrap().line, Some(line("temporary")));
+}
+
+#[test]
 fn a_warp_that_has_exited_gets_its_grid_and_parameters_from_the_record() {
     let stopped = Stopped::scenario(&["exited_warp"]);
     let fault = stopped.fault();

@@ -14,9 +14,10 @@ def peek(source, out, offset):  # type: ignore[no-untyped-def]
     tl.store(out, 0.0)
 
 
-before = torch.zeros(1000, device="cuda")
-table = torch.zeros(25, device="cuda")  # @table
-peek[(1,)](table, before, int(sys.argv[1]))  # @peek
-del table
-after = torch.zeros(30, device="cuda")
-torch.cuda.synchronize()
+if __name__ == "__main__":
+    before = torch.zeros(1000, device="cuda")
+    table = torch.zeros(25, device="cuda")  # @table
+    peek[(1,)](table, before, int(sys.argv[1]))  # @peek
+    del table
+    after = torch.zeros(30, device="cuda")
+    torch.cuda.synchronize()

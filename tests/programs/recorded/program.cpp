@@ -105,6 +105,19 @@ void tensors() {
     allocator.free(allocator.malloc(100, nullptr));
 }
 
+void graph_pool() {
+    cuMemAlloc_v2(&pointer, 1 << 20);
+    c10::cuda::CUDACachingAllocator::Native::DeviceCachingAllocator allocator{(char *)pointer};
+    void *stream = &allocator, *graph;
+    cuStreamBeginCapture_v2(stream, 0);
+    auto *temporary = allocator.malloc(100, nullptr); // @temporary
+    launch({"_Z4fillIfLi37EEvPT_l", 0}, 2, 64, 1L << 34, stream);
+    allocator.free(temporary);
+    cuStreamEndCapture(stream, &graph);
+    cuGraphLaunch(graph, stream);
+    fault("inlined.core");
+}
+
 void failures() {
     unsigned long address;
     for (int step = 0; step < 3; step++) cuMemAlloc_v2(&address, 0); // @failure
@@ -121,6 +134,7 @@ int main(int count, char **words) {
     if (scenario == "assertion") return fault("assert_G.core", words[3]), 0;
     if (scenario == "lost_core") return lost_core(words[2], words[3]), 0;
     if (scenario == "two_contexts") return two_contexts(), 0;
+    if (scenario == "graph_pool") return graph_pool(), 0;
     if (scenario == "failures") return failures(), 0;
     if (scenario == "forms") forms();
     if (scenario == "many_threads") many_threads();

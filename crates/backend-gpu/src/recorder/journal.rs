@@ -118,8 +118,12 @@ impl Journal {
                 return self.change_stream(tid, role, named_stream, context);
             }
         };
+        let Some(origin) = self.streams.launch(tid, stream, context) else {
+            self.events.extend(kernel.map(CallEvent::Captured));
+            return Some(());
+        };
         let launch = QueuedLaunch {
-            origin: self.streams.launch(tid, stream, context)?,
+            origin,
             stream: stream.id(context),
             kernel,
         };

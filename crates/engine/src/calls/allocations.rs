@@ -40,7 +40,8 @@ impl MemoryCall {
     }
 }
 
-struct AllocationRecord {
+#[derive(Clone)]
+pub struct AllocationRecord {
     range: Range<u64>,
     made: MemoryCall,
     freed: Option<MemoryCall>,
@@ -49,6 +50,11 @@ struct AllocationRecord {
 impl AllocationRecord {
     fn freed_before(&self, launch: Option<Origin>) -> Option<&MemoryCall> {
         self.freed.as_ref().filter(|call| call.precedes(launch))
+    }
+
+    /// Whether a report would say the same of both.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.range == other.range && Rc::ptr_eq(&self.made.stack, &other.made.stack)
     }
 
     /// 0 if it holds `address`.
@@ -101,10 +107,17 @@ impl AllocationTable {
         }
     }
 
+    pub fn live_holder(&self, address: u64) -> Option<&AllocationRecord> {
+        let (_, below) = self.live.range(..=address).next_back()?;
+        below.range.contains(&address).then_some(below)
+    }
+
     /// Those that have held `address`, latest first.
     fn holding(&self, address: u64) -> impl Iterator<Item = &AllocationRecord> {
-        let below = self.live.range(..=address).next_back().map(|(_, it)| it);
-        let all = below.into_iter().chain(self.freed.iter().rev());
+        let all = self
+            .live_holder(address)
+            .into_iter()
+            .chain(self.freed.iter().rev());
         all.filter(move |record| record.range.contains(&address))
     }
 
@@ -145,6 +158,8 @@ pub struct AllocationView<'a> {
     pub(super) all: &'a Allocations,
     pub(super) stacks: Stacks<'a>,
     pub(super) launch: Option<Origin>,
+    /// See [`super::captures::Captures::parts`].
+    pub(super) captured: &'a [AllocationRecord],
 }
 
 impl AllocationView<'_> {
@@ -187,7 +202,12 @@ impl AllocationView<'_> {
         // A pool may also lie in a variable.
         let whole = self.all.whole.holding(address).next();
         // Older sub-allocations were parts of an earlier allocation at the same address.
-        let subs = self.all.sub.holding(address);
+        let captured = self
+            .captured
+            .iter()
+            .filter(|it| it.range.contains(&address));
+        let captured = captured.filter(|_| whole.is_some_and(|whole| whole.freed.is_none()));
+        let subs = captured.chain(self.all.sub.holding(address));
         let mut subs =
             subs.filter(|it| whole.is_none_or(|whole| it.made.number > whole.made.number));
         let sub = subs.find(|it| it.made.precedes(self.launch) && is_wanted(&it.range));
@@ -217,7 +237,10 @@ impl AllocationView<'_> {
         }
         let distance = |record: &&AllocationRecord| record.distance(address);
         let whole = self.all.whole.live.values().min_by_key(distance)?;
-        let subs = self.all.sub.live_at(self.launch);
+        let subs = self
+            .captured
+            .iter()
+            .chain(self.all.sub.live_at(self.launch));
         // A tensor in an expandable segment may span several mappings.
         let sub = subs
             .filter(|it| it.range.start < whole.range.end && whole.range.start < it.range.end)

@@ -1,6 +1,7 @@
 //! Finding the call that made a grid, where the device cannot say.
 
 use super::Calls;
+use super::allocations::AllocationRecord;
 use super::queue::LastWait;
 use crate::Stack;
 use crate::stacks::{Recorded, with_signature};
@@ -95,21 +96,35 @@ impl<'a> Calls<'a> {
         Some(&self.record()?.launches.get(launch.origin)?.stack)
     }
 
+    /// Says of a launch whether it has the kernel, the sizes and the parameters of a grid in flight.
+    fn test_for(self, launch: LaunchId) -> Option<impl Fn(&KernelLaunch) -> bool> {
+        let devices = self.stacks.inferior.devices(self.process);
+        let device = devices.serving(launch.device).ok()?;
+        let grids = device.grids().ok().filter(|_| !launch.is_nested())?;
+        let grid = grids.into_iter().find(|grid| grid.launch() == launch)?;
+        let kernel = self.kernel_at(grid.entry);
+        let read = |kernel: &LoadedKernel| kernel.read_parameters(&*device, &grid);
+        let parameters = kernel.as_ref().and_then(read).unwrap_or_default();
+        Some(move |launch: &KernelLaunch| {
+            (launch.grid_dim, launch.block_dim) == (grid.grid_dim, grid.block_dim)
+                && kernel.as_ref().is_none_or(|it| it.is_kernel_of(launch))
+                && (launch.parameters().zip(&parameters)).all(|(given, read)| given == read)
+        })
+    }
+
+    /// For a grid of a graph, the sub-allocations that its launch was captured with.
+    pub(super) fn captured_parts(self, launch: LaunchId) -> Option<&'a [AllocationRecord]> {
+        let makers = self.makers(launch)?;
+        makers.iter().all(|it| it.kernel.is_none()).then_some(())?;
+        self.record()?.captures.parts(self.test_for(launch)?)
+    }
+
     /// The launches that may have made a grid in flight, oldest first.
     fn makers(self, launch: LaunchId) -> Option<Vec<&'a QueuedLaunch>> {
         let queue = Some(&self.record()?.queue).filter(|queue| !queue.is_empty())?;
         let devices = self.stacks.inferior.devices(self.process);
         let device = devices.serving(launch.device).ok()?;
-        let grids = device.grids().ok().filter(|_| !launch.is_nested())?;
-        let grid = grids.iter().find(|grid| grid.launch() == launch)?;
-        let kernel = self.kernel_at(grid.entry);
-        let read = |kernel: &LoadedKernel| kernel.read_parameters(&*device, grid);
-        let parameters = kernel.as_ref().and_then(read).unwrap_or_default();
-        let mut makers = queue.makers(|launch| {
-            (launch.grid_dim, launch.block_dim) == (grid.grid_dim, grid.block_dim)
-                && kernel.as_ref().is_none_or(|it| it.is_kernel_of(launch))
-                && (launch.parameters().zip(&parameters)).all(|(given, read)| given == read)
-        });
+        let mut makers = queue.makers(self.test_for(launch)?);
         let announced = self.record()?.launches.of_announced(device.origin(launch)?);
         // Each run of a graph repeats the ids of its grids.
         let is_announced = |it: &&QueuedLaunch| Some(it.origin) == announced && it.kernel.is_some();

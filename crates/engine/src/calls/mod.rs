@@ -2,6 +2,7 @@
 //! how long they took.
 
 mod allocations;
+mod captures;
 mod failures;
 mod findings;
 mod launches;
@@ -24,6 +25,7 @@ use target::{LaunchId, Origin, ProcessId};
 pub(crate) struct CallRecord {
     pub launches: launches::Launches,
     queue: queue::LaunchQueue,
+    captures: captures::Captures,
     allocations: allocations::Allocations,
     pub traced: tracing::OpenCalls,
 }
@@ -47,7 +49,11 @@ impl<'a> Calls<'a> {
 
     /// The allocations as they were when `launch` was made, if that is known.
     pub fn allocations_of(self, launch: Option<LaunchId>) -> Option<AllocationView<'a>> {
-        self.allocations_before(launch.and_then(|it| Some(self.maker(it)?.origin)))
+        let captured = launch.and_then(|it| self.captured_parts(it));
+        Some(AllocationView {
+            captured: captured.unwrap_or_default(),
+            ..self.allocations_before(launch.and_then(|it| Some(self.maker(it)?.origin)))?
+        })
     }
 
     fn allocations_before(self, launch: Option<Origin>) -> Option<AllocationView<'a>> {
@@ -55,6 +61,7 @@ impl<'a> Calls<'a> {
             all: &self.record()?.allocations,
             stacks: self.stacks,
             launch,
+            captured: &[],
         })
     }
 }

@@ -52,6 +52,10 @@ impl CallRecorder<'_> {
                 self.add_launch(site, launch.origin, is_stack_fresh)?;
                 self.record_mut()?.queue.add(launch);
             }
+            CallEvent::Captured(launch) => {
+                let record = self.record_mut()?;
+                record.captures.add(launch, &record.allocations.sub)
+            }
             CallEvent::Announced { tid, grid } => self.record_mut()?.launches.announce(tid, grid),
             CallEvent::Finished { streams, through } => {
                 self.record_mut()?.queue.finish(&streams, through)

@@ -6,7 +6,7 @@ use crate::event::PendingStop;
 use crate::inferior::{DeviceEntry, DeviceId, Provenance};
 use crate::{CaughtEvent, Ending, Evaluator, Event, Focus, HostThread, Notice, Result, StopReason};
 use target::{
-    DeviceEvent, HostEvent, HostEventKind, Pid, ProcessId, SignalInfo, cancellation, signals,
+    DeviceEvent, HostEvent, HostEventKind, Pid, ProcessId, SignalInfo, Tid, cancellation, signals,
 };
 
 impl RunControl<'_> {
@@ -43,6 +43,11 @@ impl RunControl<'_> {
         if !has_own_interrupt && self.inferior.take_interrupt() {
             return self.pause(StopReason::Signal(libc::SIGINT)).map(|()| true);
         }
+        if let Some(thread) = self.state.held_threads.pop() {
+            return self.despite_death(thread.pid, thread.tid, |this| {
+                this.execution().resume_thread(thread)
+            });
+        }
         for process in self.inferior.ids() {
             if let Some(pid) = process.pid()
                 && self.serve_backend(pid)?
@@ -65,8 +70,17 @@ impl RunControl<'_> {
             return Ok(false);
         };
         let HostEvent { pid, tid, .. } = event;
-        // A thread that is killed while we look at it is no failure: its end is the next event.
-        self.serve_host(event).or_else(|error| {
+        self.despite_death(pid, tid, |this| this.serve_host(event))
+    }
+
+    /// A thread that is killed while we look at it is no failure: its end is the next event.
+    fn despite_death(
+        &mut self,
+        pid: Pid,
+        tid: Tid,
+        serve: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<bool> {
+        serve(self).or_else(|error| {
             let is_dying =
                 self.inferior.process(pid).is_ok() && !self.inferior.host.get_mut().is_stopped(tid);
             if is_dying { Ok(()) } else { Err(error) }
@@ -229,7 +243,7 @@ impl RunControl<'_> {
         }
     }
 
-    fn thread_exited(&mut self, tid: target::Tid) -> Result<()> {
+    fn thread_exited(&mut self, tid: Tid) -> Result<()> {
         let Some(thread) = self.inferior.run.threads.find(tid) else {
             return Ok(());
         };

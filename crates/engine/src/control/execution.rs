@@ -27,6 +27,8 @@ pub struct RunState {
     pub(super) pending_fork: Option<super::catching::PendingFork>,
     /// CUDA calls that wait until the front end has had the events so far.
     pub(super) held_calls: Vec<HeldCall>,
+    /// Threads that wait at a hook for the same, so that our words come before the program's.
+    pub(super) held_threads: Vec<HostThread>,
     /// The program is a job of its own, to be in the foreground while it runs.
     pub(super) is_own_job: bool,
     /// It was put there at the last resume, so a Ctrl-C goes to all its processes.
@@ -275,6 +277,7 @@ impl Execution<'_> {
     pub fn halt_all(&mut self) -> Result<()> {
         self.state.is_running = false;
         self.state.step = None;
+        self.state.held_threads.clear();
         self.inferior.host.get_mut().set_foreground(None);
         let devices = if self.inferior.is_core() {
             Vec::new()

@@ -105,6 +105,10 @@ impl RunControl<'_> {
             .as_mut()
             .filter(|step| step.thread == Focus::Host(thread));
         let Some(step @ Step { host: Some(_), .. }) = step else {
+            if !self.events.is_empty() {
+                self.state.held_threads.push(thread);
+                return Ok(());
+            }
             return self.execution().resume_thread(thread);
         };
         let stacks = Evaluator::new(self.inferior, self.user).stacks;
