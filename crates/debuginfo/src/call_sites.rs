@@ -11,6 +11,9 @@ pub struct CallSite {
     pub target: Option<CallTarget>,
     /// Those that can still be worked out in the caller's frame while the call lasts.
     pub arguments: Vec<(CallParameter, Location)>,
+    /// Where the caller's code starts, if the compiler is one whose records of arguments have to be
+    /// checked against that code.
+    pub code_to_check: Option<u64>,
 }
 
 /// The function that a call enters.

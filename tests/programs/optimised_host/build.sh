@@ -6,7 +6,10 @@ gcc "$src/calls.c" "${flags[@]}" -gdwarf-4 -o calls_dwarf4
 flags+=(-fno-tree-dse -fno-tree-fre)
 g++ "$src/removed.cpp" "${flags[@]}" -g -o removed
 g++ "$src/removed.cpp" "${flags[@]}" -gdwarf-4 -o removed_dwarf4
-if command -v clang++ > /dev/null; then clang++ -O2 -g "$src/removed.cpp" -o removed_clang; fi
+if command -v clang++ > /dev/null; then
+    clang++ -O2 -g "$src/removed.cpp" -o removed_clang
+    clang++ -O2 -g -x c "$src/arguments.c" -o arguments_clang
+fi
 gcc -O2 -mavx -g "$src/vectors.c" -o vectors
 gcc -g "$src/x87.c" -o x87
 

@@ -1,5 +1,6 @@
 //! x86-64, with the System V calling convention.
 
+mod arguments;
 mod calls;
 mod classify;
 pub mod code;
@@ -19,6 +20,7 @@ pub mod watchpoints;
 mod wide_vectors;
 mod x87_tags;
 
+pub use arguments::reliable_argument_size;
 pub use calls::*;
 pub use classify::{MAX_SIZE_IN_REGISTERS, ValuePassing};
 pub use detour::{detour, probe};

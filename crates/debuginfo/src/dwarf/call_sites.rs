@@ -66,7 +66,11 @@ impl Dwarf {
         };
         let machine = site.machine(None);
         let computed = || value(call, [DW_AT_call_target, DW_AT_GNU_call_site_target]);
+        let ranges = body.ranges();
+        let part = ranges.iter().find(|it| it.contains(&(address - 1)))?;
         Some(CallSite {
+            code_to_check: (!body.is_produced_by("GNU"))
+                .then(|| part.start.wrapping_add(machine.bias())),
             target: named_target(call, &*machine).or_else(|| computed().map(CallTarget::Computed)),
             arguments: call.children().filter_map(argument).collect(),
         })

@@ -6,6 +6,7 @@
 use super::host::HostState;
 use super::{Activation, HostUnwinder, Stacks, State};
 use crate::Focus;
+use arch::HostInstruction;
 use backend::StackTop;
 use debuginfo::{
     CallParameter, CallSite, CallTarget, FrameState, Image, Location, Type, Variable, View,
@@ -135,13 +136,14 @@ impl<'a> CallSites<'a> {
         // A function that can jump to itself may have been entered again with other arguments.
         let function = FunctionEntry::of(activation)?;
         self.paths(&function, &function).filter(Vec::is_empty)?;
-        let mut arguments = call_in(&caller)?.arguments.into_iter();
-        let (_, value) = arguments.find(|(own, _)| *own == parameter)?;
+        let call = call_in(&caller)?;
+        let (_, value) = call.arguments.iter().find(|(own, _)| *own == parameter)?;
+        let size = reliable_size(&call, &caller, parameter)?;
         let frame = CallerState {
             calls,
             activation: &caller,
         };
-        let word = value.read(&frame, arch::WORD_SIZE as usize).ok()?;
+        let word = value.read(&frame, size as usize).ok()?;
         let word = word.to_u64().ok()?;
         // GCC records a narrow argument with any upper bits, and then computes as if they extended
         // it.
@@ -268,6 +270,16 @@ fn call_in(caller: &Activation) -> Option<CallSite> {
     image
         .filter(|_| caller.pc != caller.code_address)?
         .call_returning_to(caller.pc)
+}
+
+/// How many low bytes of the record of an argument hold. `None` if the caller's code belies it.
+fn reliable_size(call: &CallSite, caller: &Activation, parameter: CallParameter) -> Option<u64> {
+    let (Some(start), CallParameter::Register(register)) = (call.code_to_check, parameter) else {
+        return Some(arch::WORD_SIZE);
+    };
+    let code = HostInstruction::decode_all(caller.image.as_ref()?.bytes_at(start)?, start);
+    let before = Vec::from_iter(code.take_while(|it| it.range().end < caller.pc));
+    arch::reliable_argument_size(&before, register)
 }
 
 /// The frame of a function that has left by a jump. `callee` has taken over its stack and its
