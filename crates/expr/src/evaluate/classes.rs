@@ -1,8 +1,8 @@
 //! Operators on objects of classes. A printer answers for a library's type, which also works in
 //! device code and in a core. Otherwise the program's overloaded operator is called.
 
-use super::SyntaxEvaluator;
 use super::overloads::{Overload, best_viable};
+use super::{SyntaxEvaluator, iterators};
 use crate::lookup::{self, FoundMember};
 use crate::types::{self, Scalar, record_of};
 use crate::{DisplayHint, Error, Registrants, Result, Value};
@@ -189,6 +189,9 @@ impl SyntaxEvaluator<'_> {
         let left = left.referent(context)?.converted_implicitly(context)?;
         let right = right.referent(context)?.converted_implicitly(context)?;
         if let Some(answer) = self.library_comparison(operator, &left, &right)? {
+            return Ok(Some(answer));
+        }
+        if let Some(answer) = iterators::arithmetic(operator, &left, &right, context)? {
             return Ok(Some(answer));
         }
         let operands = [left, right];

@@ -5,6 +5,7 @@ mod classes;
 mod containers;
 mod convert;
 mod dry;
+mod iterators;
 mod keys;
 mod operators;
 mod overloads;

@@ -98,6 +98,11 @@ pub trait Presentation {
         self.pointer()
     }
 
+    /// Whether it points to an element without owning it, so that it can be moved to another.
+    fn is_iterator(&self) -> bool {
+        false
+    }
+
     /// How many elements past [`Self::pointer`] the next one lies. `None` if they lie apart.
     fn stride(&self) -> Option<i64> {
         Some(1)

@@ -139,6 +139,10 @@ impl Presentation for SmartPointer {
         self.position.clone().or_else(|| self.pointer())
     }
 
+    fn is_iterator(&self) -> bool {
+        self.title.is_none()
+    }
+
     fn stride(&self) -> Option<i64> {
         self.stride
     }
