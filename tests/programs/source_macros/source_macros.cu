@@ -9,6 +9,20 @@
 #define GONE 1
 #undef GONE
 
+#include "width.h"
+#undef WIDTH
+#define WIDTH 9
+#include "width.h"
+#undef TILE_ROWS
+#define TILE_ROWS 3
+#include "tiles.h"
+
+#define SAVED 1
+#pragma push_macro("SAVED")
+#undef SAVED
+#define SAVED 2
+#pragma pop_macro("SAVED")
+
 __global__ void fill(int *cells) {
     int cell = AT(threadIdx.y, threadIdx.x);
     cells[cell] = cell + PADDING;

@@ -9,10 +9,12 @@ use std::sync::Arc;
 pub enum MacroChange {
     /// A `#define` that was certainly compiled.
     Define(Macro),
-    /// An `#undef`, or a `#define` that the preprocessor may have left out.
+    /// An `#undef`, a `#pragma pop_macro`, or a `#define` that the preprocessor may have left out.
     Forget(String),
     /// `#include "name"`, and whether it was certainly compiled.
     Include { name: String, is_certain: bool },
+    /// An include guard or `#pragma once`, after which the file is not read again.
+    Once,
 }
 
 /// The macros whose definitions are certain, by name.
@@ -23,10 +25,11 @@ pub type SourceMacros = HashMap<String, Macro>;
 pub fn macro_changes(lines: &[String], file: &Arc<SourceFile>) -> Vec<MacroChange> {
     let lines = without_comments(lines);
     let mut presence = branches(&lines);
+    let mut changes = Vec::new();
     if let Some(guard_end) = guard_end(&lines) {
         presence = branches(&lines[..guard_end]);
+        changes.push(MacroChange::Once);
     }
-    let mut changes = Vec::new();
     let mut numbered = lines.iter().zip(presence).zip(1..);
     while let Some(((line, presence), number)) = numbered.next() {
         let mut whole = line.clone();
@@ -40,6 +43,7 @@ pub fn macro_changes(lines: &[String], file: &Arc<SourceFile>) -> Vec<MacroChang
         };
         let keyword = Macro::name_in(text);
         let operand = text[keyword.len()..].trim_start();
+        let quoted = operand.split('"').nth(1);
         let is_certain = presence == Presence::Certain;
         let file = file.clone();
         changes.extend(match keyword {
@@ -47,10 +51,15 @@ pub fn macro_changes(lines: &[String], file: &Arc<SourceFile>) -> Vec<MacroChang
                 Macro::parse(operand, Some(Line { file, number })).map(MacroChange::Define)
             }
             "define" | "undef" => Some(MacroChange::Forget(Macro::name_in(operand).into())),
-            "include" => operand.split('"').nth(1).map(|name| MacroChange::Include {
+            "include" => quoted.map(|name| MacroChange::Include {
                 name: name.into(),
                 is_certain,
             }),
+            "pragma" => match Macro::name_in(operand) {
+                "once" => Some(MacroChange::Once),
+                "pop_macro" => quoted.map(|name| MacroChange::Forget(name.into())),
+                _ => None,
+            },
             _ => None,
         });
     }

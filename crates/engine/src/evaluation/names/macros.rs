@@ -12,6 +12,9 @@ use std::sync::Arc;
 /// How many headers are read for one place.
 const MAX_HEADERS: usize = 64;
 
+/// How many times in all a header without a guard is read again. Such headers may form a cycle.
+const MAX_REPEATS: usize = 256;
+
 impl CodeScope<'_> {
     pub(super) fn macro_in_force(&self, name: &str) -> Option<Macro> {
         let point = self.point.as_ref().filter(|point| !point.is_ptx())?;
@@ -32,6 +35,7 @@ fn read_macros(sources: &Sources, line: &Line) -> Option<SourceMacros> {
         sources,
         macros: SourceMacros::new(),
         headers: Vec::new(),
+        repeats_left: MAX_REPEATS,
     };
     let changes = macro_changes(lines.get(..line.number as usize)?, &line.file);
     reader.apply(&changes, &line.file, true);
@@ -43,6 +47,7 @@ struct MacroReader<'a> {
     macros: SourceMacros,
     /// Those that have been read.
     headers: Vec<PathBuf>,
+    repeats_left: usize,
 }
 
 impl MacroReader<'_> {
@@ -60,6 +65,7 @@ impl MacroReader<'_> {
                     name,
                     is_certain: is_compiled,
                 } => _ = self.include(file, name, is_certain && *is_compiled),
+                MacroChange::Once => {}
             }
         }
     }
@@ -68,17 +74,24 @@ impl MacroReader<'_> {
     fn include(&mut self, includer: &SourceFile, name: &str, is_certain: bool) -> Option<()> {
         let path = self.sources.find(includer)?.parent()?.join(name);
         let path = path.canonicalize().ok().filter(|path| path.is_file())?;
-        if self.headers.len() == MAX_HEADERS || self.headers.contains(&path) {
-            return None;
+        let is_repeated = self.headers.contains(&path);
+        if !is_repeated {
+            (self.headers.len() < MAX_HEADERS).then(|| self.headers.push(path.clone()))?;
         }
-        self.headers.push(path.clone());
         let header = Arc::new(SourceFile {
             name: name.into(),
             path,
             text: None,
             is_ptx: false,
         });
-        self.apply(&self.sources.header_macros(&header)?, &header, is_certain);
+        let changes = self.sources.header_macros(&header)?;
+        if is_repeated {
+            if changes.iter().any(|it| matches!(it, MacroChange::Once)) {
+                return None;
+            }
+            self.repeats_left = self.repeats_left.checked_sub(1)?;
+        }
+        self.apply(&changes, &header, is_certain);
         Some(())
     }
 }
