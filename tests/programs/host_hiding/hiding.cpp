@@ -20,4 +20,17 @@ int by_macro(int size) {
     return total + size + count; // @below
 }
 
-int main() { return grow(1) + by_macro(1) != 30; }
+int twice_by_macro() {
+    int total = 0;
+    {
+        LIMITS(4);
+        total += count; // @earlier
+    }
+    {
+        LIMITS(5);
+        total += count; // @later
+    }
+    return total;
+}
+
+int main() { return grow(1) + by_macro(1) != 30 || twice_by_macro() != 9; }

@@ -38,10 +38,13 @@ impl CodeScope<'_> {
             return None;
         }
         let Some(local) = self.source_declaration(name) else {
+            let found = described(None).filter(|_| !self.is_declared_in_a_block(name))?;
             let lines = self.scopes()?.enumerator_lines(name);
-            let is_out_of_scope = !lines.is_empty() && !lines.iter().any(|&it| self.may_see(it));
-            return described(None)
-                .filter(|_| !is_out_of_scope && !self.is_declared_in_a_block(name));
+            if lines.is_empty() {
+                return Some(found);
+            }
+            let nearest = lines.into_iter().filter(|&it| self.may_see(it)).max()?;
+            return described(Some(nearest));
         };
         let is_device = self.device_point().is_some();
         match local.kind {
