@@ -51,6 +51,8 @@ const ANSWERS: &[(&str, &str)] = &[
     ("1 << 40", "= 1099511627776"),
     ("1 << 63", "does not fit in 64 bits."),
     ("~0xffffffff", "= -4294967296"),
+    ("+True", "= 1"),
+    ("+None", "not a number or boolean."),
     ("True & True", "= true"),
     ("level + 1", "= 4"),
     ("unset or '' or config.rate", "= 0.25"),

@@ -54,7 +54,7 @@ def built_in(captured: int, *rest: str, flag: bool = True, **options: object) ->
     texts = ["", "it's", "\"'\\", "gr\xf6\xdfe", "\u95a2\u6570", "\U0001f600", "\x1b[2J\n\x85\ud800"]
     raw = b"\x00a\xff'"
     nothing = None
-    small = ((), (1,), set[int](), frozenset([2]), {5})
+    small = ((), (1,), set[int](), frozenset[int](), frozenset([2]), {5})
     table = {"a": 1, "gone": 2, 3: {(1, 2): "pair"}}
     del table["gone"]
     wide = {index: index for index in range(300)}

@@ -236,8 +236,9 @@ impl<'a> ExpressionParser<'a> {
         };
         self.cursor.advance();
         match operator {
-            Unary::Negate if self.is_python => return self.python_sign(Operator::Multiply),
-            Unary::Complement if self.is_python => return self.python_sign(Operator::BitXor),
+            Unary::Negate if self.is_python => return self.python_sign(Operator::Multiply, -1),
+            Unary::Plus if self.is_python => return self.python_sign(Operator::Multiply, 1),
+            Unary::Complement if self.is_python => return self.python_sign(Operator::BitXor, -1),
             _ => {}
         }
         if matches!(operator, Unary::SizeOf | Unary::AlignOf)

@@ -96,10 +96,10 @@ impl ExpressionParser<'_> {
         }
     }
 
-    /// `-x` or `~x`, as an operation with -1, since Python's integers do not wrap.
-    pub(super) fn python_sign(&mut self, operator: Operator) -> Result<Node> {
-        let minus_one = Node::new(NodeKind::Literal(long(-1)))?;
-        let operation = (PythonOperator::Binary(operator), minus_one);
+    /// `+x`, `-x` or `~x`, as an operation with `unit`, since Python's integers do not wrap.
+    pub(super) fn python_sign(&mut self, operator: Operator, unit: i128) -> Result<Node> {
+        let unit = Node::new(NodeKind::Literal(long(unit)))?;
+        let operation = (PythonOperator::Binary(operator), unit);
         Node::new(NodeKind::Python(self.operand()?, vec![operation]))
     }
 

@@ -112,11 +112,11 @@ impl ReprWriter<'_> {
             self.out += &printable(&text);
             return Some(());
         }
-        let is_empty_set = name == "set" && object.length() == Some(0);
+        let is_empty_set = class.kind == ClassKind::Set && object.length() == Some(0);
         let is_named =
             class.is_subclass || class.kind == ClassKind::OrderedDict || name == "frozenset";
         if is_empty_set {
-            self.out += "set()";
+            self.out += &format!("{name}()");
         } else if is_named {
             self.out += &format!("{name}(");
             self.built_in(object)?;
