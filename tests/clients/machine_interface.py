@@ -306,6 +306,19 @@ def code_like_gdb() -> None:
     same(*answers)
 
 
+def code_without_lines() -> None:
+    """clang gives line 0 to an instruction of this function."""
+    program = Path(os.environ["BUILT_optimised_host"]) / "arguments_clang"
+    request = "-data-disassemble -s reuse_register -e multiply_by_slot -- 1"
+    answers = []
+    for debugger in SIMTDBG, ["gdb"]:
+        rows = start(program, debugger=debugger).ask(request)["asm_insns"]
+        code = [(row["line"], it["address"]) for row in rows for it in row["line_asm_insn"]]
+        answers.append(code)
+    assert len(answers[0]) > 10
+    same(*answers)
+
+
 def finish_on_breakpoint() -> None:
     client = start("--args", SESSION, 1)
     client.ask(f"-break-insert -t {at('bottom')}")

@@ -44,6 +44,8 @@ fn main() -> ExitCode {
         }
     }
     trials.push(python_case("emulator", "true_classes", "scripted_host"));
+    let lineless = python_case("emulator", "code_without_lines", "optimised_host");
+    trials.push(lineless.with_ignored_flag(lacks("clang++") || lacks("gdb")));
     for (case, needs_gdb) in OTHER_CASES {
         let trial = python_case("emulator", case, "ledger");
         trials.push(trial.with_ignored_flag(needs_gdb && lacks("gdb")));

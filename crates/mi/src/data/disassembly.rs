@@ -151,6 +151,7 @@ pub fn disassemble(server: &mut Server, request: &Request) -> Result<Fields> {
         }
     };
     let mut row: Option<LineRow> = None;
+    let mut previous = None;
     let line_of = |&Instruction { address, .. }: &Instruction| {
         let look_up = || {
             code.image_at(address)?
@@ -160,7 +161,12 @@ pub fn disassemble(server: &mut Server, request: &Request) -> Result<Fields> {
             .take()
             .filter(|it| it.range.contains(&address))
             .or_else(look_up);
-        Some(row.as_ref()?.line.clone())
+        // clang gives some instructions no line. As in GDB, they count with the one before.
+        let own = row.as_ref().map(|it| &it.line).filter(|it| it.number != 0);
+        if own.is_some() || !matches!(code.symbol_at(address), Some((_, 1..))) {
+            previous = own.cloned();
+        }
+        previous.clone()
     };
     let lines = Vec::from_iter(
         instructions
