@@ -58,7 +58,7 @@ pub use completion::Completions;
 pub use help::reference;
 pub use interfaces::{Interpreter, NewInterface, command_name};
 pub use layout::{Pane, PaneLayout};
-pub use machine::{register_line, register_text};
+pub use machine::register_line;
 pub use settings::SessionOptions;
 
 use engine::{Ending, Engine, Result};

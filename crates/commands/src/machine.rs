@@ -258,7 +258,7 @@ pub fn register_line(context: &engine::FrameContext, name: &str) -> Result<Strin
         format: matches!(contents, Some(RegisterContents::Vector(_))).then_some('x'),
         ..PrintOptions::default()
     };
-    let natural = register_text(context, name, &value, &options)?;
+    let natural = expr::format_value(&value, context, &options)?;
     let bytes = value.bytes(context)?;
     Ok(match bytes.to_u64() {
         Ok(_) if contents == Some(RegisterContents::LongDouble) => {
@@ -269,23 +269,6 @@ pub fn register_line(context: &engine::FrameContext, name: &str) -> Result<Strin
         Ok(word) if bytes.data.len() <= 8 => format!("{label:<14} {word:<#19x} {natural}"),
         _ => format!("{label:<14} {natural}"),
     })
-}
-
-/// The value of the register `name`. Unless `options` have a format, flags are shown by name.
-pub fn register_text(
-    context: &engine::FrameContext,
-    name: &str,
-    value: &expr::Value,
-    options: &PrintOptions,
-) -> Result<String> {
-    if options.format.is_none()
-        && let Ok(word) = value.bytes(context)?.to_u64()
-        && let Some(flags) = arch::flags_set(name.trim_start_matches('$'), word)
-    {
-        let set: String = flags.map(|flag| format!("{flag} ")).collect();
-        return Ok(format!("[ {set}]"));
-    }
-    Ok(expr::format_value(value, context, options)?)
 }
 
 fn info_symbol(session: &mut Session, text: &str) -> Result<()> {

@@ -450,6 +450,8 @@ pub struct Enum {
     pub is_scoped: bool,
     /// As an operand it is an `int`, though the compiler may store it as an `unsigned`.
     pub promotes_to_int: bool,
+    /// It is the type of a register whose enumerators are its flags.
+    pub is_flag_register: bool,
     /// Their unqualified names, with their values.
     pub enumerators: Vec<(String, i64)>,
 }

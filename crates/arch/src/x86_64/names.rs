@@ -29,7 +29,10 @@ const X87_STATE: [(&str, u16); 8] = [
 ];
 /// The registers that consist of flags, with the name of each bit from the lowest on.
 const FLAGS: [(&str, &str); 2] = [
-    ("eflags", "CF - PF - AF - ZF SF TF IF DF OF"),
+    (
+        "eflags",
+        "CF - PF - AF - ZF SF TF IF DF OF - - NT - RF VM AC VIF VIP ID",
+    ),
     ("mxcsr", "IE DE ZE OE UE PE DAZ IM DM ZM OM UM PM - - FZ"),
 ];
 
@@ -120,14 +123,11 @@ impl NamedRegister {
     }
 }
 
-/// The names of the flags that are set in `value`, if the register called `name` consists of flags.
-pub fn flags_set(name: &str, value: u64) -> Option<impl Iterator<Item = &'static str> + use<>> {
+/// The name and the mask of each flag, if the register called `name` consists of flags.
+pub fn register_flags(name: &str) -> Option<impl Iterator<Item = (&'static str, u32)> + use<>> {
     let (_, flags) = FLAGS.into_iter().find(|&(own, _)| own == name)?;
-    let set = flags
-        .split(' ')
-        .zip(0..)
-        .filter(move |&(flag, bit)| flag != "-" && value >> bit & 1 == 1);
-    Some(set.map(|(flag, _)| flag))
+    let named = flags.split(' ').zip(0..).filter(|&(flag, _)| flag != "-");
+    Some(named.map(|(flag, bit)| (flag, 1 << bit)))
 }
 
 fn position(names: &[&str], name: &str) -> Option<u16> {

@@ -477,6 +477,7 @@ fn enumeration(die: Die) -> Enum {
         is_signed,
         is_scoped,
         promotes_to_int,
+        is_flag_register: false,
         enumerators,
     }
 }

@@ -4,7 +4,7 @@ use crate::Frame;
 use crate::inferior::Inferior;
 use crate::stacks::State;
 use arch::{NamedRegister, RegisterContents, RegisterGroup};
-use debuginfo::{Encoding, Location, Member, Record, RecordKind, Type, TypeKind, Variable};
+use debuginfo::{Encoding, Enum, Location, Member, Record, RecordKind, Type, TypeKind, Variable};
 use target::{Register, Special, WARP_SIZE};
 
 const SASS_REGISTERS: u16 = 255;
@@ -132,7 +132,7 @@ pub fn host_register(name: &str) -> Option<Variable> {
         RegisterContents::CodePointer => code_pointer(),
         RegisterContents::DataPointer => Type::new(TypeKind::Void).pointer(),
         RegisterContents::Long => Type::base("long", 8, Encoding::Signed),
-        RegisterContents::Int => int(),
+        RegisterContents::Int => flags_type(name).unwrap_or_else(int),
         RegisterContents::Short => Type::base("short", 2, Encoding::Signed),
         RegisterContents::Byte => Type::base("int8_t", 1, Encoding::Signed),
         RegisterContents::LongDouble => Type::base("long double", 16, Encoding::Float),
@@ -144,6 +144,20 @@ pub fn host_register(name: &str) -> Option<Variable> {
         Location::Register(Register::Host(number)),
         false,
     ))
+}
+
+/// The type of a register that consists of flags, named as in GDB.
+fn flags_type(register: &str) -> Option<Type> {
+    let flags = arch::register_flags(register)?;
+    Some(Type::new(TypeKind::Enum(Enum {
+        name: Some(format!("i386_{register}")),
+        size: 4,
+        is_signed: true,
+        is_scoped: false,
+        promotes_to_int: true,
+        is_flag_register: true,
+        enumerators: Vec::from_iter(flags.map(|(name, mask)| (name.into(), mask.into()))),
+    })))
 }
 
 /// A union of the ways to read `size` bytes, named as in GDB.

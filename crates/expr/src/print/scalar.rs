@@ -22,6 +22,11 @@ fn enumerator(enumeration: &Enum, number: WideNumber) -> String {
     let scope = types::enumerator_scope(enumeration);
     let own_bits = |value: i64| extend(value as u128, enumeration.size as usize * 8, false) as u64;
     let mut bits = own_bits(number.to_u64() as i64);
+    if enumeration.is_flag_register {
+        let set = (enumeration.enumerators.iter()).filter(|(_, flag)| bits & *flag as u64 != 0);
+        let names = String::from_iter(set.map(|(name, _)| format!("{name} ")));
+        return format!("[ {names}]");
+    }
     if let Some((name, _)) = enumeration
         .enumerators
         .iter()

@@ -34,6 +34,7 @@ pub fn none_literal() -> Value {
         is_signed: false,
         is_scoped: false,
         promotes_to_int: false,
+        is_flag_register: false,
         enumerators: vec![("None".into(), 0)],
     }));
     constant(ty, [0])

@@ -81,6 +81,7 @@ fn enumeration(name: &str, is_scoped: bool, values: &[(&str, i64)]) -> Type {
         is_signed: is_scoped,
         is_scoped,
         promotes_to_int: !is_scoped,
+        is_flag_register: false,
         enumerators,
     }))
 }

@@ -74,7 +74,7 @@ fn value_text(context: &FrameContext, name: &str, format: Option<char>) -> Strin
         ..PrintOptions::default()
     };
     let value = value_of(context, name);
-    let text = value.and_then(|value| commands::register_text(context, name, &value, &options));
+    let text = value.and_then(|value| Ok(expr::format_value(&value, context, &options)?));
     text.unwrap_or_else(|error| format!("<error: {error}>"))
 }
 
