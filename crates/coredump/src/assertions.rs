@@ -2,6 +2,7 @@
 
 use crate::Core;
 use regex::Regex;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 use target::{Device, Dim3, ExceptionKind, LaneId, Warp};
 
@@ -48,35 +49,37 @@ impl Core {
     /// thread with the same stack.
     pub fn add_assertions(&mut self, printed: &str) {
         let mut warps = self.warps().unwrap_or_default();
-        let mut texts = Vec::new();
+        let mut texts = HashMap::new();
+        let mut blocks: HashMap<_, Vec<_>> = HashMap::new();
+        for warp in &warps {
+            blocks.entry(warp.block).or_default().push(warp);
+        }
         for said in PrintedAssertion::all_in(printed) {
-            let mut holders = warps
-                .iter()
-                .filter(|it| self.holds(it, said.block, said.thread));
+            let peers = blocks.get(&said.block).into_iter().flatten();
+            let mut holders = peers.filter(|warp| self.holds(warp, said.thread));
             if let Some(stack) = holders.find_map(|warp| self.assertion_stack(warp)) {
-                texts.push((stack, said.text));
+                texts.entry(stack).or_insert(said.text);
             }
         }
         for warp in &mut warps {
-            let stack = self.assertion_stack(warp);
-            let text = texts
-                .iter()
-                .find(|(other, _)| Some(other) == stack.as_ref());
-            if let Some((exception, (_, text))) = warp.exception.as_mut().zip(text) {
+            let text = self
+                .assertion_stack(warp)
+                .and_then(|stack| texts.get(&stack));
+            if let Some((exception, text)) = warp.exception.as_mut().zip(text) {
                 exception.detail = Some(text.clone());
             }
         }
         self.warps = warps.into();
     }
 
-    /// Whether the thread is one of the warp's active ones.
-    fn holds(&self, warp: &Warp, block: Dim3, thread: Dim3) -> bool {
+    /// Whether that thread of the warp's block is one of its active ones.
+    fn holds(&self, warp: &Warp, thread: Dim3) -> bool {
         let lane = self.state.grids.get(&warp.launch()).and_then(|stored| {
             let index = stored.grid.block_dim.index_of(thread);
             index.checked_sub(warp.first_thread.into())?.try_into().ok()
         });
         let active = lane.and_then(|lane| warp.active_lanes.checked_shr(lane));
-        warp.block == block && active.is_some_and(|lanes| lanes & 1 == 1)
+        active.is_some_and(|lanes| lanes & 1 == 1)
     }
 
     fn assertion_stack(&self, warp: &Warp) -> Option<Vec<u64>> {

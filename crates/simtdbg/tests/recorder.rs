@@ -184,9 +184,10 @@ fn launches_that_cannot_be_told_apart_are_all_named() {
 
 #[test]
 fn an_assertion_has_the_text_that_the_driver_has_printed() {
-    let message = "a.cu:7: f(): block: [9,0,0], thread: [0,0,0] Assertion `elsewhere` failed.\n\
-                   b.cu:8: g(): block: [1,0,0], thread: [37,0,0] Assertion `a[i]` failed.\n";
-    let stopped = Stopped::scenario(&["assertion", "0", message]);
+    let gone = "a.cu:7: f(): block: [9,0,0], thread: [0,0,0] Assertion `elsewhere` failed.\n";
+    let own = "b.cu:8: g(): block: [1,0,0], thread: [37,0,0] Assertion `a[i]` failed.\n";
+    let message = gone.repeat(1000) + own;
+    let stopped = Stopped::scenario(&["assertion", "0", &message]);
     let detail = stopped.fault().sites.remove(0).detail;
     assert_eq!(detail.unwrap(), "the assertion `a[i]` failed at b.cu:8");
     assert_eq!(stopped.finish(), format!("{message}710\n"));

@@ -16,6 +16,10 @@ const TORCH_MALLOC: &str =
 /// Its last parameters: the size and the stream. Older versions take the device before them.
 const TORCH_MALLOC_END: &str = "mP11CUstream_st";
 
+/// PyTorch calls these many times for each launch. They fail only without a device or a context,
+/// and then so does whatever needs one.
+const DEVICE_QUERIES: [&str; 2] = ["cudaGetDevice", "cuCtxGetDevice"];
+
 /// What the calls of a probed function mean.
 #[derive(Clone, Copy)]
 pub enum Meaning {
@@ -80,7 +84,8 @@ fn watch_for(entry_point: EntryPoint, symbol: &str, interests: &Interests) -> Op
     // The driver announces failures itself, but only to its Debugger API. A failure inside the
     // look-up of a kernel comes again from its launch.
     let is_outer = function.can_fail() || function.role == Role::GetKernelByHostStub;
-    (is_outer && !super::QUERIES.contains(&symbol)).then_some(Watch::Failure)
+    let is_passed = super::QUERIES.contains(&symbol) || DEVICE_QUERIES.contains(&function.name);
+    (is_outer && !is_passed).then_some(Watch::Failure)
 }
 
 impl Probes {

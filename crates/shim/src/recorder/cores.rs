@@ -19,8 +19,8 @@ pub const WITHOUT_AGENT: (&str, &str) = ("dlopen", "shim_dlopen");
 pub const AGENT: &str = "libcudadebugger.so";
 /// The symbol of a function that does nothing.
 pub const DISCARD_SYMBOL: &str = "shim_discard";
-/// How much of the driver's words is kept.
-pub const MESSAGE_SIZE: usize = 4096;
+/// How much of the driver's words is kept. The first warps that it names may have left the core.
+pub const MESSAGE_SIZE: usize = 1 << 20;
 /// How the line starts with which the driver announces a core.
 const ANNOUNCEMENT: &[u8] = b"Starting GPU coredump generation";
 /// The codes of the errors that a fault leaves in a context, in both APIs.
