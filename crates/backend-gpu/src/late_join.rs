@@ -253,8 +253,8 @@ impl Joiner<'_, '_> {
         Ok(())
     }
 
-    /// Gives up cores for a connection if the record shows a stall. The GPU is left again as soon as
-    /// that is over or proves harmless, since the Debugger API loses some faults.
+    /// Gives up cores for a connection if the record shows a stall. The GPU is left again as soon
+    /// as that is over or proves harmless, since the Debugger API loses some faults.
     pub fn if_stalled(&mut self, patience: Duration) -> Result<()> {
         (self.link.obstacle).take_if(|it| *it == DeviceObstacle::FullQueue);
         let has_stalled = self.recording.has_stalled(self.context, patience);

@@ -7,10 +7,12 @@
 //!   [`Device`].
 //! - `observe` runs a launch that has watchpoints or checks, and `check` finds its bugs.
 //! - `history` records a launch for reverse execution.
+//! - `borrowing` runs a launch on memory that a GPU or a file has.
 //! - `vector`, `numbers` and `texture` are the arithmetic that instructions share.
 
 #![warn(missing_docs)]
 
+mod borrowing;
 mod check;
 mod debugger;
 mod execute;
@@ -25,11 +27,13 @@ mod schedule;
 mod texture;
 mod vector;
 
+pub use borrowing::{Attempt, Results};
 pub use check::BlockedProgram;
 pub use execute::Launch;
 pub use instructions::supported_instructions;
-pub use memory::{PoolUse, SubAllocations};
-pub use program::{Kernel, LinkError, Module};
+pub use memory::{Change, Lender, PoolUse, SubAllocations};
+pub use program::{Kernel, LinkError, Module, PlaceVariable, Placement};
+pub use schedule::Retreat;
 pub use texture::{AddressMode, ChannelKind, Mipmaps, Texture};
 
 use memory::{Backing, Buffer, Region, RegionKind, RemoteMemory};
@@ -235,12 +239,24 @@ impl Emulator {
         texts: Vec<Arc<ptx::Module>>,
         place_managed: &mut dyn FnMut(u64) -> Option<u64>,
     ) -> Result<Module, LinkError> {
+        self.load_placed(texts, &mut |variable| match variable.is_managed {
+            true => place_managed(variable.size).map(Placement::Mapped),
+            false => Some(Placement::Own),
+        })
+    }
+
+    /// The same, with a choice for every variable.
+    pub fn load_placed(
+        &self,
+        texts: Vec<Arc<ptx::Module>>,
+        place: PlaceVariable,
+    ) -> Result<Module, LinkError> {
         let placed = texts
             .into_iter()
             .map(|text| self.resources.place_code(text))
             .collect::<Result<Vec<_>, _>>()?;
         let keep = *self.resources.keep.lock();
-        let module = program::link(&placed, &self.resources.memory, keep, place_managed)?;
+        let module = program::link(&placed, &self.resources.memory, keep, place)?;
         self.scheduler.lock().add_program(&module.program);
         Ok(module)
     }
@@ -286,7 +302,7 @@ impl Emulator {
     /// A panic on any of those threads ends the launch, leaves the device usable, and goes on in
     /// the caller.
     pub fn run(&self, launch: Launch) -> Result<(), ExceptionKind> {
-        self.scheduler.run(launch, &self.resources)
+        self.scheduler.run(launch, &self.resources, &mut None)
     }
 
     /// Whether a launch of `kernel` that started now would be checked.

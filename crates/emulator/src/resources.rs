@@ -27,6 +27,8 @@ pub struct Resources {
     pub program: OnceLock<ProgramProbe>,
     /// Which registers stay readable, in the modules that are loaded from now on.
     pub keep: Mutex<Keep>,
+    /// The CUDA ordinal by which the debugger knows the device.
+    pub ordinal: u32,
     /// When `%clock` and `%globaltimer` read zero.
     pub epoch: Instant,
     textures: RwLock<FxHashMap<u64, Texture>>,
@@ -45,6 +47,7 @@ impl Default for Resources {
             findings: Mutex::default(),
             program: OnceLock::new(),
             keep: Mutex::new(Keep::LongLived),
+            ordinal: 0,
             epoch: Instant::now(),
             textures: RwLock::default(),
             textures_made: 0.into(),
@@ -56,6 +59,13 @@ impl Default for Resources {
 }
 
 impl Resources {
+    pub fn with_ordinal(ordinal: u32) -> Self {
+        Self {
+            ordinal,
+            ..Self::default()
+        }
+    }
+
     pub fn limit(&self, limit: Limit) -> u64 {
         self.limits[limit as usize].load(Relaxed)
     }
@@ -95,6 +105,7 @@ impl Resources {
     }
 
     pub fn texture(&self, handle: u64) -> Option<Texture> {
-        self.textures.read().get(&handle).cloned()
+        let own = self.textures.read().get(&handle).cloned();
+        own.or_else(|| self.memory.lent_texture(handle))
     }
 }

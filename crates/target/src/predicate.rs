@@ -151,12 +151,32 @@ pub trait WarpReader {
 impl Predicate {
     /// Those of `lanes` in which the condition is true or cannot be evaluated.
     pub fn candidates(&self, warp: &mut dyn WarpReader, lanes: LaneMask) -> LaneMask {
-        self.evaluate(warp, lanes)
-            .map_or(lanes, |result| lanes & (result.nonzero() | !result.known))
+        self.true_or_unknown(warp, lanes, false)
     }
 
-    /// `None` if the operations underflow the stack.
-    fn evaluate(&self, warp: &mut dyn WarpReader, lanes: LaneMask) -> Option<LaneWords> {
+    /// The lanes in which the condition could be true, whatever the values that cannot be read.
+    pub fn possible(&self, warp: &mut dyn WarpReader) -> LaneMask {
+        self.true_or_unknown(warp, LaneMask::MAX, true)
+    }
+
+    fn true_or_unknown(
+        &self,
+        warp: &mut dyn WarpReader,
+        lanes: LaneMask,
+        is_symmetric: bool,
+    ) -> LaneMask {
+        let result = self.evaluate(warp, lanes, is_symmetric);
+        result.map_or(lanes, |result| lanes & (result.nonzero() | !result.known))
+    }
+
+    /// If it `is_symmetric`, either side can decide `&&` and `||`. `None` if the operations
+    /// underflow the stack.
+    fn evaluate(
+        &self,
+        warp: &mut dyn WarpReader,
+        lanes: LaneMask,
+        is_symmetric: bool,
+    ) -> Option<LaneWords> {
         let mut stack: Vec<LaneWords> = Vec::with_capacity(4);
         for &op in &self.0 {
             match op {
@@ -200,12 +220,15 @@ impl Predicate {
                     let left = stack.last_mut()?;
                     let a = left.nonzero();
                     let b = right.nonzero();
-                    let (decided, truth) = if op == Op::And {
-                        (!a, a & b)
+                    let (decided, decided_by_right, truth) = if op == Op::And {
+                        (!a, !b, a & b)
                     } else {
-                        (a, a | b)
+                        (a, b, a | b)
                     };
                     left.known &= decided | right.known;
+                    if is_symmetric {
+                        left.known |= decided_by_right & right.known;
+                    }
                     left.words = std::array::from_fn(|lane| u64::from(truth >> lane & 1));
                 }
             }

@@ -142,6 +142,7 @@ impl EmulatedDevice {
             &mut GlobalView::new(&self.emulator.resources.memory),
             &mut grid.resident,
         )?;
+        grid.note_edit();
         if let Some(history) = &grid.launch.history {
             history.note_edit(edit);
         }
@@ -253,7 +254,7 @@ impl Device for EmulatedDevice {
                 || grid.failure.is_none() && grid.launch.has_pending_blocks()
         };
         let grids = state.grids.iter().filter(is_unfinished).map(|grid| Grid {
-            device: 0,
+            device: grid.launch.resources.ordinal,
             id: grid.launch.id,
             entry: grid
                 .launch
@@ -410,7 +411,8 @@ impl Device for EmulatedDevice {
         }
         let memory = &self.emulator.resources.memory;
         let region = memory.region_holding(address.offset, data.len() as u64)?;
-        for grid in &self.emulator.scheduler.lock().grids {
+        for grid in &mut self.emulator.scheduler.lock().grids {
+            grid.note_edit();
             let Some(history) = &grid.launch.history else {
                 continue;
             };

@@ -59,7 +59,7 @@ pub fn assign_warp_ids(state: &mut SchedulerState) {
             };
             let per_sm = chip::WARPS_PER_SM / count;
             let anywhere = (0..).map(|slot| WarpId {
-                device: 0,
+                device: grid.launch.resources.ordinal,
                 sm: slot / per_sm,
                 warp: slot % per_sm * count,
             });

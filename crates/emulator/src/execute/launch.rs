@@ -257,7 +257,7 @@ impl RunningLaunch {
         let round = (block / u64::from(chip::SMS) % u64::from(self.blocks_per_sm())) as u32;
         let sm = (block % u64::from(chip::SMS)) as u32;
         WarpId {
-            device: 0,
+            device: self.resources.ordinal,
             sm,
             warp: round * self.thread_indices.len() as u32 + warp,
         }

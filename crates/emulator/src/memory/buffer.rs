@@ -361,6 +361,13 @@ impl Buffer {
             .flat_map(move |bitmap| bitmap.runs(range.clone(), false))
     }
 
+    /// The runs of bytes in `range` that have been written.
+    pub fn assigned(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let all = self.is_all_assigned().then(|| range.clone());
+        let runs = self.bitmap().map(|bitmap| bitmap.runs(range, true));
+        all.into_iter().chain(runs.into_iter().flatten())
+    }
+
     /// The offset of the first byte from `offset` on that was never written, or else the size.
     pub fn assigned_until(&self, offset: usize) -> usize {
         self.bitmap()

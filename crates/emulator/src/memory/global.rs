@@ -3,9 +3,13 @@
 //! Regions have unmapped guard bytes between them, and an address is not used again until its zone
 //! is spent, so that overruns and stale pointers fault.
 
-use super::{ALLOCATIONS, Buffer, HEAP, Region, RegionKind, SubAllocations, VARIABLES};
-use crate::chip;
-use parking_lot::RwLock;
+use super::lent::{LentMemory, LentVariable};
+use super::{
+    ALLOCATIONS, Backing, Buffer, Change, HEAP, Lender, Region, RegionKind, SubAllocations,
+    VARIABLES,
+};
+use crate::{Texture, chip};
+use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -94,6 +98,8 @@ impl HeapSnapshot {
 #[derive(Default)]
 pub struct GlobalMemory {
     table: RwLock<RegionTable>,
+    /// Locked before `table`.
+    lent: Mutex<LentMemory>,
     generation: AtomicU64,
     /// Counts copies from the host and the ends of launches, either of which may end a kernel's
     /// wait.
@@ -216,6 +222,21 @@ impl GlobalMemory {
     }
 
     pub fn region_at(&self, address: u64) -> Option<Arc<Region>> {
+        self.known_region_at(address).or_else(|| {
+            let mut lent = self.lent.lock();
+            // Another thread may have borrowed it meanwhile.
+            self.known_region_at(address).or_else(|| {
+                let region = Arc::new(lent.region_at(address)?);
+                self.table
+                    .write()
+                    .regions
+                    .insert(region.start, region.clone());
+                Some(region)
+            })
+        })
+    }
+
+    fn known_region_at(&self, address: u64) -> Option<Arc<Region>> {
         let table = self.table.read();
         table
             .regions
@@ -272,6 +293,13 @@ impl GlobalMemory {
     }
 
     fn nearest_region(&self, address: u64) -> Option<Arc<Region>> {
+        // A lender's allocation is unknown until it is touched.
+        let distances = (0..NEAR.ilog2()).map(|power| 1 << power);
+        let mut probes =
+            distances.flat_map(|it| [address.wrapping_sub(it), address.wrapping_add(it)]);
+        if self.is_borrowing() {
+            probes.find_map(|probe| self.region_at(probe));
+        }
         let table = self.table.read();
         let below = table
             .regions
@@ -305,7 +333,7 @@ impl GlobalMemory {
                 format!("at {address:#x}, which was freed or lies between allocations")
             }
             _ if address < NEAR => format!("at {address:#x}, through a null pointer"),
-            _ if !crate::ARENA.contains(&address) => {
+            _ if !crate::ARENA.contains(&address) && !self.is_borrowing() => {
                 format!("at {address:#x}, which is not device memory")
             }
             _ => format!("at {address:#x}, outside every allocation"),
@@ -378,6 +406,69 @@ impl GlobalMemory {
             source.read(from + offset, chunk)?;
             destination.write(to + offset, chunk)
         })
+    }
+}
+
+/// The memory that a [`Lender`] has.
+impl GlobalMemory {
+    /// Forgets all that has been borrowed, and borrows from `lender` from now on.
+    pub fn replace_lender(&self, lender: Option<Arc<dyn Lender>>) {
+        let mut lent = self.lent.lock();
+        lent.replace_lender(lender);
+        let mut table = self.table.write();
+        table.regions.retain(|start, it| {
+            !matches!(it.backing, Backing::Borrowed(_)) && !HEAP.contains(start)
+        });
+        table.heap = 0;
+        self.generation.fetch_add(1, Release);
+    }
+
+    fn is_borrowing(&self) -> bool {
+        self.lent.lock().loan.is_some()
+    }
+
+    /// Why the lender has failed, as a clause.
+    pub fn loan_failure(&self) -> Option<String> {
+        let sentence = self.lent.lock().loan.as_ref()?.failure()?.to_string();
+        Some(format!(
+            "its memory cannot be read ({})",
+            sentence.trim_end_matches('.')
+        ))
+    }
+
+    pub fn lent_texture(&self, handle: u64) -> Option<Texture> {
+        self.lent.lock().texture(handle)
+    }
+
+    /// Gives a variable that the lender has at `source` its address here.
+    pub fn add_lent_variable(&self, variable: &ptx::Variable, source: u64) -> Option<u64> {
+        let (name, size) = (variable.name.clone(), variable.size);
+        let mut start = source;
+        if variable.space == ptx::StateSpace::Const {
+            let mut table = self.table.write();
+            start = table.find_room(&VARIABLES, table.next_variable, size, ALIGNMENT)?;
+            table.next_variable = start + size + GUARD;
+        }
+        let variable = LentVariable { name, size, source };
+        self.lent.lock().variables.insert(start, variable);
+        Some(start)
+    }
+
+    pub fn remove_lent_variable(&self, address: u64) {
+        self.lent.lock().variables.remove(&address);
+    }
+
+    /// What has been written to borrowed memory, by address.
+    pub fn changes(&self) -> Vec<Change> {
+        let table = self.table.read();
+        let borrowed = table
+            .regions
+            .values()
+            .filter_map(|region| match &region.backing {
+                Backing::Borrowed(memory) => Some(memory.changes()),
+                _ => None,
+            });
+        borrowed.flatten().collect()
     }
 }
 

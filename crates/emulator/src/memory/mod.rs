@@ -10,9 +10,11 @@
 //! addresses.
 
 mod bitmap;
+mod borrowed;
 mod buffer;
 mod coalesced;
 mod global;
+mod lent;
 mod local;
 mod machine;
 mod region;
@@ -23,6 +25,7 @@ mod undo;
 mod view;
 mod warp_memory;
 
+pub use borrowed::{Change, Lender};
 pub use buffer::Buffer;
 pub use coalesced::{AccessUnit, CoalescedAccess};
 pub use global::{GlobalMemory, HeapSnapshot};

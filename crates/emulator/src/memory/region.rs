@@ -1,7 +1,8 @@
 //! A range of addresses with memory behind it: an allocation, a variable, or a block's shared
 //! memory.
 
-use super::{Buffer, RemoteMemory};
+use super::borrowed::BorrowedMemory;
+use super::{Buffer, MappedBuffer, RemoteMemory};
 use std::ops::Range;
 use target::{Bytes, Missing, Result};
 
@@ -23,10 +24,11 @@ pub enum RegionKind {
 pub enum Backing {
     Buffer(Buffer),
     Remote(RemoteMemory),
+    Borrowed(BorrowedMemory),
 }
 
 /// Consecutive addresses in one state space. Its methods take addresses that it holds, and fail
-/// only for remote memory that the program has unmapped.
+/// only for remote memory that the program has unmapped, and for a lender that fails.
 pub struct Region {
     pub start: u64,
     pub size: u64,
@@ -59,6 +61,20 @@ impl Region {
     pub fn buffer(&self) -> Option<&Buffer> {
         match &self.backing {
             Backing::Buffer(buffer) => Some(buffer),
+            Backing::Remote(_) | Backing::Borrowed(_) => None,
+        }
+    }
+
+    /// The buffer for a fast access at `address`, which need not be in the region. Its base is in
+    /// the region's own space.
+    #[inline(always)]
+    pub fn mapped_at(&self, address: u64) -> Option<MappedBuffer<'_>> {
+        match &self.backing {
+            Backing::Buffer(buffer) => Some(MappedBuffer {
+                buffer,
+                base: self.start,
+            }),
+            Backing::Borrowed(memory) => memory.mapped_at(address),
             Backing::Remote(_) => None,
         }
     }
@@ -71,6 +87,7 @@ impl Region {
         match &self.backing {
             Backing::Buffer(buffer) => buffer.read(self.offset(address), data),
             Backing::Remote(memory) => memory.read(address, data)?,
+            Backing::Borrowed(memory) => memory.read(address, data)?,
         }
         Ok(())
     }
@@ -79,6 +96,7 @@ impl Region {
         match &self.backing {
             Backing::Buffer(buffer) => buffer.write(self.offset(address), data),
             Backing::Remote(memory) => memory.write(address, data)?,
+            Backing::Borrowed(memory) => memory.write(address, data)?,
         }
         Ok(())
     }
@@ -88,6 +106,7 @@ impl Region {
         match &self.backing {
             Backing::Buffer(buffer) => Ok(buffer.update(self.offset(address), size, change)),
             Backing::Remote(memory) => memory.update(address, size, change),
+            Backing::Borrowed(memory) => memory.update(address, size, change),
         }
     }
 

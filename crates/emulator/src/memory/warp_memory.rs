@@ -116,11 +116,10 @@ impl WarpMemory<'_> {
             ),
             _ => (self.global.last_region(site), 0),
         };
-        let buffer = region.and_then(|region| {
-            Some(MappedBuffer {
-                buffer: region.buffer()?,
-                base: window | region.start,
-            })
+        let buffer = region.and_then(|region| region.mapped_at(address));
+        let buffer = buffer.map(|it| MappedBuffer {
+            base: window | it.base,
+            ..it
         });
         buffer.map_or(AccessTarget::Elsewhere, AccessTarget::Buffer)
     }

@@ -7,6 +7,7 @@ use ptx::{Linkage, Operand, Symbol};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
+use target::Predicate;
 
 /// A kernel of a loaded module, which keeps its program alive.
 #[derive(Clone)]
@@ -45,14 +46,21 @@ impl Kernel {
 
     /// Whether it may call `malloc` or `free`.
     pub(crate) fn uses_heap(&self) -> bool {
-        let callees = self
-            .footprint()
+        let mut callees = self.footprint().functions.iter();
+        callees.any(|&function| is_heap_function(self.program.syntax(function)))
+    }
+
+    /// The condition of each breakpoint that it can reach. `None` if one has none.
+    pub(crate) fn breakpoint_conditions(&self) -> Option<Vec<Predicate>> {
+        let conditions = |&function: &FunctionId| {
+            let breakpoints = self.program.functions[function as usize].breakpoints.read();
+            Vec::from_iter(breakpoints.values().cloned())
+        };
+        self.footprint()
             .functions
             .iter()
-            .map(|&function| self.program.syntax(function));
-        callees
-            .filter(|callee| !callee.is_defined)
-            .any(|callee| callee.name.ends_with("malloc") || callee.name == "free")
+            .flat_map(conditions)
+            .collect()
     }
 
     pub(crate) fn is_checked_under(&self, checks: &target::Checks) -> bool {
@@ -68,6 +76,10 @@ impl Kernel {
             .iter()
             .any(|&function| self.program.has_breakpoint(function))
     }
+}
+
+pub(super) fn is_heap_function(function: &ptx::Function) -> bool {
+    !function.is_defined && (function.name.ends_with("malloc") || function.name == "free")
 }
 
 /// What a kernel uses, itself or through calls.

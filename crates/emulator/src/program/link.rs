@@ -4,7 +4,7 @@ use super::{FunctionId, Keep, Kernel, LinkedFunction, LinkedText, Program, Varia
 use crate::chip;
 use crate::memory::{GlobalMemory, RegionKind};
 use ptx::{Linkage, StateSpace, Symbol};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use target::ModuleId;
@@ -13,6 +13,20 @@ use target::ModuleId;
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct LinkError(pub String);
+
+/// Where a `.global` or `.const` variable is to be.
+#[derive(Debug, Clone, Copy)]
+pub enum Placement {
+    /// In the emulator's own memory.
+    Own,
+    /// At this address, which the caller has mapped.
+    Mapped(u64),
+    /// A [`Lender`](crate::Lender) has it at this address, with its value.
+    Lent(u64),
+}
+
+/// Chooses the place of each variable. `None` if there is no room.
+pub type PlaceVariable<'a> = &'a mut dyn FnMut(&ptx::Variable) -> Option<Placement>;
 
 /// PTX texts that are linked and loaded together.
 pub struct Module {
@@ -83,6 +97,7 @@ impl Program {
         for place in self.texts.iter().flat_map(|text| &text.places) {
             if let VariableHome::Global(address) = *place {
                 memory.free(address, |kind| matches!(kind, RegionKind::Variable(_)));
+                memory.remove_lent_variable(address);
             }
         }
     }
@@ -120,7 +135,7 @@ pub fn link(
     sources: &[(ModuleId, u64, Arc<ptx::Module>)],
     memory: &GlobalMemory,
     keep: Keep,
-    place_managed: &mut dyn FnMut(u64) -> Option<u64>,
+    place: PlaceVariable,
 ) -> Result<Module, LinkError> {
     let mut program = Program {
         texts: Vec::new(),
@@ -170,7 +185,7 @@ pub fn link(
     let kernels = entries
         .map(|(id, function)| (function.name.clone(), resolve(id, function)))
         .collect();
-    let variables = load_variables(&mut program, sources, memory, place_managed);
+    let variables = load_variables(&mut program, sources, memory, place);
     let variables = variables.inspect_err(|_| program.free_variables(memory))?;
     Ok(Module {
         program: Arc::new(program),
@@ -183,7 +198,7 @@ fn load_variables(
     program: &mut Program,
     sources: &[(ModuleId, u64, Arc<ptx::Module>)],
     memory: &GlobalMemory,
-    place_managed: &mut dyn FnMut(u64) -> Option<u64>,
+    place: PlaceVariable,
 ) -> Result<FxHashMap<String, Range<u64>>, LinkError> {
     let mut variables = Vec::new();
     for (text, (.., syntax)) in sources.iter().enumerate() {
@@ -211,6 +226,7 @@ fn load_variables(
     };
 
     let mut ranges = FxHashMap::default();
+    let mut lent = FxHashSet::default();
     let homes = || {
         variables
             .iter()
@@ -232,17 +248,21 @@ fn load_variables(
                 "the variable '{name}' is declared extern, but no text defines it"
             )));
         } else {
-            let address = if variable.is_managed {
-                place_managed(*size)
-            } else {
-                let region = memory.allocate(
-                    *size,
-                    *alignment,
-                    RegionKind::Variable(name.clone()),
-                    chip::MEMORY_SIZE,
-                );
-                region.map(|region| region.start)
-            };
+            let address = place(variable).and_then(|placement| match placement {
+                Placement::Own => {
+                    let kind = RegionKind::Variable(name.clone());
+                    Some(
+                        memory
+                            .allocate(*size, *alignment, kind, chip::MEMORY_SIZE)?
+                            .start,
+                    )
+                }
+                Placement::Mapped(address) => Some(address),
+                Placement::Lent(source) => {
+                    lent.insert((text, index));
+                    memory.add_lent_variable(variable, source)
+                }
+            });
             let address = address
                 .ok_or_else(|| LinkError(format!("no room for the {size} bytes of '{name}'")))?;
             ranges
@@ -255,7 +275,7 @@ fn load_variables(
         let (home_text, home_index) = home((text, index), variable);
         program.texts[text].places[index] = program.texts[home_text].places[home_index];
     }
-    for ((text, index), variable) in homes() {
+    for ((text, index), variable) in homes().filter(|(key, _)| !lent.contains(key)) {
         if let (VariableHome::Global(address), Some(data)) =
             (program.texts[text].places[index], &variable.initializer)
         {

@@ -14,7 +14,7 @@ pub use code::{
 };
 pub use frame::{FrameCell, FrameLayout, KernelParameters};
 pub use kernel::{Footprint, Kernel};
-pub use link::{LinkError, Module, link};
+pub use link::{LinkError, Module, PlaceVariable, Placement, link};
 pub use order::ranks;
 pub use rows::Keep;
 
@@ -220,6 +220,14 @@ impl Program {
             .read()
             .get(&at)
             .map(|condition| test(condition.as_ref()))
+    }
+
+    /// Whether any of its functions may call `malloc` or `free`.
+    pub fn mentions_heap(&self) -> bool {
+        self.texts
+            .iter()
+            .flat_map(|text| &text.syntax.functions)
+            .any(kernel::is_heap_function)
     }
 
     fn has_breakpoint(&self, function: FunctionId) -> bool {

@@ -1,5 +1,6 @@
 //! One launch as the scheduler sees it: its resident blocks, and the host threads that run them.
 
+use super::{Retreat, Tentative};
 use crate::execute::{Block, ResidentThread, RunOutcome, RunningLaunch};
 use crate::memory::GlobalView;
 use std::any::Any;
@@ -41,10 +42,11 @@ pub struct ScheduledGrid {
     pub must_settle: bool,
     pub stopped_at_launch: bool,
     pub motion: Option<MotionRequest>,
+    pub tentative: Option<Tentative>,
 }
 
 impl ScheduledGrid {
-    pub fn new(launch: &Arc<RunningLaunch>) -> Self {
+    pub fn new(launch: &Arc<RunningLaunch>, tentative: Option<Tentative>) -> Self {
         Self {
             launch: launch.clone(),
             resident: VecDeque::new(),
@@ -57,6 +59,7 @@ impl ScheduledGrid {
             must_settle: false,
             stopped_at_launch: false,
             motion: None,
+            tentative,
         }
     }
 
@@ -125,6 +128,83 @@ impl ScheduledGrid {
         self.stopped_at_launch = false;
         self.is_serial = self.launch.must_run_serially();
         self.launch.observation.lock().watchpoints.clear_hits();
+        if let Some(tentative) = &mut self.tentative {
+            tentative.is_optional |= self.launch.stops_at_brkpt;
+        }
+        self.turn_to_breakpoints();
+    }
+}
+
+/// For a tentative launch. These do nothing in any other.
+impl ScheduledGrid {
+    pub fn note_edit(&mut self) {
+        if let Some(tentative) = &mut self.tentative {
+            tentative.is_edited = true;
+        }
+    }
+
+    /// Whether it has been given up, so that its failure is none to show.
+    pub fn has_retreated(&self) -> bool {
+        self.tentative
+            .as_ref()
+            .is_some_and(|it| it.retreat.is_some())
+    }
+
+    pub fn retreat(&mut self, reason: Retreat) {
+        if let Some(tentative) = &mut self.tentative {
+            tentative.retreat.get_or_insert(reason);
+            self.fail(ExceptionKind::Other);
+            self.resident.clear();
+        }
+    }
+
+    fn is_pending(&self, block: u64) -> bool {
+        block >= self.launch.first_pending_block() && !self.started_early.contains(&block)
+    }
+
+    /// Puts the blocks first in which a breakpoint may stop, however far into the grid they are. No
+    /// block may be out.
+    pub fn turn_to_breakpoints(&mut self) {
+        let Some(tentative) = self.tentative.as_mut().filter(|_| self.failure.is_none()) else {
+            return;
+        };
+        tentative.survey(&self.launch);
+        let concerned = tentative.concerned.clone();
+        // The first blocks come in their turn, and a check has to see them in order.
+        let is_far = concerned
+            .first()
+            .is_some_and(|&it| it > self.launch.first_pending_block());
+        if is_far && !self.launch.is_observed() {
+            tentative.is_optional = true;
+            for &index in concerned.iter().rev() {
+                if let Some(block) = self
+                    .is_pending(index)
+                    .then(|| Block::new(&self.launch, index))
+                    .flatten()
+                {
+                    self.started_early.push(index);
+                    self.put_back(block, true);
+                }
+            }
+        }
+        self.retreat_if_unneeded();
+    }
+
+    pub fn retreat_if_unneeded(&mut self) {
+        let is_unfinished = |&index: &u64| {
+            self.is_pending(index) || self.resident.iter().any(|it| it.position.index == index)
+        };
+        let is_unneeded = |it: &Tentative| {
+            it.is_optional
+                && !(it.is_edited || it.has_more_concerned || self.launch.is_observed())
+                && !it.concerned.iter().any(is_unfinished)
+        };
+        if self.failure.is_none()
+            && self.runners == 0
+            && self.tentative.as_ref().is_some_and(is_unneeded)
+        {
+            self.retreat(Retreat::Unneeded);
+        }
     }
 }
 

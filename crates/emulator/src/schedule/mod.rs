@@ -6,10 +6,12 @@
 
 mod grid;
 mod state;
+mod tentative;
 mod worker;
 
 pub use grid::{MotionRequest, ScheduledGrid, settle};
 pub use state::{RunMode, SchedulerState, WatchpointRequest};
+pub use tentative::{Retreat, Tentative};
 
 use crate::execute::{Launch, RunningLaunch};
 use crate::resources::Resources;
@@ -50,8 +52,13 @@ impl Scheduler {
         state
     }
 
-    /// Runs a launch to its end. See [`crate::Emulator::run`].
-    pub fn run(&self, launch: Launch, resources: &Arc<Resources>) -> Result<(), ExceptionKind> {
+    /// Runs a launch to its end. See [`crate::Emulator::run`]. If it is `tentative`, that is updated.
+    pub fn run(
+        &self,
+        launch: Launch,
+        resources: &Arc<Resources>,
+        tentative: &mut Option<Tentative>,
+    ) -> Result<(), ExceptionKind> {
         let mut state = self.lock();
         self.changed.wait_while(&mut state, |state| {
             state.must_wait_to_launch(&launch.kernel.program)
@@ -63,7 +70,7 @@ impl Scheduler {
             state.is_debugged().then(|| state.checks.clone()).as_ref(),
         );
         let launch = Arc::new(launch.ok_or(ExceptionKind::Other)?);
-        state.start(&launch);
+        state.start(&launch, tentative.take());
         drop(state);
         let result = std::thread::scope(|scope| {
             worker::LaunchWorker::new(self, &launch, scope, true).work()
@@ -71,6 +78,7 @@ impl Scheduler {
         resources.memory.note_outside_write();
         let mut state = self.lock();
         let panic = state.grid(launch.id).and_then(|grid| grid.panic.take());
+        *tentative = state.grid(launch.id).and_then(|grid| grid.tentative.take());
         state.grids.retain(|grid| grid.launch.id != launch.id);
         self.changed.notify_all();
         state.post_findings(&launch, true);

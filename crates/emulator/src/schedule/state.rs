@@ -1,7 +1,7 @@
 //! The scheduler's shared state: whether the device runs, what runs on it, and the events that the
 //! debugger has yet to fetch.
 
-use super::ScheduledGrid;
+use super::{ScheduledGrid, Tentative};
 use crate::check::LivelockProof;
 use crate::execute::RunningLaunch;
 use crate::observe::Watchpoint;
@@ -194,14 +194,16 @@ impl SchedulerState {
     }
 
     /// Enters a new launch, and suspends the device if the debugger breaks on launches.
-    pub fn start(&mut self, launch: &Arc<RunningLaunch>) {
+    pub fn start(&mut self, launch: &Arc<RunningLaunch>, tentative: Option<Tentative>) {
         self.arm(launch);
-        let mut grid = ScheduledGrid::new(launch);
+        let mut grid = ScheduledGrid::new(launch, tentative);
         grid.is_serial =
             self.is_debugged() && (self.breaks_on_launch || launch.must_run_serially());
         if self.breaks_on_launch {
             grid.stopped_at_launch = true;
             grid.fill_window();
+        } else {
+            grid.turn_to_breakpoints();
         }
         self.grids.push(grid);
         if self.breaks_on_launch {

@@ -1,7 +1,7 @@
 //! A host thread that runs blocks of one launch.
 
 use super::grid::Panic;
-use super::{RunMode, ScheduledGrid, Scheduler, SchedulerState, settle};
+use super::{Retreat, RunMode, ScheduledGrid, Scheduler, SchedulerState, settle};
 use crate::check::{BlockedProgram, WakeScope, wake_scope_if_stuck};
 use crate::execute::{Block, RunOutcome, RunningLaunch, run_motion};
 use crate::memory::GlobalView;
@@ -190,6 +190,9 @@ impl<'scope, 'env> LaunchWorker<'scope, 'env> {
         self.has_run = true;
         let outcome = ran.as_ref().map(|(_, outcome)| *outcome);
         let grid = self.grid(state);
+        let reviewed = grid.tentative.as_mut().zip(ran.as_ref());
+        let obstacle =
+            reviewed.and_then(|(it, (block, outcome))| it.obstacle(self.launch, block, *outcome));
         match ran {
             Some((block, RunOutcome::Finished)) => self.spare = Some(block),
             Some((block, outcome)) => {
@@ -206,12 +209,17 @@ impl<'scope, 'env> LaunchWorker<'scope, 'env> {
             }
             None => grid.fail(ExceptionKind::Other),
         }
+        match obstacle {
+            Some(reason) => grid.retreat(Retreat::Unable(reason)),
+            None => grid.retreat_if_unneeded(),
+        }
         let is_stalled = self.launch.is_checked
             && outcome == Some(RunOutcome::Spinning)
             && self.end_if_stalled(state);
         state.post_findings(self.launch, false);
+        let grid = self.grid(state);
         let has_fault_to_show =
-            self.grid(state).failure.is_some() && self.grid(state).panic.is_none();
+            grid.failure.is_some() && grid.panic.is_none() && !grid.has_retreated();
         if outcome == Some(RunOutcome::Halted) || has_fault_to_show && self.launch.is_debugged {
             state.suspend_and_announce();
         }
@@ -335,8 +343,15 @@ impl<'scope, 'env> LaunchWorker<'scope, 'env> {
             run(worker.launch, &mut worker.global, &mut blocks)
         });
         let grid = self.grid(state);
+        let obstacle = grid.tentative.as_mut().and_then(|tentative| {
+            let mut all = blocks.iter();
+            all.find_map(|block| tentative.obstacle(self.launch, block, RunOutcome::Held))
+        });
         for block in blocks {
             grid.put_back(block, false);
+        }
+        if let Some(reason) = obstacle {
+            grid.retreat(Retreat::Unable(reason));
         }
         state.post_findings(self.launch, false);
         state.suspend_and_announce();

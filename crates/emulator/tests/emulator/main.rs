@@ -1,6 +1,7 @@
 //! Small kernels with known results, and the emulator as a debugger sees it.
 
 mod arithmetic;
+mod borrowing;
 mod checks;
 mod control_flow;
 mod cuda;

@@ -1,5 +1,5 @@
-//! The launches that have gone into graphs, with the sub-allocations that they were given. A graph's
-//! pool frees and reuses those during the capture, long before any kernel runs.
+//! The launches that have gone into graphs, with the sub-allocations that they were given. A
+//! graph's pool frees and reuses those during the capture, long before any kernel runs.
 
 use super::allocations::{AllocationRecord, AllocationTable};
 use backend::KernelLaunch;

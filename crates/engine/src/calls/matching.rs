@@ -96,7 +96,7 @@ impl<'a> Calls<'a> {
         Some(&self.record()?.launches.get(launch.origin)?.stack)
     }
 
-    /// Says of a launch whether it has the kernel, the sizes and the parameters of a grid in flight.
+    /// Says of a launch whether it has the kernel, the sizes and the parameters of a live grid.
     fn test_for(self, launch: LaunchId) -> Option<impl Fn(&KernelLaunch) -> bool> {
         let devices = self.stacks.inferior.devices(self.process);
         let device = devices.serving(launch.device).ok()?;
