@@ -31,6 +31,8 @@ pub struct Interests<'a> {
     pub launch_stops: bool,
     /// Each module is needed before its code runs, since a breakpoint may be in it.
     pub modules_at_load: bool,
+    /// Globs for the kernels whose launches on a GPU are to run on the emulator.
+    pub emulated_kernels: &'a [String],
     /// PTX that the driver compiles is to get debug information.
     pub jit_debug: bool,
     /// Kernels are checked for bugs, so each has to run to its end.

@@ -75,6 +75,14 @@ pub enum CudaEvent {
         /// The device.
         device: SharedDevice,
     },
+    /// The process has a running device that takes some launches in the place of the others. It
+    /// outlasts [`Self::DevicesLost`].
+    StandInAdded {
+        /// It comes after those of all the process's GPUs.
+        ordinal: u32,
+        /// The device.
+        device: SharedDevice,
+    },
     /// The process's devices cannot go on.
     /// [`CudaProcess::release_devices`](crate::CudaProcess::release_devices) follows.
     DevicesLost,

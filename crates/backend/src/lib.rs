@@ -12,6 +12,7 @@ mod compilers;
 mod context;
 mod detours;
 mod events;
+mod globs;
 mod initial_stack;
 mod nvrtc;
 mod object;
@@ -23,6 +24,7 @@ pub use compilers::Compilers;
 pub use context::*;
 pub use detours::{DetourRoom, shim_symbol};
 pub use events::*;
+pub use globs::{names_kernel, names_kernel_symbol};
 pub use initial_stack::{InitialStack, Preload};
 pub use nvrtc::NvrtcHooks;
 pub use object::{Object, ObjectRole, Shim};
@@ -110,6 +112,12 @@ pub trait CudaProcess {
     /// The whole process is stopped, and may run for a moment, except for the `standing` thread.
     fn connect_for_stop(&mut self, _: &mut HookContext, _standing: Option<Tid>) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether a [stand-in](CudaEvent::StandInAdded) is at work on the memory of the other devices,
+    /// which therefore must not be suspended.
+    fn needs_running_devices(&self) -> bool {
+        false
     }
 
     /// Lets go of a call that would wait for [`Self::poll`], while the debugger itself is running

@@ -222,6 +222,15 @@ pub static SETTINGS: &[Setting] = &[
     ),
     flag!("cuda launch_stacks", engine.settings.records_gpu_launches),
     flag!("cuda connect_early", engine.settings.connects_early),
+    Setting {
+        usage: "cuda emulate  GLOB...|off",
+        complete: Complete::Words(&["off"]),
+        get: |session| match &session.engine.settings.emulated_kernels[..] {
+            [] => "off".into(),
+            globs => shell_words::join(globs),
+        },
+        set: add_emulated_kernels,
+    },
     flag!("cuda jit_debug", engine.settings.jit_debug),
     flag!(
         "backtrace interpreter",
@@ -500,5 +509,15 @@ fn show_environment(session: &mut Session, name: &str) -> Result<()> {
 
 fn show_version(session: &mut Session, _: &str) -> Result<()> {
     say!(session, "simtdbg {}", env!("CARGO_PKG_VERSION"));
+    Ok(())
+}
+
+fn add_emulated_kernels(session: &mut Session, text: &str) -> Result<()> {
+    let globs = &mut session.engine.settings.emulated_kernels;
+    match shell_words::split(text).as_deref() {
+        Ok([word]) if word == "off" => globs.clear(),
+        Ok(added @ [_, ..]) => globs.extend_from_slice(added),
+        _ => engine::refuse!("Give globs for the names of kernels, or \"off\"."),
+    }
     Ok(())
 }

@@ -32,6 +32,8 @@ pub struct DebugConfiguration {
     /// The command through which the editor has started us. Only its presence matters here.
     launcher: Vec<String>,
     backend: Option<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    emulate: Vec<String>,
     process_id: Json,
     #[serde(alias = "coreDumpPath")]
     core_file: Option<PathBuf>,
@@ -86,6 +88,7 @@ impl DebugConfiguration {
 
     pub fn apply_to(&self, engine: &mut Engine) -> Result<()> {
         let settings = &mut engine.settings;
+        settings.emulated_kernels.clone_from(&self.emulate);
         settings.backend = match self.backend.as_deref() {
             None | Some("auto") => Backend::Auto,
             Some("gpu") => Backend::Gpu,
@@ -211,6 +214,14 @@ fn parse_environment(text: &str) -> Result<Vec<(String, Option<String>)>, usize>
     lines
         .map(|(line, number)| variable(line).ok_or(number))
         .collect()
+}
+
+/// Takes a string for a list that has only that.
+fn one_or_many<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    match Json::deserialize(from)? {
+        Json::String(one) => Ok(vec![one]),
+        many => Vec::deserialize(many).map_err(serde::de::Error::custom),
+    }
 }
 
 #[cfg(test)]

@@ -38,7 +38,7 @@ pub use image::Image;
 pub use location::*;
 pub use macros::Macro;
 pub use model::*;
-pub use names::{Instance, bare, demangle, instances};
+pub use names::{Instance, bare, demangle, instances, without_signature};
 pub use stamps::Stamp;
 pub use types::*;
 

@@ -178,6 +178,10 @@ impl<'a> BackendLink<'a> {
                     process.devices.add(DeviceEntry::new(first_ordinal, device));
                     process.planted.is_stale = true;
                 }
+                CudaEvent::StandInAdded { ordinal, device } => process.devices.add(DeviceEntry {
+                    is_stand_in: true,
+                    ..DeviceEntry::new(ordinal, device)
+                }),
                 CudaEvent::DevicesLost => reported.has_lost_devices = true,
                 CudaEvent::HooksChanged => process.planted.is_stale = true,
                 CudaEvent::Faulted => reported.has_faulted = true,

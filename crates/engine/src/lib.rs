@@ -44,8 +44,9 @@ pub use breakpoints::{
     HostTrigger, Site, SiteKind, Spec, Trigger,
 };
 pub use calls::{Allocation, AllocationView, Calls, PastKernel, PastLaunch};
-pub use code::{Code, CodeLocation, Instruction, Library, without_signature};
+pub use code::{Code, CodeLocation, Instruction, Library};
 pub use control::Action;
+pub use debuginfo::without_signature;
 pub use definitions::Definition;
 pub use evaluation::state_variable_names;
 pub use evaluation::{BoundExpression, Evaluator, FrameContext, host_register_names};

@@ -118,6 +118,8 @@ pub struct Settings {
     pub records_gpu_launches: bool,
     /// A GPU is debugged from the program's first CUDA call, even if nothing needs that yet.
     pub connects_early: bool,
+    /// Globs for the kernels of a program on a GPU whose launches are to run on the emulator.
+    pub emulated_kernels: Vec<String>,
     /// A GPU is left alone until it faults, and is then read from a core file.
     pub takes_faults_as_cores: bool,
     /// PTX that the driver compiles gets debug information.
@@ -169,6 +171,7 @@ impl Default for Settings {
             tracks_gpu_allocations: false,
             records_gpu_launches: false,
             connects_early: false,
+            emulated_kernels: Vec::new(),
             takes_faults_as_cores: false,
             jit_debug: true,
             shows_interpreter_frames: false,

@@ -111,10 +111,29 @@ pub struct Debug {
     #[arg(short, long, value_name = "FOLDER")]
     pub directory: Vec<PathBuf>,
     #[command(flatten)]
+    pub emulation: EmulationOptions,
+    #[command(flatten)]
     pub target: TargetOptions,
     /// The commands of `-ex` and `-x`, in the order in which they were given.
     #[arg(skip)]
     pub script: Vec<String>,
+}
+
+impl Debug {
+    pub fn settings(&self) -> Settings {
+        let mut settings = self.target.settings();
+        settings
+            .emulated_kernels
+            .clone_from(&self.emulation.kernels);
+        settings
+    }
+}
+
+#[derive(Args)]
+pub struct EmulationOptions {
+    /// On a GPU, run the launches of these kernels on the emulator; may be repeated
+    #[arg(long = "emulate", value_name = "GLOB")]
+    pub kernels: Vec<String>,
 }
 
 /// Reads an option that is a time.

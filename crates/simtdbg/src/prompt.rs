@@ -23,7 +23,7 @@ pub fn debug(mut options: Debug) -> anyhow::Result<i32> {
         std::env::set_current_dir(folder).with_context(|| folder.display().to_string())?;
     }
     let mut session = Session::new(
-        crate::platform::new_engine(options.target.settings())?,
+        crate::platform::new_engine(options.settings())?,
         Box::new(Standard),
     );
     session.options.is_talkative = !options.batch;

@@ -39,6 +39,8 @@ pub struct RunOptions {
     #[command(flatten)]
     output: OutputOptions,
     #[command(flatten)]
+    emulation: cli::EmulationOptions,
+    #[command(flatten)]
     invocation: Invocation,
 }
 
@@ -67,6 +69,7 @@ struct Reporter {
 /// Returns the program's exit status.
 pub fn run(options: RunOptions) -> Result<i32> {
     let mut engine = options.invocation.engine()?;
+    engine.settings.emulated_kernels = options.emulation.kernels;
     engine.settings.stops_at_crashes = true;
     engine.settings.tracks_gpu_allocations = true;
     let needs_live_gpu = options.debug || options.save_core.is_some();

@@ -138,6 +138,7 @@ impl HostControl for FakeHost {
         fn call(&mut self, _: Tid, _: u64, _: &[CallArgument], _: &dyn Fn() -> bool)
             -> Result<Returned>;
         fn write_stack(&mut self, _: Pid, _: u64, _: &[u8]) -> Result<()>;
+        fn set_free(&mut self, _: Tid);
         fn serve_leak_check(&mut self, _: Tid);
     }
 }

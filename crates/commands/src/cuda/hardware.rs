@@ -36,7 +36,7 @@ pub fn devices(session: &mut Session, text: &str) -> Result<()> {
     let mut table = Columns::new(&titles);
     let filter = session.filter(text, &[])?;
     let warps = session.devices().warps()?;
-    for (device, chip) in (0..).zip(session.devices().chips().unwrap_or_default()) {
+    for (device, chip) in session.devices().chips().unwrap_or_default() {
         if filter.device.is_none_or(|wanted| wanted == device) {
             let busy = sm_mask(
                 warps

@@ -25,11 +25,7 @@ pub fn kernels(session: &mut Session, text: &str) -> Result<()> {
             .filter(|focus| focus.launch() == launch[0].0.launch());
         let thread = focus.unwrap_or(launch[0].1[0]);
         let device = thread.lane.warp.device;
-        let sms = session
-            .devices()
-            .chips()?
-            .get(device as usize)
-            .map_or(0, |chip| chip.sms);
+        let sms = session.devices().chip(device).map_or(0, |chip| chip.sms);
         let mask = sm_mask(launch.iter().map(|(warp, _)| warp.id.sm), sms);
         let frames = session
             .engine

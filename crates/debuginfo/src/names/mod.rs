@@ -17,6 +17,19 @@ pub fn unnamed_scope(is_namespace: bool) -> Option<String> {
     is_namespace.then(|| ANONYMOUS_NAMESPACE.into())
 }
 
+/// A demangled name without its result and parameters: `ns::f<int>` for `void ns::f<int>(int*)`.
+pub fn without_signature(demangled: &str) -> &str {
+    let mut depth = 0;
+    let start = demangled.char_indices().rev().find(|&(_, c)| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        depth == 0
+    });
+    let name = start
+        .filter(|&(_, c)| c == '(')
+        .map_or(demangled, |(at, _)| &demangled[..at]);
+    name.strip_prefix("void ").unwrap_or(name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -29,6 +42,15 @@ mod tests {
             !matches || query.bare() == bare(&name) && symbol.contains(&query.mangled_fragment())
         );
         matches
+    }
+
+    #[test]
+    fn a_kernel_is_named_without_its_signature() {
+        assert_eq!(
+            without_signature("void ns::f<int (*)(int)>(int*, void (*)())"),
+            "ns::f<int (*)(int)>"
+        );
+        assert_eq!(without_signature("reverse"), "reverse");
     }
 
     #[test]

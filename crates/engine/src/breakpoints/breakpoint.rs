@@ -135,11 +135,13 @@ impl Breakpoint {
         }
     }
 
-    /// Whether it is disabled, or a plain one in the program's own host code.
-    pub(super) fn leaves_devices_alone(&self) -> bool {
-        let is_on_host = |site: &Site| site.kind == SiteKind::Host;
+    /// Whether it can do without a GPU's debugger, as far as the code that is known tells. With
+    /// `emulated` kernels, a pending one is taken to be meant for those until other code comes.
+    pub(super) fn leaves_gpu_alone(&self, emulated: &[String]) -> bool {
+        let is_elsewhere = |site: &Site| site.kind == SiteKind::Host || site.is_emulated(emulated);
         let is_plain = self.trigger().is_none() && !self.is_on_cuda_function();
-        !self.is_enabled || is_plain && !self.sites.is_empty() && self.sites.iter().all(is_on_host)
+        let is_pending = self.sites.is_empty() && emulated.is_empty();
+        !self.is_enabled || is_plain && !is_pending && self.sites.iter().all(is_elsewhere)
     }
 
     /// `None` unless it is an autostep.

@@ -1,9 +1,9 @@
 //! Catchpoints that stand on functions: those on CUDA calls, launches and C++ exceptions.
 
 use super::{HostTrigger, Trigger};
-use crate::code::names_kernel;
 use crate::inferior::Process;
 use crate::{CaughtCall, Code, Focus, HostThread, Stacks, without_signature};
+use backend::names_kernel;
 use debuginfo::Image;
 
 /// How far below a driver call the runtime call that made it can be.

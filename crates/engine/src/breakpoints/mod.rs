@@ -136,7 +136,8 @@ impl Breakpoints {
                 || settings.break_on_launch
                 || settings.records_gpu_launches
                 || settings.api_failures == crate::ApiFailures::Stop
-                || !self.all.iter().all(Breakpoint::leaves_devices_alone),
+                || !(self.all.iter()).all(|it| it.leaves_gpu_alone(&settings.emulated_kernels)),
+            emulated_kernels: &settings.emulated_kernels,
             launch_stops: settings.break_on_launch,
             modules_at_load: settings.break_on_launch
                 || self.all.iter().any(|it| it.trigger().is_none()),

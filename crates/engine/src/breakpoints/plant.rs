@@ -1,10 +1,10 @@
 //! Keeping what is planted in each process and device equal to what is wanted there.
 
 use super::{Breakpoints, SiteKind, Trigger};
-use crate::code::names_kernel;
 use crate::inferior::{DeviceEntry, DeviceId, Inferior};
 use crate::settings::UserState;
 use crate::{Evaluator, Result};
+use backend::names_kernel;
 use debuginfo::Image;
 use std::collections::{HashMap, HashSet};
 use target::{Checks, Op, Pid, Predicate, ProcessId, Watch, Watched};
@@ -129,6 +129,13 @@ impl Planter<'_> {
 
     /// The checks, the stops at launches, and the user's device breakpoints with their conditions.
     pub fn plant_on_device(&mut self, id: DeviceId) -> Result<()> {
+        if self.inferior.device(id)?.is_spared {
+            let wanted = self.device_breakpoints(id)?;
+            let planted = &mut self.inferior.device_mut(id)?.planted;
+            planted.is_stale |= planted.breakpoints != wanted
+                || planted.breaks_on_launch != self.user.settings.break_on_launch;
+            return Ok(());
+        }
         self.inferior.device_mut(id)?.planted.is_stale = false;
         if self.inferior.is_core() {
             return Ok(());

@@ -62,6 +62,23 @@ impl Site {
             .unwrap_or(0)
     }
 
+    /// Whether only the emulator runs its code, if that runs the kernels which fit `globs`.
+    pub(super) fn is_emulated(&self, globs: &[String]) -> bool {
+        let owner = || {
+            self.image
+                .scopes_at(self.address, debuginfo::View::Source)
+                .pop()
+        };
+        // Any kernel may call a device function.
+        let fits = |glob: &String| {
+            let kernel = owner()
+                .map(|scope| scope.function)
+                .filter(|it| it.is_kernel);
+            glob == "*" || kernel.is_some_and(|kernel| backend::names_kernel(glob, &kernel.name))
+        };
+        self.kind == SiteKind::Device && !self.image.is_cubin() || globs.iter().any(fits)
+    }
+
     pub(super) fn linkage(&self) -> Option<(&str, Option<&str>)> {
         self.function
             .as_ref()

@@ -1,6 +1,7 @@
 //! The storage that a watchpoint's expression names, and the value that it was last seen to have.
 
 use crate::evaluation::Overlay;
+use crate::inferior::DeviceEntry;
 use crate::{BoundExpression, Evaluator, Focus, Frame, FrameContext, Result, refusal, refuse};
 use arch::watchpoints::{MAX_SIZE, SLOTS};
 use debuginfo::{FrameState, Location};
@@ -91,16 +92,18 @@ impl BoundWatchpoint {
                  To wait for a value, use \"watch X if CONDITION\"."
             );
         }
-        let devices = &evaluator.inferior().devices(thread.process()).entries;
-        if devices
-            .iter()
-            .all(|entry| entry.device.borrow_mut().watchpoints().is_none())
-        {
+        let devices = evaluator.inferior().devices(thread.process());
+        let own = thread
+            .device_thread()
+            .map(|it| devices.index_of(it.lane.warp.device));
+        let can_watch = |(index, entry): (usize, &DeviceEntry)| {
+            own.as_ref().is_none_or(|own| *own == Ok(index))
+                && entry.device.borrow_mut().watchpoints().is_some()
+        };
+        if !devices.entries.iter().enumerate().any(can_watch) {
             if !watchpoint.is_on_host {
-                refuse!(
-                    "A GPU cannot watch device memory. \
-                     Run the program with --backend emulator, which can."
-                );
+                let advice = evaluator.stacks.advise_emulating(thread.device_thread());
+                refuse!("A GPU cannot watch device memory. {advice}");
             }
             watchpoint.on_device.clear();
         }

@@ -130,6 +130,9 @@ impl RunControl<'_> {
 
     fn serve_device(&mut self, device: DeviceId) -> Result<bool> {
         let entry = self.inferior.device_mut(device)?;
+        if entry.is_spared {
+            return Ok(false);
+        }
         let Some(event) = entry.device.borrow_mut().next_event()? else {
             return Ok(false);
         };

@@ -7,7 +7,7 @@ use crate::backends::BackendLink;
 use crate::breakpoints::Planter;
 use crate::calls::CallRecorder;
 use crate::event::Events;
-use crate::inferior::{DeviceId, Devices, Inferior};
+use crate::inferior::{DeviceId, Inferior};
 use crate::loading::{ModuleLoader, ObjectLoader};
 use crate::settings::UserState;
 use crate::{
@@ -222,17 +222,26 @@ impl Execution<'_> {
         self.plant_stale(pid.into())
     }
 
-    pub fn forget_devices(&mut self, pid: Pid) -> Result<()> {
-        self.inferior
-            .device_ids(pid.into())
-            .try_for_each(|device| self.modules(device).unload(|_| true))?;
+    fn forget_devices(&mut self, pid: Pid) -> Result<()> {
+        for device in self.inferior.device_ids(pid.into()) {
+            if !self.inferior.device(device)?.is_stand_in {
+                self.modules(device).unload(|_| true)?;
+            }
+        }
         let process = self.inferior.process_mut(pid)?;
-        process.devices = Devices::new(pid.into());
+        process.devices.forget_lost();
         process.planted.is_stale = true;
         Ok(())
     }
 
     pub fn resume_device(&mut self, device: DeviceId) -> Result<()> {
+        let entry = self.inferior.device_mut(device)?;
+        // The breakpoints that have changed meanwhile can only be planted in a suspension.
+        if std::mem::take(&mut entry.is_spared) && entry.planted.is_stale {
+            entry.device.borrow_mut().suspend()?;
+            entry.is_suspended = true;
+            self.take_deferred_events(device)?;
+        }
         self.plant_stale(device.process)?;
         if !std::mem::take(&mut self.inferior.device_mut(device)?.is_suspended) {
             return Ok(());
@@ -279,16 +288,12 @@ impl Execution<'_> {
         self.state.step = None;
         self.state.held_threads.clear();
         self.inferior.host.get_mut().set_foreground(None);
-        let devices = if self.inferior.is_core() {
-            Vec::new()
-        } else {
-            self.inferior.all_device_ids()
-        };
+        let mut devices = Vec::new();
         // Devices go first, since a GPU may need the program's threads in order to be suspended.
-        for &device in &devices {
-            let entry = self.inferior.device_mut(device)?;
-            entry.device.borrow_mut().suspend()?;
-            entry.is_suspended = true;
+        for device in self.inferior.all_device_ids() {
+            if !self.inferior.is_core() && self.suspend_unless_needed(device)? {
+                devices.push(device);
+            }
         }
         if std::mem::take(&mut self.state.is_host_running) {
             self.inferior.host.get_mut().stop_all()?;
@@ -303,6 +308,19 @@ impl Execution<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Says whether it has suspended the device.
+    fn suspend_unless_needed(&mut self, device: DeviceId) -> Result<bool> {
+        let backend = self.inferior.process(device.process)?.backend.as_ref();
+        let is_needed = backend.is_some_and(|it| it.needs_running_devices());
+        let entry = self.inferior.device_mut(device)?;
+        entry.is_spared = is_needed && !entry.is_stand_in && !entry.is_suspended;
+        if !entry.is_spared {
+            entry.device.borrow_mut().suspend()?;
+            entry.is_suspended = true;
+        }
+        Ok(!entry.is_spared)
     }
 
     /// See [`crate::Engine::connect_stalled_devices`].

@@ -3,7 +3,8 @@
 use super::device_stops::DeviceStops;
 use crate::event::{PendingStop, SkippedInlines};
 use crate::{
-    Action, Code, Coordinates, DeviceThread, Focus, Frame, Result, StopReason, refusal, refuse,
+    Action, Code, Coordinates, DeviceThread, Evaluator, Focus, Frame, Result, StopReason, refusal,
+    refuse,
 };
 use debuginfo::Line;
 use std::ops::Range;
@@ -44,9 +45,10 @@ impl Reverser<'_> {
             .device
             .borrow_mut();
         let Some(history) = device.history() else {
-            refuse!(
-                "A GPU cannot go backwards. Run the program with --backend emulator, which can."
-            );
+            drop(device);
+            let stacks = Evaluator::new(self.stops.inferior, self.stops.user).stacks;
+            let advice = stacks.advise_emulating(self.stops.preferred);
+            refuse!("A GPU cannot go backwards. {advice}");
         };
         let answer = question(history);
         if let Some(warning) = history.take_warning() {

@@ -81,8 +81,9 @@ fn device(_: &Inferior, thread: DeviceThread, _: Option<&Frame>) -> Option<i64> 
 }
 
 fn chip(inferior: &Inferior, thread: DeviceThread) -> Option<target::Chip> {
-    let chips = inferior.devices(thread.process).chips().ok()?;
-    chips.into_iter().nth(thread.lane.warp.device as usize)
+    inferior
+        .devices(thread.process)
+        .chip(thread.lane.warp.device)
 }
 
 fn multiprocessors(inferior: &Inferior, thread: DeviceThread, _: Option<&Frame>) -> Option<i64> {

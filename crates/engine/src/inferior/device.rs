@@ -18,7 +18,11 @@ pub struct DeviceEntry {
     pub first_ordinal: u32,
     pub device: SharedDevice,
     pub modules: Vec<(Module, Image)>,
+    /// See [`backend::CudaEvent::StandInAdded`].
+    pub is_stand_in: bool,
     pub is_suspended: bool,
+    /// It runs on during this stop, for a stand-in's sake. It is neither asked nor changed.
+    pub is_spared: bool,
     pub planted: PlantedOnDevice,
     pub suspension: Suspension,
     /// Where each launch that has begun under `break_on_launch` is to stop.
@@ -76,7 +80,9 @@ impl DeviceEntry {
             first_ordinal,
             device,
             modules: Vec::new(),
+            is_stand_in: false,
             is_suspended: false,
+            is_spared: false,
             planted: PlantedOnDevice {
                 is_stale: true,
                 ..PlantedOnDevice::default()

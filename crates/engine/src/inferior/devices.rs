@@ -74,20 +74,43 @@ impl Devices {
         self.entries.iter().flat_map(DeviceEntry::images)
     }
 
+    pub(crate) fn readable(&self) -> impl Iterator<Item = &DeviceEntry> {
+        self.entries.iter().filter(|entry| !entry.is_spared)
+    }
+
+    /// Forgets all but a stand-in. Their modules have been unloaded.
+    pub(crate) fn forget_lost(&mut self) {
+        self.entries.retain(|entry| entry.is_stand_in);
+        match self.entries.is_empty() {
+            true => *self = Self::new(self.process),
+            false => _ = self.register_history.take(),
+        }
+    }
+
     fn gather<T>(&self, ask: impl Fn(&DeviceEntry) -> Result<Vec<T>>) -> Result<Vec<T>> {
         let mut all = Vec::new();
-        for entry in &self.entries {
+        for entry in self.readable() {
             all.append(&mut ask(entry)?);
         }
         Ok(all)
     }
 
-    /// The chips, by ordinal. It is an error if the process has none.
-    pub fn chips(&self) -> Result<Vec<Chip>> {
+    /// The chips with their ordinals, in order. It is an error if the process has none.
+    pub fn chips(&self) -> Result<Vec<(u32, Chip)>> {
         if self.entries.is_empty() {
             return Err(no_device().into());
         }
-        self.gather(|entry| Ok(entry.device.borrow().chips()?))
+        let mut all = Vec::new();
+        for entry in &self.entries {
+            all.extend((entry.first_ordinal..).zip(entry.device.borrow().chips()?));
+        }
+        Ok(all)
+    }
+
+    /// The one with this ordinal.
+    pub fn chip(&self, ordinal: u32) -> Option<Chip> {
+        let mut all = self.chips().ok()?.into_iter();
+        all.find_map(|(own, chip)| (own == ordinal).then_some(chip))
     }
 
     /// The launches in flight.

@@ -115,7 +115,7 @@ impl MemoryView<'_> {
             _ => address,
         };
         let mut outcome = Err(Error::Inaccessible(address.offset));
-        for entry in &devices.entries {
+        for entry in devices.readable() {
             outcome = access(&mut *entry.device.borrow_mut(), None, address);
             if !matches!(outcome, Err(Error::Inaccessible(_))) {
                 break;

@@ -2,7 +2,7 @@
 
 use super::{Activation, State};
 use crate::inferior::Inferior;
-use crate::{DeviceThread, Focus, Result};
+use crate::{DeviceThread, Focus, Result, Stacks};
 use debuginfo::{FrameState, Image, Place};
 use std::collections::HashMap;
 use target::{Address, Bytes, Missing, Register};
@@ -147,4 +147,17 @@ fn unwind_sass(
         Place::Value(Bytes::known(stack_pointer.to_le_bytes())),
     );
     Some(moved)
+}
+
+impl Stacks<'_> {
+    /// A sentence on how to get what only the emulator can do, for the kernel of `thread`.
+    pub(crate) fn advise_emulating(self, thread: Option<DeviceThread>) -> String {
+        let frames = thread.and_then(|thread| self.frames(Focus::Device(thread), usize::MAX).ok());
+        let kernel = frames.iter().flatten().find(|frame| frame.is_kernel());
+        let name = kernel.and_then(|frame| frame.name()?.split('<').next());
+        format!(
+            "After \"set cuda emulate {}\", the next launches of that kernel run on the emulator, which can.",
+            name.unwrap_or("KERNEL")
+        )
+    }
 }

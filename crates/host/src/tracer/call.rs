@@ -224,11 +224,11 @@ impl Tracer {
             self.pursue_goals();
             self.notifier.wait(Some(POLL_INTERVAL));
         };
-        self.halt(|thread| thread.unattended);
+        self.halt(|thread| thread.unattended && !thread.is_free);
         for (tid, thread) in self
             .threads
             .iter_mut()
-            .filter(|(_, thread)| thread.unattended)
+            .filter(|(_, thread)| thread.unattended && !thread.is_free)
         {
             thread.unattended = false;
             thread.goal = goals

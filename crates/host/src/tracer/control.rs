@@ -57,6 +57,11 @@ impl HostControl for Tracer {
     }
 
     fn wait(&mut self, timeout: Option<Duration>) {
+        // Nobody asks for events while the others are stopped.
+        if self.threads.values().any(|thread| thread.is_free) {
+            self.collect();
+            self.pursue_goals();
+        }
         if self.first_due_event().is_none() {
             let time_left = self
                 .expire_calls()
@@ -98,15 +103,16 @@ impl HostControl for Tracer {
     }
 
     fn stop_all(&mut self) -> Result<()> {
-        self.halt(|_| true);
+        self.halt(|thread| !thread.is_free);
         self.run_alone(None);
-        for thread in self.threads.values_mut() {
+        for thread in self.threads.values_mut().filter(|thread| !thread.is_free) {
             thread.goal = None;
             thread.abandon_step();
         }
         for process in self.processes.values_mut() {
             process.obeys_job_control = false;
         }
+        self.pursue_goals();
         Ok(())
     }
 
@@ -140,6 +146,12 @@ impl HostControl for Tracer {
         let child = tid.and_then(|tid| self.threads.get(&tid)?.lent_to);
         for (&other, thread) in &mut self.threads {
             thread.is_held = tid.is_some_and(|tid| tid != other) && child != Some(thread.pid);
+        }
+    }
+
+    fn set_free(&mut self, tid: Tid) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            (thread.is_free, thread.unattended) = (true, true);
         }
     }
 

@@ -10,8 +10,9 @@ use target::{Host, HostRegisters, LoadedObject, Memory, Pid, Result, SignalInfo,
 
 impl Host for Tracer {
     fn threads(&self, pid: Pid) -> Vec<Tid> {
-        let mut tids =
-            self.threads_where(|thread| thread.pid == pid && thread.state != TraceState::Exiting);
+        let mut tids = self.threads_where(|thread| {
+            thread.pid == pid && thread.state != TraceState::Exiting && !thread.is_free
+        });
         tids.sort_by_key(|tid| self.threads[tid].number);
         tids
     }

@@ -258,7 +258,7 @@ impl Tracer {
         let unattended = self
             .threads
             .values()
-            .any(|thread| thread.pid == pid && thread.unattended);
+            .any(|thread| thread.pid == pid && thread.unattended && !thread.is_free);
         self.forget(pid);
         self.processes
             .insert(pid, TracedProcess::load(pid, attachment));

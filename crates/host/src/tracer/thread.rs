@@ -54,6 +54,8 @@ pub struct TracedThread {
     /// It runs for a call into the program: past breakpoints, and without waiting for its events to
     /// be reported.
     pub unattended: bool,
+    /// It is unattended for good, and keeps its goal at a stop.
+    pub is_free: bool,
     /// The function that we have made it call.
     pub call: Option<Box<CallInProgress>>,
     /// The system call that our last stop cut short.
@@ -81,6 +83,7 @@ impl TracedThread {
             detours: Vec::new(),
             lent_to: None,
             unattended: false,
+            is_free: false,
             call: None,
             interrupted: None,
             restart_block: RestartBlock::default(),

@@ -103,7 +103,7 @@ impl Server<'_, '_> {
         match *request {
             CudaRequest::Devices {} => {
                 let chips = devices.chips().unwrap_or_default().into_iter();
-                answer(Vec::from_iter(chips.map(|chip| {
+                answer(Vec::from_iter(chips.map(|(_, chip)| {
                     let architecture = format!("sm_{}", chip.architecture);
                     let registers = chip.registers_per_lane;
                     (

@@ -182,6 +182,10 @@ pub trait HostControl: Host {
     /// [`Self::stop_all`]. The other threads' events wait as long. `None` lets all run.
     fn run_alone(&mut self, tid: Option<Tid>);
 
+    /// Takes a stopped thread of the debugger's own out of sight. Once resumed, it runs through
+    /// every stop and past every breakpoint.
+    fn set_free(&mut self, tid: Tid);
+
     /// Chooses the optional events of each thread from its next resumption on.
     fn request_events(&mut self, events: OptionalEvents);
 

@@ -67,8 +67,7 @@ fn histories(grid: &Grid, samples: &[Sample]) -> Vec<ThreadHistory> {
 /// Groups in three steps, so that each costly question is asked once for many threads: by equal
 /// samples, then by the addresses that stand for their state, then by the frames at those.
 fn cohorts(inspector: &Inspector, grid: &Grid, histories: Vec<ThreadHistory>) -> Vec<Cohort> {
-    let chips = inspector.devices().chips().unwrap_or_default();
-    let chip = chips.get(grid.device as usize);
+    let chip = inspector.devices().chip(grid.device);
     let mut code = CodeAnalysis::new(inspector.code(), chip.map_or(0, |chip| chip.architecture));
 
     let by_samples = grouped(histories, |history| history.samples.clone());
