@@ -1,6 +1,6 @@
 //! A hooked call, and the work that waits for it to go on or to return.
 
-use crate::{handles, jit};
+use crate::{handles, handover, jit};
 use backend::{CallSite, CallSpan, HookContext, PendingReturns, StackTop};
 use cuda_api::{EntryPoint, Parameter, Role};
 use std::time::Instant;
@@ -55,6 +55,8 @@ pub enum OnReturn {
     Fail(u32),
     /// Only if it has succeeded.
     LearnHandle(handles::PendingHandle),
+    /// Only if it has succeeded.
+    LearnCode(handover::PendingCode),
     /// Only if it has succeeded.
     EnableCores,
     /// The driver is done with a core, whether or not it has written one.

@@ -2,6 +2,7 @@
 
 use crate::access::GpuAccess;
 use crate::failures;
+use crate::handover::CodeImages;
 use crate::recorder::Recording;
 use backend::Interests;
 use cuda_api::{Api, EntryPoint, Function, Role};
@@ -19,6 +20,8 @@ pub enum Hook {
     KernelLookup,
     Memory,
     Compilation,
+    /// Only for [`HookNeeds::keeps_code`].
+    Code,
 }
 
 /// What of a process's state decides its hooks.
@@ -38,6 +41,12 @@ impl HookNeeds<'_> {
     pub fn records_failures(&self, interests: &Interests) -> bool {
         let is_left_alone = !self.access.link.is_connected() && self.sticky_error.is_none();
         (interests.faults_as_cores || is_left_alone) && self.recording.is_some_and(Recording::is_on)
+    }
+
+    /// Whether the code that is loaded is kept, since the user may come to emulate it.
+    pub fn keeps_code(&self, interests: &Interests) -> bool {
+        self.is_recording()
+            && (!interests.faults_as_cores || !interests.emulated_kernels.is_empty())
     }
 
     /// `None` for a function that needs no hook now.
@@ -93,8 +102,12 @@ impl HookNeeds<'_> {
                 (self.access.late.as_ref()).is_some_and(|it| it.absence.is_some())
                     || interests.jit_debug && self.access.link.is_connected(),
             ),
+            Role::GetModule => (Hook::Code, false),
             _ => return None,
         };
-        is_needed.then_some(hook)
+        let is_for_code = self.keeps_code(interests) && CodeImages::ROLES.contains(&function.role);
+        is_needed
+            .then_some(hook)
+            .or(is_for_code.then_some(Hook::Code))
     }
 }

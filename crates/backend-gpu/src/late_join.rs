@@ -123,6 +123,12 @@ impl Joiner<'_, '_> {
         absence.departure = None;
     }
 
+    pub fn note_unseen_code(&mut self, is_unseen: bool) {
+        if let Some(absence) = &mut self.late.absence {
+            absence.has_unseen_code |= is_unseen;
+        }
+    }
+
     /// A kernel is about to be launched in this context.
     pub fn note_context(&mut self, handle: u64) {
         match &mut self.late.absence {

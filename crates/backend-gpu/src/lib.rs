@@ -17,6 +17,7 @@ mod exceptions;
 mod exit_handlers;
 mod failures;
 mod handles;
+mod handover;
 mod hooks;
 mod jit;
 mod joining;
@@ -57,6 +58,7 @@ pub struct GpuBackend {
 struct GpuRun {
     connector: Box<dyn Connector>,
     caches: Option<PrivateCaches>,
+    waker: Waker,
 }
 
 impl GpuBackend {
@@ -75,7 +77,7 @@ impl GpuBackend {
         let caches = (is_debugging && interests.jit_debug)
             .then(|| PrivateCaches::install(&CACHE_FOLDERS, environment))
             .transpose();
-        let mut connector = DebuggerApi::new(waker);
+        let mut connector = DebuggerApi::new(waker.clone());
         if is_debugging && !interests.faults_as_cores && interests.live_devices {
             connector.open_early(Visibility::of(environment));
         }
@@ -84,6 +86,7 @@ impl GpuBackend {
             shared: Rc::new(GpuRun {
                 connector: Box::new(connector),
                 caches: caches.ok().flatten(),
+                waker,
             }),
         }
     }
@@ -99,6 +102,7 @@ impl GpuBackend {
             shared: Rc::new(GpuRun {
                 connector,
                 caches: None,
+                waker: Waker::noop().clone(),
             }),
             cache_error: Cell::new(None),
         }

@@ -4,6 +4,7 @@ use crate::access::GpuAccess;
 use crate::call::{Alteration, Deferred, HookedCall, OnReturn, has_succeeded};
 use crate::cores;
 use crate::handles::{self, Handles};
+use crate::handover::{Handovers, matches_any};
 use crate::hooks::{Hook, HookNeeds};
 use crate::jit::Compilations;
 use crate::late_join::Joiner;
@@ -34,6 +35,7 @@ pub struct GpuProcess {
     profiler_starts: Vec<u64>,
     deferred: Deferred,
     handles: Handles,
+    handovers: Handovers,
     /// Our `LD_PRELOAD`, until the loader has read it.
     preload: Option<Preload>,
     /// `None` in a process that was running before the debugger came.
@@ -48,6 +50,7 @@ impl GpuProcess {
     pub(crate) fn new(shared: Rc<GpuRun>) -> Self {
         Self {
             access: GpuAccess::new(shared.clone()),
+            handovers: Handovers::new(shared.waker.clone()),
             shared,
             exception: None,
             sticky_error: None,
@@ -89,15 +92,18 @@ impl GpuProcess {
         !self.access.link.is_connected() && absence.is_some_and(|it| it.is_unwanted(interests))
     }
 
-    fn give_orders(&mut self, context: &HookContext) -> Result<()> {
+    fn give_orders(&mut self, context: &mut HookContext) -> Result<()> {
         let orders = Orders {
             pauses_launches: context.interests.launch_stacks
                 || self.awaits_launch(&context.interests),
             ignores_failures: !self.needs().records_failures(&context.interests)
                 || self.compilations.has_attempts(),
         };
-        let recording = self.recording.as_mut();
-        recording.map_or(Ok(()), |it| it.give_orders(context, orders))
+        let Some(recording) = &mut self.recording else {
+            return Ok(());
+        };
+        recording.give_orders(context, orders)?;
+        self.handovers.follow_globs(context, recording)
     }
 
     fn begin_call(
@@ -107,8 +113,15 @@ impl GpuProcess {
         symbol: &str,
         hook: Hook,
     ) -> Result<()> {
+        if self.needs().keeps_code(&context.interests)
+            && let Some(pending) = self.handovers.images.begin(context, call)
+        {
+            self.deferred
+                .on_return(context, call, OnReturn::LearnCode(pending))?;
+        }
         let mut on_return = None;
         match hook {
+            Hook::Code => {}
             Hook::Trace => tracing::begin(context, &mut self.deferred, call, symbol)?,
             Hook::StickyError(_) if call.role() == Role::EndContext => {
                 self.sticky_error = None;
@@ -146,6 +159,8 @@ impl GpuProcess {
             }
             Hook::Compilation => {
                 let absence = self.access.late.as_mut().and_then(|it| it.absence.as_mut());
+                // With kernels to emulate, that is decided for each of the others.
+                let absence = absence.filter(|_| context.interests.emulated_kernels.is_empty());
                 if let (Some(absence), Role::LoadModule) = (absence, call.role()) {
                     absence.has_unseen_code |= joining::loads_unseen_code(context, call);
                 }
@@ -172,7 +187,9 @@ impl GpuProcess {
             OnReturn::EndCompilation(ending) => {
                 self.compilations.end(context, tid, ending, has_succeeded)?
             }
-            OnReturn::LearnHandle(_) | OnReturn::EnableCores if !has_succeeded => {}
+            OnReturn::LearnHandle(_) | OnReturn::LearnCode(_) | OnReturn::EnableCores
+                if !has_succeeded => {}
+            OnReturn::LearnCode(pending) => self.handovers.images.end(context, pending),
             OnReturn::LearnHandle(output) => self.handles.learn(context, output),
             OnReturn::EnableCores => {
                 let recording = self.recording.as_ref();
@@ -196,7 +213,23 @@ impl GpuProcess {
             }
             joiner.before_context_ends(call.tid)?;
         }
+        self.handovers
+            .forget_handles(call.role() == Role::EndContext);
         (self.recording.as_mut()).map_or(Ok(()), |it| it.forget_handles(context))
+    }
+
+    /// For a thread whose launch may go to the GPU with code that the engine has not searched.
+    fn before_unseen_launch(
+        &mut self,
+        context: &mut HookContext,
+        tid: Tid,
+        is_unseen: bool,
+    ) -> Result<()> {
+        let Some(mut joiner) = self.joiner(context).filter(|_| is_unseen) else {
+            return Ok(());
+        };
+        joiner.note_unseen_code(true);
+        joiner.before_launch(tid)
     }
 
     /// A thread has stopped at the recorder's hook.
@@ -226,16 +259,40 @@ impl GpuProcess {
             (Request::Returning, _) => (self.sticky_error).map_or(Ok(()), |error| {
                 context.write(words[0], &error.to_le_bytes())
             }),
+            (Request::Courier, _) => {
+                context.host.set_free(tid);
+                Ok(())
+            }
+            (Request::Offer, _) => {
+                let needs_debugger = self.handovers.consider(context, recording, tid, words[0])?;
+                self.before_unseen_launch(context, tid, needs_debugger)
+            }
+            // The GPU gives the program its error.
+            (Request::Handover, _) if self.sticky_error.is_some() => Ok(()),
+            (Request::Handover, _) => {
+                self.handovers
+                    .begin(context, recording, tid, words[0] as u32)
+            }
+            (Request::HandedBack, _) => {
+                let needs_debugger = self.handovers.end(context, tid);
+                self.before_unseen_launch(context, tid, needs_debugger)
+            }
             (Request::Exception, _) => {
                 (self.joiner(context)).map_or(Ok(()), |mut it| it.at_fault(words[0]))
             }
             _ => {
                 recording.serve(context, tid, request, words)?;
+                let globs = context.interests.emulated_kernels;
+                let is_unseen = request == Request::Kernel
+                    && recording.latest_kernel().is_some_and(|symbol| {
+                        !matches_any(globs, symbol) && self.handovers.images.may_be_unseen(symbol)
+                    });
                 let awaits_launch = self.awaits_launch(&context.interests);
                 match (request, self.joiner(context)) {
                     (Request::Drain, Some(mut joiner)) => joiner.consider_leaving(tid),
                     (Request::Kernel, Some(mut joiner)) => {
                         joiner.note_context(words[1]);
+                        joiner.note_unseen_code(is_unseen);
                         joiner.before_launch(tid)?
                     }
                     (Request::Stack, Some(mut joiner)) if awaits_launch => {
@@ -267,6 +324,9 @@ impl CudaProcess for GpuProcess {
     }
 
     fn attached(&mut self, context: &mut HookContext) -> Result<()> {
+        if !context.interests.emulated_kernels.is_empty() {
+            context.warn("Kernels can be emulated only in a program that simtdbg has started.");
+        }
         self.access.link.join(context, None)
     }
 
@@ -420,16 +480,29 @@ impl CudaProcess for GpuProcess {
         if let Some(late) = &self.access.late {
             late.cores.close(context);
         }
+        if self
+            .recording
+            .as_ref()
+            .is_some_and(|it| it.launch_count() > 0)
+        {
+            self.handovers.close(context);
+        }
     }
 
     fn connect_if_stalled(&mut self, context: &mut HookContext, patience: Duration) -> Result<()> {
-        let is_healthy = self.sticky_error.is_none();
-        let joiner = self.joiner(context).filter(|_| is_healthy);
+        let is_free = self.sticky_error.is_none() && !self.handovers.is_busy();
+        let joiner = self.joiner(context).filter(|_| is_free);
         joiner.map_or(Ok(()), |mut it| it.if_stalled(patience))
     }
 
     fn connect_for_stop(&mut self, context: &mut HookContext, standing: Option<Tid>) -> Result<()> {
-        (self.joiner(context)).map_or(Ok(()), |mut it| it.at_stop(standing))
+        let is_free = !self.handovers.is_busy();
+        let joiner = self.joiner(context).filter(|_| is_free);
+        joiner.map_or(Ok(()), |mut it| it.at_stop(standing))
+    }
+
+    fn needs_running_devices(&self) -> bool {
+        self.handovers.is_busy()
     }
 
     fn configure_devices(&mut self, interests: &Interests) -> Result<()> {
@@ -531,7 +604,11 @@ impl CudaProcess for GpuProcess {
     }
 
     fn check_detach(&self) -> Result<()> {
-        Ok(())
+        let reason = "A launch is running on the emulator. Detach once it has ended.";
+        match self.handovers.is_busy() {
+            true => Err(target::Error::Failed(reason.into())),
+            false => Ok(()),
+        }
     }
 
     fn detach(&mut self, context: &mut HookContext) -> Result<()> {

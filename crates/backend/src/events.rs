@@ -83,6 +83,9 @@ pub enum CudaEvent {
         /// The device.
         device: SharedDevice,
     },
+    /// A kernel that was to be emulated is about to run on the GPU. It has this symbol, or with
+    /// `None` may be any.
+    NotEmulated(Option<String>),
     /// The process's devices cannot go on.
     /// [`CudaProcess::release_devices`](crate::CudaProcess::release_devices) follows.
     DevicesLost,

@@ -27,16 +27,18 @@ const DRIVER_FORMATS: [(u32, ChannelKind, u8); 8] = [
     (0x20, ChannelKind::Float, 32),
 ];
 
+/// What one texel holds.
 #[derive(Debug, Clone, Copy)]
 pub struct TexelFormat {
-    pub kind: ChannelKind,
-    pub bits: u8,
-    pub channels: u8,
+    pub(crate) kind: ChannelKind,
+    pub(crate) bits: u8,
+    pub(crate) channels: u8,
     /// Its `CUarray_format`.
     pub code: u32,
 }
 
 impl TexelFormat {
+    /// For a `CUarray_format` and a number of channels.
     pub fn from_driver(code: u32, channels: u32) -> Result<Self> {
         let found = DRIVER_FORMATS
             .into_iter()
@@ -50,7 +52,7 @@ impl TexelFormat {
         })
     }
 
-    pub fn from_descriptor(descriptor: ChannelDescriptor) -> Result<Self> {
+    pub(crate) fn from_descriptor(descriptor: ChannelDescriptor) -> Result<Self> {
         let channels = descriptor[..4].iter().filter(|&&bits| bits != 0).count() as u32;
         let mut formats = DRIVER_FORMATS
             .into_iter()
@@ -60,7 +62,7 @@ impl TexelFormat {
             .ok_or(Error::InvalidChannelDescriptor)
     }
 
-    pub fn descriptor(self) -> ChannelDescriptor {
+    pub(crate) fn descriptor(self) -> ChannelDescriptor {
         let mut descriptor = [
             0,
             0,
@@ -72,8 +74,26 @@ impl TexelFormat {
         descriptor
     }
 
-    pub fn texel_size(self) -> u64 {
+    pub(crate) fn texel_size(self) -> u64 {
         u64::from(self.bits / 8 * self.channels)
+    }
+}
+
+/// Where the packed rows of an array are.
+#[derive(Clone, Copy)]
+pub struct ArrayTexels {
+    /// That of the first.
+    pub address: u64,
+    /// In texels, with 0 for a dimension that it lacks.
+    pub extent: [u32; 3],
+    /// That of each.
+    pub format: TexelFormat,
+}
+
+impl ArrayTexels {
+    /// In bytes.
+    pub fn row_size(&self) -> u64 {
+        u64::from(self.extent[0]) * self.format.texel_size()
     }
 }
 
@@ -121,8 +141,16 @@ impl CudaArray {
         })
     }
 
+    pub fn texels(&self) -> ArrayTexels {
+        ArrayTexels {
+            address: self.address,
+            extent: self.extent,
+            format: self.format,
+        }
+    }
+
     pub fn row_size(&self) -> u64 {
-        u64::from(self.extent[0]) * self.format.texel_size()
+        self.texels().row_size()
     }
 
     /// The rows of the box of `extent` at `origin`, both with their width in bytes.

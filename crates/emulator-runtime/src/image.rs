@@ -29,6 +29,7 @@ const ONLY_LTO_IR: &str = "This device code was built as LTO IR and without PTX,
     emulator needs. Compile and link it with -lineinfo, or build it with -arch=sm_90 -dlto, \
     which keeps the PTX too.";
 
+/// The PTX of one module.
 pub type Texts = Vec<Arc<ptx::Module>>;
 
 fn magic_of(bytes: &[u8]) -> Option<u32> {
@@ -49,7 +50,7 @@ fn unreadable(cause: target::Error) -> Refusal {
 pub fn ptx_in_memory(memory: &dyn Memory, address: u64) -> Result<Texts, Refusal> {
     let Wrapped { whole, objects } = unwrap(memory, address)?;
     if objects.is_empty() {
-        return from_bytes(&read(memory, whole)?, None);
+        return ptx_in_bytes(&read(memory, whole)?, None);
     }
     let objects = objects
         .into_iter()
@@ -91,6 +92,11 @@ pub fn ptx_in_memory(memory: &dyn Memory, address: u64) -> Result<Texts, Refusal
     }
 }
 
+/// The bytes of the image at `address`, for [`ptx_in_bytes`].
+pub fn copy_image(memory: &dyn Memory, address: u64) -> Result<Vec<u8>, Refusal> {
+    read(memory, unwrap(memory, address)?.whole)
+}
+
 /// The names that no other text of a link may define.
 fn strong_definitions(text: &ptx::Module) -> impl Iterator<Item = &str> {
     let functions = text
@@ -119,11 +125,11 @@ pub fn ptx_in_file(path: &Path) -> Result<Texts, Refusal> {
     std::fs::File::open(path)
         .and_then(|mut file| file.read_to_end(&mut bytes))
         .map_err(cannot_read)?;
-    from_bytes(&bytes, Some(&path.to_string_lossy()))
+    ptx_in_bytes(&bytes, Some(&path.to_string_lossy()))
 }
 
 /// The PTX of an image. Having none is an error, except for an archive.
-fn from_bytes(bytes: &[u8], name: Option<&str>) -> Result<Texts, Refusal> {
+pub fn ptx_in_bytes(bytes: &[u8], name: Option<&str>) -> Result<Texts, Refusal> {
     if bytes.starts_with(&object::archive::MAGIC) {
         return texts_in_archive(bytes);
     }
@@ -234,7 +240,7 @@ pub fn from_sized(memory: &dyn Memory, address: u64, size: u64) -> Result<Texts,
     if magic_of(&bytes) == Some(WRAPPER_MAGIC) {
         ptx_in_memory(memory, address)
     } else {
-        from_bytes(&bytes, None)
+        ptx_in_bytes(&bytes, None)
     }
 }
 
@@ -377,7 +383,7 @@ mod tests {
             (0x80, "Tile IR"),
             (0x400, "unknown kind 0x400"),
         ] {
-            let reason = from_bytes(&container_of(kind), None).unwrap_err().reason;
+            let reason = ptx_in_bytes(&container_of(kind), None).unwrap_err().reason;
             assert!(reason.contains(name), "{reason}");
         }
     }

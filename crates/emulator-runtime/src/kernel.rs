@@ -235,7 +235,8 @@ impl LaunchShape {
         Err(error.because(reason))
     }
 
-    pub(crate) fn launch(
+    /// The launch of `kernel` in this shape, with no origin and no pools.
+    pub fn launch(
         &self,
         kernel: &emulator::Kernel,
         parameters: Vec<u8>,

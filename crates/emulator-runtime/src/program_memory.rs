@@ -12,6 +12,7 @@ const MAX_NAME_LENGTH: usize = 1 << 20;
 /// The program's memory. Unlike ptrace, this heeds page protections, so a copy to read-only memory
 /// fails.
 pub struct ProgramMemory {
+    /// The program.
     pub pid: Pid,
     /// The thread through which memory is reached once the main thread has exited.
     latest_caller: AtomicI32,
@@ -21,6 +22,7 @@ type TransferCall =
     unsafe extern "C" fn(Pid, *const libc::iovec, u64, *const libc::iovec, u64, u64) -> isize;
 
 impl ProgramMemory {
+    /// That of a process.
     pub fn new(pid: Pid) -> Self {
         Self {
             pid,
@@ -28,6 +30,7 @@ impl ProgramMemory {
         }
     }
 
+    /// This thread is alive.
     pub fn note_caller(&self, tid: Tid) {
         self.latest_caller.store(tid, Ordering::Relaxed);
     }
@@ -42,6 +45,7 @@ impl ProgramMemory {
         self.read_c_string(address, MAX_NAME_LENGTH)
     }
 
+    /// A C string.
     pub fn text(&self, address: u64) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.c_string(address)?).into_owned())
     }

@@ -23,6 +23,8 @@ pub struct Reported {
     pub has_lost_devices: bool,
     pub has_faulted: bool,
     pub has_joined: bool,
+    /// They run, and lack breakpoints.
+    pub has_spared_devices: bool,
     pub outcome: Result<()>,
 }
 
@@ -33,6 +35,7 @@ impl Default for Reported {
             has_lost_devices: false,
             has_faulted: false,
             has_joined: false,
+            has_spared_devices: false,
             outcome: Ok(()),
         }
     }
@@ -182,6 +185,12 @@ impl<'a> BackendLink<'a> {
                     is_stand_in: true,
                     ..DeviceEntry::new(ordinal, device)
                 }),
+                CudaEvent::NotEmulated(symbol) => {
+                    if process.unemulated.insert(symbol) {
+                        process.devices.spare_for_planting();
+                        reported.has_spared_devices = true;
+                    }
+                }
                 CudaEvent::DevicesLost => reported.has_lost_devices = true,
                 CudaEvent::HooksChanged => process.planted.is_stale = true,
                 CudaEvent::Faulted => reported.has_faulted = true,

@@ -74,8 +74,9 @@ pub fn run(options: RunOptions) -> Result<i32> {
     engine.settings.tracks_gpu_allocations = true;
     let needs_live_gpu = options.debug || options.save_core.is_some();
     engine.settings.takes_faults_as_cores = !needs_live_gpu;
-    // The driver does not optimise PTX that it compiles with debug information.
-    engine.settings.jit_debug = false;
+    // The driver does not optimise PTX that it compiles with debug information. But only with line
+    // information does a cubin from NVRTC keep the PTX that the emulator needs.
+    engine.settings.jit_debug = !engine.settings.emulated_kernels.is_empty();
     engine.settings.keeps_dead_registers = needs_live_gpu;
     if options.hang_after.is_some() {
         Sigterms::watch(&mut engine);

@@ -1,5 +1,6 @@
 //! What the records mean, as events for the engine.
 
+use super::graph_clones::GraphClones;
 use super::kernels::KnownKernels;
 use super::probes::{Meaning, Probes};
 use super::stacks::KnownStacks;
@@ -9,11 +10,13 @@ use super::watched::WatchedCalls;
 use crate::handles::allocated_range;
 use backend::{CallEvent, CallSite, KernelLaunch, QueuedLaunch, RecordedStack};
 use cuda_api::{Parameter, Role};
+use emulator::{PoolUse, SubAllocations};
 use rustc_hash::FxHashMap;
 use shim::pools::PoolChange;
 use shim::recorder::launches::LaunchWords;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use target::Origin;
 use target::{Dim3, Tid};
 
 /// What a record refers to by number.
@@ -38,6 +41,21 @@ pub struct Journal {
     pub streams: Streams,
     /// The size of each heap that NVTX has been told of, by its start.
     heaps: FxHashMap<u64, u64>,
+    /// The end of each live sub-allocation, by its start.
+    parts: BTreeMap<u64, u64>,
+    /// Each thread's latest launch, while launches may be offered.
+    pub offered: Option<FxHashMap<Tid, OfferedLaunch>>,
+    pub graph_clones: GraphClones,
+}
+
+/// A launch that does not go into a graph.
+#[derive(Clone)]
+pub struct OfferedLaunch {
+    pub origin: Origin,
+    /// `None` for a graph.
+    pub kernel: Option<KernelLaunch>,
+    /// See [`Stream::handle`].
+    pub stream: u64,
 }
 
 fn kernel_launch(kernels: &KnownKernels, words: &LaunchWords, rest: &[u64]) -> KernelLaunch {
@@ -55,6 +73,19 @@ impl Journal {
     pub fn mapped(&self) -> Vec<Range<u64>> {
         let all = self.allocations.iter();
         all.map(|(&start, &end)| start..end).collect()
+    }
+
+    /// How the program's pools are divided now.
+    pub fn sub_allocations(&self) -> SubAllocations {
+        let mut all = SubAllocations::default();
+        for (&start, &end) in &self.allocations {
+            let is_pool = self.parts.range(start..end).next().is_some();
+            all.set(start..end, is_pool.then_some(PoolUse::Unused));
+        }
+        for (&start, &end) in &self.parts {
+            all.set(start..end, Some(PoolUse::Live));
+        }
+        all
     }
 
     /// The thread is back from its wait, if it was in one.
@@ -103,6 +134,15 @@ impl Journal {
                 (stream_of(stream), context, Some(kernel))
             }
             Role::LaunchGraph => (named_stream, *words.last()?, None),
+            Role::InstantiateGraph | Role::UpdateGraph => {
+                let &[instance, clone] = words.first_chunk()?;
+                self.graph_clones.set(instance, clone);
+                return Some(());
+            }
+            Role::DestroyGraph => return words.first().map(|&it| self.graph_clones.set(it, 0)),
+            Role::ChangeGraphNode => {
+                return words.first().map(|&it| self.graph_clones.note_change(it));
+            }
             Role::Free => return self.free(site, argument(Parameter::DevicePointer)?),
             Role::Allocate | Role::AllocatePitched | Role::Map => {
                 let range = allocated_range(function.role, argument)?;
@@ -118,7 +158,23 @@ impl Journal {
                 return self.change_stream(tid, role, named_stream, context);
             }
         };
-        let Some(origin) = self.streams.launch(tid, stream, context) else {
+        let origin = self.streams.launch(tid, stream, context);
+        match (&mut self.offered, origin) {
+            (Some(offered), Some(origin)) => {
+                let (kernel, stream) = (kernel.clone(), stream.handle());
+                offered.insert(
+                    tid,
+                    OfferedLaunch {
+                        origin,
+                        kernel,
+                        stream,
+                    },
+                );
+            }
+            (Some(offered), None) => _ = offered.remove(&tid),
+            (None, _) => {}
+        }
+        let Some(origin) = origin else {
             self.events.extend(kernel.map(CallEvent::Captured));
             return Some(());
         };
@@ -151,7 +207,11 @@ impl Journal {
     }
 
     fn free(&mut self, site: CallSite, address: u64) -> Option<()> {
-        self.allocations.remove(&address);
+        if let Some(end) = self.allocations.remove(&address) {
+            self.parts
+                .extract_if(address..end, |_, _| true)
+                .for_each(drop);
+        }
         self.events.push(CallEvent::Freed { site, address });
         Some(())
     }
@@ -159,6 +219,10 @@ impl Journal {
     /// A size of 0 frees the part.
     fn change_part(&mut self, site: CallSite, address: u64, size: u64) -> Option<()> {
         let range = address..address.checked_add(size)?;
+        match size {
+            0 => self.parts.remove(&address),
+            _ => self.parts.insert(address, range.end),
+        };
         self.events.push(match size {
             0 => CallEvent::SubFreed { site, address },
             _ => CallEvent::SubAllocated { site, range },
@@ -189,6 +253,9 @@ impl Journal {
             PoolChange::Initialized => return None,
         };
         let range = address..address + heap;
+        self.parts
+            .extract_if(range.clone(), |_, _| true)
+            .for_each(drop);
         self.events.push(CallEvent::PoolEmptied { site, range });
         Some(())
     }

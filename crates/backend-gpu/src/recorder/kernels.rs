@@ -1,6 +1,7 @@
 //! The kernels that the recorder has asked the driver about.
 
 use super::tables::RemoteTable;
+use crate::handover::matches_any;
 use backend::{HookContext, KernelLayout};
 use shim::recorder::Recorder;
 use shim::recorder::launches::{
@@ -24,6 +25,8 @@ pub struct KnownKernels {
     /// Where each list of parameters starts in [`Recorder::parameters`], as it is written there.
     lists: HashMap<Vec<u8>, u32>,
     room_used: usize,
+    /// The number of the kernel that was last asked about.
+    pub latest: u32,
 }
 
 impl KnownKernels {
@@ -35,6 +38,7 @@ impl KnownKernels {
             numbers: HashMap::new(),
             lists: HashMap::new(),
             room_used: 0,
+            latest: 0,
         }
     }
 
@@ -69,11 +73,13 @@ impl KnownKernels {
         let entry = KernelEntry {
             first: first.unwrap_or(0),
             count: kernel.parameter_sizes.len() as u32,
+            is_offered: matches_any(context.interests.emulated_kernels, &kernel.name),
             number: *self.numbers.entry(kernel).or_insert_with_key(|kernel| {
                 self.kernels.push(kernel.clone());
                 self.kernels.len() as u32
             }),
         };
+        self.latest = entry.number;
         let key = KernelEntry::key(handle, cuda_context);
         self.handles.insert(context, key, entry.encode())
     }

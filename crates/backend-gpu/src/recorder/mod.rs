@@ -1,5 +1,6 @@
 //! The debugger's side of [`shim::recorder`], in one process.
 
+mod graph_clones;
 mod journal;
 mod kernels;
 mod library;
@@ -11,14 +12,17 @@ mod streams;
 mod tables;
 mod watched;
 
+pub use journal::OfferedLaunch;
 pub use library::{RecorderLibrary, recorder_path};
 
 use crate::driver;
 use backend::{CallEvent, HookContext, Object, pools, shim_symbol};
+use graph_clones::GraphClones;
 use journal::{Journal, Names};
 use kernels::KnownKernels;
 use probes::Probes;
 use ring::SharedRing;
+use shim::recorder::handover::Handover;
 use shim::recorder::launches::Queries;
 use shim::recorder::{RECORDER_SYMBOL, REQUEST_SYMBOL, Recorder, Request};
 use stacks::KnownStacks;
@@ -334,5 +338,52 @@ impl Recording {
                 context.pid
             ));
         }
+    }
+}
+
+/// What [`crate::handover`] needs.
+impl Recording {
+    pub fn prepare_handovers(
+        &self,
+        context: &HookContext,
+        functions: &[u64],
+        mailbox: &str,
+    ) -> Result<()> {
+        let start = offset_of!(Recorder, handover);
+        let functions = bytemuck::cast_slice(functions);
+        self.write(context, start + offset_of!(Handover, functions), functions)?;
+        let path = format!("{mailbox}\0");
+        self.write(
+            context,
+            start + offset_of!(Handover, mailbox_path),
+            path.as_bytes(),
+        )
+    }
+
+    /// Has the recorder ask again about each kernel, whose launches may be wanted now.
+    pub fn offer_launches(&mut self, context: &HookContext, is_on: bool) -> Result<()> {
+        self.journal.offered = is_on.then(Default::default);
+        let flag = offset_of!(Recorder, handover) + offset_of!(Handover, wants_graphs);
+        self.write(context, flag, &[is_on.into()])?;
+        self.forget_handles(context)
+    }
+
+    /// The launch that a thread stands in. `None` if it goes into a graph.
+    pub fn offered(&mut self, context: &mut HookContext, tid: Tid) -> Option<OfferedLaunch> {
+        self.drain(context);
+        self.journal.offered.as_ref()?.get(&tid).cloned()
+    }
+
+    pub fn graph_clones(&mut self) -> &mut GraphClones {
+        &mut self.journal.graph_clones
+    }
+
+    pub fn sub_allocations(&self) -> emulator::SubAllocations {
+        self.journal.sub_allocations()
+    }
+
+    /// The symbol of the kernel that the recorder has last asked about.
+    pub fn latest_kernel(&self) -> Option<&str> {
+        Some(&self.kernels.get(self.kernels.latest.into())?.name)
     }
 }

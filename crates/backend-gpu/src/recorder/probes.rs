@@ -59,7 +59,11 @@ fn content_for(entry_point: EntryPoint) -> Option<Content> {
         }
         Role::LaunchKernel if has(Parameter::Kernel) => Content::Launch(LaunchForm::Cooperative),
         // A free counts at once, since another thread may get the address before it has returned.
-        Role::LaunchGraph | Role::Free => Content::Call,
+        Role::Free => Content::Call,
+        Role::LaunchGraph => Content::GraphLaunch,
+        Role::InstantiateGraph => Content::GraphClone(true),
+        Role::UpdateGraph => Content::GraphClone(false),
+        Role::ChangeGraphNode | Role::DestroyGraph => Content::Brief,
         Role::Map | Role::BeginCapture => Content::Success(0),
         Role::Allocate => Content::Success(1),
         Role::AllocatePitched => Content::Success(2),

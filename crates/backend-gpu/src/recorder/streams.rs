@@ -30,6 +30,15 @@ impl Stream {
         }
     }
 
+    /// What stands for it in a call whose default stream is the legacy one.
+    pub fn handle(self) -> u64 {
+        match self {
+            Self::Legacy => LEGACY_STREAM,
+            Self::PerThread(_) => PER_THREAD_STREAM,
+            Self::Created(handle) => handle,
+        }
+    }
+
     /// One number for each stream of the process. Each context has default streams of its own.
     pub fn id(self, context: u64) -> u64 {
         match self {

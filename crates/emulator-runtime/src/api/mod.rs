@@ -3,7 +3,7 @@
 
 mod advice;
 mod arrays;
-mod attributes;
+pub mod attributes;
 mod captures;
 mod contexts;
 mod copies;

@@ -138,7 +138,11 @@ impl Breakpoint {
     /// Whether it can do without a GPU's debugger, as far as the code that is known tells. With
     /// `emulated` kernels, a pending one is taken to be meant for those until other code comes.
     pub(super) fn leaves_gpu_alone(&self, emulated: &[String]) -> bool {
-        let is_elsewhere = |site: &Site| site.kind == SiteKind::Host || site.is_emulated(emulated);
+        let is_elsewhere = |site: &Site| match site.kind {
+            SiteKind::Host => true,
+            SiteKind::Device if !site.image.is_cubin() => true,
+            _ => site.is_emulated(emulated, &HashSet::new()),
+        };
         let is_plain = self.trigger().is_none() && !self.is_on_cuda_function();
         let is_pending = self.sites.is_empty() && emulated.is_empty();
         !self.is_enabled || is_plain && !is_pending && self.sites.iter().all(is_elsewhere)

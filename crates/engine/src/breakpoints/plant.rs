@@ -1,6 +1,6 @@
 //! Keeping what is planted in each process and device equal to what is wanted there.
 
-use super::{Breakpoints, SiteKind, Trigger};
+use super::{Breakpoints, Site, SiteKind, Trigger};
 use crate::inferior::{DeviceEntry, DeviceId, Inferior};
 use crate::settings::UserState;
 use crate::{Evaluator, Result};
@@ -183,9 +183,15 @@ impl Planter<'_> {
             .all
             .iter()
             .flat_map(|breakpoint| breakpoint.armed_sites(id.process));
-        for site in
-            sites.filter(|site| site.kind == SiteKind::Device && is_loaded_here(&site.image))
-        {
+        // A launch that the emulator gives up to the GPU has had its stops.
+        let unemulated = &self.inferior.process(id.process)?.unemulated;
+        let is_for_emulator = |site: &Site| {
+            site.image.is_cubin()
+                && site.is_emulated(&self.user.settings.emulated_kernels, unemulated)
+        };
+        let sites =
+            sites.filter(|site| site.kind == SiteKind::Device && is_loaded_here(&site.image));
+        for site in sites.filter(|site| !is_for_emulator(site)) {
             let condition = site
                 .condition
                 .as_ref()

@@ -4,6 +4,7 @@ use crate::Evaluator;
 use crate::evaluation::CodeScope;
 use debuginfo::{Function, Image, Line};
 use expr::Expression;
+use std::collections::HashSet;
 use std::hash::Hash;
 use std::rc::Rc;
 use target::ProcessId;
@@ -62,21 +63,30 @@ impl Site {
             .unwrap_or(0)
     }
 
-    /// Whether only the emulator runs its code, if that runs the kernels which fit `globs`.
-    pub(super) fn is_emulated(&self, globs: &[String]) -> bool {
-        let owner = || {
-            self.image
-                .scopes_at(self.address, debuginfo::View::Source)
-                .pop()
+    /// Whether only the emulator runs its code, if that runs the kernels which fit `globs`. See
+    /// [`backend::CudaEvent::NotEmulated`] for the `exceptions`.
+    pub(super) fn is_emulated(
+        &self,
+        globs: &[String],
+        exceptions: &HashSet<Option<String>>,
+    ) -> bool {
+        if globs.is_empty() || exceptions.contains(&None) {
+            return false;
+        }
+        let owner = self
+            .image
+            .scopes_at(self.address, debuginfo::View::Source)
+            .pop();
+        let Some(kernel) = owner.map(|scope| scope.function).filter(|it| it.is_kernel) else {
+            // Any kernel may call a device function.
+            return exceptions.is_empty() && globs.iter().any(|glob| glob == "*");
         };
-        // Any kernel may call a device function.
-        let fits = |glob: &String| {
-            let kernel = owner()
-                .map(|scope| scope.function)
-                .filter(|it| it.is_kernel);
-            glob == "*" || kernel.is_some_and(|kernel| backend::names_kernel(glob, &kernel.name))
-        };
-        self.kind == SiteKind::Device && !self.image.is_cubin() || globs.iter().any(fits)
+        let symbol = self.image.symbol_at(kernel.entry).map(|symbol| symbol.name);
+        let symbol = symbol.or(kernel.linkage_name).unwrap_or(kernel.name);
+        globs
+            .iter()
+            .any(|glob| backend::names_kernel_symbol(glob, &symbol))
+            && !exceptions.contains(&Some(symbol))
     }
 
     pub(super) fn linkage(&self) -> Option<(&str, Option<&str>)> {

@@ -187,7 +187,9 @@ impl DeviceStops<'_> {
         if std::mem::replace(&mut suspension.has_reported_exception, true) {
             return Ok(None);
         }
-        if let Some(backend) = &mut self.inferior.process_mut(self.device.process)?.backend {
+        if !self.entry()?.is_stand_in
+            && let Some(backend) = &mut self.inferior.process_mut(self.device.process)?.backend
+        {
             backend.exception_reported(exception.kind);
         }
         let thread = thread.map_or(Focus::Process(self.device.process), Focus::Device);

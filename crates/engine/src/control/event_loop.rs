@@ -284,7 +284,7 @@ impl RunControl<'_> {
         if reported.has_faulted {
             return self.stop_at_fault();
         }
-        let caught = match reported.has_joined {
+        let caught = match reported.has_joined || reported.has_spared_devices {
             true => caught.or(self.take_over_devices(pid)?),
             false => caught,
         };
@@ -302,10 +302,14 @@ impl RunControl<'_> {
         }
     }
 
-    /// Plants the breakpoints in devices that have just been joined, and lets them go on unless one
-    /// has a reason to stop.
+    /// Plants the breakpoints in devices that have just been joined or spared, and lets them go on
+    /// unless one has a reason to stop.
     fn take_over_devices(&mut self, pid: Pid) -> Result<Option<PendingStop>> {
         for device in self.inferior.device_ids(pid.into()) {
+            if self.inferior.device(device)?.is_stand_in {
+                continue;
+            }
+            self.execution().recall(device)?;
             self.inferior.device_mut(device)?.is_suspended = true;
             self.execution().take_deferred_events(device)?;
             if let Some(pending) = self.stops_on(device).find()? {

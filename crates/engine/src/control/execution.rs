@@ -234,14 +234,19 @@ impl Execution<'_> {
         Ok(())
     }
 
-    pub fn resume_device(&mut self, device: DeviceId) -> Result<()> {
+    /// Ends the sparing of a device. If it lacks breakpoints, it is suspended for those.
+    pub fn recall(&mut self, device: DeviceId) -> Result<()> {
         let entry = self.inferior.device_mut(device)?;
-        // The breakpoints that have changed meanwhile can only be planted in a suspension.
         if std::mem::take(&mut entry.is_spared) && entry.planted.is_stale {
             entry.device.borrow_mut().suspend()?;
             entry.is_suspended = true;
             self.take_deferred_events(device)?;
         }
+        Ok(())
+    }
+
+    pub fn resume_device(&mut self, device: DeviceId) -> Result<()> {
+        self.recall(device)?;
         self.plant_stale(device.process)?;
         if !std::mem::take(&mut self.inferior.device_mut(device)?.is_suspended) {
             return Ok(());

@@ -168,6 +168,7 @@ impl RunControl<'_> {
     /// anything moves.
     fn waiting_stop(&mut self) -> Result<Option<PendingStop>> {
         for device in self.inferior.all_device_ids() {
+            self.execution().recall(device)?;
             if self.inferior.device(device)?.is_suspended
                 && let Some(pending) = self.stops_on(device).find()?
             {

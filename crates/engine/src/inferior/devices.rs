@@ -78,6 +78,13 @@ impl Devices {
         self.entries.iter().filter(|entry| !entry.is_spared)
     }
 
+    /// Has the running GPUs get their breakpoints when they are next resumed.
+    pub(crate) fn spare_for_planting(&mut self) {
+        for entry in self.entries.iter_mut().filter(|entry| !entry.is_stand_in) {
+            (entry.is_spared, entry.planted.is_stale) = (!entry.is_suspended, true);
+        }
+    }
+
     /// Forgets all but a stand-in. Their modules have been unloaded.
     pub(crate) fn forget_lost(&mut self) {
         self.entries.retain(|entry| entry.is_stand_in);

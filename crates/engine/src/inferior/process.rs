@@ -34,6 +34,8 @@ pub struct Process {
     pub calls: CallRecord,
     /// What it has compiled from memory, oldest first.
     pub compilations: VecDeque<CompiledSources>,
+    /// See [`backend::CudaEvent::NotEmulated`].
+    pub unemulated: HashSet<Option<String>>,
     pub signatures: Signatures,
     pub source_scopes: SourceScopes,
     /// Declared before `backend`, so that kernels end before what serves them does.
@@ -97,6 +99,7 @@ impl Process {
             planted: PlantedOnHost::default(),
             calls: CallRecord::default(),
             compilations: VecDeque::new(),
+            unemulated: HashSet::new(),
             signatures: Signatures::default(),
             source_scopes: SourceScopes::default(),
             devices: Devices::new(id),

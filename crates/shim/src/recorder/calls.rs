@@ -1,5 +1,6 @@
 //! What the recorder does at a probed call.
 
+use super::handover::Offer;
 use super::{Request, launches, read, recorder, stacks, thread, write_words};
 use crate::protocol::CallFrame;
 use crate::system;
@@ -29,9 +30,14 @@ pub enum Content {
     /// No record, but a wait for the context that the call is about to wait for and end. The driver
     /// hangs or crashes if a fault brings its agent in halfway through that.
     Reset,
+    /// The same as `Call`, for the launch of a graph, which may be [offered](super::handover).
+    GraphLaunch,
+    /// For a call that has given an instance the graph in its second argument: the instance, and a
+    /// clone of that graph or 0. If this is true, the first argument points to the instance.
+    GraphClone(bool),
 }
 
-const CONTENTS: [Content; 13] = [
+const CONTENTS: [Content; 16] = [
     Content::Nothing,
     Content::Brief,
     Content::Call,
@@ -45,6 +51,9 @@ const CONTENTS: [Content; 13] = [
     Content::TensorSize(2),
     Content::TensorBlock,
     Content::Reset,
+    Content::GraphLaunch,
+    Content::GraphClone(true),
+    Content::GraphClone(false),
 ];
 
 /// What else is recorded of a call, unless that is inside another call that is watched. Such a
@@ -77,7 +86,7 @@ impl Probe {
     /// The symbol that it jumps to.
     pub fn entry_symbol(self) -> &'static str {
         match (self.content, self.watch) {
-            (Content::Success(_), _) | (_, Some(_)) => "shim_wrap",
+            (Content::Success(_) | Content::GraphClone(_), _) | (_, Some(_)) => "shim_wrap",
             _ => "shim_probe",
         }
     }
@@ -90,17 +99,32 @@ impl Probe {
             content: *CONTENTS.get(if has_driver { content } else { 0 })?,
             watch: *[None, Some(Watch::Failure), Some(Watch::Time)].get(watch)?,
         };
-        (recorder().pid.load(Relaxed) != 0).then_some(probe)
+        (recorder().pid.load(Relaxed) != 0 && !thread().makes_own_calls.load(Relaxed))
+            .then_some(probe)
     }
+}
+
+/// Takes the place of a function whose work the debugger has done.
+extern "C" fn succeed() -> u32 {
+    0
 }
 
 #[cfg_attr(loadable, unsafe(export_name = "shim_called"))]
 #[cfg_attr(not(loadable), expect(dead_code, reason = "only a probe calls it"))]
-unsafe extern "C" fn called(frame: &CallFrame) {
+unsafe extern "C" fn called(frame: &mut CallFrame) {
     let Some(Probe { content, watch }) = Probe::of(frame) else {
         return;
     };
     recorder().exceptions.hold_thread();
+    let handover = &recorder().handover;
+    handover.hold_thread();
+    if !matches!(
+        content,
+        Content::Nothing | Content::TensorSize(_) | Content::TensorBlock | Content::Success(_)
+    ) {
+        handover.flush_output();
+    }
+    let mut has_run = false;
     let arguments = &frame.arguments;
     // SAFETY: the frame is that of a call in progress on this thread.
     let stack = || unsafe { stacks::identify(frame, 0, false) };
@@ -109,11 +133,22 @@ unsafe extern "C" fn called(frame: &CallFrame) {
         [first, second, third, recorder().queries.current_context()]
     };
     match content {
-        Content::Nothing | Content::Success(_) | Content::Reset => {}
+        Content::Nothing | Content::Success(_) | Content::GraphClone(_) | Content::Reset => {}
         Content::Brief => write_words(frame, 0, &in_context()),
         Content::Call => write_words(frame, stack(), &in_context()),
+        Content::GraphLaunch => {
+            let words @ [handle, stream, _, context] = in_context();
+            write_words(frame, stack(), &words);
+            let offer = Offer {
+                handle,
+                context,
+                stream: stream.into(),
+                ..Offer::default()
+            };
+            has_run = handover.wants_graphs.load(Relaxed) != 0 && handover.offer(&offer);
+        }
         // SAFETY: the debugger gives this probe only to a function of that form.
-        Content::Launch(form) => unsafe { launches::record(frame, form) },
+        Content::Launch(form) => has_run = unsafe { launches::record(frame, form) },
         Content::TensorSize(index) => {
             let size = arguments[usize::from(index)];
             thread().tensor_size.store(size, Relaxed);
@@ -139,6 +174,9 @@ unsafe extern "C" fn called(frame: &CallFrame) {
         recorder().queries.synchronize();
         recorder().resetting_thread.store(0, Relaxed);
     }
+    if has_run {
+        frame.stub = succeed as extern "C" fn() -> u32 as usize as u64;
+    }
 }
 
 #[cfg_attr(loadable, unsafe(export_name = "shim_returned"))]
@@ -161,6 +199,20 @@ unsafe extern "C" fn returned(frame: &CallFrame, result: u64) -> u64 {
             *word = unsafe { read(*word) };
         }
         write_words(frame, stack(), &words);
+    }
+    if let (Content::GraphClone(is_new), 0) = (content, status) {
+        let [first, graph, ..] = frame.arguments;
+        // SAFETY: the call has just stored a word there.
+        let instance = if is_new {
+            unsafe { read(first) }
+        } else {
+            first
+        };
+        write_words(
+            frame,
+            0,
+            &[instance, recorder().handover.clone_graph(graph)],
+        );
     }
     if thread().watched_call.load(Relaxed) != frame.stack {
         return result;

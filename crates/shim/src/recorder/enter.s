@@ -9,7 +9,8 @@
 	.endm
 
 # A probe jumps here with its number in eax, and with the address of the function's own code in
-# r11. No frame of ours is left while that runs.
+# r11, which shim_called may replace.
+# No frame of ours is left while that runs.
 	function shim_probe
 	push %r11
 	.cfi_adjust_cfa_offset 8
@@ -76,6 +77,6 @@
 	.section .tbss, "awT", @nobits
 	.balign 8
 shim_thread:
-	.zero 24
+	.zero 32
 	.text
 

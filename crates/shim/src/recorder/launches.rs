@@ -1,6 +1,7 @@
 //! The record of a launch: the words of a [`LaunchWords`], then each parameter's bytes, filled up
 //! to whole words.
 
+use super::handover::Offer;
 use super::{Request, read, recorder, stacks, write};
 use crate::protocol::CallFrame;
 use core::sync::atomic::AtomicU32;
@@ -91,12 +92,15 @@ pub struct KernelEntry {
     pub first: u32,
     /// At most [`MAX_PARAMETERS`].
     pub count: u32,
+    /// Its launches are [offered](super::handover) to the debugger.
+    pub is_offered: bool,
 }
 
 impl KernelEntry {
     /// Its value in the table of kernels.
     pub fn encode(self) -> u64 {
-        u64::from(self.number) << 32 | u64::from(self.first) << 12 | u64::from(self.count)
+        let low = self.first << 12 | u32::from(self.is_offered) << 11 | self.count;
+        u64::from(self.number) << 32 | u64::from(low)
     }
 
     /// Its key in that table. A handle is new in each context, so that the debugger hears of those.
@@ -113,7 +117,8 @@ impl KernelEntry {
         Some(Self {
             number: (word >> 32) as u32,
             first: word as u32 >> 12,
-            count: word as u32 & 0xfff,
+            count: word as u32 & 0x7ff,
+            is_offered: word >> 11 & 1 == 1,
         })
     }
 
@@ -162,12 +167,14 @@ fn describe(handle: u64, context: u64) {
     Request::Kernel.make(&raw const kernel as u64, context, 0);
 }
 
-/// The start of a `CUlaunchConfig`.
+/// A `CUlaunchConfig`.
 #[repr(C)]
 struct Config {
     sizes: [u32; 6],
-    _shared_size: u32,
+    shared_size: u32,
     stream: u64,
+    attributes: u64,
+    attribute_count: u32,
 }
 
 /// The buffer of parameters that `extra` names, and its size.
@@ -187,13 +194,15 @@ unsafe fn buffer_in(mut extra: u64) -> Option<(u64, u64)> {
     }
 }
 
+/// Says whether the debugger has run the launch.
+///
 /// # Safety
 /// The call must be in progress on this thread, and be of that form.
-pub(super) unsafe fn record(frame: &CallFrame, form: LaunchForm) {
+pub(super) unsafe fn record(frame: &CallFrame, form: LaunchForm) -> bool {
     // SAFETY: the function has that many arguments on the stack.
     let on_stack = |index: u64| unsafe { read::<u64>(frame.stack + 8 * index) };
     let (handle, config, pointers, extra) = match (form, frame.arguments) {
-        (LaunchForm::Configured, [0, ..]) => return,
+        (LaunchForm::Configured, [0, ..]) => return false,
         (LaunchForm::Configured, [config, handle, pointers, extra, ..]) => {
             // SAFETY: the driver is about to read it too.
             (handle, unsafe { read(config) }, pointers, extra)
@@ -201,8 +210,10 @@ pub(super) unsafe fn record(frame: &CallFrame, form: LaunchForm) {
         (_, [handle, x, y, z, block_x, block_y]) => {
             let config = Config {
                 sizes: [x, y, z, block_x, block_y, on_stack(0)].map(|size| size as u32),
-                _shared_size: 0,
+                shared_size: on_stack(1) as u32,
                 stream: on_stack(2),
+                attributes: 0,
+                attribute_count: 0,
             };
             let has_extra = form == LaunchForm::Plain;
             let extra = if has_extra { on_stack(4) } else { 0 };
@@ -238,11 +249,22 @@ pub(super) unsafe fn record(frame: &CallFrame, form: LaunchForm) {
         config.stream,
         context,
     ];
-    let is_forced = recorder().pauses_launches.load(Relaxed) != 0;
+    let is_forced = recorder().pauses_launches.load(Relaxed) != 0 || kernel.is_offered;
     // SAFETY: the caller vouches for the frame.
     let stack = unsafe { stacks::identify(frame, 0, is_forced) };
     write(frame, stack, words.len() + length, |writer| {
         words.into_iter().for_each(|word| writer.word(word));
         parameters.for_each(|bytes| writer.bytes(bytes));
     });
+    kernel.is_offered
+        && recorder().handover.offer(&Offer {
+            handle,
+            context,
+            stream: config.stream.into(),
+            answer: 0.into(),
+            shared_size: config.shared_size.into(),
+            is_cooperative: (form == LaunchForm::Cooperative).into(),
+            attributes: config.attributes,
+            attribute_count: config.attribute_count.into(),
+        })
 }

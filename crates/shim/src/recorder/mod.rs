@@ -9,6 +9,7 @@
 pub mod calls;
 pub mod cores;
 pub mod exceptions;
+pub mod handover;
 pub mod launches;
 pub mod python;
 pub mod ring;
@@ -20,7 +21,7 @@ use crate::forward::map_shared;
 use crate::protocol::{CallFrame, PATH_SIZE};
 use crate::system;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use ring::Ring;
 use table::Table;
 
@@ -53,6 +54,8 @@ pub struct Recorder {
     pub cores: cores::CoreWatch,
     /// What the kernel module tells the driver at a fault.
     pub exceptions: exceptions::ExceptionWatch,
+    /// The launches that the debugger runs.
+    pub handover: handover::Handover,
     /// An [`stacks::UnwindRule`] for each return address.
     pub rules: Table,
     /// The hashes of the stacks that the debugger has read.
@@ -105,6 +108,14 @@ pub enum Request {
     CoreFailed,
     /// A call is over while the debugger joins: the address of its result, which may be changed.
     Returning,
+    /// The address of a [`handover::Offer`].
+    Offer,
+    /// The courier has started, on this thread.
+    Courier,
+    /// The debugger can have the launch that it has asked for: the number of GPUs.
+    Handover,
+    /// The thread is done with such a launch, and is about to act on its verdict.
+    HandedBack,
     /// The GPU has halted, and the driver has not heard of it: the number of its events.
     Exception,
 }
@@ -135,6 +146,8 @@ struct ThreadState {
     tensor_size: AtomicU64,
     /// The stack pointer of the outermost call in progress that has a [`calls::Watch`], or 0.
     watched_call: AtomicU64,
+    /// Its calls are the recorder's, and not the program's.
+    makes_own_calls: AtomicBool,
 }
 
 fn thread() -> &'static ThreadState {

@@ -1,0 +1,370 @@
+//! Running some of a GPU program's launches on the emulator: the debugger's side of
+//! [`shim::recorder::handover`].
+//!
+//! The GPU's memory is only read until such a launch has ended. So whatever goes wrong before then,
+//! the GPU can still run it.
+
+mod arrays;
+mod attributes;
+mod courier;
+mod graphs;
+mod images;
+mod job;
+mod memory;
+mod notices;
+mod stage;
+
+pub use images::{CodeImages, PendingCode};
+
+use crate::recorder::{OfferedLaunch, Recording};
+use backend::{CallEvent, CudaEvent, HookContext, names_kernel_symbol};
+use courier::Courier;
+use emulator::Emulator;
+use emulator_runtime::{LaunchShape, ProgramMemory};
+use graphs::Plan;
+use job::{Job, Leftovers, Report, Task};
+use notices::Notices;
+use shim::recorder::handover::{Answer, FUNCTIONS, Offer, Verdict};
+use stage::{Arguments, KernelCall, Outcome, Refusal, Setting, Stage};
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::mem::offset_of;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::thread::JoinHandle;
+use target::{Error, Origin, Result, Tid};
+
+pub fn matches_any(globs: &[String], symbol: &str) -> bool {
+    globs.iter().any(|glob| names_kernel_symbol(glob, symbol))
+}
+
+/// What is known of one instance of a graph.
+enum GraphState {
+    /// No kernel in it is to be emulated.
+    ForGpu,
+    Planned(Plan),
+}
+
+/// An offer that has been taken, until its launch is handed back.
+struct Accepted {
+    /// `None` once the job has begun.
+    task: Option<Task>,
+    /// That of the kernel, or of the graph's instance.
+    handle: u64,
+    context: u64,
+    origin: Origin,
+    is_graph: bool,
+}
+
+/// The handovers of one process.
+pub struct Handovers {
+    waker: Waker,
+    pub images: CodeImages,
+    courier: Option<Arc<Courier>>,
+    /// `None` before the first job, and while one has it.
+    stage: Option<Stage>,
+    running: Option<JoinHandle<(Stage, Report)>>,
+    accepted: HashMap<Tid, Accepted>,
+    /// The handles of the kernels that can never be emulated.
+    refused: HashSet<u64>,
+    /// By the instance, for the globs in `globs`.
+    graphs: HashMap<u64, GraphState>,
+    globs: Vec<String>,
+    leftovers: Leftovers,
+    has_context_ended: bool,
+    notices: Notices,
+}
+
+impl Drop for Handovers {
+    fn drop(&mut self) {
+        self.courier.iter().for_each(|courier| courier.close());
+    }
+}
+
+impl Handovers {
+    pub fn new(waker: Waker) -> Self {
+        Self {
+            waker,
+            images: CodeImages::default(),
+            courier: None,
+            stage: None,
+            running: None,
+            accepted: HashMap::new(),
+            refused: HashSet::new(),
+            graphs: HashMap::new(),
+            globs: Vec::new(),
+            leftovers: Leftovers::default(),
+            has_context_ended: false,
+            notices: Notices::default(),
+        }
+    }
+
+    /// Whether a launch is with the emulator, or on its way there or back.
+    pub fn is_busy(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// Code may be unloaded, so that its handles get other meanings.
+    pub fn forget_handles(&mut self, ends_context: bool) {
+        self.refused.clear();
+        if ends_context {
+            self.has_context_ended = true;
+            self.graphs.clear();
+            self.leftovers = Leftovers::default();
+        }
+    }
+
+    /// Tells the recorder of globs that have changed.
+    pub fn follow_globs(
+        &mut self,
+        context: &mut HookContext,
+        recording: &mut Recording,
+    ) -> Result<()> {
+        let globs = context.interests.emulated_kernels;
+        if self.globs == globs || !recording.has_launches() {
+            return Ok(());
+        }
+        self.globs = globs.into();
+        for instance in Vec::from_iter(self.graphs.keys().copied()) {
+            self.forget_graph(instance);
+        }
+        if self.courier.is_none() {
+            let courier = Courier::new(context)?;
+            let functions = FUNCTIONS.iter().map(|symbol| courier.function(symbol));
+            let functions = functions.collect::<Result<Vec<_>>>()?;
+            recording.prepare_handovers(context, &functions, &courier.path())?;
+            self.courier = Some(courier.into());
+        }
+        recording.offer_launches(context, !globs.is_empty())
+    }
+
+    fn forget_graph(&mut self, instance: u64) {
+        if let Some(GraphState::Planned(plan)) = self.graphs.remove(&instance) {
+            self.leftovers.plans.push(plan);
+        }
+    }
+
+    /// Answers the [`Offer`] at `address`. Says whether breakpoints may need the GPU's debugger.
+    pub fn consider(
+        &mut self,
+        context: &mut HookContext,
+        recording: &mut Recording,
+        tid: Tid,
+        address: u64,
+    ) -> Result<bool> {
+        let memory = context.host.memory(context.pid)?;
+        let mut words = [0u64; size_of::<Offer>() / size_of::<u64>()];
+        memory.read(address, bytemuck::cast_slice_mut(&mut words))?;
+        drop(memory);
+        let offer = Offer::from_words(words);
+        let Some(OfferedLaunch {
+            origin,
+            kernel,
+            stream,
+        }) = recording.offered(context, tid)
+        else {
+            return Ok(false);
+        };
+        let is_graph = kernel.is_none();
+        let task = match kernel {
+            Some(_) if self.refused.contains(&offer.handle) => return Ok(false),
+            Some(launch) => {
+                let mut call = KernelCall {
+                    handle: offer.handle,
+                    symbol: launch
+                        .kernel
+                        .as_ref()
+                        .map_or(String::new(), |it| it.name.clone()),
+                    shape: LaunchShape {
+                        grid: launch.grid_dim,
+                        block: launch.block_dim,
+                        dynamic_shared: offer.shared_size,
+                    },
+                    is_cooperative: offer.is_cooperative != 0,
+                    arguments: Arguments::Values(launch.parameters().map(Vec::from).collect()),
+                };
+                self.note_match(&call.symbol);
+                let attributes =
+                    attributes::read(context, offer.attributes, offer.attribute_count)?;
+                if let Err(refusal) = attributes::apply(&mut call, attributes) {
+                    return Ok(self
+                        .notices
+                        .tell(context, &Outcome::refused(call.symbol, refusal)));
+                }
+                Task::Kernel(call)
+            }
+            None => match self.task_for_graph(recording, offer.handle) {
+                Ok(Some(task)) => task,
+                Ok(None) => return Ok(false),
+                Err(reason) => {
+                    self.notices.tell_of_graph(context, reason);
+                    return Ok(true);
+                }
+            },
+        };
+        let answer = match task {
+            Task::Survey(..) => Answer::AtOnce,
+            _ => Answer::AfterStream,
+        };
+        let accepted = Accepted {
+            task: Some(task),
+            handle: offer.handle,
+            context: offer.context,
+            origin,
+            is_graph,
+        };
+        self.accepted.insert(tid, accepted);
+        context.write(
+            address + offset_of!(Offer, stream) as u64,
+            &stream.to_le_bytes(),
+        )?;
+        context.write(address + offset_of!(Offer, answer) as u64, &[answer as u8])?;
+        Ok(false)
+    }
+
+    fn note_match(&mut self, symbol: &str) {
+        let fitting = self
+            .globs
+            .iter()
+            .filter(|glob| names_kernel_symbol(glob, symbol));
+        self.notices.matched.extend(fitting.cloned());
+    }
+
+    /// The error is a sentence on why the graph's kernels cannot be emulated.
+    fn task_for_graph(
+        &mut self,
+        recording: &mut Recording,
+        instance: u64,
+    ) -> Result<Option<Task>, &'static str> {
+        let clones = recording.graph_clones();
+        for (instance, clone) in clones.take_outdated() {
+            self.forget_graph(instance);
+            self.leftovers.graphs.push(clone);
+        }
+        let Some(clone) = clones.get(instance) else {
+            return Err(
+                "It was instantiated before they were asked for, or has nodes that cannot be cloned.",
+            );
+        };
+        match self.graphs.remove(&instance) {
+            None => Ok(Some(Task::Survey(clone.graph, self.globs.clone()))),
+            Some(GraphState::Planned(plan)) if !clone.is_changed => Ok(Some(Task::Graph(plan))),
+            Some(state) => {
+                let is_planned = matches!(state, GraphState::Planned(_));
+                self.graphs.insert(instance, state);
+                match is_planned {
+                    true => Err("A node of its instance has been changed."),
+                    false => Ok(None),
+                }
+            }
+        }
+    }
+
+    /// The thread's stream has come to its launch. The process has `gpu_count` GPUs.
+    pub fn begin(
+        &mut self,
+        context: &mut HookContext,
+        recording: &mut Recording,
+        tid: Tid,
+        gpu_count: u32,
+    ) -> Result<()> {
+        let (Some(accepted), Some(courier)) = (self.accepted.get_mut(&tid), self.courier.clone())
+        else {
+            return Ok(());
+        };
+        let Some(task) = accepted.task.take() else {
+            return Ok(());
+        };
+        // A GPU's own grids count up from 0.
+        let origin = Origin::MAX - accepted.origin;
+        recording.report(context);
+        context.report(CallEvent::Announced { tid, grid: origin });
+        let mut stage = self.stage.take().unwrap_or_else(|| {
+            let emulator = Emulator::with_ordinal(gpu_count);
+            let device = Rc::new(RefCell::new(emulator.debugger(self.waker.clone())));
+            context.report(CudaEvent::StandInAdded {
+                ordinal: gpu_count,
+                device,
+            });
+            Stage::new(
+                emulator,
+                courier.clone(),
+                self.images.clone(),
+                ProgramMemory::new(context.pid),
+            )
+        });
+        stage.program.note_caller(tid);
+        if std::mem::take(&mut self.has_context_ended) {
+            stage.forget_contexts();
+        }
+        let setting = Setting {
+            context: accepted.context,
+            origin,
+            sub_allocations: recording.sub_allocations(),
+        };
+        let job = Job {
+            task,
+            setting,
+            leftovers: std::mem::take(&mut self.leftovers),
+        };
+        courier.pass(Verdict::Pending);
+        let work = move || {
+            let report = job.run(&mut stage);
+            (stage, report)
+        };
+        let started = std::thread::Builder::new()
+            .name("handover".into())
+            .spawn(work);
+        self.running = Some(started.map_err(|error| {
+            courier.pass(Verdict::RunOnGpu);
+            Error::Failed(format!("Cannot start the emulator: {error}."))
+        })?);
+        Ok(())
+    }
+
+    /// The thread has its verdict. Says whether breakpoints may need the GPU's debugger.
+    pub fn end(&mut self, context: &mut HookContext, tid: Tid) -> bool {
+        let accepted = self.accepted.remove(&tid).filter(|it| it.task.is_none());
+        let Some((accepted, Ok((stage, report)))) =
+            accepted.and_then(|it| Some((it, self.running.take()?.join())))
+        else {
+            return false;
+        };
+        self.stage = Some(stage);
+        let mut needs_debugger = report
+            .other_kernels
+            .iter()
+            .any(|it| self.images.may_be_unseen(it));
+        for outcome in &report.outcomes {
+            self.note_match(&outcome.symbol);
+            needs_debugger |= self.notices.tell(context, outcome);
+            if let (Err(Refusal::Always(_)), false) = (&outcome.ran, accepted.is_graph) {
+                self.refused.insert(accepted.handle);
+            }
+        }
+        match (&report.failure, &report.plan) {
+            (Some(error), Some(_)) => {
+                context.warn(format!("A graph has not run to its end. {error}"))
+            }
+            (Some(error), None) => {
+                self.notices.tell_of_graph(context, &error.to_string());
+                needs_debugger = true;
+            }
+            (None, plan) => plan
+                .iter()
+                .flat_map(Plan::emulated_kernels)
+                .for_each(|it| self.note_match(it)),
+        }
+        if accepted.is_graph {
+            let state = report.plan.map_or(GraphState::ForGpu, GraphState::Planned);
+            self.graphs.insert(accepted.handle, state);
+        }
+        needs_debugger
+    }
+
+    /// The process is over.
+    pub fn close(&self, context: &mut HookContext) {
+        self.notices.tell_of_unmatched(context);
+    }
+}
