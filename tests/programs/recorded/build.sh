@@ -17,4 +17,9 @@ for gpu in idle faulted; do
     gcc -g -pthread "$src/joining.c" runtime.o $gpu/libcuda.so.1 libcupti.so $here -o $gpu/joining
     cp libcudadebugger.so.1 libcupti.so $gpu
 done
+# The same again, with memory, modules and graphs to lend.
+mkdir -p lending
+gcc -shared -fPIC -Wl,-soname,libcuda.so.1 "$src"/{driver,debugger,lending}.c -ldl -pthread $here -o lending/libcuda.so.1
+gcc -g "$src/handover.c" lending/libcuda.so.1 $here -o lending/handover
+cp libcudadebugger.so.1 "$src/handover.ptx" lending
 for core in "$src"/*.core.gz; do gzip -dc "$core" >"$(basename "$core" .gz)"; done

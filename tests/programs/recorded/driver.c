@@ -16,13 +16,15 @@ static volatile int calls;
 static long current = 1;
 static volatile int is_queue_full;
 
+// lending.c has its own.
+#define REPLACEABLE __attribute__((weak))
 // Each body is long enough for a jump.
 #define SUCCEED { calls++; return 0; }
 
 int cuInit(unsigned flags) SUCCEED
-int cuGraphLaunch(void *graph, void *stream) SUCCEED
+REPLACEABLE int cuGraphLaunch(void *graph, void *stream) SUCCEED
 int cuStreamEndCapture(void *stream, void **graph) SUCCEED
-int cuModuleLoadData(void **module, const void *image) SUCCEED
+REPLACEABLE int cuModuleLoadData(void **module, const void *image) SUCCEED
 int cuModuleUnload(void *module) SUCCEED
 int cuMemFree_v2(unsigned long address) SUCCEED
 int cuLaunchKernelEx(struct LaunchConfig *config, struct Kernel *kernel, void **parameters, void **extra) SUCCEED
@@ -36,6 +38,7 @@ int cuCtxSetCurrent(long context) { return current = context, calls++, 0; }
 int cuCtxGetCurrent(long *context) { return *context = current, 0; }
 int cuMemAlloc_v2(unsigned long *address, size_t size) { return size ? 0 : INVALID_VALUE; }
 
+REPLACEABLE
 int cuLaunchKernel(struct Kernel *kernel, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
                    unsigned block_z, unsigned shared, void *stream, void **parameters, void **extra) {
     while (is_queue_full) usleep(1000);

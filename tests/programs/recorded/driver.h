@@ -4,6 +4,13 @@
 struct Kernel {
     const char *name;
     int is_function;
+    void *module;
+};
+
+struct KernelNode {
+    struct Kernel *kernel;
+    unsigned grid[3], block[3], shared;
+    void **parameters, *unused[3];
 };
 
 struct LaunchConfig {

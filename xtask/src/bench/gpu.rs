@@ -34,6 +34,16 @@ pub fn first_stop(bench: &Bench) -> Result<Vec<Measurement>> {
     )
 }
 
+fn step(debugger: Command, blocks: &str) -> Result<Duration> {
+    let commands = ["tbreak mix", "run", MARK, "next 100", MARK, "print round"];
+    debug(
+        debugger,
+        &commands,
+        &[speed("steps")?, blocks.into()],
+        "$1 = 24",
+    )
+}
+
 pub fn stepping(bench: &Bench) -> Result<Vec<Measurement>> {
     let mut rows = Vec::new();
     for (blocks, factor) in [("1", 4.0), ("4096", 1.5)] {
@@ -41,15 +51,7 @@ pub fn stepping(bench: &Bench) -> Result<Vec<Measurement>> {
             bench,
             &format!("`steps {blocks}`: `next 100`"),
             factor,
-            |debugger| {
-                let commands = ["tbreak mix", "run", MARK, "next 100", MARK, "print round"];
-                debug(
-                    debugger,
-                    &commands,
-                    &[speed("steps")?, blocks.into()],
-                    "$1 = 24",
-                )
-            },
+            |debugger| step(debugger, blocks),
         )?);
     }
     Ok(rows)
@@ -76,6 +78,52 @@ pub fn condition(bench: &Bench) -> Result<Vec<Measurement>> {
             )
         },
     )
+}
+
+/// The work of [`stepping`] and [`condition`] with `--emulate`, and a launch in a large program.
+pub fn emulating(bench: &Bench) -> Result<Vec<Measurement>> {
+    let emulate = |debugger: &mut Command| {
+        if debugger.get_program() == bench.simtdbg {
+            debugger.args(["--emulate", "*"]);
+        }
+    };
+    let mut rows = Vec::new();
+    for blocks in ["1", "4096"] {
+        let name = format!("`steps {blocks}`: `next 100`");
+        rows.extend(compare(bench, &name, 100.0, |mut debugger| {
+            emulate(&mut debugger);
+            step(debugger, blocks)
+        })?);
+    }
+    let needle = vec![speed("needle")?, "1048576".into()];
+    let search = ["break needle.cu:10 if value == -1", "run", "print i"];
+    let large = vec![testkit::try_built("handover")?.join("large")];
+    let stop = ["break touch", "run", MARK];
+    for (name, commands, program, expected, seconds) in [
+        (
+            "`needle 1048576`: to the stop",
+            search,
+            needle,
+            "$1 = 1048476",
+            2.0,
+        ),
+        (
+            "1 MB of 40 GB: from the launch to the stop",
+            stop,
+            large,
+            "hit Breakpoint 1",
+            0.2,
+        ),
+    ] {
+        for mut row in these_debuggers(bench, name, None, |mut debugger| {
+            emulate(&mut debugger);
+            debug(debugger, &commands, &program, expected)
+        })? {
+            row.aim(&format!("{seconds} s"), Duration::from_secs_f64(seconds));
+            rows.push(row);
+        }
+    }
+    Ok(rows)
 }
 
 pub fn ignored_hits(bench: &Bench) -> Result<Vec<Measurement>> {
@@ -175,7 +223,15 @@ fn each_debugger(
     name: &str,
     work: impl Fn(Command) -> Result<Duration>,
 ) -> Result<Vec<Measurement>> {
-    let peer = testkit::find_program("cuda-gdb");
+    these_debuggers(bench, name, testkit::find_program("cuda-gdb"), work)
+}
+
+fn these_debuggers(
+    bench: &Bench,
+    name: &str,
+    peer: Option<PathBuf>,
+    work: impl Fn(Command) -> Result<Duration>,
+) -> Result<Vec<Measurement>> {
     let ours: (_, &Path, &[&str]) = ("simtdbg", &bench.simtdbg, &["--backend", "gpu"]);
     let debuggers = [
         Some(ours),

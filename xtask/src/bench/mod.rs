@@ -45,6 +45,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("first_stop", first_stop::measure),
     ("gpu_attach", gpu::attaching),
     ("gpu_condition", gpu::condition),
+    ("gpu_emulate", gpu::emulating),
     ("gpu_hits", gpu::ignored_hits),
     ("gpu_next", gpu::stepping),
     ("gpu_start", gpu::first_stop),

@@ -12,6 +12,8 @@ use libtest_mimic::{Arguments, Failed, Trial};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 const RUNNER: &str = "instruction_runner";
+/// Stands for a GPU whose kernels all run on the emulator, as far as they can.
+const HANDOVER: &str = "handover";
 
 fn main() -> ExitCode {
     let mut trials = vec![Trial::test(
@@ -20,6 +22,8 @@ fn main() -> ExitCode {
     )];
     for (backend, is_available) in testkit::backends() {
         let on_backend = instruction_trials(backend).chain(program_trials(backend));
+        let handed_over = (backend == "gpu").then(|| program_trials(HANDOVER));
+        let on_backend = on_backend.chain(handed_over.into_iter().flatten());
         trials.extend(on_backend.map(|trial| {
             if is_available {
                 trial
@@ -79,7 +83,7 @@ fn program_trials(backend: &'static str) -> impl Iterator<Item = Trial> {
             builds.iter().map(move |build| {
                 let (name, expected, executable) =
                     (name.clone(), expected.clone(), format!("{name}{build}"));
-                let hangs = backend == "gpu"
+                let hangs = backend != "emulator"
                     && build.is_empty()
                     && expected.with_file_name("hangs_with_G.txt").exists();
                 Trial::test(format!("{backend}::programs::{executable}"), move || {
@@ -90,7 +94,11 @@ fn program_trials(backend: &'static str) -> impl Iterator<Item = Trial> {
                         &fs::read_to_string(&expected)?,
                         &output_of(backend, &[&program])?,
                     );
-                    if found == known_differences(backend, &expected) {
+                    let known = known_differences(backend, &expected);
+                    // Beside a GPU, only the kernels' own differences are left.
+                    if found == known
+                        || backend == HANDOVER && found.iter().all(|it| known.contains(it))
+                    {
                         return Ok(());
                     }
                     Err(format!("- recorded, + printed:\n{}", found.join("\n")).into())
@@ -110,9 +118,11 @@ fn output_of(backend: &str, words: &[&Path]) -> Result<String, Failed> {
         .arg(errors.path());
     if backend != "gpu" {
         let simtdbg = testkit::simtdbg!();
-        command
-            .arg(simtdbg)
-            .args(["run", "--backend", backend, "--"]);
+        command.arg(simtdbg).args(["run", "--backend"]);
+        match backend {
+            HANDOVER => command.args(["gpu", "--emulate", "*", "--"]),
+            _ => command.args([backend, "--"]),
+        };
     }
     command.args(words);
     let captured = testkit::capture(command, TIMEOUT)?;
@@ -146,7 +156,7 @@ fn differences(expected: &str, printed: &str) -> Vec<String> {
 fn known_differences(backend: &str, expected: &Path) -> Vec<String> {
     let listed = fs::read_to_string(expected.with_file_name("differences.txt"))
         .ok()
-        .filter(|_| backend == "emulator");
+        .filter(|_| backend != "gpu");
     listed
         .unwrap_or_default()
         .lines()

@@ -1,0 +1,1 @@
+cuda -g -G "$src/large.cu" -o large
