@@ -1,6 +1,6 @@
 //! Choosing how one process's GPU is reached, when the process starts CUDA.
 
-use crate::late_join::LateJoin;
+use crate::late_join::{Bar, LateJoin};
 use crate::link::GpuLink;
 use crate::recorder::Recording;
 use crate::{GpuRun, cores, driver, joining};
@@ -17,8 +17,8 @@ pub struct GpuAccess {
     may_have_missed_init: Cell<bool>,
     /// How many have entered `cuInit` before cores were asked for.
     initializing_threads: u32,
-    /// A profiler has begun, perhaps before the driver was initialised.
-    pub has_profiler: bool,
+    /// It may be known before the driver is initialised.
+    pub bar: Option<Bar>,
     pub link: GpuLink,
     /// Set unless the GPU was joined at the start.
     pub late: Option<LateJoin>,
@@ -30,7 +30,7 @@ impl GpuAccess {
             has_seen_init: false,
             may_have_missed_init: Cell::new(false),
             initializing_threads: 0,
-            has_profiler: false,
+            bar: shared.obstacle.clone().map(Bar::Driver),
             link: GpuLink::new(shared),
             late: None,
         }
@@ -50,6 +50,7 @@ impl GpuAccess {
         context.report(CudaEvent::HooksChanged);
         if let Some(recording) = recording {
             recording.start(context)?;
+            self.link.can_emulate = recording.has_launches();
             // The driver's own stacks tell equal launches from different lines apart. They cost a
             // Python program much, and are the same for all its lines.
             let images: Vec<_> = context.objects.iter().map(|it| &it.image).collect();
@@ -57,6 +58,7 @@ impl GpuAccess {
                 self.link.driver_stacks = LaunchStacks::Unwanted;
             }
             let can_wait = context.interests.faults_as_cores
+                || matches!(self.bar, Some(Bar::Driver(_)))
                 || !context.interests.live_devices && !joining::has_own_operator_new(context);
             if can_wait && recording.has_launches() && cores::may_be_used(context) {
                 self.initializing_threads += 1;

@@ -2,7 +2,6 @@
 
 use crate::access::GpuAccess;
 use crate::failures;
-use crate::handover::CodeImages;
 use crate::recorder::Recording;
 use backend::Interests;
 use cuda_api::{Api, EntryPoint, Function, Role};
@@ -102,10 +101,9 @@ impl HookNeeds<'_> {
                 (self.access.late.as_ref()).is_some_and(|it| it.absence.is_some())
                     || interests.jit_debug && self.access.link.is_connected(),
             ),
-            Role::GetModule => (Hook::Code, false),
             _ => return None,
         };
-        let is_for_code = self.keeps_code(interests) && CodeImages::ROLES.contains(&function.role);
+        let is_for_code = self.keeps_code(interests) && function.role == Role::LoadModule;
         is_needed
             .then_some(hook)
             .or(is_for_code.then_some(Hook::Code))

@@ -4,10 +4,11 @@ use crate::absence::Absence;
 use crate::connection::SharedGpu;
 use crate::cores::{self, FaultCores};
 use crate::exceptions::ExceptionTrap;
-use crate::link::GpuLink;
+use crate::link::{EMULATES_INSTEAD, GpuLink};
 use crate::recorder::Recording;
 use crate::{driver, joining};
 use backend::{CudaEvent, HookContext};
+use debugger_api::Unavailable;
 use shim::recorder::cores::WITHOUT_AGENT;
 use shim::recorder::exceptions::Policy;
 use std::time::Duration;
@@ -19,6 +20,14 @@ const MAX_JOIN_ATTEMPTS: u32 = 3;
 const RUNNING_PATIENCE: Duration = Duration::from_secs(1);
 const HALTED_PATIENCE: Duration = Duration::from_millis(50);
 
+/// What keeps the driver's agent from serving a debugger, and from writing cores.
+#[derive(Clone)]
+pub enum Bar {
+    /// See [`crate::profiler`].
+    Profiler,
+    Driver(Unavailable),
+}
+
 /// A driver that has been told to write a core at a fault.
 pub struct LateJoin {
     /// A join ends the cores, but the driver keeps the name of our file.
@@ -29,8 +38,8 @@ pub struct LateJoin {
     /// Set if the GPU is to be joined at a fault.
     pub absence: Option<Absence>,
     failed_joins: u32,
-    /// See [`crate::profiler`].
-    has_profiler: bool,
+    /// There is a [`Bar`].
+    is_barred: bool,
     /// A context that the driver's agent knows has ended unseen by it, so a join would crash.
     is_agent_stale: bool,
 }
@@ -57,7 +66,7 @@ impl LateJoin {
             policy,
             absence,
             failed_joins: 0,
-            has_profiler: false,
+            is_barred: false,
             is_agent_stale: false,
         })
     }
@@ -78,7 +87,7 @@ impl Joiner<'_, '_> {
     fn can_join(&self) -> bool {
         let LateJoin { cores, trap, .. } = &self.late;
         !self.link.is_connected()
-            && !self.late.has_profiler
+            && !self.late.is_barred
             && !self.late.is_agent_stale
             && !cores.has_faulted()
             && !trap.has_sprung(self.context)
@@ -198,7 +207,7 @@ impl Joiner<'_, '_> {
 
     /// The recorder has kept so many events from the driver.
     pub fn at_fault(&mut self, events: u64) -> Result<()> {
-        if self.late.has_profiler {
+        if self.late.is_barred {
             // The fault is shown once a call fails with its error.
             self.late.trap.release_calls(self.context)?;
             return (self.late.cores).set_expected(self.context, self.recording, true);
@@ -228,19 +237,24 @@ impl Joiner<'_, '_> {
         })
     }
 
-    /// A profiler is about to begin. Beside a debugger that has joined, it is the one that fails.
-    pub fn yield_to_profiler(&mut self) -> Result<()> {
-        let is_free = !self.link.is_connected() && !self.late.has_profiler;
+    /// Gives up joining, unless that has been done. It is then a profiler that fails.
+    pub fn stay_away(&mut self, bar: &Bar) -> Result<()> {
+        let is_free = !self.link.is_connected() && !self.late.is_barred;
         let Some(driver) = driver::object(self.context).filter(|_| is_free) else {
             return Ok(());
         };
-        self.late.has_profiler = true;
+        self.late.is_barred = true;
         self.late.absence = None;
         self.link.obstacle = Some(DeviceObstacle::Refused);
+        let pid = self.context.pid;
+        let cause = match bar {
+            Bar::Profiler => format!(
+                "Process {pid} has started a profiler, beside which its GPU cannot be debugged."
+            ),
+            Bar::Driver(cause) => format!("The GPU cannot be debugged, since {cause}."),
+        };
         self.context.warn(format!(
-            "Process {} has started a profiler, beside which its GPU cannot be debugged. A fault \
-             will be reported with no device state.",
-            self.context.pid
+            "{cause} {EMULATES_INSTEAD} A fault will be reported with no device state."
         ));
         driver::replace_imports(self.context, driver, &[WITHOUT_AGENT])?;
         self.late.trap.follow(self.context, Policy::AlwaysAsk)

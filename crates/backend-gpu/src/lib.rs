@@ -36,7 +36,7 @@ pub use recorder::recorder_path;
 
 use backend::{CudaBackend, CudaProcess, HookContext, Interests, ObjectRole, PrivateCaches};
 use connection::DebuggerApi;
-use debugger_api::Visibility;
+use debugger_api::{Unavailable, Visibility};
 use process::GpuProcess;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -59,26 +59,34 @@ struct GpuRun {
     connector: Box<dyn Connector>,
     caches: Option<PrivateCaches>,
     waker: Waker,
+    /// Why no GPU can be debugged, if that is known from the start.
+    obstacle: Option<Unavailable>,
 }
 
 impl GpuBackend {
     /// Why a program with this environment would have no GPU that can be debugged.
-    pub fn probe(environment: &[EnvironmentVariable]) -> Result<(), debugger_api::Unavailable> {
+    pub fn probe(environment: &[EnvironmentVariable]) -> Result<(), Unavailable> {
         debugger_api::probe(&Visibility::of(environment))
     }
 
-    /// Prepares `environment` for a program that is about to start.
+    /// Prepares `environment` for a program that is about to start. With an `obstacle`, its GPU is
+    /// never joined.
     pub fn for_new_program(
         environment: &mut Vec<EnvironmentVariable>,
         interests: &Interests,
         waker: Waker,
+        obstacle: Option<Unavailable>,
     ) -> Self {
         let is_debugging = interests.traced_calls.is_none();
         let caches = (is_debugging && interests.jit_debug)
             .then(|| PrivateCaches::install(&CACHE_FOLDERS, environment))
             .transpose();
         let mut connector = DebuggerApi::new(waker.clone());
-        if is_debugging && !interests.faults_as_cores && interests.live_devices {
+        if is_debugging
+            && !interests.faults_as_cores
+            && interests.live_devices
+            && obstacle.is_none()
+        {
             connector.open_early(Visibility::of(environment));
         }
         Self {
@@ -87,6 +95,7 @@ impl GpuBackend {
                 connector: Box::new(connector),
                 caches: caches.ok().flatten(),
                 waker,
+                obstacle,
             }),
         }
     }
@@ -103,6 +112,7 @@ impl GpuBackend {
                 connector,
                 caches: None,
                 waker: Waker::noop().clone(),
+                obstacle: None,
             }),
             cache_error: Cell::new(None),
         }

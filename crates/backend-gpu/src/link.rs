@@ -8,6 +8,8 @@ use shim::recorder::cores::AGENT;
 use std::rc::Rc;
 use target::{DeviceObstacle, Error, ExceptionKind, LendingTerms, Result, Tid};
 
+pub const EMULATES_INSTEAD: &str = "Kernels that have breakpoints run on the emulator.";
+
 pub struct GpuLink {
     shared: Rc<GpuRun>,
     pub driver_stacks: LaunchStacks,
@@ -15,6 +17,8 @@ pub struct GpuLink {
     /// There has been a connection at some time.
     pub has_connected: bool,
     pub obstacle: Option<DeviceObstacle>,
+    /// The process has a recorder that can hand launches over.
+    pub can_emulate: bool,
 }
 
 impl GpuLink {
@@ -25,6 +29,7 @@ impl GpuLink {
             connection: None,
             has_connected: false,
             obstacle: None,
+            can_emulate: false,
         }
     }
 
@@ -44,9 +49,10 @@ impl GpuLink {
         let started = connector.start(&mut *context.host.lend(tid)?, &library, self.driver_stacks);
         match started {
             Ok(gpu) => self.connect(context, gpu),
-            Err(error) => context.warn(format!(
-                "{error} Only host code can be debugged; --backend emulator needs no GPU."
-            )),
+            Err(error) => {
+                self.obstacle = Some(DeviceObstacle::Refused);
+                self.warn_of_refusal(context, &error);
+            }
         }
         Ok(())
     }
@@ -71,15 +77,24 @@ impl GpuLink {
             }
             Ok(None) => {}
             Err(error) => {
-                context.warn(format!("{error} Only host code can be debugged."));
                 let mut threads = joining::terms(context, false).attentive.into_iter();
                 self.obstacle = Some(match threads.any(|it| joining::is_queueing(context, it)) {
                     true => DeviceObstacle::FullQueue,
                     false => DeviceObstacle::Refused,
                 });
+                self.warn_of_refusal(context, &error);
             }
         }
         Ok(())
+    }
+
+    fn warn_of_refusal(&self, context: &mut HookContext, error: &Error) {
+        context.warn(
+            match self.can_emulate && self.obstacle == Some(DeviceObstacle::Refused) {
+                true => format!("{error} {EMULATES_INSTEAD}"),
+                false => format!("{error} Only host code can be debugged."),
+            },
+        );
     }
 
     fn connect(&mut self, context: &mut HookContext, gpu: SharedGpu) {

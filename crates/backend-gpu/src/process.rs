@@ -4,10 +4,10 @@ use crate::access::GpuAccess;
 use crate::call::{Alteration, Deferred, HookedCall, OnReturn, has_succeeded};
 use crate::cores;
 use crate::handles::{self, Handles};
-use crate::handover::{Handovers, matches_any};
+use crate::handover::Handovers;
 use crate::hooks::{Hook, HookNeeds};
 use crate::jit::Compilations;
-use crate::late_join::Joiner;
+use crate::late_join::{Bar, Joiner};
 use crate::recorder::{Orders, Recording, recorder_path};
 use crate::{GpuRun, driver, failures, joining, profiler, sticky_error, tracing};
 use backend::{
@@ -103,7 +103,11 @@ impl GpuProcess {
             return Ok(());
         };
         recording.give_orders(context, orders)?;
-        self.handovers.follow_globs(context, recording)
+        self.handovers.select(
+            context,
+            recording,
+            self.access.link.obstacle != Some(DeviceObstacle::Refused),
+        )
     }
 
     fn begin_call(
@@ -282,10 +286,10 @@ impl GpuProcess {
             }
             _ => {
                 recording.serve(context, tid, request, words)?;
-                let globs = context.interests.emulated_kernels;
                 let is_unseen = request == Request::Kernel
                     && recording.latest_kernel().is_some_and(|symbol| {
-                        !matches_any(globs, symbol) && self.handovers.images.may_be_unseen(symbol)
+                        !self.handovers.selection.includes(symbol)
+                            && self.handovers.images.may_be_unseen(symbol)
                     });
                 let awaits_launch = self.awaits_launch(&context.interests);
                 match (request, self.joiner(context)) {
@@ -421,7 +425,7 @@ impl CudaProcess for GpuProcess {
             return self.serve_request(context, tid);
         }
         if self.profiler_starts.contains(&address) {
-            self.access.has_profiler = true;
+            self.access.bar.get_or_insert(Bar::Profiler);
         }
         self.nvrtc.serve_hook(context, tid, address)?;
         self.compilers.serve_hook(context, tid, address)?;
@@ -549,10 +553,10 @@ impl CudaProcess for GpuProcess {
 
     fn before_resume(&mut self, context: &mut HookContext) -> Result<()> {
         self.access.catch_up(context)?;
-        if self.access.has_profiler
+        if let Some(bar) = self.access.bar.clone()
             && let Some(mut joiner) = self.joiner(context)
         {
-            joiner.yield_to_profiler()?;
+            joiner.stay_away(&bar)?;
         }
         for (call, alteration) in self.deferred.take_alterations(context) {
             match alteration {

@@ -27,6 +27,8 @@ pub struct Interests<'a> {
     pub faults_as_cores: bool,
     /// Something is to happen in a device while it runs, so it cannot be left alone until a stop.
     pub live_devices: bool,
+    /// A breakpoint is in device code or may be, or each launch is to stop.
+    pub device_breakpoints: bool,
     /// Each launch is to stop at its start.
     pub launch_stops: bool,
     /// Each module is needed before its code runs, since a breakpoint may be in it.

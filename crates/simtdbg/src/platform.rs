@@ -3,6 +3,7 @@
 use backend::{CudaBackend, Interests};
 use backend_emulator::EmulatorBackend;
 use backend_gpu::GpuBackend;
+use debugger_api::Unavailable;
 use engine::{Backend, Engine, HostThread, OpenedCore, Platform, Settings};
 use std::cell::RefCell;
 use std::path::Path;
@@ -35,12 +36,21 @@ impl Platform for ThisMachine {
         interests: &Interests,
         waker: Waker,
     ) -> Result<Box<dyn CudaBackend>> {
-        let fallback_reason = match choice {
-            Backend::Emulator => None,
-            Backend::Auto | Backend::Gpu => match GpuBackend::probe(environment) {
-                Ok(()) => {
-                    let gpu = GpuBackend::for_new_program(environment, interests, waker);
-                    return Ok(Box::new(gpu));
+        let probed = (choice != Backend::Emulator).then(|| GpuBackend::probe(environment));
+        let mut on_gpu = |obstacle| {
+            Box::new(GpuBackend::for_new_program(
+                environment,
+                interests,
+                waker.clone(),
+                obstacle,
+            ))
+        };
+        let fallback_reason = match probed {
+            None => None,
+            Some(probed) => match probed {
+                Ok(()) => return Ok(on_gpu(None)),
+                Err(cause @ Unavailable::NoDebuggerLibrary) if choice == Backend::Auto => {
+                    return Ok(on_gpu(Some(cause)));
                 }
                 Err(cause) if choice == Backend::Gpu => return Err(cause.into()),
                 Err(cause) => Some(cause.to_string()),

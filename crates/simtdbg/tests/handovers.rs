@@ -130,6 +130,27 @@ const CASES: &[(&str, &str, &[&str])] = &[
         ],
     ),
     (
+        "a_launch_that_the_driver_would_refuse_reaches_it",
+        "set cuda emulate raise; run raise 13",
+        &[
+            "The driver refuses the launch.",
+            "GPU: raise\n",
+            "10 20 30 40, 5\n",
+        ],
+    ),
+    (
+        "beside_a_gpu_that_cannot_be_debugged_a_kernel_is_emulated_while_it_has_a_breakpoint",
+        "set environment NO_DEBUGGER_LIBRARY 1; break @store; run raise 1; set var %value = 1; \
+         delete; continue",
+        &[
+            "Kernels that have breakpoints run on the emulator.",
+            "device 1",
+            "GPU: raise\nlaunched\n1 23 33 43, 6\n",
+            "!elsewhere cannot",
+            "!joined",
+        ],
+    ),
+    (
         "a_glob_that_fits_nothing_is_named",
         "set cuda emulate rise; run raise 1",
         &["GPU: raise", "no kernel that fits \"rise\""],
@@ -138,7 +159,7 @@ const CASES: &[(&str, &str, &[&str])] = &[
         "a_graph_runs_in_steps",
         "set cuda emulate raise; run raise 1 graph",
         &[
-            "GPU: elsewhere\nGPU: elsewhere\nlaunched\nhi\nhi\n16 26 36 46, 7\n",
+            "GPU: elsewhere\nGPU: elsewhere\nhi\nhi\nlaunched\n16 26 36 46, 7\n",
             "!warning",
         ],
     ),

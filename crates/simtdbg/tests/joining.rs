@@ -144,8 +144,9 @@ const CASES: &[Case] = &[
     (
         "no_core_is_attempted_beside_a_profiler",
         || session("faulted", "profiler", &[]),
-        "launched [Process PID has started a profiler, beside which its GPU cannot be debugged. A \
-         fault will be reported with no device state.] [IllegalAddress] error 700",
+        "launched [Process PID has started a profiler, beside which its GPU cannot be debugged. \
+         Kernels that have breakpoints run on the emulator. A fault will be reported with no \
+         device state.] [IllegalAddress] error 700",
     ),
     (
         "a_stop_joins_and_no_thread_passes_a_breakpoint_meanwhile",

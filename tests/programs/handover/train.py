@@ -21,7 +21,7 @@ def train(uses_kernels: bool) -> torch.Tensor:
     inputs, wanted, weights = (torch.randn(256, 256, device="cuda") for _ in range(3))
     for _ in range(3):
         hidden = inputs @ weights
-        out = torch.empty_like(hidden)
+        out = torch.full_like(hidden, -1)
         if uses_kernels:
             rectify[(hidden.numel() // 512,)](hidden, out, hidden.numel(), 512)  # @launch
         else:

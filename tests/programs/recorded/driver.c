@@ -27,7 +27,7 @@ int cuStreamEndCapture(void *stream, void **graph) SUCCEED
 REPLACEABLE int cuModuleLoadData(void **module, const void *image) SUCCEED
 int cuModuleUnload(void *module) SUCCEED
 int cuMemFree_v2(unsigned long address) SUCCEED
-int cuLaunchKernelEx(struct LaunchConfig *config, struct Kernel *kernel, void **parameters, void **extra) SUCCEED
+REPLACEABLE int cuLaunchKernelEx(struct LaunchConfig *config, struct Kernel *kernel, void **parameters, void **extra) SUCCEED
 
 // The real driver hangs here after a core that has failed.
 int cuDevicePrimaryCtxReset_v2(int device) { return dprintf(1, "reset\n"), 0; }

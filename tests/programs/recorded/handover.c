@@ -8,6 +8,8 @@ int cuModuleLoadData(void **module, const void *image);
 int cuMemcpyAsync(unsigned long to, unsigned long from, size_t size, void *stream);
 int cuGraphInstantiateWithFlags(void **instance, void *graph, long flags);
 int cuGraphExecKernelNodeSetParams_v2(void *instance, void *node, void *kernel);
+int cuGraphExecDestroy(void *instance);
+extern int graphs_destroyed;
 void *chain(int count, struct KernelNode *kernels);
 void create_context(int is_known);
 
@@ -31,6 +33,9 @@ int main(int count, char **words) {
         cuGraphInstantiateWithFlags(&instance, chain(4, (struct KernelNode[]){others, own, others, own}), 0);
         if (!strcmp(words[3], "changed")) cuGraphExecKernelNodeSetParams_v2(instance, NULL, NULL);
         cuGraphLaunch(instance, NULL);
+        int before = graphs_destroyed;
+        cuGraphExecDestroy(instance);
+        if (graphs_destroyed != before + 1) puts("warning: the clone outlives its instance");
     }
     for (int round = 0; round < 2 && count == 3; round++) {
         cuLaunchKernel(&other, 1, 1, 1, 1, 1, 1, 0, NULL, parameters, NULL);

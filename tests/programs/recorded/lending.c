@@ -11,6 +11,7 @@ enum { MEMORY_TYPE = 2, RANGE_START = 11, RANGE_SIZE = 12, MAPPING_SIZE = 18, MA
 #define VARIABLE (DEVICE + SIZE + 512)
 static char memory[SIZE + 1024];
 static volatile int calls;
+int graphs_destroyed;
 #define SUCCEED { calls++; return 0; }
 
 static void *reach(unsigned long address) { return address - DEVICE < sizeof memory ? memory + (address - DEVICE) : (void *)address; }
@@ -24,7 +25,6 @@ int cuPointerGetAttributes(unsigned count, unsigned *keys, unsigned long **value
 
 int cuModuleLoadData(void **module, const void *image) { return *module = malloc(1), calls++, 0; }
 int cuFuncGetModule(void **module, struct Kernel *kernel) { return *module = kernel->module, 0; }
-int cuFuncGetAttribute(int *value, int attribute, void *kernel) { return *value = 1024, 0; }
 int cuCtxGetLimit(size_t *value, int limit) { return *value = 1 << 20, 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuStreamIsCapturing(void *stream, int *status) SUCCEED
@@ -43,6 +43,9 @@ int cuLaunchKernel(struct Kernel *kernel, unsigned x, unsigned y, unsigned z, un
     return printf("GPU: %s\n", kernel->name), 0;
 }
 
+// It refuses a grid of 13 blocks.
+int cuLaunchKernelEx(struct LaunchConfig *config, struct Kernel *kernel, void **parameters, void **extra) { return calls++, config->grid[0] == 13; }
+
 // A graph is a chain of kernels, and its own instance.
 struct Node {
     struct KernelNode kernel;
@@ -51,7 +54,8 @@ struct Node {
 
 int cuGraphClone(struct Node **clone, Graph graph) { return *clone = memcpy(malloc(sizeof(Graph)), graph, sizeof(Graph)), 0; }
 int cuGraphInstantiateWithFlags(void **instance, void *graph, long flags) { return calls++, *instance = memcpy(malloc(sizeof(Graph)), graph, sizeof(Graph)), 0; }
-int cuGraphDestroy(void *graph) SUCCEED
+int cuGraphDestroy(void *graph) { return graphs_destroyed += !!graph, 0; }
+int cuGraphExecDestroy(void *instance) SUCCEED
 int cuGraphExecKernelNodeSetParams_v2(void *instance, void *node, void *kernel) SUCCEED
 int cuGraphNodeGetType(struct Node *node, int *type) { return *type = 0, 0; }
 int cuGraphKernelNodeGetAttribute(struct Node *node, int attribute, void *value) SUCCEED

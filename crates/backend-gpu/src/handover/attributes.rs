@@ -5,7 +5,7 @@ use backend::HookContext;
 use target::Result;
 
 /// From `CUlaunchAttributeID`.
-const COOPERATIVE: u32 = 2;
+pub const COOPERATIVE: u32 = 2;
 const CLUSTER_SIZE: u32 = 4;
 /// They have the kernel record an event, or make it a node that the device can update.
 const TIED_TO_GPU: [u32; 3] = [7, 12, 13];
@@ -28,8 +28,8 @@ pub fn read(context: &HookContext, address: u64, count: u64) -> Result<Vec<Attri
         .collect())
 }
 
-pub fn apply(call: &mut KernelCall, attributes: Vec<Attribute>) -> Result<(), Refusal> {
-    for (id, value) in attributes {
+pub fn apply(call: &mut KernelCall, attributes: &[Attribute]) -> Result<(), Refusal> {
+    for &(id, value) in attributes {
         let [x, y, z, ..]: [u32; 16] = bytemuck::cast(value);
         let reason = match id {
             CLUSTER_SIZE if x.max(y).max(z) > 1 => {

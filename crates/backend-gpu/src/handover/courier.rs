@@ -139,6 +139,11 @@ impl Turn<'_> {
         address
     }
 
+    /// The same for a C string.
+    pub fn put_text(&mut self, text: &str) -> u64 {
+        self.put(&[text.as_bytes(), &[0]].concat())
+    }
+
     /// Reads such bytes back.
     pub fn get(&self, address: u64, data: &mut [u8]) {
         let room = &self.room(address)[..data.len()];
@@ -165,21 +170,46 @@ impl Turn<'_> {
         self.try_call(symbol, arguments)?
     }
 
-    /// For a function whose first parameter points to its result, of at most `N` words.
+    /// For a function that has a pointer to its result, of at most `N` words, between these
+    /// arguments.
+    fn try_for<const N: usize>(
+        &mut self,
+        symbol: &str,
+        before: &[u64],
+        after: &[u64],
+    ) -> Result<Result<[u64; N]>> {
+        let mut answer = [0u64; N];
+        let place = self.put(bytemuck::cast_slice(&answer));
+        let outcome = self.try_call(symbol, &[before, &[place], after].concat())?;
+        self.get(place, bytemuck::cast_slice_mut(&mut answer));
+        Ok(outcome.map(|()| answer))
+    }
+
+    /// For one whose first parameter is that pointer.
     pub fn try_ask<const N: usize>(
         &mut self,
         symbol: &str,
         rest: &[u64],
     ) -> Result<Result<[u64; N]>> {
-        let mut answer = [0u64; N];
-        let place = self.put(bytemuck::cast_slice(&answer));
-        let outcome = self.try_call(symbol, &[&[place], rest].concat())?;
-        self.get(place, bytemuck::cast_slice_mut(&mut answer));
-        Ok(outcome.map(|()| answer))
+        self.try_for(symbol, &[], rest)
     }
 
     /// The same for one word, where a failure is an error.
     pub fn ask(&mut self, symbol: &str, rest: &[u64]) -> Result<u64> {
         self.try_ask(symbol, rest)?.map(|[word]| word)
+    }
+
+    /// For one whose last parameter is that pointer.
+    pub fn try_ask_last<const N: usize>(
+        &mut self,
+        symbol: &str,
+        first: &[u64],
+    ) -> Result<Result<[u64; N]>> {
+        self.try_for(symbol, first, &[])
+    }
+
+    /// The same, where a failure is an error.
+    pub fn ask_last<const N: usize>(&mut self, symbol: &str, first: &[u64]) -> Result<[u64; N]> {
+        self.try_ask_last(symbol, first)?
     }
 }

@@ -3,9 +3,10 @@
 //! The recorder has made a clone of the graph as it was instantiated. Its nodes are put in an order
 //! that keeps their dependencies, and each stretch between two emulated kernels becomes a graph.
 
+use super::attributes;
 use super::courier::{Courier, MAX_TRANSFER, Turn};
+use super::selection::Selection;
 use super::stage::{Arguments, KernelCall, Outcome, Refusal, Setting, Stage};
-use super::{attributes, matches_any};
 use emulator_runtime::LaunchShape;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -91,19 +92,10 @@ fn nodes_in_order(courier: &Courier, graph: u64) -> Result<Vec<u64>> {
     Ok(order)
 }
 
-/// For a function whose last parameter points to its result, after those in `first`.
-fn ask_last<const N: usize>(turn: &mut Turn, symbol: &str, first: &[u64]) -> Result<[u64; N]> {
-    let mut answer = [0u64; N];
-    let place = turn.put(bytemuck::cast_slice(&answer));
-    turn.call(symbol, &[first, &[place]].concat())?;
-    turn.get(place, bytemuck::cast_slice_mut(&mut answer));
-    Ok(answer)
-}
-
 /// Reads a graph's nodes.
 struct Surveyor<'a> {
     stage: &'a mut Stage,
-    globs: &'a [String],
+    selection: &'a Selection,
     context: u64,
     survey: Survey,
 }
@@ -112,13 +104,13 @@ impl Surveyor<'_> {
     /// The call of a node that is to be emulated.
     fn visit(&mut self, node: u64, is_nested: bool) -> Result<Option<KernelCall>> {
         let courier = self.stage.courier.clone();
-        let [kind] = ask_last(&mut courier.turn(None)?, "cuGraphNodeGetType", &[node])?;
+        let [kind] = courier
+            .turn(None)?
+            .ask_last("cuGraphNodeGetType", &[node])?;
         if kind == CHILD_GRAPH_NODE {
-            let [child] = ask_last(
-                &mut courier.turn(None)?,
-                "cuGraphChildGraphNodeGetGraph",
-                &[node],
-            )?;
+            let [child] = courier
+                .turn(None)?
+                .ask_last("cuGraphChildGraphNodeGetGraph", &[node])?;
             for inner in nodes_in_order(&courier, child)? {
                 self.visit(inner, true)?;
             }
@@ -127,16 +119,14 @@ impl Surveyor<'_> {
             return Ok(None);
         }
         let (mut call, context) = self.read_kernel(&mut courier.turn(None)?, node)?;
-        if !matches_any(self.globs, &call.symbol) {
+        if !self.selection.includes(&call.symbol) {
             self.survey.others.push(call.symbol);
             return Ok(None);
         }
         let value = |id| {
-            ask_last::<8>(
-                &mut courier.turn(None)?,
-                "cuGraphKernelNodeGetAttribute",
-                &[node, id],
-            )
+            courier
+                .turn(None)?
+                .ask_last::<8>("cuGraphKernelNodeGetAttribute", &[node, id])
         };
         let values = attributes::OF_NODES.map(|id| Ok((id, value(id.into())?)));
         let values = values.into_iter().collect::<Result<Vec<_>>>()?;
@@ -145,7 +135,7 @@ impl Surveyor<'_> {
             () if ![0, self.context].contains(&context) => {
                 Err(Refusal::Always("Its graph spans several contexts.".into()))
             }
-            () => attributes::apply(&mut call, values).and_then(|()| self.stage.check(&call)),
+            () => attributes::apply(&mut call, &values).and_then(|()| self.stage.check(&call)),
         };
         let Err(refusal) = checked else {
             return Ok(Some(call));
@@ -158,7 +148,7 @@ impl Surveyor<'_> {
 
     /// Also gives its context, or 0.
     fn read_kernel(&self, turn: &mut Turn, node: u64) -> Result<(KernelCall, u64)> {
-        let words: [u64; 9] = ask_last(turn, "cuGraphKernelNodeGetParams_v2", &[node])?;
+        let words: [u64; 9] = turn.ask_last("cuGraphKernelNodeGetParams_v2", &[node])?;
         let [function, sizes @ .., pointers, _, kernel, context] = words;
         let [x, y, z, block_x, block_y, block_z, shared, _]: [u32; 8] = bytemuck::cast(sizes);
         let handle = if function != 0 { function } else { kernel };
@@ -167,9 +157,11 @@ impl Surveyor<'_> {
             Err(_) => turn.ask("cuKernelGetName", &[handle])?,
         };
         let symbol = self.stage.program.read_c_string(name, MAX_NAME_LENGTH)?;
+        let symbol = String::from_utf8_lossy(&symbol).into_owned();
         let call = KernelCall {
             handle,
-            symbol: String::from_utf8_lossy(&symbol).into(),
+            is_optional: !self.selection.asks_for(&symbol),
+            symbol,
             shape: LaunchShape {
                 grid: Dim3::new(x, y, z),
                 block: Dim3::new(block_x, block_y, block_z),
@@ -188,13 +180,13 @@ impl Plan {
         stage: &mut Stage,
         graph: u64,
         context: u64,
-        globs: &[String],
+        selection: &Selection,
     ) -> Result<(Option<Self>, Survey)> {
         let nodes = nodes_in_order(&stage.courier, graph)?;
         let survey = Survey::default();
         let mut surveyor = Surveyor {
             stage,
-            globs,
+            selection,
             context,
             survey,
         };

@@ -43,20 +43,16 @@ impl CodeImage {
 #[derive(Default)]
 struct Table {
     images: HashMap<u64, Arc<CodeImage>>,
-    /// The library of a module, and the `CUkernel` of a `CUfunction`.
-    parents: HashMap<u64, u64>,
+    /// The handles among them that are a `CUlibrary`, oldest first.
+    libraries: Vec<u64>,
     copied_size: usize,
 }
 
-/// A call that stores a handle at `output` if it succeeds.
+/// A call that loads an image, and stores its handle at `output` if it succeeds.
 pub struct PendingCode {
     output: u64,
-    meaning: Meaning,
-}
-
-enum Meaning {
-    Image(CodeImage),
-    ChildOf(u64),
+    image: CodeImage,
+    is_library: bool,
 }
 
 /// The images of one process, by their handles. Clones share them.
@@ -64,24 +60,18 @@ enum Meaning {
 pub struct CodeImages(Arc<Mutex<Table>>);
 
 impl CodeImages {
-    /// The roles of the calls that [`Self::begin`] has to see.
-    pub const ROLES: [Role; 4] = [
-        Role::LoadModule,
-        Role::UnloadModule,
-        Role::GetModule,
-        Role::GetKernelByHandle,
-    ];
-
+    /// For a call that loads or unloads code.
     pub fn begin(&self, context: &HookContext, call: HookedCall) -> Option<PendingCode> {
-        let meaning = match call.role() {
-            Role::LoadModule => Meaning::Image(self.image_of(context, call)?),
-            Role::GetModule => Meaning::ChildOf(call.argument(Parameter::Module)?),
-            Role::GetKernelByHandle => Meaning::ChildOf(call.argument(Parameter::Kernel)?),
-            Role::UnloadModule => return self.forget(call.argument(Parameter::Module)?),
-            _ => return None,
-        };
-        let output = call.argument(Parameter::HandleOut)?;
-        Some(PendingCode { output, meaning })
+        if call.role() == Role::UnloadModule {
+            self.forget(call.argument(Parameter::Module)?);
+        }
+        Some(PendingCode {
+            output: call
+                .argument(Parameter::HandleOut)
+                .filter(|_| call.role() == Role::LoadModule)?,
+            image: self.image_of(context, call)?,
+            is_library: call.entry_point?.function.name.starts_with("cuLibrary"),
+        })
     }
 
     fn image_of(&self, context: &HookContext, call: HookedCall) -> Option<CodeImage> {
@@ -101,10 +91,13 @@ impl CodeImages {
         bytes.map(CodeImage::Copied)
     }
 
-    fn forget(&self, handle: u64) -> Option<PendingCode> {
+    fn forget(&self, handle: u64) {
         let mut table = self.0.lock();
-        table.copied_size -= table.images.remove(&handle)?.copied().len();
-        None
+        table.libraries.retain(|&library| library != handle);
+        table.copied_size -= table
+            .images
+            .remove(&handle)
+            .map_or(0, |it| it.copied().len());
     }
 
     /// The call has succeeded.
@@ -112,26 +105,21 @@ impl CodeImages {
         let Some(handle) = context.read_word(pending.output) else {
             return;
         };
-        // The driver uses the handles of what has gone again.
+        // The driver uses the handles of what has gone with its context again.
         self.forget(handle);
         let mut table = self.0.lock();
-        table.parents.remove(&handle);
-        match pending.meaning {
-            Meaning::ChildOf(parent) => _ = table.parents.insert(handle, parent),
-            Meaning::Image(image) => {
-                table.copied_size += image.copied().len();
-                table.images.insert(handle, image.into());
-            }
-        }
+        table.libraries.extend(pending.is_library.then_some(handle));
+        table.copied_size += pending.image.copied().len();
+        table.images.insert(handle, pending.image.into());
     }
 
-    pub fn parent(&self, handle: u64) -> Option<u64> {
-        self.0.lock().parents.get(&handle).copied()
+    /// The latest first.
+    pub fn libraries(&self) -> Vec<u64> {
+        self.0.lock().libraries.iter().rev().copied().collect()
     }
 
     /// That of a module or a library.
     pub fn get(&self, handle: u64) -> Option<Arc<CodeImage>> {
-        let handle = self.parent(handle).unwrap_or(handle);
         self.0.lock().images.get(&handle).cloned()
     }
 

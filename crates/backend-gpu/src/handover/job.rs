@@ -2,15 +2,19 @@
 //! has to serve the emulator and the driver meanwhile.
 
 use super::graphs::{Plan, Survey};
+use super::rehearsal::Rehearsal;
+use super::selection::Selection;
 use super::stage::{KernelCall, Outcome, Setting, Stage};
 use shim::recorder::handover::Verdict;
 use target::Result;
 
 pub enum Task {
-    Kernel(KernelCall),
-    /// Makes the plan for this clone of a graph, given the globs.
-    Survey(u64, Vec<String>),
+    Kernel(KernelCall, Rehearsal),
+    /// Makes the plan for this clone of a graph.
+    Survey(u64, Selection),
     Graph(Plan),
+    /// Only destroys the [`Leftovers`], which may keep the program's user objects alive.
+    Tidy,
 }
 
 /// What the driver still holds for graphs that have gone.
@@ -50,11 +54,17 @@ impl Job {
         _ = leftovers.destroy(stage);
         let mut report = Report::default();
         let verdict = match (task, stream) {
-            (Task::Kernel(call), stream) => {
+            (Task::Tidy, _) => Verdict::RunOnGpu,
+            (Task::Kernel(call, rehearsal), stream) => {
                 let mut output = Vec::new();
-                let outcome = match stream {
+                let rehearse = |stream| {
+                    rehearsal
+                        .run(&stage.courier, &call, stream)
+                        .map(|()| stream)
+                };
+                let outcome = match stream.map_err(Into::into).and_then(rehearse) {
                     Ok(stream) => stage.emulate(&call, &setting, stream, &mut output),
-                    Err(error) => Outcome::refused(call.symbol, error.into()),
+                    Err(refusal) => Outcome::refused(call.symbol, refusal),
                 };
                 stage.courier.print(&output);
                 let has_run = outcome.ran.is_ok();
@@ -65,8 +75,8 @@ impl Job {
                     Verdict::RunOnGpu
                 }
             }
-            (Task::Survey(graph, globs), stream) => {
-                match stream.and_then(|_| Plan::make(stage, graph, setting.context, &globs)) {
+            (Task::Survey(graph, selection), stream) => {
+                match stream.and_then(|_| Plan::make(stage, graph, setting.context, &selection)) {
                     Ok((plan, Survey { refused, others })) => {
                         (report.plan, report.outcomes, report.other_kernels) =
                             (plan, refused, others)

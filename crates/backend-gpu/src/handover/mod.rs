@@ -12,18 +12,22 @@ mod images;
 mod job;
 mod memory;
 mod notices;
+mod rehearsal;
+mod selection;
 mod stage;
 
 pub use images::{CodeImages, PendingCode};
+pub use selection::Selection;
 
-use crate::recorder::{OfferedLaunch, Recording};
-use backend::{CallEvent, CudaEvent, HookContext, names_kernel_symbol};
+use crate::recorder::Recording;
+use backend::{CallEvent, CudaEvent, HookContext, KernelLaunch};
 use courier::Courier;
 use emulator::Emulator;
 use emulator_runtime::{LaunchShape, ProgramMemory};
 use graphs::Plan;
 use job::{Job, Leftovers, Report, Task};
 use notices::Notices;
+use rehearsal::Rehearsal;
 use shim::recorder::handover::{Answer, FUNCTIONS, Offer, Verdict};
 use stage::{Arguments, KernelCall, Outcome, Refusal, Setting, Stage};
 use std::cell::RefCell;
@@ -34,10 +38,6 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::thread::JoinHandle;
 use target::{Error, Origin, Result, Tid};
-
-pub fn matches_any(globs: &[String], symbol: &str) -> bool {
-    globs.iter().any(|glob| names_kernel_symbol(glob, symbol))
-}
 
 /// What is known of one instance of a graph.
 enum GraphState {
@@ -68,9 +68,9 @@ pub struct Handovers {
     accepted: HashMap<Tid, Accepted>,
     /// The handles of the kernels that can never be emulated.
     refused: HashSet<u64>,
-    /// By the instance, for the globs in `globs`.
+    /// By the instance, for the present selection.
     graphs: HashMap<u64, GraphState>,
-    globs: Vec<String>,
+    pub selection: Selection,
     leftovers: Leftovers,
     has_context_ended: bool,
     notices: Notices,
@@ -93,7 +93,7 @@ impl Handovers {
             accepted: HashMap::new(),
             refused: HashSet::new(),
             graphs: HashMap::new(),
-            globs: Vec::new(),
+            selection: Selection::default(),
             leftovers: Leftovers::default(),
             has_context_ended: false,
             notices: Notices::default(),
@@ -115,17 +115,24 @@ impl Handovers {
         }
     }
 
-    /// Tells the recorder of globs that have changed.
-    pub fn follow_globs(
+    /// Tells the recorder of a selection that has changed.
+    pub fn select(
         &mut self,
         context: &mut HookContext,
         recording: &mut Recording,
+        can_debug: bool,
     ) -> Result<()> {
         let globs = context.interests.emulated_kernels;
-        if self.globs == globs || !recording.has_launches() {
+        let has_all = !can_debug && context.interests.device_breakpoints;
+        if (&self.selection.globs[..], self.selection.has_all) == (globs, has_all)
+            || !recording.has_launches()
+        {
             return Ok(());
         }
-        self.globs = globs.into();
+        self.selection = Selection {
+            globs: globs.into(),
+            has_all,
+        };
         for instance in Vec::from_iter(self.graphs.keys().copied()) {
             self.forget_graph(instance);
         }
@@ -136,7 +143,7 @@ impl Handovers {
             recording.prepare_handovers(context, &functions, &courier.path())?;
             self.courier = Some(courier.into());
         }
-        recording.offer_launches(context, !globs.is_empty())
+        recording.offer_launches(context, self.selection.clone())
     }
 
     fn forget_graph(&mut self, instance: u64) {
@@ -158,43 +165,21 @@ impl Handovers {
         memory.read(address, bytemuck::cast_slice_mut(&mut words))?;
         drop(memory);
         let offer = Offer::from_words(words);
-        let Some(OfferedLaunch {
-            origin,
-            kernel,
-            stream,
-        }) = recording.offered(context, tid)
-        else {
-            return Ok(false);
-        };
-        let is_graph = kernel.is_none();
-        let task = match kernel {
-            Some(_) if self.refused.contains(&offer.handle) => return Ok(false),
-            Some(launch) => {
-                let mut call = KernelCall {
-                    handle: offer.handle,
-                    symbol: launch
-                        .kernel
-                        .as_ref()
-                        .map_or(String::new(), |it| it.name.clone()),
-                    shape: LaunchShape {
-                        grid: launch.grid_dim,
-                        block: launch.block_dim,
-                        dynamic_shared: offer.shared_size,
-                    },
-                    is_cooperative: offer.is_cooperative != 0,
-                    arguments: Arguments::Values(launch.parameters().map(Vec::from).collect()),
-                };
-                self.note_match(&call.symbol);
-                let attributes =
-                    attributes::read(context, offer.attributes, offer.attribute_count)?;
-                if let Err(refusal) = attributes::apply(&mut call, attributes) {
-                    return Ok(self
-                        .notices
-                        .tell(context, &Outcome::refused(call.symbol, refusal)));
-                }
-                Task::Kernel(call)
-            }
-            None => match self.task_for_graph(recording, offer.handle) {
+        let launch = recording.offered(context, tid);
+        for (instance, clone) in recording.graph_clones().take_outdated() {
+            self.forget_graph(instance);
+            self.leftovers.graphs.push(clone);
+        }
+        let (origin, stream) = launch.as_ref().map_or((0, 0), |it| (it.origin, it.stream));
+        let task = match launch.map(|it| it.kernel) {
+            _ if offer.handle == 0 && !self.leftovers.graphs.is_empty() => Task::Tidy,
+            _ if offer.handle == 0 || self.refused.contains(&offer.handle) => return Ok(false),
+            None => return Ok(false),
+            Some(Some(launch)) => match self.task_for_kernel(context, &offer, &launch)? {
+                Ok(task) => task,
+                Err(outcome) => return Ok(self.tell(context, &outcome)),
+            },
+            Some(None) => match self.task_for_graph(recording, offer.handle) {
                 Ok(Some(task)) => task,
                 Ok(None) => return Ok(false),
                 Err(reason) => {
@@ -204,31 +189,65 @@ impl Handovers {
             },
         };
         let answer = match task {
-            Task::Survey(..) => Answer::AtOnce,
-            _ => Answer::AfterStream,
+            Task::Survey(..) | Task::Tidy => Answer::AtOnce,
+            Task::Kernel(..) | Task::Graph(_) => Answer::AfterStream,
         };
         let accepted = Accepted {
+            is_graph: matches!(task, Task::Survey(..) | Task::Graph(_)),
             task: Some(task),
             handle: offer.handle,
             context: offer.context,
             origin,
-            is_graph,
         };
         self.accepted.insert(tid, accepted);
-        context.write(
-            address + offset_of!(Offer, stream) as u64,
-            &stream.to_le_bytes(),
-        )?;
-        context.write(address + offset_of!(Offer, answer) as u64, &[answer as u8])?;
+        let field = |offset: usize| address + offset as u64;
+        context.write(field(offset_of!(Offer, stream)), &stream.to_le_bytes())?;
+        context.write(field(offset_of!(Offer, answer)), &[answer as u8])?;
         Ok(false)
     }
 
+    fn task_for_kernel(
+        &self,
+        context: &HookContext,
+        offer: &Offer,
+        launch: &KernelLaunch,
+    ) -> Result<Result<Task, Outcome>> {
+        let symbol = (launch.kernel.as_ref()).map_or(String::new(), |it| it.name.clone());
+        let mut call = KernelCall {
+            handle: offer.handle,
+            is_optional: !self.selection.asks_for(&symbol),
+            symbol,
+            shape: LaunchShape {
+                grid: launch.grid_dim,
+                block: launch.block_dim,
+                dynamic_shared: offer.shared_size,
+            },
+            is_cooperative: offer.is_cooperative != 0,
+            arguments: Arguments::Values(launch.parameters().map(Vec::from).collect()),
+        };
+        let attributes = attributes::read(context, offer.attributes, offer.attribute_count)?;
+        Ok(match attributes::apply(&mut call, &attributes) {
+            Ok(()) => Ok(Task::Kernel(
+                call,
+                Rehearsal {
+                    attributes,
+                    parameters: offer.parameters,
+                },
+            )),
+            Err(refusal) => Err(Outcome::refused(call.symbol, refusal)),
+        })
+    }
+
+    /// See [`Notices::tell`].
+    fn tell(&mut self, context: &mut HookContext, outcome: &Outcome) -> bool {
+        self.note_match(&outcome.symbol);
+        (self.notices).tell(context, outcome, self.selection.asks_for(&outcome.symbol))
+    }
+
     fn note_match(&mut self, symbol: &str) {
-        let fitting = self
-            .globs
-            .iter()
-            .filter(|glob| names_kernel_symbol(glob, symbol));
-        self.notices.matched.extend(fitting.cloned());
+        self.notices
+            .matched
+            .extend(self.selection.fitting(symbol).cloned());
     }
 
     /// The error is a sentence on why the graph's kernels cannot be emulated.
@@ -237,18 +256,13 @@ impl Handovers {
         recording: &mut Recording,
         instance: u64,
     ) -> Result<Option<Task>, &'static str> {
-        let clones = recording.graph_clones();
-        for (instance, clone) in clones.take_outdated() {
-            self.forget_graph(instance);
-            self.leftovers.graphs.push(clone);
-        }
-        let Some(clone) = clones.get(instance) else {
+        let Some(clone) = recording.graph_clones().get(instance) else {
             return Err(
                 "It was instantiated before they were asked for, or has nodes that cannot be cloned.",
             );
         };
         match self.graphs.remove(&instance) {
-            None => Ok(Some(Task::Survey(clone.graph, self.globs.clone()))),
+            None => Ok(Some(Task::Survey(clone.graph, self.selection.clone()))),
             Some(GraphState::Planned(plan)) if !clone.is_changed => Ok(Some(Task::Graph(plan))),
             Some(state) => {
                 let is_planned = matches!(state, GraphState::Planned(_));
@@ -279,7 +293,9 @@ impl Handovers {
         // A GPU's own grids count up from 0.
         let origin = Origin::MAX - accepted.origin;
         recording.report(context);
-        context.report(CallEvent::Announced { tid, grid: origin });
+        if matches!(task, Task::Kernel(..)) {
+            context.report(CallEvent::Announced { tid, grid: origin });
+        }
         let mut stage = self.stage.take().unwrap_or_else(|| {
             let emulator = Emulator::with_ordinal(gpu_count);
             let device = Rc::new(RefCell::new(emulator.debugger(self.waker.clone())));
@@ -337,8 +353,7 @@ impl Handovers {
             .iter()
             .any(|it| self.images.may_be_unseen(it));
         for outcome in &report.outcomes {
-            self.note_match(&outcome.symbol);
-            needs_debugger |= self.notices.tell(context, outcome);
+            needs_debugger |= self.tell(context, outcome);
             if let (Err(Refusal::Always(_)), false) = (&outcome.ran, accepted.is_graph) {
                 self.refused.insert(accepted.handle);
             }

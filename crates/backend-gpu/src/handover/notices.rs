@@ -20,16 +20,26 @@ impl Notices {
     }
 
     /// Says whether the GPU runs the kernel with breakpoints that the emulator has not seen to.
-    pub fn tell(&mut self, context: &mut HookContext, outcome: &Outcome) -> bool {
+    pub fn tell(
+        &mut self,
+        context: &mut HookContext,
+        outcome: &Outcome,
+        is_asked_for: bool,
+    ) -> bool {
         let name = debuginfo::demangle(&outcome.symbol);
         let name = debuginfo::without_signature(&name);
+        let name = name
+            .split_once('<')
+            .map_or(name.into(), |(template, _)| format!("{template}<...>"));
         if outcome.is_edited && outcome.ran.is_err() {
             context.warn(format!(
                 "The GPU runs {name} from its start, without your changes."
             ));
         }
         match &outcome.ran {
-            Ok(Ok(())) | Err(Refusal::Quiet) => false,
+            Ok(Ok(())) | Err(Refusal::Unneeded) => false,
+            // Most kernels of a library have no PTX, and no breakpoint either.
+            Err(Refusal::Always(_)) if !is_asked_for => false,
             Ok(Err(error)) => {
                 context.warn(format!(
                     "The results of {name} have not all reached the GPU. {error}"
@@ -61,6 +71,8 @@ impl Notices {
             format!("A graph runs on the GPU with none of its kernels emulated. {reason}"),
         );
         context.report(CudaEvent::NotEmulated(None));
+        self.matched
+            .extend(context.interests.emulated_kernels.iter().cloned());
     }
 
     pub fn tell_of_unmatched(&self, context: &mut HookContext) {

@@ -3,7 +3,7 @@
 use super::courier::{Courier, Turn};
 use super::images::{CodeImage, CodeImages};
 use super::memory::GpuMemory;
-use emulator::{Attempt, Emulator, Limit, Module, Placement, Retreat, SubAllocations};
+use emulator::{Attempt, Emulator, Limit, Module, Placement, Retreat, SubAllocations, chip};
 use emulator_runtime::{LaunchShape, ProgramMemory, Texts};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -12,9 +12,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use target::{Memory, Origin};
 
-/// From `CUfunction_attribute`.
-const MAX_THREADS: u64 = 0;
-const MAX_DYNAMIC_SHARED: u64 = 8;
 /// `CUlimit` has them in this order.
 const LIMITS: [Limit; 3] = [Limit::StackSize, Limit::PrintfBufferSize, Limit::HeapSize];
 const NON_BLOCKING_STREAM: u64 = 1;
@@ -26,6 +23,8 @@ pub struct KernelCall {
     pub symbol: String,
     pub shape: LaunchShape,
     pub is_cooperative: bool,
+    /// The user has not asked for it, so it is emulated only if something concerns it.
+    pub is_optional: bool,
     pub arguments: Arguments,
 }
 
@@ -46,8 +45,8 @@ pub struct Setting {
 /// Why the GPU is to run a kernel after all.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Refusal {
-    /// There is nothing to say: nothing concerns the launch, or the driver will refuse it too.
-    Quiet,
+    /// Nothing concerns the launch.
+    Unneeded,
     /// It has had an exception on the emulator.
     Faulted,
     /// The emulator can run no launch of the kernel, for the reason in these sentences.
@@ -98,13 +97,6 @@ pub struct Stage {
     /// The kernels that have been given up since nothing concerned them. Their next launches are
     /// too, unless something does.
     dropped: HashSet<String>,
-}
-
-/// A kernel in one context.
-struct Located {
-    function: u64,
-    module: u64,
-    image: Arc<CodeImage>,
 }
 
 impl Stage {
@@ -158,37 +150,45 @@ impl Stage {
         }
     }
 
-    fn locate(&self, handle: u64) -> Result<Located, Refusal> {
-        let mut turn = self.courier.turn(None)?;
-        let as_function = turn.try_ask("cuFuncGetModule", &[handle])?;
-        let (function, kernel) = match as_function {
-            Ok([_]) => (handle, self.images.parent(handle)),
-            Err(_) => (turn.ask("cuKernelGetFunction", &[handle])?, Some(handle)),
+    /// The image of the module that holds `function`.
+    fn image_of(
+        &self,
+        function: u64,
+        module: u64,
+        symbol: &str,
+    ) -> Result<Arc<CodeImage>, Refusal> {
+        // The driver does not say which library a module is of.
+        let has_function = |&library: &u64| {
+            let mut turn = self.courier.turn(None).ok()?;
+            let name = turn.put_text(symbol);
+            let kernel = turn.ask("cuLibraryGetKernel", &[library, name]).ok()?;
+            (turn.ask("cuKernelGetFunction", &[kernel]) == Ok(function)).then_some(library)
         };
-        let module = turn.ask("cuFuncGetModule", &[function])?;
-        let mut of_library = || {
+        let of_library = || {
             self.images
-                .get(turn.ask("cuKernelGetLibrary", &[kernel?]).ok()?)
+                .get(self.images.libraries().iter().find_map(has_function)?)
         };
-        let image = self.images.get(module).or_else(&mut of_library);
-        let image =
-            image.ok_or_else(|| Refusal::Always("Its module was not seen to be loaded.".into()))?;
-        Ok(Located {
-            function,
-            module,
-            image,
-        })
+        let image = self.images.get(module).or_else(of_library);
+        image.ok_or_else(|| Refusal::Always("Its module was not seen to be loaded.".into()))
     }
 
-    fn load(&mut self, located: &Located) -> Result<Arc<Module>, Refusal> {
-        if !self.modules.contains_key(&located.module) {
-            let texts = located.image.texts(&self.program).map_err(Refusal::Always);
-            let code = texts.and_then(|texts| self.link(texts, located.module));
-            let image = Arc::downgrade(&located.image);
-            self.modules
-                .insert(located.module, LoadedModule { image, code });
+    /// The module of a kernel, in the context that has been entered.
+    fn load(&mut self, call: &KernelCall) -> Result<Arc<Module>, Refusal> {
+        let mut turn = self.courier.turn(None)?;
+        let function = match turn.try_ask::<1>("cuFuncGetModule", &[call.handle])? {
+            Ok(_) => call.handle,
+            Err(_) => turn.ask("cuKernelGetFunction", &[call.handle])?,
+        };
+        let module = turn.ask("cuFuncGetModule", &[function])?;
+        drop(turn);
+        if !self.modules.contains_key(&module) {
+            let image = self.image_of(function, module, &call.symbol)?;
+            let texts = image.texts(&self.program).map_err(Refusal::Always);
+            let code = texts.and_then(|texts| self.link(texts, module));
+            let image = Arc::downgrade(&image);
+            self.modules.insert(module, LoadedModule { image, code });
         }
-        self.modules[&located.module].code.clone()
+        self.modules[&module].code.clone()
     }
 
     /// Loads texts with their variables where the GPU's module has them.
@@ -237,22 +237,11 @@ impl Stage {
     }
 
     fn prepare(&mut self, call: &KernelCall) -> Result<emulator::Launch, Refusal> {
-        let located = self.locate(call.handle)?;
-        let kernel = self.load(&located)?.kernel(&call.symbol);
+        let kernel = self.load(call)?.kernel(&call.symbol);
         let kernel =
             kernel.ok_or_else(|| Refusal::Always("Its module has no PTX for it.".into()))?;
-        let mut turn = self.courier.turn(None)?;
-        let mut attribute = |number| turn.ask("cuFuncGetAttribute", &[number, located.function]);
-        if call.shape.block.count() > attribute(MAX_THREADS)? {
-            return Err(Refusal::Quiet);
-        }
-        let checked = call
-            .shape
-            .check(&kernel, attribute(MAX_DYNAMIC_SHARED)? as u32);
-        checked.map_err(|refusal| match refusal.error {
-            cuda_api::Error::NotSupported => Refusal::Always(refusal.reason),
-            _ => Refusal::Quiet,
-        })?;
+        let checked = call.shape.check(&kernel, chip::MAX_SHARED_PER_BLOCK);
+        checked.map_err(|refusal| Refusal::Now(refusal.reason))?;
         let parameters = self.lay_out(&call.arguments, kernel.parameters())?;
         Ok(call.shape.launch(&kernel, parameters, call.is_cooperative))
     }
@@ -296,7 +285,7 @@ impl Stage {
                 ..self.prepare(call)?
             };
             let memory = Arc::new(GpuMemory::new(self.courier.clone(), stream));
-            let is_optional = self.dropped.contains(&call.symbol);
+            let is_optional = call.is_optional || self.dropped.contains(&call.symbol);
             let Attempt {
                 is_edited: edited,
                 outcome,
@@ -311,7 +300,7 @@ impl Stage {
                 }
                 Err(Retreat::Unneeded) => {
                     self.dropped.insert(call.symbol.clone());
-                    Err(Refusal::Quiet)
+                    Err(Refusal::Unneeded)
                 }
                 Err(Retreat::Faulted(_)) => Err(Refusal::Faulted),
                 Err(Retreat::Unable(clause)) => Err(Refusal::Now(format!(
@@ -336,7 +325,7 @@ fn address_of(
     module: u64,
     variable: &ptx::Variable,
 ) -> target::Result<Option<u64>> {
-    let name = turn.put((variable.name.clone() + "\0").as_bytes());
+    let name = turn.put_text(&variable.name);
     let found = turn.try_ask("cuModuleGetGlobal_v2", &[0, module, name])?;
     Ok(found.ok().map(|[address]| address))
 }

@@ -1,7 +1,7 @@
 //! The kernels that the recorder has asked the driver about.
 
 use super::tables::RemoteTable;
-use crate::handover::matches_any;
+use crate::handover::Selection;
 use backend::{HookContext, KernelLayout};
 use shim::recorder::Recorder;
 use shim::recorder::launches::{
@@ -27,6 +27,7 @@ pub struct KnownKernels {
     room_used: usize,
     /// The number of the kernel that was last asked about.
     pub latest: u32,
+    pub offered: Selection,
 }
 
 impl KnownKernels {
@@ -39,6 +40,7 @@ impl KnownKernels {
             lists: HashMap::new(),
             room_used: 0,
             latest: 0,
+            offered: Selection::default(),
         }
     }
 
@@ -73,7 +75,7 @@ impl KnownKernels {
         let entry = KernelEntry {
             first: first.unwrap_or(0),
             count: kernel.parameter_sizes.len() as u32,
-            is_offered: matches_any(context.interests.emulated_kernels, &kernel.name),
+            is_offered: self.offered.includes(&kernel.name),
             number: *self.numbers.entry(kernel).or_insert_with_key(|kernel| {
                 self.kernels.push(kernel.clone());
                 self.kernels.len() as u32

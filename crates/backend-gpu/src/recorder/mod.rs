@@ -12,13 +12,13 @@ mod streams;
 mod tables;
 mod watched;
 
-pub use journal::OfferedLaunch;
 pub use library::{RecorderLibrary, recorder_path};
 
 use crate::driver;
+use crate::handover::Selection;
 use backend::{CallEvent, HookContext, Object, pools, shim_symbol};
 use graph_clones::GraphClones;
-use journal::{Journal, Names};
+use journal::{Journal, Names, OfferedLaunch};
 use kernels::KnownKernels;
 use probes::Probes;
 use ring::SharedRing;
@@ -361,7 +361,9 @@ impl Recording {
     }
 
     /// Has the recorder ask again about each kernel, whose launches may be wanted now.
-    pub fn offer_launches(&mut self, context: &HookContext, is_on: bool) -> Result<()> {
+    pub fn offer_launches(&mut self, context: &HookContext, selection: Selection) -> Result<()> {
+        let is_on = !selection.is_empty();
+        self.kernels.offered = selection;
         self.journal.offered = is_on.then(Default::default);
         let flag = offset_of!(Recorder, handover) + offset_of!(Handover, wants_graphs);
         self.write(context, flag, &[is_on.into()])?;

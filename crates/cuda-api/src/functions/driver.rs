@@ -280,7 +280,7 @@ pub static FUNCTIONS: &[Function] = functions! {
     cuLibraryGetKernel 12000 (HandleOut, Module, Name) => GetKernelByName;
     cuLibraryGetKernelCount 12040;
     cuLibraryGetManaged 12000;
-    cuLibraryGetModule 12000 (HandleOut, Module) => GetModule;
+    cuLibraryGetModule 12000;
     cuLibraryGetUnifiedFunction 12000;
     cuLibraryLoadData 12000 (HandleOut, Image, OptionKeys, OptionValues, OptionCount) => LoadModule;
     cuLibraryLoadFromFile 12000 (HandleOut, Path, OptionKeys, OptionValues, OptionCount)

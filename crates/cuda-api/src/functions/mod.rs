@@ -101,8 +101,6 @@ pub enum Role {
     /// Loads the code at `Image` or in the file `Path`. It has all or none of `OptionCount`,
     /// `OptionKeys` and `OptionValues`.
     LoadModule,
-    /// Stores through `HandleOut` the current context's module for the library `Module`.
-    GetModule,
     /// Makes an instance of the graph in its second argument, and stores that through its first.
     InstantiateGraph,
     /// Gives the instance in its first argument the nodes of the graph in its second.

@@ -135,6 +135,14 @@ impl Breakpoint {
         }
     }
 
+    /// Whether it is enabled, and is in device code, is pending or is a watchpoint.
+    pub(super) fn may_be_on_device(&self) -> bool {
+        let is_on_device = |site: &Site| site.kind != SiteKind::Host;
+        self.is_enabled
+            && self.trigger().is_none()
+            && (self.sites.is_empty() || self.sites.iter().any(is_on_device))
+    }
+
     /// Whether it can do without a GPU's debugger, as far as the code that is known tells. With
     /// `emulated` kernels, a pending one is taken to be meant for those until other code comes.
     pub(super) fn leaves_gpu_alone(&self, emulated: &[String]) -> bool {

@@ -138,6 +138,8 @@ impl Breakpoints {
                 || settings.api_failures == crate::ApiFailures::Stop
                 || !(self.all.iter()).all(|it| it.leaves_gpu_alone(&settings.emulated_kernels)),
             emulated_kernels: &settings.emulated_kernels,
+            device_breakpoints: settings.break_on_launch
+                || self.all.iter().any(Breakpoint::may_be_on_device),
             launch_stops: settings.break_on_launch,
             modules_at_load: settings.break_on_launch
                 || self.all.iter().any(|it| it.trigger().is_none()),

@@ -1,6 +1,5 @@
 //! What the recorder does at a probed call.
 
-use super::handover::Offer;
 use super::{Request, launches, read, recorder, stacks, thread, write_words};
 use crate::protocol::CallFrame;
 use crate::system;
@@ -35,9 +34,11 @@ pub enum Content {
     /// For a call that has given an instance the graph in its second argument: the instance, and a
     /// clone of that graph or 0. If this is true, the first argument points to the instance.
     GraphClone(bool),
+    /// The same as `Brief`, for a call that destroys an instance.
+    GraphEnd,
 }
 
-const CONTENTS: [Content; 16] = [
+const CONTENTS: [Content; 17] = [
     Content::Nothing,
     Content::Brief,
     Content::Call,
@@ -54,6 +55,7 @@ const CONTENTS: [Content; 16] = [
     Content::GraphLaunch,
     Content::GraphClone(true),
     Content::GraphClone(false),
+    Content::GraphEnd,
 ];
 
 /// What else is recorded of a call, unless that is inside another call that is watched. Such a
@@ -135,17 +137,14 @@ unsafe extern "C" fn called(frame: &mut CallFrame) {
     match content {
         Content::Nothing | Content::Success(_) | Content::GraphClone(_) | Content::Reset => {}
         Content::Brief => write_words(frame, 0, &in_context()),
+        Content::GraphEnd => {
+            write_words(frame, 0, &in_context());
+            handover.offer_graph(0, 0);
+        }
         Content::Call => write_words(frame, stack(), &in_context()),
         Content::GraphLaunch => {
-            let words @ [handle, stream, _, context] = in_context();
-            write_words(frame, stack(), &words);
-            let offer = Offer {
-                handle,
-                context,
-                stream: stream.into(),
-                ..Offer::default()
-            };
-            has_run = handover.wants_graphs.load(Relaxed) != 0 && handover.offer(&offer);
+            write_words(frame, stack(), &in_context());
+            has_run = handover.offer_graph(arguments[0], arguments[1]);
         }
         // SAFETY: the debugger gives this probe only to a function of that form.
         Content::Launch(form) => has_run = unsafe { launches::record(frame, form) },
@@ -213,6 +212,7 @@ unsafe extern "C" fn returned(frame: &CallFrame, result: u64) -> u64 {
             0,
             &[instance, recorder().handover.clone_graph(graph)],
         );
+        recorder().handover.offer_graph(0, 0);
     }
     if thread().watched_call.load(Relaxed) != frame.stack {
         return result;

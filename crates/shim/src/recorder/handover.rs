@@ -39,7 +39,7 @@ pub const OUTPUT_SIZE: usize = 8448 << 10;
 /// In nanoseconds, how long either side of the [`Mailbox`] polls before it sleeps.
 const POLLING_TIME: u64 = 100_000;
 /// In this mode of `CUstreamCaptureMode` a wait spoils no capture.
-const RELAXED_CAPTURE: u32 = 2;
+pub const RELAXED_CAPTURE: u32 = 2;
 /// A thread that blocks SIGTRAP would lose the program's handler at a breakpoint.
 const ALL_BUT_TRAPS: u64 = !(1 << 4);
 
@@ -47,7 +47,8 @@ const ALL_BUT_TRAPS: u64 = !(1 << 4);
 #[derive(Default)]
 #[repr(C)]
 pub struct Offer {
-    /// That of the kernel or the graph.
+    /// That of the kernel or the graph. With 0 there is no launch, but a clone may be of no more
+    /// use.
     pub handle: u64,
     /// The thread's current one.
     pub context: u64,
@@ -63,6 +64,8 @@ pub struct Offer {
     pub attributes: u64,
     /// The length of that.
     pub attribute_count: u64,
+    /// The `kernelParams` and the `extra` of the call.
+    pub parameters: [u64; 2],
 }
 
 impl Offer {
@@ -264,6 +267,18 @@ impl Handover {
                 return verdict == Verdict::Done as u32;
             }
         }
+    }
+
+    /// The same for the instance of a graph, if graphs are wanted.
+    #[inline]
+    pub(super) fn offer_graph(&self, handle: u64, stream: u64) -> bool {
+        self.wants_graphs.load(Relaxed) != 0
+            && self.offer(&Offer {
+                handle,
+                context: recorder().queries.current_context(),
+                stream: stream.into(),
+                ..Offer::default()
+            })
     }
 
     /// Gives a [`Verdict`].

@@ -266,5 +266,6 @@ pub(super) unsafe fn record(frame: &CallFrame, form: LaunchForm) -> bool {
             is_cooperative: (form == LaunchForm::Cooperative).into(),
             attributes: config.attributes,
             attribute_count: config.attribute_count.into(),
+            parameters: [pointers, extra],
         })
 }

@@ -28,7 +28,11 @@ impl Platform for AlwaysGpu {
         interests: &Interests,
         waker: Waker,
     ) -> Result<Box<dyn CudaBackend>> {
-        let backend = GpuBackend::for_new_program(environment, interests, waker);
+        let lacks_library = environment
+            .iter()
+            .any(|(name, _)| name == "NO_DEBUGGER_LIBRARY");
+        let obstacle = lacks_library.then_some(debugger_api::Unavailable::NoDebuggerLibrary);
+        let backend = GpuBackend::for_new_program(environment, interests, waker, obstacle);
         Ok(Box::new(backend))
     }
 
