@@ -89,12 +89,11 @@ impl GpuLink {
     }
 
     fn warn_of_refusal(&self, context: &mut HookContext, error: &Error) {
-        context.warn(
-            match self.can_emulate && self.obstacle == Some(DeviceObstacle::Refused) {
-                true => format!("{error} {EMULATES_INSTEAD}"),
-                false => format!("{error} Only host code can be debugged."),
-            },
-        );
+        let remedy = match (self.obstacle, self.can_emulate) {
+            (Some(DeviceObstacle::Refused), true) => EMULATES_INSTEAD,
+            _ => "Only host code can be debugged.",
+        };
+        context.warn(format!("{error} {remedy}"));
     }
 
     fn connect(&mut self, context: &mut HookContext, gpu: SharedGpu) {
