@@ -5,27 +5,10 @@ use engine::{
     Breakpoint, BreakpointKind, DeviceThread, Engine, FailedCall, Frame, HostThread, Result, Spec,
 };
 use reports::text::shortened;
-use std::borrow::Cow;
 use target::ExceptionKind;
 use target::signals;
 
-/// Spells out control codes, so that text from the program cannot drive the terminal.
-pub fn without_controls(text: &str) -> Cow<'_, str> {
-    let is_control = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
-    if !text.contains(is_control) {
-        return text.into();
-    }
-    text.chars()
-        .map(|c| {
-            if is_control(c) {
-                format!("\\{:03o}", c as u32)
-            } else {
-                c.into()
-            }
-        })
-        .collect::<String>()
-        .into()
-}
+pub use target::without_controls;
 
 /// `file:line`.
 pub fn line(line: &Line) -> String {

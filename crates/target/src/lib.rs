@@ -15,6 +15,7 @@ mod pages;
 mod predicate;
 mod register;
 pub mod signals;
+mod text;
 mod watchpoints;
 
 pub use arch::HostRegisters;
@@ -29,6 +30,7 @@ pub use memory::*;
 pub use pages::Pages;
 pub use predicate::*;
 pub use register::*;
+pub use text::without_controls;
 pub use watchpoints::*;
 
 /// Why a device or the host could not do what was asked.
@@ -47,6 +49,9 @@ pub enum Error {
     /// The process had memory at this address, and its core file leaves it out.
     #[error("The memory at address {0:#x} is not in the core file.")]
     NotInCore(u64),
+    /// A saved launch had memory at this address, and its capture leaves it out.
+    #[error("The memory at address {0:#x} is not in the capture.")]
+    NotCaptured(u64),
 }
 
 /// The result of a request to a device or the host.
