@@ -4,7 +4,7 @@
 use crate::memory::{Change, Lender};
 use crate::resources::Resources;
 use crate::schedule::{Retreat, Tentative};
-use crate::{ARENA, Emulator, Launch};
+use crate::{ARENA, Emulator, Launch, StoreTypes};
 use std::sync::Arc;
 
 /// What has come of a launch on borrowed memory.
@@ -30,6 +30,24 @@ impl Emulator {
             resources: Arc::new(Resources::with_ordinal(ordinal)),
             scheduler: Arc::default(),
         }
+    }
+
+    /// A new emulator takes on `lender`'s memory for good, even if that was another emulator's.
+    /// Its first module will be at `code_address`.
+    pub fn borrow(&self, lender: Arc<dyn Lender>, code_address: Option<u64>) -> target::Result<()> {
+        if let Some(address) = code_address {
+            self.resources.skip_code_to(address);
+        }
+        self.resources.memory.replace_lender(Some(lender.clone()));
+        self.resources.memory.adopt_heap(&*lender)
+    }
+
+    /// Runs the device's last launch on one thread, to learn where it stores floats.
+    pub fn run_for_types(&self, launch: Launch) -> StoreTypes {
+        let types = self.resources.store_types.get_or_init(Default::default);
+        // The stores before a fault have their types all the same.
+        _ = self.run(launch);
+        std::mem::take(&mut types.lock())
     }
 
     /// Like [`Emulator::run`], for the only launch of the device. It finds at each address what

@@ -7,7 +7,8 @@
 //!   [`Device`].
 //! - `observe` runs a launch that has watchpoints or checks, and `check` finds its bugs.
 //! - `history` records a launch for reverse execution.
-//! - `borrowing` runs a launch on memory that a GPU or a file has.
+//! - `borrowing` runs a launch on memory that a GPU or a file has, and `snapshot` describes one
+//!   for such a file.
 //! - `vector`, `numbers` and `texture` are the arithmetic that instructions share.
 
 #![warn(missing_docs)]
@@ -24,6 +25,7 @@ mod observe;
 mod program;
 mod resources;
 mod schedule;
+mod snapshot;
 mod texture;
 mod vector;
 
@@ -31,9 +33,11 @@ pub use borrowing::{Attempt, Results};
 pub use check::BlockedProgram;
 pub use execute::Launch;
 pub use instructions::supported_instructions;
-pub use memory::{Change, Lender, PoolUse, SubAllocations};
+pub use memory::{Change, Lender, PoolUse, SubAllocations, borrowed_around};
+pub use observe::StoreTypes;
 pub use program::{Kernel, LinkError, Module, PlaceVariable, Placement};
 pub use schedule::Retreat;
+pub use snapshot::{LaunchDescription, PlacedVariable};
 pub use texture::{AddressMode, ChannelKind, Mipmaps, Texture};
 
 use memory::{Backing, Buffer, Region, RegionKind, RemoteMemory};

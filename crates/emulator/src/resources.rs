@@ -3,7 +3,7 @@
 use crate::check::{BlockedProgram, FindingStore};
 use crate::memory::{CODE, GlobalMemory};
 use crate::program::Keep;
-use crate::{KernelOutput, Limit, LinkError, Texture};
+use crate::{KernelOutput, Limit, LinkError, StoreTypes, Texture};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::AtomicU64;
@@ -27,6 +27,8 @@ pub struct Resources {
     pub program: OnceLock<ProgramProbe>,
     /// Which registers stay readable, in the modules that are loaded from now on.
     pub keep: Mutex<Keep>,
+    /// Launches note their stores in it, once it is set.
+    pub store_types: OnceLock<Mutex<StoreTypes>>,
     /// The CUDA ordinal by which the debugger knows the device.
     pub ordinal: u32,
     /// When `%clock` and `%globaltimer` read zero.
@@ -47,6 +49,7 @@ impl Default for Resources {
             findings: Mutex::default(),
             program: OnceLock::new(),
             keep: Mutex::new(Keep::LongLived),
+            store_types: OnceLock::new(),
             ordinal: 0,
             epoch: Instant::now(),
             textures: RwLock::default(),
@@ -87,6 +90,13 @@ impl Resources {
             ));
         }
         Ok((self.texts_loaded.fetch_add(1, Relaxed) + 1, base, text))
+    }
+
+    /// Has the next text placed at `address`, if code can be there.
+    pub fn skip_code_to(&self, address: u64) {
+        if CODE.contains(&address) && address.is_multiple_of(CODE_ALIGNMENT) {
+            self.code_size.fetch_max(address - CODE.start, Relaxed);
+        }
     }
 
     /// Whether `address` is in a text that is loaded or once was.

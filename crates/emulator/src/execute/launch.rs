@@ -92,7 +92,7 @@ pub struct RunningLaunch {
     pub interrupt: AtomicBool,
     pub observation: Mutex<Observation>,
     pub is_checked: bool,
-    /// Whether the launch is checked or has watchpoints.
+    /// Whether the launch is checked, has watchpoints or notes the types of its stores.
     is_observed: AtomicBool,
     /// `None` unless reverse execution may be asked for.
     pub history: Option<Arc<LaunchHistory>>,
@@ -173,7 +173,7 @@ impl RunningLaunch {
             stops_at_brkpt: debugging.is_some_and(|checks| !checks.fails_at_brkpt),
             observation: Mutex::new(checks.map(Observation::new).unwrap_or_default()),
             is_checked: checks.is_some(),
-            is_observed: checks.is_some().into(),
+            is_observed: (checks.is_some() || resources.store_types.get().is_some()).into(),
             history,
             seed: checks.and_then(|checks| checks.seed),
             interrupt: false.into(),
@@ -198,8 +198,9 @@ impl RunningLaunch {
 
     /// Replaces the watchpoints that are armed in this launch.
     pub fn set_watchpoints(&self, armed: Vec<Watchpoint>) {
+        let notes_types = self.resources.store_types.get().is_some();
         self.is_observed
-            .store(self.is_checked || !armed.is_empty(), Relaxed);
+            .store(self.is_checked || notes_types || !armed.is_empty(), Relaxed);
         self.observation.lock().watchpoints.armed = armed;
     }
 

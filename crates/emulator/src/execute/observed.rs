@@ -63,6 +63,7 @@ impl Warp {
                 WarpChecker::new(launch, shadow, findings, block_shadow, self, path.frame)
             }),
             watchpoints,
+            store_types: launch.resources.store_types.get(),
             depth,
         };
         let code = launch.program().code(function);

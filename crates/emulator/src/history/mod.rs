@@ -10,12 +10,14 @@
 //! A launch on several host threads cannot be logged. When the user first goes back in one, it is
 //! run again on one thread, as far as it had come.
 
+mod earlier;
 mod edit;
 mod inputs;
 mod log;
 mod replay;
 mod reverse;
 
+pub use earlier::EarlierMemory;
 pub use edit::{DebuggerEdit, EditTarget};
 pub use reverse::ReverseExecution;
 

@@ -2,7 +2,7 @@
 //! touched, and what is written stays here until its owner takes it.
 
 use super::{Buffer, MappedBuffer};
-use crate::Texture;
+use crate::{ARENA, Texture};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use target::Result;
@@ -12,6 +12,8 @@ const CHUNK_SIZE: u64 = 64 << 10;
 const MAX_UNDIVIDED_SIZE: u64 = 2 << 20;
 /// That of a [`Buffer`].
 const ALIGNMENT: u64 = 64;
+/// No GPU has memory below this, or above that. The checks ask about any number.
+const PLAUSIBLE: Range<u64> = 1 << 16..1 << 57;
 
 /// The owner of the memory that a launch borrows. Any thread may ask it.
 pub trait Lender: Send + Sync {
@@ -23,11 +25,34 @@ pub trait Lender: Send + Sync {
 
     /// The texture or surface object with this handle, whose texels it lends too.
     fn texture(&self, handle: u64) -> Result<Option<Texture>>;
+
+    /// Sorted and disjoint ranges, outside which it has no memory and is not asked for any. The
+    /// emulator keeps its own allocations above those that are in its [`ARENA`].
+    fn extents(&self) -> Vec<Range<u64>> {
+        vec![PLAUSIBLE.start..ARENA.start, ARENA.end..PLAUSIBLE.end]
+    }
+}
+
+/// Where the first chunk of a region starts, and the size of each.
+fn chunks_of(region: &Range<u64>) -> (u64, u64) {
+    let base = region.start / ALIGNMENT * ALIGNMENT;
+    match region.end - base > MAX_UNDIVIDED_SIZE {
+        true => (base, CHUNK_SIZE),
+        false => (base, MAX_UNDIVIDED_SIZE),
+    }
+}
+
+/// The part of `allocation` that a [`Lender`] is asked for when a launch touches `bytes` of it.
+pub fn borrowed_around(allocation: &Range<u64>, bytes: Range<u64>) -> Range<u64> {
+    let (base, size) = chunks_of(allocation);
+    let start = base + bytes.start.saturating_sub(base) / size * size;
+    let end = base + bytes.end.saturating_sub(base).next_multiple_of(size);
+    start.max(allocation.start)..end.min(allocation.end)
 }
 
 /// A lender, for the time of one launch.
 pub struct Loan {
-    lender: Arc<dyn Lender>,
+    pub lender: Arc<dyn Lender>,
     /// The first, after which the launch cannot be trusted.
     failure: OnceLock<target::Error>,
 }
@@ -45,7 +70,12 @@ impl Loan {
     pub fn ask<T>(&self, question: impl FnOnce(&dyn Lender) -> Result<T>) -> Result<T> {
         match self.failure.get() {
             Some(error) => Err(error.clone()),
-            None => question(&*self.lender).inspect_err(|it| _ = self.failure.set(it.clone())),
+            // What a capture lacks fails only the access that needs it.
+            None => question(&*self.lender).inspect_err(|error| {
+                if !matches!(error, target::Error::NotCaptured(_)) {
+                    _ = self.failure.set(error.clone());
+                }
+            }),
         }
     }
 }
@@ -66,13 +96,8 @@ pub struct BorrowedMemory {
 impl BorrowedMemory {
     /// The lender has the first of `bytes` at `source`.
     pub fn new(loan: Arc<Loan>, bytes: Range<u64>, source: u64) -> Self {
-        let base = bytes.start / ALIGNMENT * ALIGNMENT;
+        let (base, chunk_size) = chunks_of(&bytes);
         let size = bytes.end - base;
-        let chunk_size = if size > MAX_UNDIVIDED_SIZE {
-            CHUNK_SIZE
-        } else {
-            MAX_UNDIVIDED_SIZE
-        };
         Self {
             loan,
             displacement: source.wrapping_sub(bytes.start),
@@ -123,7 +148,7 @@ impl BorrowedMemory {
         let (index, base) = self.chunk_of(address);
         let chunk = self.chunks[index].get_or_init(|| self.fetch(base).ok());
         let failure = || self.loan.failure().cloned();
-        let failure = || failure().unwrap_or(target::Error::Inaccessible(address));
+        let failure = || failure().unwrap_or(target::Error::NotCaptured(address));
         Ok((
             chunk.as_deref().ok_or_else(failure)?,
             (address - base) as usize,

@@ -83,12 +83,19 @@ impl RegionTable {
 }
 
 /// What kernels have allocated at one moment, for a checkpoint.
+#[derive(Clone)]
 pub struct HeapSnapshot {
     regions: Vec<Arc<Region>>,
     next: u64,
 }
 
 impl HeapSnapshot {
+    pub fn region_at(&self, address: u64) -> Option<Arc<Region>> {
+        let next = self.regions.partition_point(|it| it.range().end <= address);
+        let region = self.regions.get(next)?;
+        region.holds(address, 1).then(|| region.clone())
+    }
+
     pub fn size_in_bytes(&self) -> usize {
         size_of_val(&self.regions[..])
     }
@@ -221,6 +228,14 @@ impl GlobalMemory {
         self.table.read().allocated
     }
 
+    /// Sorted ranges that hold all regions, and all that the heap has ever had.
+    pub fn extents(&self) -> Vec<Range<u64>> {
+        let table = self.table.read();
+        let below = table.regions.range(..HEAP.start).map(|(_, it)| it.range());
+        let above = table.regions.range(HEAP.end..).map(|(_, it)| it.range());
+        below.chain([HEAP]).chain(above).collect()
+    }
+
     pub fn region_at(&self, address: u64) -> Option<Arc<Region>> {
         self.known_region_at(address).or_else(|| {
             let mut lent = self.lent.lock();
@@ -329,7 +344,7 @@ impl GlobalMemory {
     pub fn describe_miss(&self, address: u64, pools: &SubAllocations) -> String {
         match self.nearest(address, pools) {
             Some((bytes, kind)) => kind.describe_miss(bytes, address),
-            _ if self.table.read().was_handed_out(address) => {
+            _ if self.table.read().was_handed_out(address) && !self.is_borrowing() => {
                 format!("at {address:#x}, which was freed or lies between allocations")
             }
             _ if address < NEAR => format!("at {address:#x}, through a null pointer"),
@@ -420,7 +435,40 @@ impl GlobalMemory {
             !matches!(it.backing, Backing::Borrowed(_)) && !HEAP.contains(start)
         });
         table.heap = 0;
+        for extent in &lent.extents {
+            let next = match extent.start {
+                start if VARIABLES.contains(&start) => &mut table.next_variable,
+                start if ALLOCATIONS.contains(&start) => &mut table.next_allocation,
+                start if HEAP.contains(&start) => &mut table.next_heap,
+                _ => continue,
+            };
+            *next = (*next).max(extent.end + GUARD);
+        }
         self.generation.fetch_add(1, Release);
+    }
+
+    /// Copies what the lender has in the zone of the heap, where each extent is one allocation.
+    pub fn adopt_heap(&self, lender: &dyn Lender) -> Result<()> {
+        let is_in_heap = |it: &Range<u64>| HEAP.contains(&it.start);
+        for Range { start, end } in lender.extents().into_iter().filter(is_in_heap) {
+            let buffer = Buffer::new((end - start) as usize, false);
+            let buffer =
+                buffer.ok_or(Error::Failed("The host has no memory for a copy.".into()))?;
+            self.map(Region::new(start, buffer, RegionKind::Heap));
+            self.table.write().heap += end - start;
+            let mut read = |offset, data: &mut [u8]| lender.read(start + offset, data);
+            self.write_with(start, end - start, &mut read)?;
+        }
+        Ok(())
+    }
+
+    pub fn lender(&self) -> Option<Arc<dyn Lender>> {
+        Some(self.lent.lock().loan.as_ref()?.lender.clone())
+    }
+
+    /// The lender's address of the variable that starts at `address` here.
+    pub fn source_of(&self, address: u64) -> Option<u64> {
+        Some(self.lent.lock().variables.get(&address)?.source)
     }
 
     fn is_borrowing(&self) -> bool {
@@ -444,7 +492,7 @@ impl GlobalMemory {
     pub fn add_lent_variable(&self, variable: &ptx::Variable, source: u64) -> Option<u64> {
         let (name, size) = (variable.name.clone(), variable.size);
         let mut start = source;
-        if variable.space == ptx::StateSpace::Const {
+        if variable.space == ptx::StateSpace::Const && !VARIABLES.contains(&source) {
             let mut table = self.table.write();
             start = table.find_room(&VARIABLES, table.next_variable, size, ALIGNMENT)?;
             table.next_variable = start + size + GUARD;

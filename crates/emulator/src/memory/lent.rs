@@ -1,15 +1,12 @@
 //! The part of global memory that a [`Lender`] has.
 
 use super::borrowed::{BorrowedMemory, Loan};
-use super::{Backing, Lender, Region, RegionKind};
-use crate::{ARENA, Texture};
+use super::{Backing, HEAP, Lender, Region, RegionKind};
+use crate::Texture;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// No GPU has memory below this, or above that. The checks ask about any number.
-const PLAUSIBLE: Range<u64> = 1 << 16..1 << 57;
 
 /// A module's variable whose value the lender has.
 pub struct LentVariable {
@@ -25,6 +22,8 @@ pub struct LentMemory {
     pub loan: Option<Arc<Loan>>,
     /// By their addresses here.
     pub variables: BTreeMap<u64, LentVariable>,
+    /// See [`Lender::extents`].
+    pub extents: Vec<Range<u64>>,
     /// Addresses at which the lender has nothing.
     holes: FxHashSet<u64>,
     textures: FxHashMap<u64, Option<Texture>>,
@@ -32,6 +31,7 @@ pub struct LentMemory {
 
 impl LentMemory {
     pub fn replace_lender(&mut self, lender: Option<Arc<dyn Lender>>) {
+        self.extents = lender.as_ref().map_or(Vec::new(), |it| it.extents());
         self.loan = lender.map(|lender| Loan::new(lender).into());
         self.holes.clear();
         self.textures.clear();
@@ -61,8 +61,10 @@ impl LentMemory {
     }
 
     fn allocation_at(&mut self, loan: &Loan, address: u64) -> Option<Range<u64>> {
-        if !PLAUSIBLE.contains(&address)
-            || ARENA.contains(&address)
+        let next = self.extents.partition_point(|it| it.end <= address);
+        if !self.extents.get(next)?.contains(&address)
+            // A kernel may free these, so they have been copied.
+            || HEAP.contains(&address)
             || self.holes.contains(&address)
         {
             return None;

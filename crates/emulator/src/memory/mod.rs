@@ -25,7 +25,7 @@ mod undo;
 mod view;
 mod warp_memory;
 
-pub use borrowed::{Change, Lender};
+pub use borrowed::{Change, Lender, borrowed_around};
 pub use buffer::Buffer;
 pub use coalesced::{AccessUnit, CoalescedAccess};
 pub use global::{GlobalMemory, HeapSnapshot};

@@ -58,6 +58,16 @@ impl SubAllocations {
         }
     }
 
+    /// Every span, by address.
+    pub fn spans(&self) -> Vec<(Range<u64>, PoolUse)> {
+        let mut all = self.clone();
+        for bytes in self.captured.iter().flat_map(|it| it.live_in(0..u64::MAX)) {
+            all.set(bytes, Some(PoolUse::Live));
+        }
+        let spans = all.spans.iter();
+        Vec::from_iter(spans.map(|(&start, (end, usage))| (start..*end, usage.clone())))
+    }
+
     /// The live sub-allocation that holds `address`.
     pub fn live_at(&self, address: u64) -> Option<Range<u64>> {
         let (span, usage) = self.span_at(address);

@@ -109,6 +109,22 @@ impl UndoLog {
         }
     }
 
+    /// Puts back what was overwritten in `data`, a copy of the region's bytes at `address`.
+    pub fn restore_copy(&self, region: &Arc<Region>, address: u64, data: &mut [u8]) {
+        let pages = self.pages.lock();
+        let end = address + data.len() as u64;
+        let first = address - (address - region.start) % PAGE_SIZE as u64;
+        let keys = (first..end).step_by(PAGE_SIZE);
+        for page in keys.filter_map(|start| pages.get(&(Arc::as_ptr(region).addr(), start))) {
+            for offset in Bitmap(&page.written).runs(0..PAGE_SIZE, true).flatten() {
+                let at = (page.start + offset as u64).wrapping_sub(address);
+                if let Some(byte) = data.get_mut(at as usize) {
+                    *byte = page.old.data.get(offset).copied().unwrap_or(0);
+                }
+            }
+        }
+    }
+
     /// Puts memory back. What that overwrites is saved to `writer`, so that it can be redone.
     pub fn restore(&self, mut writer: Option<&mut UndoWriter>) {
         for page in self.pages.lock().values() {

@@ -175,7 +175,10 @@ impl WarpMemory<'_> {
             IllegalAddress, InvalidAddressSpace, MisalignedAddress, OutOfRangeAddress,
         };
         let at = address.offset;
-        let (kind, position) = match (self.region_holding(address, size).is_ok(), address.space) {
+        let region = self.region_holding(address, size);
+        let is_borrowed =
+            matches!(region, Ok(Some(it)) if matches!(it.backing, super::Backing::Borrowed(_)));
+        let (kind, position) = match (region.is_ok(), address.space) {
             (true, _) if !at.is_multiple_of(alignment as u64) => (
                 MisalignedAddress,
                 format!("at {at:#x}, which is not a multiple of {alignment}"),
@@ -184,6 +187,14 @@ impl WarpMemory<'_> {
                 InvalidAddressSpace,
                 "to the kernel's parameters, which are read-only".into(),
             ),
+            // It is no bug of the kernel's.
+            _ if is_borrowed => {
+                let position = match self.global.memory.loan_failure() {
+                    Some(clause) => format!("at {at:#x}, where {clause}"),
+                    None => format!("at {at:#x}, in memory that the capture leaves out"),
+                };
+                (ExceptionKind::Other, position)
+            }
             (true, _) => (
                 IllegalAddress,
                 format!("at {at:#x}, in host memory that the program has unmapped or protected"),

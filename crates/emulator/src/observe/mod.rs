@@ -2,9 +2,11 @@
 //! comes here.
 
 mod requests;
+mod store_types;
 mod watchpoints;
 
 pub use requests::{MemoryRequest, MemoryRequests, StridedRequest};
+pub use store_types::StoreTypes;
 pub use watchpoints::{LaunchWatchpoints, RegisterUse, WatchedLocation, Watchpoint, WatchpointHit};
 
 use crate::check::{LaunchFindings, LaunchShadow, WarpChecker};
@@ -47,6 +49,8 @@ pub struct ObservingExecutor<'a> {
     pub effects: &'a [Effect],
     pub checker: Option<WarpChecker<'a>>,
     pub watchpoints: &'a mut LaunchWatchpoints,
+    /// Only a launch without checks has them.
+    pub store_types: Option<&'a parking_lot::Mutex<StoreTypes>>,
     /// The frame's depth, which tells a watched register from the same one in a recursive call.
     pub depth: u32,
 }
@@ -82,7 +86,13 @@ impl ObservingExecutor<'_> {
                 checker.execute(context, op, &self.effects[pc as usize], pc, active, lanes)
             }
             None if lanes == 0 => Flow::Next,
-            None => (op.action)(context, lanes),
+            None => match self.store_types {
+                Some(types) => {
+                    let effect = &self.effects[pc as usize];
+                    types.lock().run(context, op, effect, pc, lanes)
+                }
+                None => (op.action)(context, lanes),
+            },
         }
     }
 

@@ -25,6 +25,11 @@ impl Kernel {
         )
     }
 
+    /// Its PTX module, to keep.
+    pub fn text(&self) -> Arc<ptx::Module> {
+        self.program.text_of(self.function).syntax.clone()
+    }
+
     /// The bytes of [`crate::Launch::parameters`] that each parameter takes.
     pub fn parameters(&self) -> &[Range<usize>] {
         &self.program.kernel_parameters(self.function).ranges
