@@ -10,9 +10,11 @@ mod coverage;
 mod interposition;
 mod notices;
 mod process;
+mod replay;
 mod standalone;
 
 pub use emulator_runtime::shim_copies;
+pub use replay::CapturedKernel;
 pub use standalone::PtxKernel;
 
 use backend::{

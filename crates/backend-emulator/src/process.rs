@@ -3,14 +3,18 @@
 use crate::interposition::Interposition;
 use crate::{EmulatorRun, coverage, notices};
 use backend::{
-    Compilers, CudaEvent, CudaProcess, DetourRoom, HeldCall, HookContext, InitialStack, Interests,
-    NvrtcHooks, Object, Preload, PrivateCaches, pools,
+    Compilers, ContextFinder, CudaEvent, CudaProcess, DetourRoom, HeldCall, HookContext,
+    InitialStack, Interests, NvrtcHooks, Object, Preload, PrivateCaches, pools,
 };
+use capture::{ContextRequests, ResultSource, Saver};
 use emulator_runtime::{Runtime, WantedNotices};
+use std::path::Path;
 use std::rc::Rc;
-use target::{Ledger, Result, Tid};
+use target::{LaunchId, Ledger, Result, Tid};
 
 pub struct EmulatedProcess {
+    /// Declared before `runtime`, so that no launch waits for an answer while that ends.
+    context_requests: Option<ContextRequests>,
     /// `None` in a vfork child, which may only call exec.
     runtime: Option<Runtime>,
     /// Our `LD_PRELOAD`, until the loader has read it.
@@ -47,10 +51,42 @@ fn serve(shared: &EmulatorRun, context: &mut HookContext, parent: Option<&Runtim
     runtime
 }
 
+/// Has the launches saved that `simtdbg capture` asks for, if that is what runs.
+fn save_launches(
+    shared: &EmulatorRun,
+    context: &HookContext,
+    runtime: &Runtime,
+) -> Option<ContextRequests> {
+    let plan = context.interests.captures?.clone();
+    let (saver, requests) = Saver::new(plan.clone(), shared.waker.clone());
+    runtime.finish_kernels_at_exit();
+    runtime.wrap_launches(Box::new(move |emulator, launch| {
+        let memory = emulator.lender();
+        let pending = plan
+            .select(&launch.kernel.syntax().1.name)
+            .and_then(|ticket| {
+                saver.save(
+                    ticket,
+                    launch.origin,
+                    &emulator.describe(&launch, false),
+                    &memory,
+                )
+            });
+        emulator.run(launch)?;
+        if let Some(pending) = pending {
+            pending.finish(&memory, ResultSource::Emulator);
+        }
+        Ok(())
+    }));
+    Some(requests)
+}
+
 impl EmulatedProcess {
     pub(crate) fn new(shared: Rc<EmulatorRun>, context: &mut HookContext) -> Self {
+        let runtime = serve(&shared, context, None);
         Self {
-            runtime: Some(serve(&shared, context, None)),
+            context_requests: save_launches(&shared, context, &runtime),
+            runtime: Some(runtime),
             preload: None,
             has_called_cuda: false,
             interposition: Interposition::default(),
@@ -85,8 +121,11 @@ impl CudaProcess for EmulatedProcess {
     }
 
     fn fork(&self, child: &mut HookContext, shares_memory: bool) -> Option<Box<dyn CudaProcess>> {
+        let runtime = (!shares_memory).then(|| serve(&self.shared, child, self.runtime.as_ref()));
         Some(Box::new(Self {
-            runtime: (!shares_memory).then(|| serve(&self.shared, child, self.runtime.as_ref())),
+            context_requests: (runtime.as_ref())
+                .and_then(|it| save_launches(&self.shared, child, it)),
+            runtime,
             preload: None,
             has_called_cuda: false,
             interposition: self.interposition.clone(),
@@ -148,6 +187,9 @@ impl CudaProcess for EmulatedProcess {
     }
 
     fn poll(&mut self, context: &mut HookContext) -> Option<HeldCall> {
+        if let Some(requests) = &self.context_requests {
+            requests.report(context);
+        }
         let notice = self.runtime.as_ref()?.next_notice()?;
         self.has_called_cuda |= matches!(notice.kind, emulator_runtime::NoticeKind::FirstCall);
         let event = notices::translate(&notice, context, &self.shared.fallback_reason);
@@ -177,6 +219,11 @@ impl CudaProcess for EmulatedProcess {
 
     fn ledger(&self) -> Option<Ledger> {
         self.runtime.as_ref().map(Runtime::ledger)
+    }
+
+    fn capture(&self, launch: LaunchId, find: ContextFinder, path: &Path) -> Result<Vec<String>> {
+        let runtime = self.runtime.as_ref().ok_or_else(backend::not_emulated)?;
+        capture::save_running(runtime.emulator(), launch.grid, find, path)
     }
 
     fn kernel_name(&self, handle: u64) -> Option<String> {

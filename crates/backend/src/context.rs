@@ -35,6 +35,8 @@ pub struct Interests<'a> {
     pub modules_at_load: bool,
     /// Globs for the kernels whose launches on a GPU are to run on the emulator.
     pub emulated_kernels: &'a [String],
+    /// The launches that are to be saved.
+    pub captures: Option<&'a std::sync::Arc<crate::CapturePlan>>,
     /// PTX that the driver compiles is to get debug information.
     pub jit_debug: bool,
     /// Kernels are checked for bugs, so each has to run to its end.

@@ -129,6 +129,8 @@ pub enum CallEvent {
     },
     /// A launch has gone into a graph, on a device that cannot tell which call has made a grid.
     Captured(KernelLaunch),
+    /// A launch that has been reported is being saved to a file.
+    Saving(crate::ContextRequest),
     /// The device has named the grid of a thread's latest [`Self::Queued`] launch.
     Announced {
         /// The launching thread.

@@ -8,6 +8,7 @@
 #![warn(missing_docs)]
 
 mod caches;
+mod captures;
 mod compilers;
 mod context;
 mod detours;
@@ -20,6 +21,7 @@ pub mod pools;
 mod returns;
 
 pub use caches::PrivateCaches;
+pub use captures::*;
 pub use compilers::Compilers;
 pub use context::*;
 pub use detours::{DetourRoom, shim_symbol};
@@ -36,7 +38,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
-use target::{DeviceObstacle, ExceptionKind, Ledger, LoadedObject, Origin, Result, Tid};
+use target::{
+    DeviceObstacle, ExceptionKind, GridId, LaunchId, Ledger, LoadedObject, Origin, Result, Tid,
+};
 
 /// A back end, for one run of a program.
 pub trait CudaBackend {
@@ -178,6 +182,11 @@ pub trait CudaProcess {
         None
     }
 
+    /// Saves a suspended launch as it was when it began. Gives sentences about what the file lacks.
+    fn capture(&self, _: LaunchId, _: ContextFinder, _: &Path) -> Result<Vec<String>> {
+        Err(not_emulated())
+    }
+
     /// The mangled name of the kernel that a handle stands for.
     fn kernel_name(&self, handle: u64) -> Option<String>;
 
@@ -211,8 +220,13 @@ pub trait StandaloneKernel {
     /// The kernel's name, unless the file has only one.
     fn kernel(&self) -> Option<&str>;
 
-    /// Reads the file, and checks the launch against it.
+    /// Reads the file, and checks the launch against it. Gives the text that has the kernel.
     fn load(&self) -> Result<Arc<ptx::Module>>;
+
+    /// The sources and the launching stack that the file has.
+    fn context(&self) -> LaunchContext {
+        LaunchContext::default()
+    }
 
     /// Starts the launch. Dropping the device ends it, and its end wakes `waker`.
     fn start(
@@ -229,6 +243,9 @@ pub trait StandaloneLaunch {
 
     /// Fails, with the reason as a whole sentence, if the launch needs the debugger to go on.
     fn check_detach(&self) -> Result<()>;
+
+    /// See [`CudaProcess::capture`].
+    fn capture(&self, grid: GridId, context: ContextFinder, path: &Path) -> Result<Vec<String>>;
 
     /// Delivers the results and says whether the kernel succeeded, once it has ended.
     fn finish(&mut self) -> Option<Result<()>>;

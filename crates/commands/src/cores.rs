@@ -1,4 +1,4 @@
-//! Opening and writing core files.
+//! Opening and writing core files, and saving a launch.
 
 use crate::arguments::{self, required};
 use crate::{Session, describe};
@@ -68,6 +68,18 @@ pub fn save(session: &mut Session, text: &str) -> Result<()> {
             "It holds the host process, without kernels or device memory."
         );
     }
+    Ok(())
+}
+
+pub fn capture(session: &mut Session, name: &str) -> Result<()> {
+    let path = arguments::path(required(name, "a file")?);
+    let Focus::Device(thread) = session.engine.focus()? else {
+        engine::refuse!("No kernel is in focus. Stop in the launch that is to be saved.");
+    };
+    for warning in session.engine.stacks().capture(thread, &path)? {
+        session.print_error(&format!("warning: {warning}\n"));
+    }
+    say!(session, "Saved the launch in {}", path.display());
     Ok(())
 }
 

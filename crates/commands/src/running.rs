@@ -45,6 +45,7 @@ pub fn commands() -> Vec<Command> {
         command("gcore  [-host] [FILE]", cores::save)
             .aliases(&["generate-core-file"])
             .completes(Complete::File),
+        command("capture  FILE", cores::capture).completes(Complete::File),
         command("file  PROGRAM", file).completes(Complete::File),
         command("handle  SIGNAL... ACTION...", handle).completes(Complete::Words(&[
             "stop", "nostop", "print", "noprint", "pass", "nopass", "all",

@@ -25,7 +25,8 @@ pub struct CompiledSources {
     texts: Arc<[SourceText]>,
     /// The compiler puts relative names under this.
     folder: Arc<PathBuf>,
-    fingerprint: u64,
+    /// `None` for those of a capture, which are for all its code.
+    fingerprint: Option<u64>,
     has_been_loaded: Arc<AtomicBool>,
 }
 
@@ -51,9 +52,19 @@ impl CompiledSources {
         Some(Self {
             texts: texts.iter().map(reliable).collect(),
             folder: Arc::new(folder.into()),
-            fingerprint: fingerprint(&module),
+            fingerprint: Some(fingerprint(&module)),
             has_been_loaded: Arc::default(),
         })
+    }
+
+    /// The sources in a capture, each named by its path.
+    pub fn captured(texts: &[SourceText]) -> Self {
+        Self {
+            texts: texts.into(),
+            folder: Arc::default(),
+            fingerprint: None,
+            has_been_loaded: Arc::default(),
+        }
     }
 
     /// Those of `all` that made `modules`, which are being loaded. A linked cubin may need several.
@@ -64,7 +75,9 @@ impl CompiledSources {
         let maker = |own: u64| {
             // Sources that differ only in comments make the same code. One that has just been
             // compiled is then the one to be loaded.
-            let same_code = all.clone().filter(|it| it.fingerprint == own);
+            let same_code = all
+                .clone()
+                .filter(|it| it.fingerprint.is_none_or(|it| it == own));
             let is_any_new = same_code
                 .clone()
                 .any(|it| !it.has_been_loaded.load(Relaxed));
@@ -95,7 +108,10 @@ impl CompiledSources {
                 .filter(|first| texts.all(|it| it.text == first.text))
             {
                 Some(SourceText { name, text }) => Arc::new(SourceFile {
-                    name: name.clone(),
+                    name: match Path::new(name).is_absolute() {
+                        true => file.name.clone(),
+                        false => name.clone(),
+                    },
                     path: file.path.clone(),
                     text: Some(text.clone()),
                     is_ptx: false,

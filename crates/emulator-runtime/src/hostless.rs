@@ -3,7 +3,7 @@
 use crate::error::Error;
 use crate::kernel::{LaunchShape, parameters_size};
 use crate::ledger::LaunchAccounting;
-use emulator::{Emulator, Kernel};
+use emulator::{Emulator, Kernel, Launch};
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::task::Waker;
@@ -29,9 +29,13 @@ impl HostlessLaunch {
         for (bytes, argument) in kernel.parameters().iter().zip(arguments) {
             parameters[bytes.clone()].copy_from_slice(argument);
         }
-        let launch = shape.launch(kernel, parameters, false);
+        Self::start_launch(emulator, shape.launch(kernel, parameters, false), waker)
+    }
+
+    /// The same for a launch that is complete.
+    pub fn start_launch(emulator: Emulator, launch: Launch, waker: Waker) -> io::Result<Self> {
         let accounting = Arc::new(LaunchAccounting::default());
-        accounting.note_queued(kernel);
+        accounting.note_queued(&launch.kernel);
         let (sender, outcome) = mpsc::channel();
         let runner = Arc::clone(&accounting);
         std::thread::Builder::new()

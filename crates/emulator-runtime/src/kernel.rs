@@ -13,6 +13,8 @@ use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 use target::{Dim3, Origin, WARP_SIZE};
 
 pub const MAX_THREADS_PER_BLOCK: u32 = 1024;
+/// The most that `cudaLimitStackSize` can be.
+pub const MAX_STACK_SIZE: u64 = 512 << 10;
 pub const MAX_BLOCK: Dim3 = Dim3::new(1024, 1024, 64);
 pub const MAX_GRID: Dim3 = Dim3::new(i32::MAX as u32, 65535, 65535);
 /// What a block may have unless its kernel asks for more.

@@ -18,10 +18,16 @@ fn strike_off(ledger: &mut Ledger, kernel: &str) {
     }
 }
 
+/// Takes the place of [`Emulator::run`], to do something before and after each launch.
+pub type LaunchWrapper =
+    Box<dyn Fn(&Emulator, emulator::Launch) -> Result<(), ExceptionKind> + Send + Sync>;
+
 /// Keeps the ledger of one device.
 #[derive(Default)]
 pub struct LaunchAccounting {
     ledger: Mutex<Ledger>,
+    /// Its time counts as the launch's, so that a process can wait for it at its exit.
+    pub wrapper: std::sync::OnceLock<LaunchWrapper>,
     started: AtomicU64,
     ended: AtomicU64,
     /// The sentence about a panic that the user has not been told of yet.
@@ -87,7 +93,10 @@ impl LaunchAccounting {
         let kernel = launch.kernel.clone();
         self.started.fetch_add(1, Relaxed);
         let outcome = self
-            .contain(|| emulator.run(launch))
+            .contain(|| match self.wrapper.get() {
+                Some(wrapper) => wrapper(emulator, launch),
+                None => emulator.run(launch),
+            })
             .unwrap_or(Err(ExceptionKind::Other));
         self.ended.fetch_add(1, Relaxed);
         let is_checked = emulator.checks(&kernel);

@@ -40,7 +40,7 @@ mod version;
 pub use array::{ArrayTexels, TexelFormat};
 pub use hostless::HostlessLaunch;
 pub use image::{Texts, copy_image, ptx_in_bytes, ptx_in_file, ptx_in_memory};
-pub use kernel::LaunchShape;
+pub use kernel::{LaunchShape, MAX_STACK_SIZE, parameters_size};
 pub use library::shim_copies;
 pub use notice::{CallNotice, NoticeKind, Timing, WantedNotices};
 pub use program_memory::ProgramMemory;

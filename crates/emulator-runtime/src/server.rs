@@ -196,6 +196,11 @@ pub struct Runtime {
 }
 
 impl Runtime {
+    /// The process's device.
+    pub fn emulator(&self) -> &Emulator {
+        self.process.emulator()
+    }
+
     /// The oldest notice that has not been taken.
     pub fn next_notice(&self) -> Option<CallNotice> {
         self.process.notices.next()
@@ -217,6 +222,11 @@ impl Runtime {
         self.process
             .finishes_kernels_at_exit
             .store(true, Ordering::Relaxed);
+    }
+
+    /// Has `wrapper` run each launch, on the launch's own thread. Only the first request counts.
+    pub fn wrap_launches(&self, wrapper: crate::ledger::LaunchWrapper) {
+        _ = self.process.executor.accounting.wrapper.set(wrapper);
     }
 
     /// Chooses the notices that are given only on request. At first none is, even in a forked

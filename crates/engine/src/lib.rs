@@ -18,6 +18,7 @@
 mod backends;
 mod breakpoints;
 mod calls;
+mod capturing;
 mod code;
 mod control;
 mod declarations;

@@ -122,6 +122,8 @@ pub struct Settings {
     pub emulated_kernels: Vec<String>,
     /// A GPU is left alone until it faults, and is then read from a core file.
     pub takes_faults_as_cores: bool,
+    /// The launches that are to be saved.
+    pub captures: Option<std::sync::Arc<backend::CapturePlan>>,
     /// PTX that the driver compiles gets debug information.
     pub jit_debug: bool,
     /// Stacks keep the C frames of a Python interpreter.
@@ -173,6 +175,7 @@ impl Default for Settings {
             connects_early: false,
             emulated_kernels: Vec::new(),
             takes_faults_as_cores: false,
+            captures: None,
             jit_debug: true,
             shows_interpreter_frames: false,
             view: View::default(),

@@ -30,6 +30,8 @@ pub enum Content {
     /// A core file. It may replace an older core, and only its owner can read it, since it holds
     /// the program's memory.
     Core,
+    /// A saved launch, which only its owner can read, for the same reason.
+    Capture,
     /// A report, an array or a picture.
     Other,
 }
@@ -295,7 +297,7 @@ fn retry_while<T>(
 
 /// Creates a temporary file in the destination's folder, from where it can be renamed.
 fn create_beside(destination: &Path, content: Content) -> io::Result<(File, TempPath)> {
-    let mode = Permissions::from_mode(if content == Content::Core {
+    let mode = Permissions::from_mode(if content != Content::Other {
         0o600
     } else {
         0o666

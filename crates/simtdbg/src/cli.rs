@@ -1,7 +1,8 @@
 //! The command line.
 
-use backend_emulator::PtxKernel;
+use backend_emulator::{CapturedKernel, PtxKernel};
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use commands::Console as _;
 use engine::{Arguments, Engine, Settings};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,8 @@ pub enum Tool {
     Run(crate::run::RunOptions),
     /// Run a program on the emulator with every check on; the exit status is 1 if anything is found
     Check(crate::check::CheckOptions),
+    /// Save launches of a program, each as a file that can be debugged, checked and run alone
+    Capture(crate::capturing::CaptureOptions),
     /// Show who made each CUDA call, how often, and for how long
     Trace(crate::trace::TraceOptions),
     /// Say why a job crashed, from core files or saved reports, or why a running one hangs
@@ -47,7 +50,7 @@ pub enum Tool {
 
 #[derive(Args)]
 pub struct Debug {
-    /// The program, or a PTX file to debug alone
+    /// The program, or a capture or a PTX file to debug alone
     pub program: Option<PathBuf>,
     /// A core file of that program, or the id of a running process
     #[arg(value_name = "CORE|PID", conflicts_with_all = ["pid", "core"])]
@@ -150,7 +153,7 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 /// A program to run to its end.
 #[derive(Args)]
 pub struct Invocation {
-    /// The program and its arguments, after "--"; or a PTX file
+    /// The program and its arguments, after "--"; or a capture or a PTX file
     #[arg(required = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
     #[command(flatten)]
@@ -299,7 +302,8 @@ impl TargetOptions {
         settings
     }
 
-    /// Loads a program with its arguments, or a PTX file with the launch that the flags describe.
+    /// Loads a program with its arguments, a capture, or a PTX file with the launch that the flags
+    /// describe.
     pub fn load(
         &self,
         engine: &mut Engine,
@@ -317,6 +321,20 @@ impl TargetOptions {
             || self.grid.is_some()
             || self.block.is_some()
             || !self.arguments.is_empty();
+        if capture::is_capture(program) {
+            if describes_launch || self.shared != 0 || arguments.len() + self.saves.len() > 0 {
+                engine::refuse!("A capture has its whole launch, and takes no arguments.");
+            }
+            if self.backend == BackendFlag::Gpu {
+                engine::refuse!("A capture runs on the emulator only. Leave out --backend gpu.");
+            }
+            let kernel = CapturedKernel::open(program, engine.settings.is_unattended)?;
+            for omission in kernel.omissions() {
+                let warning = target::without_controls(omission);
+                crate::console::Report.print_error(&format!("warning: {warning}\n"));
+            }
+            return engine.load_kernel(Rc::new(kernel));
+        }
         if !describes_launch
             && program
                 .extension()

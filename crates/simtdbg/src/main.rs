@@ -1,5 +1,6 @@
 //! The `simtdbg` command.
 
+mod capturing;
 mod check;
 mod cli;
 mod console;
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
             None => (prompt::debug(cli.debug), 1),
             Some(Tool::Run(options)) => (run::run(options), OWN_FAILURE),
             Some(Tool::Check(options)) => (check::run(options), OWN_FAILURE),
+            Some(Tool::Capture(options)) => (capturing::run(options), OWN_FAILURE),
             Some(Tool::Trace(options)) => (trace::run(options), OWN_FAILURE),
             Some(Tool::Explain(options)) => (explain::run(options), 1),
             Some(Tool::Doctor(options)) => (doctor::run(options), 1),

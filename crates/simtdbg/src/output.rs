@@ -39,11 +39,16 @@ impl OutputOptions {
 
 /// Reads the name of an output, in which each rank of a job can have a file of its own.
 pub fn name_parser() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().map(|pattern| fill_in(&pattern, &Placement::own()))
+    PathBufValueParser::new().map(|pattern| fill_in(&pattern, &Placement::own(), None))
 }
 
-/// A `%` that starts none of the four codes stands for itself.
-fn fill_in(pattern: &Path, placement: &Placement) -> PathBuf {
+/// The same for one of several outputs, whose number `%n` stands for.
+pub fn numbered(pattern: &Path, number: u64) -> PathBuf {
+    fill_in(pattern, &Placement::own(), Some(number))
+}
+
+/// A `%` that starts none of the codes stands for itself.
+fn fill_in(pattern: &Path, placement: &Placement, number: Option<u64>) -> PathBuf {
     let mut name = Vec::new();
     let mut rest = pattern.as_os_str().as_bytes();
     while let [first, after @ ..] = rest {
@@ -51,6 +56,7 @@ fn fill_in(pattern: &Path, placement: &Placement) -> PathBuf {
             [b'%', b'r', ..] => placement.rank.unwrap_or(0).to_string(),
             [b'%', b'h', ..] => placement.host.clone().unwrap_or_default(),
             [b'%', b'p', ..] => std::process::id().to_string(),
+            [b'%', b'n', ..] if let Some(number) = number => number.to_string(),
             [b'%', b'%', ..] => "%".into(),
             _ => {
                 name.push(*first);

@@ -38,19 +38,19 @@ impl Platform for ThisMachine {
     ) -> Result<Box<dyn CudaBackend>> {
         let probed = (choice != Backend::Emulator).then(|| GpuBackend::probe(environment));
         let mut on_gpu = |obstacle| {
-            Box::new(GpuBackend::for_new_program(
-                environment,
-                interests,
-                waker.clone(),
-                obstacle,
-            ))
+            if interests.captures.is_some() {
+                let reason = "Launches on a GPU cannot be saved. Give --backend emulator.";
+                return Err(Error::Failed(reason.into()));
+            }
+            let gpu = GpuBackend::for_new_program(environment, interests, waker.clone(), obstacle);
+            Ok(Box::new(gpu) as _)
         };
         let fallback_reason = match probed {
             None => None,
             Some(probed) => match probed {
-                Ok(()) => return Ok(on_gpu(None)),
+                Ok(()) => return on_gpu(None),
                 Err(cause @ Unavailable::NoDebuggerLibrary) if choice == Backend::Auto => {
-                    return Ok(on_gpu(Some(cause)));
+                    return on_gpu(Some(cause));
                 }
                 Err(cause) if choice == Backend::Gpu => return Err(cause.into()),
                 Err(cause) => Some(cause.to_string()),

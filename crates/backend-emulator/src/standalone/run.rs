@@ -1,13 +1,13 @@
 //! A standalone kernel while it runs, and the delivery of its results.
 
 use super::argument::ArrayType;
-use backend::StandaloneLaunch;
+use backend::{ContextFinder, StandaloneLaunch};
 use emulator::Emulator;
 use emulator_runtime::HostlessLaunch;
 use files::{Content, Output};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use target::{Error, Ledger, Result};
+use target::{Error, GridId, Ledger, Result};
 
 pub struct PtxKernelRun {
     pub emulator: Emulator,
@@ -22,6 +22,10 @@ impl StandaloneLaunch for PtxKernelRun {
 
     fn check_detach(&self) -> Result<()> {
         crate::refuse_to_detach()
+    }
+
+    fn capture(&self, grid: GridId, context: ContextFinder, path: &Path) -> Result<Vec<String>> {
+        capture::save_running(&self.emulator, grid, context, path)
     }
 
     /// With no host program to print them, the kernel's `printf`s go to our own streams.

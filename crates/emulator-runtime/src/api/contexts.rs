@@ -11,8 +11,6 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-const MAX_STACK_SIZE: u64 = 512 << 10;
-
 #[derive(Default)]
 pub struct ContextObject(Mutex<ContextState>);
 
@@ -337,7 +335,7 @@ fn limit(call: &mut Call, out: Ptr<u64>, number: u32) -> Result {
 
 fn set_limit(call: &mut Call, number: u32, value: u64) -> Result {
     if let Ok(limit) = limit_numbered(number)? {
-        valid(limit != Limit::StackSize || value <= MAX_STACK_SIZE)?;
+        valid(limit != Limit::StackSize || value <= crate::MAX_STACK_SIZE)?;
         require(value <= chip::MEMORY_SIZE, Error::MemoryAllocation)?;
         let value = if limit == Limit::StackSize {
             value.next_multiple_of(16)

@@ -143,6 +143,7 @@ impl Breakpoints {
             launch_stops: settings.break_on_launch,
             modules_at_load: settings.break_on_launch
                 || self.all.iter().any(|it| it.trigger().is_none()),
+            captures: settings.captures.as_ref(),
             jit_debug: settings.jit_debug,
             checks: settings.checks.is_on,
             dead_registers: settings.keeps_dead_registers,

@@ -30,6 +30,20 @@ pub(crate) struct CallRecord {
     pub traced: tracing::OpenCalls,
 }
 
+impl CallRecord {
+    /// The record of a process that is one launch, which `stack` once made.
+    pub fn of_capture(stack: Vec<backend::CapturedFrame>) -> Self {
+        let mut record = Self::default();
+        let site = launches::LaunchSite {
+            thread: 0,
+            stack: crate::stacks::Recorded::captured(stack).into(),
+            is_stack_fresh: true,
+        };
+        record.launches.add(Origin::default(), site);
+        record
+    }
+}
+
 /// Answers questions from the record of one process's CUDA calls.
 #[derive(Clone, Copy)]
 pub struct Calls<'a> {

@@ -56,6 +56,18 @@ impl CallRecorder<'_> {
                 let record = self.record_mut()?;
                 record.captures.add(launch, &record.allocations.sub)
             }
+            CallEvent::Saving(request) => {
+                let Calls { stacks, process } = self.calls();
+                let site = self
+                    .inferior
+                    .process(process)?
+                    .calls
+                    .launches
+                    .get(request.origin);
+                let stack = site.map_or_else(Stack::default, |it| stacks.entries(&it.stack));
+                let context = stacks.launch_context(process, &request.texts, &stack);
+                _ = request.reply.send(context);
+            }
             CallEvent::Announced { tid, grid } => self.record_mut()?.launches.announce(tid, grid),
             CallEvent::Finished { streams, through } => {
                 self.record_mut()?.queue.finish(&streams, through)

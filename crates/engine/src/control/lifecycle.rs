@@ -84,6 +84,10 @@ impl Lifecycle<'_> {
         let interests = self.breakpoints.interests(self.user.settings);
         let (launch, device) = kernel.start(self.inferior.host.get_mut().waker(), &interests)?;
         self.add_hostless(Provenance::Standalone(launch), device);
+        let context = kernel.context();
+        let process = self.inferior.process_mut(ProcessId::Hostless)?;
+        process.remember_compilation(debuginfo::CompiledSources::captured(&context.sources));
+        process.calls = crate::calls::CallRecord::of_capture(context.stack);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use super::ImageCache;
 use crate::{Result, refusal, refuse};
 use backend::StandaloneKernel;
-use debuginfo::Image;
+use debuginfo::{CompiledSources, Image};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -29,10 +29,9 @@ impl Program {
     }
 
     pub fn kernel(kernel: Rc<dyn StandaloneKernel>) -> Result<Self> {
-        Ok(Self::Kernel {
-            image: Image::from_ptx(kernel.load()?, 0, &[]),
-            kernel,
-        })
+        let image = Image::from_ptx(kernel.load()?, 0, &[]);
+        image.find_sources([CompiledSources::captured(&kernel.context().sources)].iter());
+        Ok(Self::Kernel { image, kernel })
     }
 
     /// The same program as its file is now.

@@ -47,6 +47,13 @@ fn is_generated_python(file: &std::path::Path) -> bool {
 impl Frame {
     /// Who wrote its code, judged by its function's name, its source file and its library.
     pub fn author(&self) -> FrameAuthor {
+        if let super::State::Captured(frame) = &self.activation.state {
+            return match frame.author {
+                FileAuthor::User => FrameAuthor::User,
+                FileAuthor::Cuda => FrameAuthor::Cuda,
+                FileAuthor::CppLibrary | FileAuthor::Installed => FrameAuthor::Installed,
+            };
+        }
         let file = self.line.as_ref().map(|it| FileAuthor::of(&it.file.path));
         let is_native = !self.is_python();
         if is_native && (file == Some(FileAuthor::Cuda) || self.is_cudas_function()) {

@@ -29,6 +29,8 @@ pub(crate) enum State {
     Python(PythonState),
     /// The call has gone on since, so only its place in the code is known.
     Recorded,
+    /// The call was in another run, and a capture has what was known of it.
+    Captured(Box<backend::CapturedFrame>),
 }
 
 /// A frame of a stopped thread, or of the host stack that launched its kernel. It is valid until
@@ -113,7 +115,10 @@ impl Frame {
 
     /// Whether it stands for a call in Python code.
     pub fn is_python(&self) -> bool {
-        matches!(self.activation.state, State::Python(_))
+        match &self.activation.state {
+            State::Captured(frame) => frame.is_python,
+            state => matches!(state, State::Python(_)),
+        }
     }
 
     /// Whether it is a host or Python frame that launched the kernel, as it was then.
@@ -144,6 +149,9 @@ impl Frame {
     /// Why its locals cannot be shown, as whole sentences, where there is more to say than that it
     /// has no symbols.
     pub fn why_no_locals(&self) -> Option<String> {
+        if let State::Captured(_) = self.activation.state {
+            return Some("A capture does not hold the host's variables.".into());
+        }
         let image = self
             .activation
             .image

@@ -200,6 +200,11 @@ impl<'a> Stacks<'a> {
             frame.line = Some(state.line.clone());
             frame.is_mid_line = false;
         }
+        if let State::Captured(captured) = &activation.state {
+            frame.line = captured.line.clone();
+            frame.library = captured.library.clone();
+            frame.is_mid_line = false;
+        }
         frame.is_mid_line &= !scopes
             .iter()
             .any(|scope| scope.function.ty.is_some() && scope.function.after_prologue == address);

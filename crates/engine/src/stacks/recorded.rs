@@ -68,6 +68,22 @@ impl Recorded {
         }
     }
 
+    pub fn captured(stack: Vec<backend::CapturedFrame>) -> Self {
+        let activation = |frame: backend::CapturedFrame| Activation {
+            thread: Focus::Process(ProcessId::Hostless),
+            pc: 0,
+            code_address: 0,
+            depth: 0,
+            image: None,
+            label: frame.function.clone(),
+            state: State::Captured(frame.into()),
+        };
+        Self {
+            activations: stack.into_iter().map(activation).map(Rc::new).collect(),
+            entries: OnceCell::new(),
+        }
+    }
+
     pub fn behind(handle: RecordedStack) -> Rc<Self> {
         handle
             .0

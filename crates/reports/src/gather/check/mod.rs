@@ -48,7 +48,8 @@ impl Checker {
         process: ProcessId,
         exception: &Exception,
     ) -> Result<Option<&FindingRecord>> {
-        if exception.kind == ExceptionKind::UnsupportedInstruction {
+        // The second is an access to memory that a capture leaves out.
+        if let ExceptionKind::UnsupportedInstruction | ExceptionKind::Other = exception.kind {
             let cause = finding::summary(exception);
             self.add_gap(sentence(&format!("a kernel stopped: {cause}")));
             return Ok(None);

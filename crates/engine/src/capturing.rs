@@ -1,0 +1,90 @@
+//! What the engine adds to a saved launch: its sources, and the stack that made it.
+
+use crate::inferior::Provenance;
+use crate::{DeviceThread, FrameAuthor, Result, StackEntry, Stacks, Staleness};
+use backend::{CapturedFrame, LaunchContext};
+use debuginfo::{Image, SourceFile, SourceText};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use target::{FileAuthor, ModuleCode, ProcessId};
+
+impl Stacks<'_> {
+    /// Saves the launch of a thread as it was when it began. Gives sentences about what the file
+    /// lacks.
+    pub fn capture(self, thread: DeviceThread, path: &Path) -> Result<Vec<String>> {
+        let launch = thread.launch();
+        let stack = self.launch_stack(thread.process, launch);
+        let find = |texts: &[Arc<ptx::Module>]| self.launch_context(thread.process, texts, &stack);
+        let process = self.inferior.process(thread.process)?;
+        Ok(match (&process.provenance, &process.backend) {
+            (Provenance::Standalone(run), _) => run.capture(launch.grid, &find, path),
+            (_, Some(backend)) => backend.capture(launch, &find, path),
+            _ => Err(backend::not_emulated()),
+        }?)
+    }
+
+    pub(crate) fn launch_context(
+        self,
+        process: ProcessId,
+        texts: &[Arc<ptx::Module>],
+        stack: &[StackEntry],
+    ) -> LaunchContext {
+        let is_cudas = |it: &&StackEntry| it.author == FrameAuthor::Cuda;
+        let stack = &stack[stack.iter().take_while(is_cudas).count()..];
+        let images = texts.iter().map(|text| self.image_of(process, text));
+        let of_stack = stack
+            .iter()
+            .filter_map(|it| Some(it.line.as_ref()?.file.clone()));
+        let mut sources = BTreeMap::new();
+        for file in images.flat_map(|it| it.files_named("")).chain(of_stack) {
+            let name = file.path.to_string_lossy().into_owned();
+            if !file.is_ptx && !sources.contains_key(&name) {
+                sources.extend(self.text_to_keep(&file).map(|text| (name, text)));
+            }
+        }
+        let sources = sources.into_iter();
+        LaunchContext {
+            sources: Vec::from_iter(sources.map(|(name, text)| SourceText { name, text })),
+            stack: stack.iter().map(captured).collect(),
+        }
+    }
+
+    /// A GPU runs a cubin, so no device need have loaded the text itself.
+    fn image_of(self, process: ProcessId, text: &Arc<ptx::Module>) -> Image {
+        let entries = &self.inferior.devices(process).entries;
+        let loaded = entries.iter().flat_map(|it| &it.modules).find(
+            |(it, _)| matches!(&it.code, ModuleCode::Ptx { module, .. } if Arc::ptr_eq(module, text)),
+        );
+        if let Some((_, image)) = loaded {
+            return image.clone();
+        }
+        let image = Image::from_ptx(text.clone(), 0, &[]);
+        if let Ok(process) = self.inferior.process(process) {
+            image.find_sources(process.compilations.iter());
+        }
+        image
+    }
+
+    /// It is empty for a file that has changed since the build, whose lines would mislead.
+    fn text_to_keep(self, file: &SourceFile) -> Option<Arc<str>> {
+        match Staleness::of_source(file, self.sources, self.inferior) {
+            Some(Staleness::Certain) => Some("".into()),
+            _ => Some((self.sources.lines(file).ok()?.join("\n") + "\n").into()),
+        }
+    }
+}
+
+fn captured(entry: &StackEntry) -> CapturedFrame {
+    CapturedFrame {
+        function: entry.function.clone(),
+        line: entry.line.clone(),
+        library: entry.library.clone(),
+        is_python: entry.is_python,
+        author: match entry.author {
+            FrameAuthor::User => FileAuthor::User,
+            FrameAuthor::Cuda => FileAuthor::Cuda,
+            FrameAuthor::Installed | FrameAuthor::Compiler => FileAuthor::Installed,
+        },
+    }
+}

@@ -1,0 +1,56 @@
+// Launches to save and to replay. With an argument, the program ends with one that crashes.
+#include <cstdio>
+
+struct Node {
+    int value;
+    Node *next;
+};
+
+__constant__ float offset;
+__device__ int calls;
+__device__ Node *head;
+__device__ int (*weigh)(int);
+
+__device__ int twice(int x) { return 2 * x; }
+
+__global__ void scale(float *values, int n, float factor) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i == 0) calls++;
+    if (i < n) values[i] = values[i] * factor + offset;  // @scale
+    __syncthreads();  // @scaled
+}
+
+__global__ void build(int n) {
+    weigh = twice;
+    for (int i = 1; i <= n; i++) head = new Node{i, head};
+}
+
+__global__ void drain() {
+    int sum = 0;
+    while (Node *node = head) {
+        sum += weigh(node->value);
+        head = node->next;
+        delete node;
+    }
+    printf("sum %d\n", sum);  // @drained
+}
+
+void step(float *values, int n) {
+    scale<<<2, 32>>>(values, n, 2);  // @launch
+}
+
+int main(int argc, char **) {
+    float start[48], *values, half = 0.5f;
+    for (int i = 0; i < 48; i++) start[i] = i;
+    cudaMalloc(&values, sizeof start);
+    cudaMemcpy(values, start, sizeof start, cudaMemcpyHostToDevice);
+    cudaMemcpyToSymbol(offset, &half, sizeof half);
+    for (int i = 0; i < 3; i++) step(values, 48);  // @loop
+    build<<<1, 1>>>(4);
+    drain<<<1, 1>>>();
+    if (argc > 1) {
+        step(values, 49);  // @overrun
+        step(values, 48);
+    }
+    return cudaDeviceSynchronize() != cudaSuccess;
+}
