@@ -1,21 +1,26 @@
 //! Which bytes of global memory a launch has left floating-point numbers in.
 //!
 //! Compilers store floats as plain bits, so a store's type is that of the instructions which may
-//! have computed its value. If those disagree, or one is not understood, the type is unknown.
+//! have computed its value. That search is lost where a value has been copied through memory, as
+//! `-G` code does with structs. Such a value is a float if its very bits have lately been computed
+//! as one.
 
 use super::{MemoryRequests, with_access_log};
 use crate::execute::{Flow, WarpContext};
 use crate::instructions::{AccessOperation, Effect, EffectClass};
 use crate::memory::AccessKind;
 use crate::program::{FunctionId, LoweredOp, Program};
+use crate::vector::Row;
 use ptx::decode::{
     DataType, LaneFunction, OperandSpace, Operation, TransferDirection, WarpFunction,
 };
 use ptx::{Operand, Parameter, RegisterIndex, VariableIndex};
 use rustc_hash::{FxHashMap, FxHashSet};
-use target::{LaneMask, Space, lanes_of};
+use target::{Address, LaneMask, Space, lanes_of};
 
 const PAGE_SIZE: usize = 4096;
+/// Up to twice this many are remembered, so a random word passes for one once in 2^16 times.
+const RECENT_FLOATS: usize = 1 << 15;
 
 /// The type of the floats that start at each address, by the last store there.
 #[derive(Default)]
@@ -23,6 +28,8 @@ pub struct StoreTypes {
     pages: FxHashMap<u64, Box<[Option<DataType>; PAGE_SIZE]>>,
     /// The type of each of an instruction's values.
     instructions: FxHashMap<(FunctionId, u32), Vec<Option<DataType>>>,
+    /// The bits of normal floats and doubles that have been computed, latest and earlier.
+    recent: [FxHashSet<u64>; 2],
 }
 
 impl StoreTypes {
@@ -57,11 +64,18 @@ impl StoreTypes {
                 stores.extend(writes.map(|it| (it.address, it.size)));
                 flow
             }
-            _ => return (op.action)(context, lanes),
+            _ => (op.action)(context, lanes),
         };
+        let operation = context.launch.program().operation(context.function, pc);
+        if let Some(ty) = operation.and_then(computed_type) {
+            self.remember(ty, context, effect, lanes);
+        }
+        if stores.is_empty() {
+            return flow;
+        }
         let find = || stored_types(context.launch.program(), context.function, pc);
         let types = self.instructions.entry((context.function, pc));
-        let types = types.or_insert_with(find);
+        let types = types.or_insert_with(find).clone();
         for (start, size) in stores.iter().filter(|it| it.0.space == Space::Global) {
             let value_size = (*size as usize).div_ceil(types.len());
             for offset in 0..*size as usize {
@@ -70,12 +84,74 @@ impl StoreTypes {
                     let width = ty.bits() as usize / 8;
                     width <= value_size && offset.is_multiple_of(width)
                 };
-                let page = self.pages.entry(address / PAGE_SIZE as u64);
-                let page = page.or_insert_with(|| Box::new([None; PAGE_SIZE]));
-                page[address as usize % PAGE_SIZE] = types[offset / value_size].filter(starts_here);
+                *self.entry(address) = types[offset / value_size].filter(starts_here);
+            }
+            if types.contains(&None) {
+                self.recognize(context, start.offset, *size);
             }
         }
         flow
+    }
+
+    fn entry(&mut self, address: u64) -> &mut Option<DataType> {
+        let page = self.pages.entry(address / PAGE_SIZE as u64);
+        &mut page.or_insert_with(|| Box::new([None; PAGE_SIZE]))[address as usize % PAGE_SIZE]
+    }
+
+    /// Keeps the results of an instruction that has just run. Small integers are not normal floats.
+    fn remember(&mut self, ty: DataType, context: &WarpContext, effect: &Effect, lanes: LaneMask) {
+        let rows = Vec::from_iter(effect.targets.iter().map(|it| it.get(&context.registers)));
+        for lane in lanes_of(lanes) {
+            let word = |row: &Row| u64::from(row.0[lane as usize]);
+            match (ty, &rows[..]) {
+                (DataType::F64, [low, high]) if f64::from_bits(word(high) << 32).is_normal() => {
+                    self.recent[0].insert(word(high) << 32 | word(low));
+                }
+                (DataType::F32, _) => {
+                    let is_normal = |bits: &u64| f32::from_bits(*bits as u32).is_normal();
+                    self.recent[0].extend(rows.iter().map(word).filter(is_normal));
+                }
+                _ => {}
+            }
+        }
+        if self.recent[0].len() > RECENT_FLOATS {
+            self.recent[1] = std::mem::take(&mut self.recent[0]);
+        }
+    }
+
+    /// Looks for recent results among the aligned words that a store has touched.
+    fn recognize(&mut self, context: &WarpContext, start: u64, size: u32) {
+        for (ty, width) in [(DataType::F32, 4), (DataType::F64, 8)] {
+            let words = start / width * width..start.saturating_add(size.into());
+            for address in words.step_by(width as usize) {
+                let mut bytes = [0; 8];
+                let word = &mut bytes[..width as usize];
+                let read = context
+                    .memory
+                    .peek(Address::new(Space::Global, address), word);
+                let bits = u64::from_le_bytes(bytes);
+                if read.is_ok()
+                    && (bits >> 32 != 0) == (ty == DataType::F64)
+                    && self.recent.iter().any(|it| it.contains(&bits))
+                {
+                    *self.entry(address) = Some(ty);
+                }
+            }
+        }
+    }
+}
+
+/// The type of an instruction's result, if it is one that may round.
+fn computed_type(operation: &Operation) -> Option<DataType> {
+    match operation {
+        Operation::Compute(it) => match &it.function {
+            LaneFunction::Float(arithmetic) => Some(arithmetic.ty),
+            LaneFunction::Convert(conversion) => Some(conversion.to),
+            _ => None,
+        },
+        Operation::MatrixMultiply(product) => Some(product.result.ty),
+        Operation::TextureFetch(fetch) => Some(fetch.ty),
+        _ => None,
     }
 }
 
@@ -153,9 +229,8 @@ impl<'a> Search<'a> {
         let writers = instructions.iter().enumerate();
         for (at, writer) in writers.filter(|(_, it)| it.writes(register)) {
             match &writer.operation {
+                other if let Some(ty) = computed_type(other) => self.meet(ty)?,
                 Operation::Compute(it) => match &it.function {
-                    LaneFunction::Float(arithmetic) => self.meet(arithmetic.ty)?,
-                    LaneFunction::Convert(conversion) => self.meet(conversion.to)?,
                     LaneFunction::Move(_, ty) | LaneFunction::Select(ty) if ty.is_float() => {
                         self.meet(*ty)?
                     }
@@ -163,8 +238,6 @@ impl<'a> Search<'a> {
                     LaneFunction::Select(_) => self.follow(function, it.sources.iter().take(2)),
                     _ => return None,
                 },
-                Operation::MatrixMultiply(product) => self.meet(product.result.ty)?,
-                Operation::TextureFetch(fetch) => self.meet(fetch.ty)?,
                 Operation::Collective(it) => match &it.function {
                     WarpFunction::Shuffle { value, .. } => self.follow(function, [value]),
                     _ => return None,
