@@ -16,6 +16,7 @@ use ptx::decode::{
 };
 use ptx::{Operand, Parameter, RegisterIndex, VariableIndex};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::slice;
 use target::{Address, LaneMask, Space, lanes_of};
 
 const PAGE_SIZE: usize = 4096;
@@ -197,7 +198,7 @@ impl<'a> Search<'a> {
             seen: FxHashSet::default(),
             found: None,
         };
-        search.follow(function, [value]);
+        search.follow(function, slice::from_ref(value))?;
         while let Some((function, holder)) = search.pending.pop() {
             match holder {
                 Holder::Register(register) => search.visit_register(function, register)?,
@@ -213,11 +214,15 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn follow<'b>(&mut self, function: FunctionId, values: impl IntoIterator<Item = &'b Operand>) {
-        let elements = values.into_iter().flat_map(Operand::elements);
-        for register in elements.filter_map(Operand::register) {
-            self.add(function, Holder::Register(register));
+    fn follow(&mut self, function: FunctionId, values: &[Operand]) -> Option<()> {
+        for element in values.iter().flat_map(Operand::elements) {
+            match *element {
+                Operand::Register(register) => self.add(function, Holder::Register(register)),
+                Operand::Integer(_) | Operand::F32(_) | Operand::F64(_) => {}
+                _ => return None,
+            }
         }
+        Some(())
     }
 
     fn meet(&mut self, ty: DataType) -> Option<()> {
@@ -234,12 +239,14 @@ impl<'a> Search<'a> {
                     LaneFunction::Move(_, ty) | LaneFunction::Select(ty) if ty.is_float() => {
                         self.meet(*ty)?
                     }
-                    LaneFunction::Move(..) => self.follow(function, &it.sources),
-                    LaneFunction::Select(_) => self.follow(function, it.sources.iter().take(2)),
+                    LaneFunction::Move(..) => self.follow(function, &it.sources)?,
+                    LaneFunction::Select(_) => self.follow(function, it.sources.get(..2)?)?,
                     _ => return None,
                 },
                 Operation::Collective(it) => match &it.function {
-                    WarpFunction::Shuffle { value, .. } => self.follow(function, [value]),
+                    WarpFunction::Shuffle { value, .. } => {
+                        self.follow(function, slice::from_ref(value))?
+                    }
                     _ => return None,
                 },
                 Operation::TileTransfer(_) => self.visit_shared(function, at)?,
@@ -270,7 +277,7 @@ impl<'a> Search<'a> {
                 _ => continue,
             };
             has_store = true;
-            self.follow(function, values);
+            self.follow(function, values)?;
         }
         has_store.then_some(())
     }
@@ -283,7 +290,7 @@ impl<'a> Search<'a> {
                 Operation::Store(store) if is_it(&store.address.base) => {
                     match store.ty.is_float() {
                         true => self.meet(store.ty)?,
-                        false => self.follow(function, &store.values),
+                        false => self.follow(function, &store.values)?,
                     }
                 }
                 Operation::Call(call) if call.results.iter().any(is_it) => {

@@ -51,8 +51,13 @@ fn attempt(
         _ => Some(Placement::Own),
     };
     let module = emulator.load_placed(vec![text(declarations, body)], &mut place);
-    let launch = Launch {
-        kernel: module.unwrap().kernel("test").unwrap(),
+    let launch = launch(&module.unwrap(), blocks);
+    emulator.attempt(launch, gpu.clone(), false).outcome
+}
+
+fn launch(module: &emulator::Module, blocks: u32) -> Launch {
+    Launch {
+        kernel: module.kernel("test").unwrap(),
         grid: Dim3::new(blocks, 1, 1),
         block: Dim3::new(32, 1, 1),
         dynamic_shared_size: 0,
@@ -60,8 +65,7 @@ fn attempt(
         is_cooperative: false,
         sub_allocations: Default::default(),
         origin: 0,
-    };
-    emulator.attempt(launch, gpu.clone(), false).outcome
+    }
 }
 
 /// The address and the value of each word that has been written.
@@ -126,4 +130,20 @@ fn a_launch_that_cannot_be_trusted_is_given_up() {
     let waits =
         "again: ld.volatile.global.u32 %r0, [%out]; setp.ne.u32 %p0, %r0, 1; @%p0 bra again;";
     assert!(reason("", waits).contains("seems to wait"));
+}
+
+#[test]
+fn a_store_of_plain_bits_is_of_a_float_only_if_one_was_computed() {
+    let body = "cvt.rn.f32.u32 %r4, %t; add.f32 %r4, %r4, 1.5; add.u32 %r2, %t, 0x3f000001;
+        st.global.v2.b32 [%out + 1024], {%r4, %r2};
+        st.local.b32 [copy], %r4; ld.local.b32 %r3, [copy]; st.global.b32 [%out + 1032], %r3;
+        st.global.b32 [%out + 1036], %r4; st.global.b32 [%out + 1036], %r2;";
+    let body = format!(".local .b32 copy; {body}");
+    let emulator = Emulator::default();
+    emulator.borrow(Arc::new(Gpu::default()), None).unwrap();
+    let module = emulator.load(vec![text("", &body)], &mut |_| None);
+    let types = emulator.run_for_types(launch(&module.unwrap(), 1));
+    let found = [1024, 1028, 1032, 1036].map(|at| types.float_at(ALLOCATION.start + at));
+    let float = Some(ptx::decode::DataType::F32);
+    assert_eq!(found, [float, None, float, None]);
 }
