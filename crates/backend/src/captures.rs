@@ -15,6 +15,8 @@ pub struct LaunchContext {
     pub sources: Vec<SourceText>,
     /// The stack that made the launch, innermost frame first.
     pub stack: Vec<CapturedFrame>,
+    /// Sentences about the sources that may not be those of the build.
+    pub warnings: Vec<String>,
 }
 
 /// A host or Python frame in a capture.

@@ -93,7 +93,8 @@ impl Draft {
         let data = tempfile::tempfile_in(folder.parent().unwrap_or(&folder));
         let data = data.or_else(|_| tempfile::tempfile()).map_err(failure)?;
         let mut writer = BlockWriter::new(&data, &[]);
-        let memory = gather::gather(launch, lender, &mut |it| writer.add(it).map_err(failure))?;
+        let mut memory = gather::gather(launch, lender, &mut |it| writer.add(it).map_err(failure))?;
+        memory.omissions.extend_from_slice(&context.warnings);
         let index = Index {
             launch: stored(launch),
             memory,
@@ -133,7 +134,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Sentences about the memory that the limits have kept out.
+    /// Sentences about what the file lacks.
     pub fn omissions(&self) -> &[String] {
         &self.index.memory.omissions
     }

@@ -62,7 +62,7 @@ pub struct Layout {
     pub stored: Vec<Range<u64>>,
     pub pools: Vec<PoolSpan>,
     pub textures: BTreeMap<u64, StoredTexture>,
-    /// Sentences about what the limits have kept out.
+    /// Sentences about what the file lacks, or may have wrong.
     pub omissions: Vec<String>,
 }
 
@@ -277,6 +277,7 @@ impl StoredContext {
         LaunchContext {
             sources: self.sources.iter().map(source).collect(),
             stack: self.stack.iter().map(frame).collect(),
+            warnings: Vec::new(),
         }
     }
 }

@@ -185,7 +185,7 @@ impl Capture {
         &self.index.memory.objects
     }
 
-    /// Sentences about the memory that the limits have kept out.
+    /// Sentences about what the file lacks.
     pub fn omissions(&self) -> &[String] {
         &self.index.memory.omissions
     }

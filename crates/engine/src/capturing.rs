@@ -3,7 +3,7 @@
 use crate::inferior::Provenance;
 use crate::{DeviceThread, FrameAuthor, Result, StackEntry, Stacks, Staleness};
 use backend::{CapturedFrame, LaunchContext};
-use debuginfo::{Image, SourceFile, SourceText};
+use debuginfo::{Image, SourceText};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -36,27 +36,44 @@ impl Stacks<'_> {
         let of_stack = stack
             .iter()
             .filter_map(|it| Some(it.line.as_ref()?.file.clone()));
-        let mut sources = BTreeMap::new();
-        for file in images.flat_map(|it| it.files_named("")).chain(of_stack) {
-            let name = file.path.to_string_lossy().into_owned();
-            if !file.is_ptx && !sources.contains_key(&name) {
-                sources.extend(self.text_to_keep(&file).map(|text| (name, text)));
-            }
-        }
-        let sources = sources.into_iter();
-        LaunchContext {
-            sources: Vec::from_iter(sources.map(|(name, text)| SourceText { name, text })),
+        let files = images.flat_map(|it| it.files_named("")).chain(of_stack);
+        let files = BTreeMap::from_iter(
+            files
+                .filter(|it| !it.is_ptx)
+                .map(|it| (it.path.clone(), it)),
+        );
+        let mut context = LaunchContext {
             stack: stack.iter().map(captured).collect(),
+            ..LaunchContext::default()
+        };
+        for (path, file) in files {
+            let staleness = Staleness::of_source(&file, self.sources, self.inferior);
+            if FileAuthor::of(&path) == FileAuthor::User {
+                context
+                    .warnings
+                    .extend(staleness.map(|it| it.describe(&file)));
+            }
+            let text = match (staleness, self.sources.lines(&file)) {
+                // An empty text keeps any file of that name from being shown.
+                (Some(Staleness::Certain), _) => "".into(),
+                (_, Ok(lines)) => (lines.join("\n") + "\n").into(),
+                (_, Err(_)) => continue,
+            };
+            let name = path.to_string_lossy().into();
+            context.sources.push(SourceText { name, text });
         }
+        context
     }
 
     /// A GPU runs a cubin, so no device need have loaded the text itself.
     fn image_of(self, process: ProcessId, text: &Arc<ptx::Module>) -> Image {
         let entries = &self.inferior.devices(process).entries;
-        let loaded = entries.iter().flat_map(|it| &it.modules).find(
-            |(it, _)| matches!(&it.code, ModuleCode::Ptx { module, .. } if Arc::ptr_eq(module, text)),
-        );
-        if let Some((_, image)) = loaded {
+        let is_text = |code: &ModuleCode| match code {
+            ModuleCode::Ptx { module, .. } => Arc::ptr_eq(module, text),
+            ModuleCode::Cubin(_) => false,
+        };
+        let mut loaded = entries.iter().flat_map(|it| &it.modules);
+        if let Some((_, image)) = loaded.find(|(it, _)| is_text(&it.code)) {
             return image.clone();
         }
         let image = Image::from_ptx(text.clone(), 0, &[]);
@@ -64,14 +81,6 @@ impl Stacks<'_> {
             image.find_sources(process.compilations.iter());
         }
         image
-    }
-
-    /// It is empty for a file that has changed since the build, whose lines would mislead.
-    fn text_to_keep(self, file: &SourceFile) -> Option<Arc<str>> {
-        match Staleness::of_source(file, self.sources, self.inferior) {
-            Some(Staleness::Certain) => Some("".into()),
-            _ => Some((self.sources.lines(file).ok()?.join("\n") + "\n").into()),
-        }
     }
 }
 

@@ -32,7 +32,7 @@ impl CapturedKernel {
         Ok(Self { capture, compares })
     }
 
-    /// Sentences about the memory that the file lacks.
+    /// Sentences about what the file lacks.
     pub fn omissions(&self) -> &[String] {
         self.capture.omissions()
     }
