@@ -10,9 +10,10 @@ use serde_json::Value;
 const MAX_COLUMNS: usize = 100;
 const CRATE_TABLE_HEADER: &str = "| Crate | Its one job | Depends on | Must not know |";
 /// The back ends and the host. The engine knows them only through traits.
-const HIDDEN_FROM_ENGINE: [&str; 8] = [
+const HIDDEN_FROM_ENGINE: [&str; 9] = [
     "backend-emulator",
     "backend-gpu",
+    "capture",
     "coredump",
     "debugger-api",
     "emulator",

@@ -16,7 +16,7 @@ __device__ int twice(int x) { return 2 * x; }
 __global__ void scale(float *values, int n, float factor) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i == 0) calls++;
-    if (i < n) values[i] = values[i] * factor + offset;  // @scale
+    if (i < n) values[i] = values[i] * factor + offset;
     __syncthreads();  // @scaled
 }
 
@@ -32,11 +32,11 @@ __global__ void drain() {
         head = node->next;
         delete node;
     }
-    printf("sum %d\n", sum);  // @drained
+    printf("sum %d\n", sum);
 }
 
 void step(float *values, int n) {
-    scale<<<2, 32>>>(values, n, 2);  // @launch
+    scale<<<2, 32>>>(values, n, 2);
 }
 
 int main(int argc, char **) {
@@ -45,11 +45,11 @@ int main(int argc, char **) {
     cudaMalloc(&values, sizeof start);
     cudaMemcpy(values, start, sizeof start, cudaMemcpyHostToDevice);
     cudaMemcpyToSymbol(offset, &half, sizeof half);
-    for (int i = 0; i < 3; i++) step(values, 48);  // @loop
+    for (int i = 0; i < 3; i++) step(values, 48);
     build<<<1, 1>>>(4);
     drain<<<1, 1>>>();
     if (argc > 1) {
-        step(values, 49);  // @overrun
+        step(values, 49);
         step(values, 48);
     }
     return cudaDeviceSynchronize() != cudaSuccess;
