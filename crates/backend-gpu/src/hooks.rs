@@ -45,7 +45,9 @@ impl HookNeeds<'_> {
     /// Whether the code that is loaded is kept, since the user may come to emulate it.
     pub fn keeps_code(&self, interests: &Interests) -> bool {
         self.is_recording()
-            && (!interests.faults_as_cores || !interests.emulated_kernels.is_empty())
+            && (!interests.faults_as_cores
+                || !interests.emulated_kernels.is_empty()
+                || interests.captures.is_some())
     }
 
     /// `None` for a function that needs no hook now.

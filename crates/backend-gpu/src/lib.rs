@@ -144,8 +144,8 @@ impl CudaBackend for GpuBackend {
     }
 
     fn check_nan_catch(&self) -> Result<()> {
-        let reason =
-            "A GPU cannot stop at a NaN. Run the program with --backend emulator, which can.";
+        let reason = "A GPU cannot stop at a NaN. The emulator can: name kernels for it with \
+ \"set cuda emulate\", or run the program with --backend emulator.";
         Err(Error::Failed(reason.into()))
     }
 }

@@ -11,16 +11,19 @@ use crate::late_join::{Bar, Joiner};
 use crate::recorder::{Orders, Recording, recorder_path};
 use crate::{GpuRun, driver, failures, joining, profiler, sticky_error, tracing};
 use backend::{
-    CallEnding, CallEvent, CallSite, Compilers, CudaEvent, CudaProcess, HeldCall, HookContext,
-    InitialStack, Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
+    CallEnding, CallEvent, CallSite, Compilers, ContextFinder, CudaEvent, CudaProcess, HeldCall,
+    HookContext, InitialStack, Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
 };
 use cuda_api::{EntryPoint, Role};
 use debuginfo::SourceFile;
 use shim::recorder::Request;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use target::{DeviceObstacle, ExceptionKind, HostRegisters, LendingTerms, Origin, Result, Tid};
+use target::{
+    DeviceObstacle, ExceptionKind, HostRegisters, LaunchId, LendingTerms, Origin, Result, Tid,
+};
 
 pub struct GpuProcess {
     shared: Rc<GpuRun>,
@@ -467,6 +470,7 @@ impl CudaProcess for GpuProcess {
 
     fn poll(&mut self, context: &mut HookContext) -> Option<HeldCall> {
         self.recording.as_mut()?.poll(context);
+        self.handovers.poll(context);
         None
     }
 
@@ -642,6 +646,10 @@ impl CudaProcess for GpuProcess {
 
     fn obstacle(&self) -> Option<DeviceObstacle> {
         self.access.link.obstacle
+    }
+
+    fn capture(&self, launch: LaunchId, find: ContextFinder, path: &Path) -> Result<Vec<String>> {
+        self.handovers.capture(launch, find, path)
     }
 
     fn kernel_name(&self, handle: u64) -> Option<String> {

@@ -3,6 +3,7 @@
 use crate::names_kernel_symbol;
 use debuginfo::{Line, SourceText};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
@@ -15,6 +16,8 @@ pub struct LaunchContext {
     pub sources: Vec<SourceText>,
     /// The stack that made the launch, innermost frame first.
     pub stack: Vec<CapturedFrame>,
+    /// The live ones, sorted. Their bounds tell memory that was left out from a wild address.
+    pub allocations: Vec<Range<u64>>,
     /// Sentences about the sources that may not be those of the build.
     pub warnings: Vec<String>,
 }

@@ -7,7 +7,8 @@ pub fn names_kernel(glob: &str, name: &str) -> bool {
     let glob = wildmatch::WildMatch::new(glob);
     let untemplated = name.split('<').next().unwrap_or(name);
     let bare = untemplated.rsplit("::").next().unwrap_or(name);
-    [name, untemplated, bare]
+    let unqualified = &name[untemplated.len() - bare.len()..];
+    [name, untemplated, unqualified, bare]
         .iter()
         .any(|name| glob.matches(name))
 }
@@ -25,7 +26,7 @@ mod tests {
     fn a_glob_may_leave_out_namespaces_and_template_arguments() {
         let fits = |glob| names_kernel_symbol(glob, "_ZN2ns5scaleIfEEvPT_");
         assert!(
-            ["sca*", "ns::scale", "ns::scale<float>"]
+            ["sca*", "ns::scale", "ns::scale<float>", "scale<float>"]
                 .into_iter()
                 .all(fits)
         );

@@ -93,7 +93,9 @@ impl Draft {
         let data = tempfile::tempfile_in(folder.parent().unwrap_or(&folder));
         let data = data.or_else(|_| tempfile::tempfile()).map_err(failure)?;
         let mut writer = BlockWriter::new(&data, &[]);
-        let mut memory = gather::gather(launch, lender, &mut |it| writer.add(it).map_err(failure))?;
+        let mut memory = gather::gather(launch, &context.allocations, lender, &mut |it| {
+            writer.add(it).map_err(failure)
+        })?;
         memory.omissions.extend_from_slice(&context.warnings);
         let index = Index {
             launch: stored(launch),

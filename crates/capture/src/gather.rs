@@ -17,6 +17,8 @@ use target::{Error, Result, cancellation};
 const WORD: u64 = 8;
 /// How much of a pool is kept on each side of a sub-allocation, for a replay of an overrun.
 const MARGIN: u64 = 64 << 10;
+/// How far below its array a parameter may point, as for indices that start at 1.
+const MAX_BIAS: u64 = 4 << 10;
 const MAX_OBJECTS: usize = 1 << 20;
 /// How many numbers may turn out to be no address. On a GPU each costs a call of the driver.
 const MAX_MISSES: usize = 1 << 16;
@@ -47,9 +49,10 @@ struct Gatherer<'a> {
     layout: Layout,
 }
 
-/// Gives `store` the bytes of [`Layout::stored`], in order.
+/// Gives `store` the bytes of [`Layout::stored`], in order. `known` are the program's allocations.
 pub fn gather(
     launch: &LaunchDescription,
+    known: &[Range<u64>],
     lender: &dyn Lender,
     store: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<Layout> {
@@ -78,8 +81,33 @@ pub fn gather(
         gatherer.reach(bytes, true);
     }
     gatherer.scan(0, &launch.parameters, u64::MAX)?;
+    for &word in launch.parameters.as_chunks().0 {
+        let word = u64::from_le_bytes(word);
+        let next = known.get(known.partition_point(|it| it.end <= word));
+        if let Some(next) = next.filter(|it| (1..=MAX_BIAS).contains(&it.start.wrapping_sub(word)))
+        {
+            gatherer.follow(next.start, true)?;
+        }
+    }
+    // What it cannot reach still decides how much it can allocate.
+    if launch.mentions_heap() {
+        lender
+            .heap_blocks()
+            .into_iter()
+            .try_for_each(|it| gatherer.follow(it.start, true).map(drop))?;
+    }
     while let Some(object) = gatherer.pending.pop_front() {
         gatherer.copy(object)?;
+    }
+    for bytes in known {
+        if gatherer.allocations.gaps_in(bytes.clone()) == [bytes.clone()] {
+            gatherer.allocations.add(bytes.clone());
+        }
+    }
+    if launch.code_address.is_none() && (launch.mentions_heap() || calls_through_pointers(launch)) {
+        let omission = "Its module uses the heap or pointers to functions. A replay faults at any \
+                        such pointer that was made before the launch.";
+        gatherer.omissions.insert(omission.into());
     }
     Ok(gatherer.finish())
 }
@@ -89,6 +117,13 @@ fn uses_textures(text: &ptx::Module) -> bool {
     let instructions = text.functions.iter().flat_map(|it| it.decoded());
     let mut operations = instructions.map(|it| &it.operation);
     operations.any(|it| matches!(it, TextureFetch(_) | SurfaceTransfer(_) | TextureQuery(_)))
+}
+
+fn calls_through_pointers(launch: &LaunchDescription) -> bool {
+    let functions = launch.texts.iter().flat_map(|text| &text.functions);
+    functions.flat_map(|it| it.decoded()).any(|it| {
+        matches!(&it.operation, Operation::Call(call) if !matches!(call.callee, ptx::Operand::Function(_)))
+    })
 }
 
 impl Gatherer<'_> {

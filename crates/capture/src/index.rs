@@ -277,7 +277,7 @@ impl StoredContext {
         LaunchContext {
             sources: self.sources.iter().map(source).collect(),
             stack: self.stack.iter().map(frame).collect(),
-            warnings: Vec::new(),
+            ..LaunchContext::default()
         }
     }
 }

@@ -49,6 +49,11 @@ impl Saver {
         (saver, ContextRequests(receiver))
     }
 
+    /// Which launches it is for.
+    pub fn plan(&self) -> &CapturePlan {
+        &self.plan
+    }
+
     /// Saves a launch that has not run, and for which the plan has given `ticket`. It waits for the
     /// engine, so it must be on another thread. A failure is told to the plan.
     pub fn save(

@@ -98,6 +98,9 @@ pub fn source_line(engine: &Engine, line: &Line) -> Result<String> {
     let lines = engine.sources.lines(&line.file)?;
     match lines.get((line.number as usize).wrapping_sub(1)) {
         Some(text) => Ok(format!("{}\t{text}", line.number)),
+        None if line.file.text.as_deref() == Some("") => {
+            engine::refuse!("{}\tin {}", line.number, line.file.name)
+        }
         None => engine::refuse!(
             "Line number {} out of range; \"{}\" has {} lines.",
             line.number,

@@ -344,7 +344,14 @@ fn info_source(session: &mut Session, _: &str) -> Result<()> {
         .clone();
     say!(session, "Current source file is {}", file.name);
     if file.text.is_some() && !file.is_ptx {
-        say!(session, "The program compiled it from memory.");
+        match session
+            .engine
+            .program_image()
+            .is_some_and(|it| it.is_device())
+        {
+            true => say!(session, "Its text is stored in the capture."),
+            false => say!(session, "The program compiled it from memory."),
+        }
     } else if let Some(path) = session.engine.sources.find(&file) {
         say!(session, "Located in {}", path.display());
     }

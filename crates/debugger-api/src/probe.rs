@@ -97,8 +97,8 @@ pub fn probe(visibility: &Visibility) -> Result<(), Unavailable> {
     if visibility.hides_all() {
         return Err(Unavailable::Hidden);
     }
-    library.negotiate()?;
+    // Without it the driver gives its version as 0, and complains on stderr.
     DriverHandle::open(Path::new("libcudadebugger.so.1"))
-        .map(drop)
-        .map_err(|_| Unavailable::NoDebuggerLibrary)
+        .map_err(|_| Unavailable::NoDebuggerLibrary)?;
+    library.negotiate().map(drop)
 }

@@ -33,7 +33,7 @@ pub use borrowing::{Attempt, Results};
 pub use check::BlockedProgram;
 pub use execute::Launch;
 pub use instructions::supported_instructions;
-pub use memory::{Change, Lender, PoolUse, SubAllocations, borrowed_around};
+pub use memory::{Change, Lender, PoolUse, SubAllocations, any_gpus_extents, borrowed_around};
 pub use observe::StoreTypes;
 pub use program::{Kernel, LinkError, Module, PlaceVariable, Placement};
 pub use schedule::Retreat;

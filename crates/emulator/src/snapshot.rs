@@ -2,7 +2,7 @@
 
 use crate::history::EarlierMemory;
 use crate::memory::{GlobalMemory, Region};
-use crate::program::VariableHome;
+use crate::program::{VariableHome, is_heap_function};
 use crate::{Emulator, Launch, Lender, Limit, SubAllocations, Texture};
 use std::ops::Range;
 use std::sync::Arc;
@@ -35,6 +35,14 @@ pub struct LaunchDescription {
     pub heap_size: u64,
     /// How the program's pools are divided.
     pub sub_allocations: SubAllocations,
+}
+
+impl LaunchDescription {
+    /// Whether its module calls `malloc` or `free`.
+    pub fn mentions_heap(&self) -> bool {
+        let mut functions = self.texts.iter().flat_map(|text| &text.functions);
+        functions.any(is_heap_function)
+    }
 }
 
 /// A `.global` or `.const` variable, and where a [`Lender`] has it.
@@ -79,6 +87,10 @@ impl Lender for OwnMemory {
 
     fn texture(&self, handle: u64) -> Result<Option<Texture>> {
         Ok(self.emulator.resources.texture(handle))
+    }
+
+    fn heap_blocks(&self) -> Vec<Range<u64>> {
+        self.earlier.heap_blocks(self.memory())
     }
 
     fn extents(&self) -> Vec<Range<u64>> {

@@ -36,7 +36,9 @@ impl Stacks<'_> {
         let of_stack = stack
             .iter()
             .filter_map(|it| Some(it.line.as_ref()?.file.clone()));
-        let files = images.flat_map(|it| it.files_named("")).chain(of_stack);
+        let files = Vec::from_iter(images.flat_map(|it| it.files_named("")));
+        let of_device = Vec::from_iter(files.iter().map(|it| it.path.clone()));
+        let files = files.into_iter().chain(of_stack);
         let files = BTreeMap::from_iter(
             files
                 .filter(|it| !it.is_ptx)
@@ -44,6 +46,8 @@ impl Stacks<'_> {
         );
         let mut context = LaunchContext {
             stack: stack.iter().map(captured).collect(),
+            allocations: (self.inferior.process(process))
+                .map_or(Vec::new(), |it| it.calls.allocations.whole.live_ranges()),
             ..LaunchContext::default()
         };
         for (path, file) in files {
@@ -57,6 +61,16 @@ impl Stacks<'_> {
                 // An empty text keeps any file of that name from being shown.
                 (Some(Staleness::Certain), _) => "".into(),
                 (_, Ok(lines)) => (lines.join("\n") + "\n").into(),
+                (_, Err(_))
+                    if file.path.is_absolute() && FileAuthor::of(&path) == FileAuthor::User =>
+                {
+                    let warning = format!("The source {} could not be read.", file.name);
+                    // The stack has files of the system's too, which nobody misses.
+                    context
+                        .warnings
+                        .extend(of_device.contains(&path).then_some(warning));
+                    "".into()
+                }
                 (_, Err(_)) => continue,
             };
             let name = path.to_string_lossy().into();

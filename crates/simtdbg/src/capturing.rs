@@ -16,6 +16,11 @@ use std::sync::Arc;
 const USAGE_ERROR: i32 = 2;
 
 #[derive(clap::Args)]
+#[command(mut_args = |it: clap::Arg| match it.get_id().as_str() {
+    "command" => it.help("The program and its arguments, after \"--\""),
+    "kernel" | "grid" | "block" | "shared" | "arguments" | "saves" => it.hide(true),
+    _ => it,
+})]
 pub struct CaptureOptions {
     /// Save launches of the kernels whose names match; may be repeated
     #[arg(long, value_name = "GLOB", required = true)]
@@ -54,14 +59,16 @@ pub fn run(options: CaptureOptions) -> Result<i32> {
     }
     let first = name(options.skip.saturating_add(1));
     // A capture is written twice: before its launch, and with the results.
-    if !output::reserve(&first, Content::Capture)?.can_restart() {
+    // Opening a pipe would wait for its reader.
+    if first.metadata().is_ok_and(|it| !it.is_file())
+        || !output::reserve(&first, Content::Capture)?.can_restart()
+    {
         anyhow::bail!("cannot write {}: it is not a regular file", first.display());
     }
     let count = (!options.last).then_some(options.count);
     let plan = Arc::new(CapturePlan::new(options.only, options.skip, count, name));
     engine.settings.captures = Some(plan.clone());
     engine.settings.keeps_dead_registers = false;
-    engine.settings.jit_debug = false;
     let mut session = Session::new(engine, Box::new(Report));
     session.options.is_talkative = false;
     let supervisor = Supervisor::new(signal_policy::patient());

@@ -38,10 +38,6 @@ impl Platform for ThisMachine {
     ) -> Result<Box<dyn CudaBackend>> {
         let probed = (choice != Backend::Emulator).then(|| GpuBackend::probe(environment));
         let mut on_gpu = |obstacle| {
-            if interests.captures.is_some() {
-                let reason = "Launches on a GPU cannot be saved. Give --backend emulator.";
-                return Err(Error::Failed(reason.into()));
-            }
             let gpu = GpuBackend::for_new_program(environment, interests, waker.clone(), obstacle);
             Ok(Box::new(gpu) as _)
         };

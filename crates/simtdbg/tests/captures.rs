@@ -55,6 +55,23 @@ fn each_file_has_the_memory_of_its_own_launch() {
 }
 
 #[test]
+fn a_replay_has_as_little_room_on_the_heap_as_its_launch_had() {
+    let folder = folder_with("captured", "captured");
+    let line = format!("{CAPTURE} --only leak --last --output a -- ./program far leak");
+    expect(&folder, &line, 1, &["launch 3 (leak)", "did not end well"]);
+    expect(&folder, "check a", 1, &["null"]);
+}
+
+#[test]
+fn memory_that_no_pointer_leads_into_is_not_blamed_on_the_kernel() {
+    let folder = folder_with("captured", "captured");
+    let line = format!("{CAPTURE} --only from_one --count 2 --output %n -- ./program far");
+    expect(&folder, &line, 0, &[]);
+    expect(&folder, "run 1", 0, &[SAME]);
+    expect(&folder, "run 2", 1, &["memory that the capture leaves out"]);
+}
+
+#[test]
 fn a_list_on_the_heap_and_a_pointer_to_a_function_are_replayed() {
     let folder = folder_with("captured", "captured");
     expect(
@@ -125,7 +142,7 @@ fn the_prompt_saves_a_launch_as_it_began() {
         &[],
     );
     for line in ["run a", "run b"] {
-        expect(&folder, line, 0, &["sum 20", "the capture has no results"]);
+        expect(&folder, line, 0, &["sum 20", "The capture has no results"]);
     }
 }
 
@@ -200,7 +217,7 @@ fn floats_may_differ_by_rounding_and_integers_may_not() {
         &folder,
         "run b",
         0,
-        &["agree with the GPU's, but for rounding in 1 value\n"],
+        &["agree with the GPU's, but for rounding in 1 value (at most 2.5 for 2.5000007)\n"],
     );
 
     let launch = capture.launch();

@@ -3,11 +3,16 @@
 
 mod always_gpu;
 
+use backend::CapturePlan;
+use capture::{Capture, ResultSource};
 use commands::{Console, Session};
+use emulator::Lender;
 use engine::{Engine, Settings};
 use libtest_mimic::{Arguments, Trial};
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
 
 struct Log(File);
 
@@ -30,12 +35,13 @@ impl Console for Log {
 }
 
 /// All that the program and the debugger print for these commands. `@NAME` is a line of the PTX.
-fn session(commands: &str) -> String {
+fn session(commands: &str, captures: Option<Arc<CapturePlan>>) -> String {
     let output = tempfile::NamedTempFile::new().unwrap();
     let append = || File::options().append(true).open(&output).unwrap();
     let folder = testkit::built("recorded").join("lending");
     let mut settings = Settings::default();
     settings.stdio = [None, Some(append().into()), Some(append().into())];
+    settings.captures = captures;
     settings.folder = Some(folder.clone());
     let mut engine = Engine::new(settings, &always_gpu::AlwaysGpu).unwrap();
     engine.load_program(&folder.join("handover")).unwrap();
@@ -89,6 +95,12 @@ const CASES: &[(&str, &str, &[&str])] = &[
             "$1 = 10",
             "16 26 36 46, 7\n",
         ],
+    ),
+    (
+        "memory_can_be_watched_beside_a_gpu_that_has_been_joined",
+        "set cuda emulate raise; break nowhere; catch cuda nan; tbreak @add; break cuInit; run raise 1; \
+         break elsewhere; continue; watch -l *(int *) %place; continue; kill",
+        &["joined", "Old value = 10\nNew value = 13", "!warning"],
     ),
     (
         "a_launch_that_nothing_concerns_any_more_goes_to_the_gpu_and_so_does_the_next",
@@ -179,12 +191,68 @@ const CASES: &[(&str, &str, &[&str])] = &[
     ),
 ];
 
+/// The first word of the driver's one allocation, with which a saved launch begins.
+fn first_value(path: &Path) -> u32 {
+    let mut word = [0; 4];
+    let capture = Capture::open(path).unwrap();
+    capture.read(0x6000_0000_0000, &mut word).unwrap();
+    u32::from_le_bytes(word)
+}
+
+fn a_launch_is_saved_around_its_run_on_the_gpu() {
+    for (arguments, has_stack) in [("raise 1", true), ("raise 1 graph", false)] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("saved");
+        let name = path.clone();
+        let plan = Arc::new(CapturePlan::new(
+            vec!["raise".into()],
+            1,
+            Some(1),
+            move |_| name.clone(),
+        ));
+        let output = session(&format!("run {arguments}"), Some(plan.clone()));
+        assert!(
+            output.contains("10 20 30 40, 5") && !output.contains("warning"),
+            "{output}"
+        );
+        assert_eq!((plan.matched(), first_value(&path)), (2, 10));
+        let capture = Capture::open(&path).unwrap();
+        assert!(matches!(capture.result_source(), Some(ResultSource::Gpu)));
+        assert_eq!(!capture.context().stack.is_empty(), has_stack);
+    }
+}
+
+fn the_prompt_saves_an_emulated_launch_as_it_began() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("saved");
+    let commands = format!(
+        "set cuda emulate raise; break @store if threadIdx.x == 0; run raise 1; \
+         set var %value = 77; continue; next; \
+         capture {}; kill",
+        path.display()
+    );
+    let output = session(&commands, None);
+    assert!(path.exists(), "{output}");
+    assert_eq!(first_value(&path), 77, "{output}");
+}
+
+const CAPTURES: [(&str, fn()); 2] = [
+    (
+        "a_launch_is_saved_around_its_run_on_the_gpu",
+        a_launch_is_saved_around_its_run_on_the_gpu,
+    ),
+    (
+        "the_prompt_saves_an_emulated_launch_as_it_began",
+        the_prompt_saves_an_emulated_launch_as_it_began,
+    ),
+];
+
 fn main() {
     logging::start().unwrap();
     backend_gpu::run_worker_if_asked();
     let trial = |&(name, commands, parts): &(&str, &'static str, &'static [&str])| {
         Trial::test(name, move || {
-            let output = session(commands);
+            let output = session(commands, None);
             let mut rest = &*output;
             for part in parts {
                 match part.strip_prefix('!') {
@@ -200,5 +268,12 @@ fn main() {
             Ok(())
         })
     };
-    libtest_mimic::run(&Arguments::from_args(), CASES.iter().map(trial).collect()).exit();
+    let captures = CAPTURES.map(|(name, test)| {
+        Trial::test(name, move || {
+            test();
+            Ok(())
+        })
+    });
+    let trials = CASES.iter().map(trial).chain(captures).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

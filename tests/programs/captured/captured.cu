@@ -1,4 +1,5 @@
-// Launches to save and to replay. With an argument, the program ends with one that crashes.
+// Launches to save and to replay. The argument "far" adds some whose pointers lie outside their arrays.
+// Any other argument, or a second, ends the program with one that crashes.
 #include <cstdio>
 
 struct Node {
@@ -35,11 +36,15 @@ __global__ void drain() {
     printf("sum %d\n", sum);
 }
 
+__global__ void from_one(float *before, long first) { before[first] += 1; }
+
+__global__ void leak() { *(volatile int *)malloc(3 << 20) = 1; }
+
 void step(float *values, int n) {
     scale<<<2, 32>>>(values, n, 2);
 }
 
-int main(int argc, char **) {
+int main(int argc, char **argv) {
     float start[48], *values, half = 0.5f;
     for (int i = 0; i < 48; i++) start[i] = i;
     cudaMalloc(&values, sizeof start);
@@ -48,7 +53,11 @@ int main(int argc, char **) {
     for (int i = 0; i < 3; i++) step(values, 48);
     build<<<1, 1>>>(4);
     drain<<<1, 1>>>();
-    if (argc > 1) {
+    if (argc > 1 && *argv[1] == 'f') {
+        from_one<<<1, 1>>>(values - 1, 1);
+        from_one<<<1, 1>>>(values - 100000, 100000);
+        for (int i = 0; i < 3 && argc > 2; i++) leak<<<1, 1>>>();
+    } else if (argc > 1) {
         step(values, 49);
         step(values, 48);
     }

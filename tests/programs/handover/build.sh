@@ -1,1 +1,2 @@
 cuda -g -G "$src/large.cu" -o large
+cuda -g -lineinfo "$src/saved.cu" -o saved

@@ -13,6 +13,9 @@ def with_cupy() -> float:
 
 def with_numba() -> float:
     import numpy
+
+    # Some releases of numba-cuda need this alias, which NumPy has dropped.
+    numpy.row_stack = numpy.vstack  # type: ignore[attr-defined, unused-ignore]
     from numba import cuda
 
     @cuda.jit(lineinfo=True)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { INVALID_HANDLE = 400, NOT_FOUND = 500, SIZE = 1 << 20, MAX_NODES = 8 };
 enum { MEMORY_TYPE = 2, RANGE_START = 11, RANGE_SIZE = 12, MAPPING_SIZE = 18, MAPPING_START = 19 };
@@ -13,6 +14,10 @@ static char memory[SIZE + 1024];
 static volatile int calls;
 int graphs_destroyed;
 #define SUCCEED { calls++; return 0; }
+
+__attribute__((constructor)) static void reserve_addresses(void) {
+    mmap((void *)DEVICE, 2 * SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+}
 
 static void *reach(unsigned long address) { return address - DEVICE < sizeof memory ? memory + (address - DEVICE) : (void *)address; }
 int cuMemcpyAsync(unsigned long to, unsigned long from, size_t size, void *stream) { return memcpy(reach(to), reach(from), size), 0; }

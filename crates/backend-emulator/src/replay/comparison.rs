@@ -48,6 +48,12 @@ impl Float {
     /// A sum that cancels has the error of its terms, for which `typical` stands.
     fn is_close_to(self, other: Self, typical: f64) -> bool {
         let (one, other) = (self.value, other.value);
+        // The narrow types' tolerances are only two units in the last place.
+        let typical = if self.ty.bits() > 16 {
+            typical / 10.0
+        } else {
+            typical
+        };
         let scale = one.abs().max(other.abs()).max(typical);
         one.is_nan() && other.is_nan()
             || scale.is_finite() && (one - other).abs() <= self.tolerance * scale
@@ -70,12 +76,22 @@ struct Comparison<'a> {
 #[derive(Default)]
 struct Tally {
     rounded: u64,
+    /// The two that rounding has set furthest apart.
+    widest: Option<[Float; 2]>,
     different: u64,
     /// The address of each of the first, with the replay's value and the capture's.
     listed: Vec<(u64, [String; 2])>,
 }
 
 impl Tally {
+    fn add_rounded(&mut self, floats: [Float; 2]) {
+        let gap = |[one, other]: [Float; 2]| (one.value - other.value).abs();
+        self.rounded += 1;
+        if gap(floats) > self.widest.map_or(0.0, gap) {
+            self.widest = Some(floats);
+        }
+    }
+
     fn add(&mut self, address: u64, values: impl FnOnce() -> [String; 2]) {
         self.different += 1;
         if self.listed.len() < LISTED_DIFFERENCES {
@@ -156,7 +172,9 @@ impl Comparison<'_> {
                 let bytes = both.map(|it| &it[at..end]);
                 match floats {
                     _ if bytes[0] == bytes[1] => {}
-                    Some([ours, theirs]) if ours.is_close_to(theirs, typical) => tally.rounded += 1,
+                    Some([ours, theirs]) if ours.is_close_to(theirs, typical) => {
+                        tally.add_rounded([ours, theirs])
+                    }
                     Some(floats) => tally.add(address, || floats.map(Float::text)),
                     None => tally.add(address, || bytes.map(hexadecimal)),
                 }
@@ -180,7 +198,11 @@ pub fn compare(capture: &Arc<Capture>, replayed: &Emulator) -> Result<String> {
     let source = match capture.result_source() {
         Some(ResultSource::Gpu) => "the GPU's",
         Some(ResultSource::Emulator) => "the captured run's",
-        None => return Ok("the replay has ended, and the capture has no results".into()),
+        None => {
+            let verdict = "the replay has not faulted. The capture has no results, since its launch \
+                           did not end well or was saved at the prompt";
+            return Ok(verdict.into());
+        }
     };
     let comparison = Comparison { capture, replayed };
     let mut unequal = Vec::new();
@@ -202,8 +224,11 @@ pub fn compare(capture: &Arc<Capture>, replayed: &Emulator) -> Result<String> {
     }
     if tally.different == 0 {
         let count = values(tally.rounded);
+        let widest = tally.widest.map_or(String::new(), |[ours, theirs]| {
+            format!(" (at most {} for {})", ours.text(), theirs.text())
+        });
         return Ok(format!(
-            "the results agree with {source}, but for rounding in {count}"
+            "the results agree with {source}, but for rounding in {count}{widest}"
         ));
     }
     let count = values(tally.different);

@@ -4,6 +4,7 @@
 //! that keeps their dependencies, and each stretch between two emulated kernels becomes a graph.
 
 use super::attributes;
+use super::capturing;
 use super::courier::{Courier, MAX_TRANSFER, Turn};
 use super::selection::Selection;
 use super::stage::{Arguments, KernelCall, Outcome, Refusal, Setting, Stage};
@@ -262,7 +263,12 @@ impl Plan {
     ) -> Result<()> {
         let mut output = Vec::new();
         for index in 0..self.steps.len() {
-            if let Some(call) = &self.steps[index].kernel {
+            let call = self.steps[index].kernel.as_ref();
+            let saved = call.and_then(|call| {
+                let ticket = capturing::select(stage, &call.symbol)?;
+                capturing::save(stage, ticket, call, setting, stream)
+            });
+            if let (Some(call), None) = (call, &saved) {
                 let outcome = stage.emulate(call, setting, stream, &mut output);
                 let has_run = outcome.ran.is_ok();
                 outcomes.push(outcome);
@@ -278,6 +284,8 @@ impl Plan {
             if turn.try_call("cuStreamSynchronize", &[stream])?.is_err() {
                 break;
             }
+            drop(turn);
+            saved.into_iter().for_each(|it| it.add_results(stage));
         }
         Ok(())
     }

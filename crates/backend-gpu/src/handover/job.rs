@@ -1,15 +1,19 @@
 //! The work on one launch that has been handed over. It has a thread of its own, since the engine
 //! has to serve the emulator and the driver meanwhile.
 
+use super::capturing;
 use super::graphs::{Plan, Survey};
-use super::rehearsal::Rehearsal;
+use super::original::Original;
 use super::selection::Selection;
-use super::stage::{KernelCall, Outcome, Setting, Stage};
+use super::stage::{KernelCall, Outcome, Refusal, Setting, Stage};
+use backend::CaptureTicket;
 use shim::recorder::handover::Verdict;
 use target::Result;
 
 pub enum Task {
-    Kernel(KernelCall, Rehearsal),
+    Kernel(KernelCall, Original),
+    /// Saves a launch, which the GPU runs.
+    Capture(KernelCall, Original, CaptureTicket),
     /// Makes the plan for this clone of a graph.
     Survey(u64, Selection),
     Graph(Plan),
@@ -55,14 +59,9 @@ impl Job {
         let mut report = Report::default();
         let verdict = match (task, stream) {
             (Task::Tidy, _) => Verdict::RunOnGpu,
-            (Task::Kernel(call, rehearsal), stream) => {
+            (Task::Kernel(call, original), stream) => {
                 let mut output = Vec::new();
-                let rehearse = |stream| {
-                    rehearsal
-                        .run(&stage.courier, &call, stream)
-                        .map(|()| stream)
-                };
-                let outcome = match stream.map_err(Into::into).and_then(rehearse) {
+                let outcome = match rehearse(stage, &call, &original, stream) {
                     Ok(stream) => stage.emulate(&call, &setting, stream, &mut output),
                     Err(refusal) => Outcome::refused(call.symbol, refusal),
                 };
@@ -75,9 +74,26 @@ impl Job {
                     Verdict::RunOnGpu
                 }
             }
+            (Task::Capture(call, original, ticket), stream) => {
+                let stream = rehearse(stage, &call, &original, stream);
+                if let (Err(refusal), Some(saver)) = (&stream, &stage.saver) {
+                    capturing::refuse(saver.plan(), &ticket, refusal);
+                }
+                let capture = |stream| {
+                    let saved = capturing::save(stage, ticket, &call, &setting, stream)?;
+                    if original.run(&stage.courier, &call, stream)? {
+                        saved.add_results(stage);
+                    }
+                    Some(Verdict::Done)
+                };
+                stream.ok().and_then(capture).unwrap_or(Verdict::RunOnGpu)
+            }
             (Task::Survey(graph, selection), stream) => {
                 match stream.and_then(|_| Plan::make(stage, graph, setting.context, &selection)) {
                     Ok((plan, Survey { refused, others })) => {
+                        refused
+                            .iter()
+                            .for_each(|it| capturing::refuse_node(stage, it));
                         (report.plan, report.outcomes, report.other_kernels) =
                             (plan, refused, others)
                     }
@@ -100,6 +116,19 @@ impl Job {
         stage.courier.pass(verdict);
         report
     }
+}
+
+/// Gives the stream back if the driver would take the launch.
+fn rehearse(
+    stage: &Stage,
+    call: &KernelCall,
+    original: &Original,
+    stream: Result<u64>,
+) -> Result<u64, Refusal> {
+    let stream = stream?;
+    original
+        .rehearse(&stage.courier, call, stream)
+        .map(|()| stream)
 }
 
 impl Leftovers {

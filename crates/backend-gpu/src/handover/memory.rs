@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use target::Result;
+use target::{Pid, Result};
 
 /// The debugger may be waiting for a read. A driver that takes longer is taken to be held up by a
 /// thread that is stopped.
@@ -24,6 +24,7 @@ pub struct GpuMemory {
     /// One of our own, which waits for no other.
     stream: u64,
     arrays: Arrays,
+    extents: Vec<Range<u64>>,
     pub bytes_read: AtomicU64,
 }
 
@@ -62,8 +63,18 @@ impl GpuMemory {
             courier,
             stream,
             arrays: Arrays::default(),
+            extents: emulator::any_gpus_extents(),
             bytes_read: 0.into(),
         }
+    }
+
+    /// Spares the driver the questions about numbers that are no address, in a search for pointers.
+    /// The driver reserves the addresses of a GPU's memory in the process too.
+    pub fn within_mappings_of(mut self, pid: Pid) -> Self {
+        let mapped = procfs::regions(pid).into_iter().map(|it| it.range);
+        let mapped = mapped.filter(|it| it.end <= Arrays::ZONE.start);
+        self.extents = mapped.chain([Arrays::ZONE]).collect();
+        self
     }
 
     fn copy(&self, turn: &mut Turn, to: u64, from: u64, size: usize) -> Result<()> {
@@ -149,6 +160,10 @@ impl Lender for GpuMemory {
             true => self.arrays.read(address, data),
             false => self.fetch(address, data, PATIENCE),
         }
+    }
+
+    fn extents(&self) -> Vec<Range<u64>> {
+        self.extents.clone()
     }
 
     fn texture(&self, handle: u64) -> Result<Option<Texture>> {

@@ -6,13 +6,14 @@
 
 mod arrays;
 mod attributes;
+mod capturing;
 mod courier;
 mod graphs;
 mod images;
 mod job;
 mod memory;
 mod notices;
-mod rehearsal;
+mod original;
 mod selection;
 mod stage;
 
@@ -20,24 +21,26 @@ pub use images::{CodeImages, PendingCode};
 pub use selection::Selection;
 
 use crate::recorder::Recording;
-use backend::{CallEvent, CudaEvent, HookContext, KernelLaunch};
+use backend::{CallEvent, ContextFinder, CudaEvent, HookContext, KernelLaunch};
+use capture::{ContextRequests, Saver};
 use courier::Courier;
 use emulator::Emulator;
-use emulator_runtime::{LaunchShape, ProgramMemory};
+use emulator_runtime::LaunchShape;
 use graphs::Plan;
 use job::{Job, Leftovers, Report, Task};
 use notices::Notices;
-use rehearsal::Rehearsal;
+use original::Original;
 use shim::recorder::handover::{Answer, FUNCTIONS, Offer, Verdict};
 use stage::{Arguments, KernelCall, Outcome, Refusal, Setting, Stage};
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
 use std::thread::JoinHandle;
-use target::{Error, Origin, Result, Tid};
+use target::{Error, LaunchId, Origin, Result, Tid};
 
 /// What is known of one instance of a graph.
 enum GraphState {
@@ -62,8 +65,11 @@ pub struct Handovers {
     waker: Waker,
     pub images: CodeImages,
     courier: Option<Arc<Courier>>,
+    context_requests: Option<ContextRequests>,
     /// `None` before the first job, and while one has it.
     stage: Option<Stage>,
+    /// The stage's emulator, with its ordinal.
+    stand_in: Option<(u32, Emulator)>,
     running: Option<JoinHandle<(Stage, Report)>>,
     accepted: HashMap<Tid, Accepted>,
     /// The handles of the kernels that can never be emulated.
@@ -88,7 +94,9 @@ impl Handovers {
             waker,
             images: CodeImages::default(),
             courier: None,
+            context_requests: None,
             stage: None,
+            stand_in: None,
             running: None,
             accepted: HashMap::new(),
             refused: HashSet::new(),
@@ -124,7 +132,9 @@ impl Handovers {
     ) -> Result<()> {
         let globs = context.interests.emulated_kernels;
         let has_all = !can_debug && context.interests.device_breakpoints;
-        if (&self.selection.globs[..], self.selection.has_all) == (globs, has_all)
+        let captured = context.interests.captures.map_or(&[][..], |it| it.globs());
+        let old = &self.selection;
+        if (&old.globs[..], old.has_all, &old.captured[..]) == (globs, has_all, captured)
             || !recording.has_launches()
         {
             return Ok(());
@@ -132,6 +142,7 @@ impl Handovers {
         self.selection = Selection {
             globs: globs.into(),
             has_all,
+            captured: captured.into(),
         };
         for instance in Vec::from_iter(self.graphs.keys().copied()) {
             self.forget_graph(instance);
@@ -176,7 +187,8 @@ impl Handovers {
             _ if offer.handle == 0 || self.refused.contains(&offer.handle) => return Ok(false),
             None => return Ok(false),
             Some(Some(launch)) => match self.task_for_kernel(context, &offer, &launch)? {
-                Ok(task) => task,
+                Ok(Some(task)) => task,
+                Ok(None) => return Ok(false),
                 Err(outcome) => return Ok(self.tell(context, &outcome)),
             },
             Some(None) => match self.task_for_graph(recording, offer.handle) {
@@ -190,7 +202,7 @@ impl Handovers {
         };
         let answer = match task {
             Task::Survey(..) | Task::Tidy => Answer::AtOnce,
-            Task::Kernel(..) | Task::Graph(_) => Answer::AfterStream,
+            Task::Kernel(..) | Task::Capture(..) | Task::Graph(_) => Answer::AfterStream,
         };
         let accepted = Accepted {
             is_graph: matches!(task, Task::Survey(..) | Task::Graph(_)),
@@ -207,12 +219,13 @@ impl Handovers {
     }
 
     fn task_for_kernel(
-        &self,
+        &mut self,
         context: &HookContext,
         offer: &Offer,
         launch: &KernelLaunch,
-    ) -> Result<Result<Task, Outcome>> {
+    ) -> Result<Result<Option<Task>, Outcome>> {
         let symbol = (launch.kernel.as_ref()).map_or(String::new(), |it| it.name.clone());
+        self.note_match(&symbol);
         let mut call = KernelCall {
             handle: offer.handle,
             is_optional: !self.selection.asks_for(&symbol),
@@ -226,15 +239,22 @@ impl Handovers {
             arguments: Arguments::Values(launch.parameters().map(Vec::from).collect()),
         };
         let attributes = attributes::read(context, offer.attributes, offer.attribute_count)?;
-        Ok(match attributes::apply(&mut call, &attributes) {
-            Ok(()) => Ok(Task::Kernel(
-                call,
-                Rehearsal {
-                    attributes,
-                    parameters: offer.parameters,
-                },
-            )),
-            Err(refusal) => Err(Outcome::refused(call.symbol, refusal)),
+        let applied = attributes::apply(&mut call, &attributes);
+        let original = Original {
+            attributes,
+            parameters: offer.parameters,
+        };
+        let plan = context.interests.captures;
+        let ticket = plan.and_then(|plan| plan.select(&call.symbol));
+        Ok(match (applied, plan.zip(ticket)) {
+            (Ok(()), Some((_, ticket))) => Ok(Some(Task::Capture(call, original, ticket))),
+            (Err(refusal), Some((plan, ticket))) => {
+                capturing::refuse(plan, &ticket, &refusal);
+                Ok(None)
+            }
+            _ if !self.selection.emulates(&call.symbol) => Ok(None),
+            (Ok(()), None) => Ok(Some(Task::Kernel(call, original))),
+            (Err(refusal), None) => Err(Outcome::refused(call.symbol, refusal)),
         })
     }
 
@@ -257,9 +277,7 @@ impl Handovers {
         instance: u64,
     ) -> Result<Option<Task>, &'static str> {
         let Some(clone) = recording.graph_clones().get(instance) else {
-            return Err(
-                "It was instantiated before they were asked for, or has nodes that cannot be cloned.",
-            );
+            return Err("It was instantiated before they were asked for, or cannot be cloned.");
         };
         match self.graphs.remove(&instance) {
             None => Ok(Some(Task::Survey(clone.graph, self.selection.clone()))),
@@ -293,21 +311,27 @@ impl Handovers {
         // A GPU's own grids count up from 0.
         let origin = Origin::MAX - accepted.origin;
         recording.report(context);
-        if matches!(task, Task::Kernel(..)) {
+        if matches!(task, Task::Kernel(..) | Task::Capture(..)) {
             context.report(CallEvent::Announced { tid, grid: origin });
         }
         let mut stage = self.stage.take().unwrap_or_else(|| {
             let emulator = Emulator::with_ordinal(gpu_count);
+            self.stand_in = Some((gpu_count, emulator.clone()));
             let device = Rc::new(RefCell::new(emulator.debugger(self.waker.clone())));
             context.report(CudaEvent::StandInAdded {
                 ordinal: gpu_count,
                 device,
             });
+            let saving =
+                (context.interests.captures).map(|it| Saver::new(it.clone(), self.waker.clone()));
+            let saver;
+            (saver, self.context_requests) = saving.unzip();
             Stage::new(
                 emulator,
                 courier.clone(),
                 self.images.clone(),
-                ProgramMemory::new(context.pid),
+                context.pid,
+                saver,
             )
         });
         stage.program.note_caller(tid);
@@ -376,6 +400,28 @@ impl Handovers {
             self.graphs.insert(accepted.handle, state);
         }
         needs_debugger
+    }
+
+    /// Passes on what a job asks of the engine.
+    pub fn poll(&self, context: &mut HookContext) {
+        self.context_requests
+            .iter()
+            .for_each(|it| it.report(context));
+    }
+
+    /// Saves a launch that is suspended on the emulator.
+    pub fn capture(
+        &self,
+        launch: LaunchId,
+        find: ContextFinder,
+        path: &Path,
+    ) -> Result<Vec<String>> {
+        match &self.stand_in {
+            Some((ordinal, emulator)) if *ordinal == launch.device => {
+                capture::save_running(emulator, launch.grid, find, path)
+            }
+            _ => Err(backend::not_emulated()),
+        }
     }
 
     /// The process is over.

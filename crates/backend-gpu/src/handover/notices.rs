@@ -79,7 +79,7 @@ impl Notices {
         let globs = context.interests.emulated_kernels.iter();
         for glob in globs.filter(|glob| !self.matched.contains(*glob)) {
             context.warn(format!(
-                "Process {} has launched no kernel that fits \"{glob}\", so none was emulated for that.",
+                "Process {} has launched no kernel that fits \"{glob}\", so none was emulated.",
                 context.pid
             ));
         }

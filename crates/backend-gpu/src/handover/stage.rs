@@ -3,6 +3,7 @@
 use super::courier::{Courier, Turn};
 use super::images::{CodeImage, CodeImages};
 use super::memory::GpuMemory;
+use capture::Saver;
 use emulator::{Attempt, Emulator, Limit, Module, Placement, Retreat, SubAllocations, chip};
 use emulator_runtime::{LaunchShape, ProgramMemory, Texts};
 use std::collections::{HashMap, HashSet};
@@ -10,7 +11,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use target::{Memory, Origin};
+use target::{Memory, Origin, Pid};
 
 /// `CUlimit` has them in this order.
 const LIMITS: [Limit; 3] = [Limit::StackSize, Limit::PrintfBufferSize, Limit::HeapSize];
@@ -89,7 +90,10 @@ pub struct Stage {
     pub emulator: Emulator,
     pub courier: Arc<Courier>,
     pub images: CodeImages,
+    pub pid: Pid,
     pub program: ProgramMemory,
+    /// Only under `simtdbg capture`.
+    pub saver: Option<Saver>,
     /// By their `CUmodule`, which is a context's own.
     modules: HashMap<u64, LoadedModule>,
     /// Ours, for each context.
@@ -104,13 +108,16 @@ impl Stage {
         emulator: Emulator,
         courier: Arc<Courier>,
         images: CodeImages,
-        program: ProgramMemory,
+        pid: Pid,
+        saver: Option<Saver>,
     ) -> Self {
         Self {
             emulator,
             courier,
             images,
-            program,
+            pid,
+            program: ProgramMemory::new(pid),
+            saver,
             modules: HashMap::new(),
             streams: HashMap::new(),
             dropped: HashSet::new(),
@@ -236,6 +243,19 @@ impl Stage {
         self.prepare(call).map(drop)
     }
 
+    /// A call as the emulator takes it.
+    pub fn launch_for(
+        &mut self,
+        call: &KernelCall,
+        setting: &Setting,
+    ) -> Result<emulator::Launch, Refusal> {
+        Ok(emulator::Launch {
+            origin: setting.origin,
+            sub_allocations: setting.sub_allocations.clone(),
+            ..self.prepare(call)?
+        })
+    }
+
     fn prepare(&mut self, call: &KernelCall) -> Result<emulator::Launch, Refusal> {
         let kernel = self.load(call)?.kernel(&call.symbol);
         let kernel =
@@ -279,11 +299,7 @@ impl Stage {
     ) -> Outcome {
         let mut is_edited = false;
         let run = || {
-            let launch = emulator::Launch {
-                origin: setting.origin,
-                sub_allocations: setting.sub_allocations.clone(),
-                ..self.prepare(call)?
-            };
+            let launch = self.launch_for(call, setting)?;
             let memory = Arc::new(GpuMemory::new(self.courier.clone(), stream));
             let is_optional = call.is_optional || self.dropped.contains(&call.symbol);
             let Attempt {

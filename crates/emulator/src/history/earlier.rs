@@ -2,6 +2,7 @@
 
 use super::LaunchHistory;
 use crate::memory::{GlobalMemory, HEAP, HeapSnapshot, Region, UndoLog};
+use std::ops::Range;
 use std::sync::Arc;
 use target::Result;
 
@@ -32,6 +33,10 @@ impl EarlierMemory {
             Some(heap) if HEAP.contains(&address) => heap.region_at(address),
             _ => memory.region_at(address),
         }
+    }
+
+    pub fn heap_blocks(&self, memory: &GlobalMemory) -> Vec<Range<u64>> {
+        (self.heap.as_ref()).map_or_else(|| memory.heap().blocks(), HeapSnapshot::blocks)
     }
 
     pub fn read(&self, region: &Arc<Region>, address: u64, data: &mut [u8]) -> Result<()> {

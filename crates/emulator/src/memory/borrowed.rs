@@ -1,7 +1,7 @@
 //! Memory that belongs to another device or to a file. It is copied in chunks as they are first
 //! touched, and what is written stays here until its owner takes it.
 
-use super::{Buffer, MappedBuffer};
+use super::{Buffer, HEAP, MappedBuffer};
 use crate::{ARENA, Texture};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -26,11 +26,22 @@ pub trait Lender: Send + Sync {
     /// The texture or surface object with this handle, whose texels it lends too.
     fn texture(&self, handle: u64) -> Result<Option<Texture>>;
 
+    /// What kernels have allocated, as far as it knows.
+    fn heap_blocks(&self) -> Vec<Range<u64>> {
+        let is_in_heap = |it: &Range<u64>| HEAP.contains(&it.start);
+        self.extents().into_iter().filter(is_in_heap).collect()
+    }
+
     /// Sorted and disjoint ranges, outside which it has no memory and is not asked for any. The
     /// emulator keeps its own allocations above those that are in its [`ARENA`].
     fn extents(&self) -> Vec<Range<u64>> {
-        vec![PLAUSIBLE.start..ARENA.start, ARENA.end..PLAUSIBLE.end]
+        any_gpus_extents()
     }
+}
+
+/// The [`Lender::extents`] of a GPU of which nothing is known.
+pub fn any_gpus_extents() -> Vec<Range<u64>> {
+    vec![PLAUSIBLE.start..ARENA.start, ARENA.end..PLAUSIBLE.end]
 }
 
 /// Where the first chunk of a region starts, and the size of each.

@@ -96,6 +96,10 @@ impl HeapSnapshot {
         region.holds(address, 1).then(|| region.clone())
     }
 
+    pub fn blocks(&self) -> Vec<Range<u64>> {
+        self.regions.iter().map(|it| it.range()).collect()
+    }
+
     pub fn size_in_bytes(&self) -> usize {
         size_of_val(&self.regions[..])
     }
@@ -449,8 +453,7 @@ impl GlobalMemory {
 
     /// Copies what the lender has in the zone of the heap, where each extent is one allocation.
     pub fn adopt_heap(&self, lender: &dyn Lender) -> Result<()> {
-        let is_in_heap = |it: &Range<u64>| HEAP.contains(&it.start);
-        for Range { start, end } in lender.extents().into_iter().filter(is_in_heap) {
+        for Range { start, end } in lender.heap_blocks() {
             let buffer = Buffer::new((end - start) as usize, false);
             let buffer =
                 buffer.ok_or(Error::Failed("The host has no memory for a copy.".into()))?;

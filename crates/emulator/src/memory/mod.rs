@@ -25,7 +25,7 @@ mod undo;
 mod view;
 mod warp_memory;
 
-pub use borrowed::{Change, Lender, borrowed_around};
+pub use borrowed::{Change, Lender, any_gpus_extents, borrowed_around};
 pub use buffer::Buffer;
 pub use coalesced::{AccessUnit, CoalescedAccess};
 pub use global::{GlobalMemory, HeapSnapshot};

@@ -83,7 +83,7 @@ impl Kernel {
     }
 }
 
-pub(super) fn is_heap_function(function: &ptx::Function) -> bool {
+pub fn is_heap_function(function: &ptx::Function) -> bool {
     !function.is_defined && (function.name.ends_with("malloc") || function.name == "free")
 }
 

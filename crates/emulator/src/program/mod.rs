@@ -13,6 +13,7 @@ pub use code::{
     LoweredOp, Sites, UNLIMITED,
 };
 pub use frame::{FrameCell, FrameLayout, KernelParameters};
+pub use kernel::is_heap_function;
 pub use kernel::{Footprint, Kernel};
 pub use link::{LinkError, Module, PlaceVariable, Placement, link};
 pub use order::ranks;

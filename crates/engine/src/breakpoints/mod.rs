@@ -74,7 +74,9 @@ impl Breakpoints {
             (Spec::Event(Trigger::Watch { expression, access }), _) => {
                 Some(BoundWatchpoint::new(expression, *access, frame, evaluator)?)
             }
-            (Spec::Event(Trigger::Nan), Some(backend)) => {
+            (Spec::Event(Trigger::Nan), Some(backend))
+                if evaluator.stacks.settings.emulated_kernels.is_empty() =>
+            {
                 backend.check_nan_catch().map(|()| None)?
             }
             _ => None,

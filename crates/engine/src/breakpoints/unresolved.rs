@@ -5,6 +5,7 @@ use crate::code::{function_names, lacks_device_lines, with_embedded};
 use crate::inferior::is_system;
 use debuginfo::Image;
 use std::path::Path;
+use target::FileAuthor;
 
 const MAX_SUGGESTIONS: usize = 3;
 
@@ -20,12 +21,16 @@ pub fn likely_cause(breakpoint: &Breakpoint, images: &[Image]) -> String {
                 .into(),
         };
     }
-    let own = || {
+    // Unpacking the device code of installed libraries for a hint would take minutes.
+    let is_users = |it: &&Image| it.is_device() || FileAuthor::of(it.name()) == FileAuthor::User;
+    let images = &Vec::from_iter(
         images
             .iter()
-            .filter(|image| !is_system(image))
-            .flat_map(with_embedded)
-    };
+            .filter(is_users)
+            .filter(|it| !is_system(it))
+            .cloned(),
+    );
+    let own = || images.iter().flat_map(with_embedded);
     match &breakpoint.request.spec {
         Spec::Event(super::Trigger::Host(_)) => {
             "the program has no C++ runtime with symbols.".into()

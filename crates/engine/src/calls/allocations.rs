@@ -107,6 +107,10 @@ impl AllocationTable {
         }
     }
 
+    pub fn live_ranges(&self) -> Vec<Range<u64>> {
+        self.live.values().map(|it| it.range.clone()).collect()
+    }
+
     pub fn live_holder(&self, address: u64) -> Option<&AllocationRecord> {
         let (_, below) = self.live.range(..=address).next_back()?;
         below.range.contains(&address).then_some(below)

@@ -26,7 +26,7 @@ pub(crate) struct CallRecord {
     pub launches: launches::Launches,
     queue: queue::LaunchQueue,
     captures: captures::Captures,
-    allocations: allocations::Allocations,
+    pub allocations: allocations::Allocations,
     pub traced: tracing::OpenCalls,
 }
 

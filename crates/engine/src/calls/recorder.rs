@@ -58,12 +58,12 @@ impl CallRecorder<'_> {
             }
             CallEvent::Saving(request) => {
                 let Calls { stacks, process } = self.calls();
-                let site = self
-                    .inferior
-                    .process(process)?
-                    .calls
-                    .launches
-                    .get(request.origin);
+                let launches = &self.inferior.process(process)?.calls.launches;
+                let site = launches.get(
+                    launches
+                        .of_announced(request.origin)
+                        .unwrap_or(request.origin),
+                );
                 let stack = site.map_or_else(Stack::default, |it| stacks.entries(&it.stack));
                 let context = stacks.launch_context(process, &request.texts, &stack);
                 _ = request.reply.send(context);

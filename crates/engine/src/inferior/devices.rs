@@ -75,7 +75,10 @@ impl Devices {
     }
 
     pub(crate) fn readable(&self) -> impl Iterator<Item = &DeviceEntry> {
-        self.entries.iter().filter(|entry| !entry.is_spared)
+        // A stand-in's hit is judged before the GPUs are halted or spared.
+        let is_judged = (self.entries.iter()).any(|entry| entry.is_stand_in && entry.is_suspended);
+        let runs = move |entry: &DeviceEntry| entry.is_spared || is_judged && !entry.is_suspended;
+        self.entries.iter().filter(move |entry| !runs(entry))
     }
 
     /// Has the running GPUs get their breakpoints when they are next resumed.

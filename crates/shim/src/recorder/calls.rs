@@ -201,8 +201,8 @@ unsafe extern "C" fn returned(frame: &CallFrame, result: u64) -> u64 {
     }
     if let (Content::GraphClone(is_new), 0) = (content, status) {
         let [first, graph, ..] = frame.arguments;
-        // SAFETY: the call has just stored a word there.
         let instance = if is_new {
+            // SAFETY: the call has just stored a word there.
             unsafe { read(first) }
         } else {
             first
