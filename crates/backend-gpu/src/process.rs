@@ -284,6 +284,12 @@ impl GpuProcess {
                 let needs_debugger = self.handovers.end(context, tid);
                 self.before_unseen_launch(context, tid, needs_debugger)
             }
+            // The courier waits for the GPU, so it cannot be joined. The fault comes as a core.
+            (Request::Exception, _)
+                if self.handovers.is_busy() && self.access.link.obstacle.is_none() =>
+            {
+                Ok(())
+            }
             (Request::Exception, _) => {
                 (self.joiner(context)).map_or(Ok(()), |mut it| it.at_fault(words[0]))
             }

@@ -5,6 +5,7 @@ use crate::api::UserObject;
 use crate::error::{Error, Result, valid};
 use crate::handles::{Handle, new_handle};
 use crate::operation::StreamOperation;
+use crate::stream::StreamPoint;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -150,6 +151,8 @@ impl Graph {
 pub struct Executable {
     pub graph: Graph,
     pub flags: u64,
+    /// The end of its latest launch, which the next waits for in any stream.
+    pub latest: Option<StreamPoint>,
 }
 
 #[derive(Default)]

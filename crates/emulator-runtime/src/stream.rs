@@ -363,6 +363,27 @@ impl Call<'_> {
         self.enqueue(stream, operation, origin)
     }
 
+    /// The same behind a point in any stream. Gives the end of the work, unless that is done.
+    pub fn submit_after(
+        &self,
+        earlier: Option<StreamPoint>,
+        stream: &Arc<Stream>,
+        operation: StreamOperation,
+    ) -> Result<Option<StreamPoint>> {
+        if self.is_capturing(stream)? {
+            return self.capture(stream, operation).map(|()| earlier);
+        }
+        if let Some(point) = earlier.filter(|it| !Arc::ptr_eq(&it.stream, stream)) {
+            let event = EventObject {
+                handle: new_handle(),
+                is_timed: false,
+                latest: EventState::Queued(point, Arc::default()).into(),
+            };
+            self.submit(stream, StreamOperation::Await(event.into()))?;
+        }
+        self.submit(stream, operation).map(|()| stream.pending())
+    }
+
     fn enqueue(&self, stream: &Arc<Stream>, operation: StreamOperation, origin: Origin) -> Result {
         let mut after = self.process.all_streams.pending_before(stream);
         let mut recorded = None;

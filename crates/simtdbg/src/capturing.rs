@@ -68,6 +68,8 @@ pub fn run(options: CaptureOptions) -> Result<i32> {
     let count = (!options.last).then_some(options.count);
     let plan = Arc::new(CapturePlan::new(options.only, options.skip, count, name));
     engine.settings.captures = Some(plan.clone());
+    engine.settings.takes_faults_as_cores = true;
+    engine.settings.tracks_gpu_allocations = true;
     engine.settings.keeps_dead_registers = false;
     let mut session = Session::new(engine, Box::new(Report));
     session.options.is_talkative = false;

@@ -56,7 +56,7 @@ struct Accepted {
     /// That of the kernel, or of the graph's instance.
     handle: u64,
     context: u64,
-    origin: Origin,
+    origin: Option<Origin>,
     is_graph: bool,
 }
 
@@ -181,7 +181,9 @@ impl Handovers {
             self.forget_graph(instance);
             self.leftovers.graphs.push(clone);
         }
-        let (origin, stream) = launch.as_ref().map_or((0, 0), |it| (it.origin, it.stream));
+        let (origin, stream) = launch
+            .as_ref()
+            .map_or((None, 0), |it| (it.origin, it.stream));
         let task = match launch.map(|it| it.kernel) {
             _ if offer.handle == 0 && !self.leftovers.graphs.is_empty() => Task::Tidy,
             _ if offer.handle == 0 || self.refused.contains(&offer.handle) => return Ok(false),
@@ -309,9 +311,9 @@ impl Handovers {
             return Ok(());
         };
         // A GPU's own grids count up from 0.
-        let origin = Origin::MAX - accepted.origin;
+        let origin = Origin::MAX - accepted.origin.unwrap_or(0);
         recording.report(context);
-        if matches!(task, Task::Kernel(..) | Task::Capture(..)) {
+        if matches!(task, Task::Kernel(..) | Task::Capture(..)) && accepted.origin.is_some() {
             context.report(CallEvent::Announced { tid, grid: origin });
         }
         let mut stage = self.stage.take().unwrap_or_else(|| {

@@ -51,7 +51,8 @@ pub struct Journal {
 /// A launch that does not go into a graph.
 #[derive(Clone)]
 pub struct OfferedLaunch {
-    pub origin: Origin,
+    /// `None` for one that has been taken to go into a graph, though the driver says otherwise.
+    pub origin: Option<Origin>,
     /// `None` for a graph.
     pub kernel: Option<KernelLaunch>,
     /// See [`Stream::handle`].
@@ -159,8 +160,9 @@ impl Journal {
             }
         };
         let origin = self.streams.launch(tid, stream, context);
-        match (&mut self.offered, origin) {
-            (Some(offered), Some(origin)) => {
+        match &mut self.offered {
+            Some(offered) if self.streams.is_capturing(stream) => _ = offered.remove(&tid),
+            Some(offered) => {
                 let (kernel, stream) = (kernel.clone(), stream.handle());
                 offered.insert(
                     tid,
@@ -171,8 +173,7 @@ impl Journal {
                     },
                 );
             }
-            (Some(offered), None) => _ = offered.remove(&tid),
-            (None, _) => {}
+            None => {}
         }
         let Some(origin) = origin else {
             self.events.extend(kernel.map(CallEvent::Captured));

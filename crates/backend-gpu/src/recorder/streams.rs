@@ -101,6 +101,10 @@ impl Streams {
         Some(self.last_launch)
     }
 
+    pub fn is_capturing(&self, stream: Stream) -> bool {
+        self.capturing.contains_key(&stream)
+    }
+
     pub fn begin_capture(&mut self, tid: Tid, stream: Stream) {
         self.capturing.insert(stream, tid);
     }

@@ -237,9 +237,14 @@ fn instantiate(call: &mut Call, out: Ptr<Handle>, graph: Handle, flags: u64) -> 
     let handle = new_handle();
     graph.flatten()?;
     call.put(out, handle)?;
-    graphs
-        .executables
-        .insert(handle, Executable { graph, flags });
+    graphs.executables.insert(
+        handle,
+        Executable {
+            graph,
+            flags,
+            latest: None,
+        },
+    );
     Ok(())
 }
 
@@ -267,14 +272,16 @@ fn instantiate_with_parameters(
 }
 
 fn launch(call: &mut Call, executable: Handle, stream: Arc<Stream>) -> Result {
-    let operation = call
-        .process
-        .graphs
-        .lock()
-        .executable(executable)?
-        .graph
-        .flatten()?;
-    call.submit(&stream, operation)
+    let (operation, earlier) = {
+        let mut graphs = call.process.graphs.lock();
+        let executable = graphs.executable(executable)?;
+        (executable.graph.flatten()?, executable.latest.clone())
+    };
+    let end = call.submit_after(earlier, &stream, operation)?;
+    if let Ok(executable) = call.process.graphs.lock().executable(executable) {
+        executable.latest = end;
+    }
+    Ok(())
 }
 
 fn update(call: &mut Call, executable: Handle, newer: Handle, out: Ptr<u64>) -> Result {

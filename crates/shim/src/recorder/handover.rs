@@ -254,6 +254,10 @@ impl Handover {
     /// thread's latest.
     #[cold]
     pub(super) fn offer(&self, offer: &Offer) -> bool {
+        let stream = offer.stream.load(Relaxed);
+        if stream != 0 && own_calls(|| self.is_capturing(stream)) {
+            return false;
+        }
         loop {
             Request::Offer.make(core::ptr::from_ref(offer) as u64, 0, 0);
             let answer = offer.answer.swap(0, Relaxed);
@@ -314,13 +318,17 @@ impl Handover {
         if is_cloned { clone } else { 0 }
     }
 
+    fn is_capturing(&self, stream: u64) -> bool {
+        let mut status = 0u32;
+        self.ask(Call::IsCapturing, [stream, &raw mut status as u64, 0]) && status != 0
+    }
+
     /// False if the stream is being captured, or has an error.
     fn await_stream(&self, stream: u64) -> bool {
-        let (mut mode, mut capture) = (RELAXED_CAPTURE, 0u32);
+        let mut mode = RELAXED_CAPTURE;
         self.ask(Call::ExchangeCaptureMode, [&raw mut mode as u64, 0, 0]);
         // Only work in a stream waits for the legacy stream, so some is put there.
-        let is_idle = self.ask(Call::IsCapturing, [stream, &raw mut capture as u64, 0])
-            && capture == 0
+        let is_idle = !self.is_capturing(stream)
             && self.ask(
                 Call::LaunchHostFunction,
                 [stream, do_nothing as extern "C" fn() as usize as u64, 0],
