@@ -121,8 +121,10 @@ fn uses_textures(text: &ptx::Module) -> bool {
 
 fn calls_through_pointers(launch: &LaunchDescription) -> bool {
     let functions = launch.texts.iter().flat_map(|text| &text.functions);
-    functions.flat_map(|it| it.decoded()).any(|it| {
-        matches!(&it.operation, Operation::Call(call) if !matches!(call.callee, ptx::Operand::Function(_)))
+    let mut instructions = functions.flat_map(|it| it.decoded());
+    instructions.any(|it| match &it.operation {
+        Operation::Call(call) => !matches!(call.callee, ptx::Operand::Function(_)),
+        _ => false,
     })
 }
 

@@ -98,8 +98,8 @@ const CASES: &[(&str, &str, &[&str])] = &[
     ),
     (
         "memory_can_be_watched_beside_a_gpu_that_has_been_joined",
-        "set cuda emulate raise; break nowhere; catch cuda nan; tbreak @add; break cuInit; run raise 1; \
-         break elsewhere; continue; watch -l *(int *) %place; continue; kill",
+        "set cuda emulate raise; break nowhere; catch cuda nan; tbreak @add; break cuInit; \
+         run raise 1; break elsewhere; continue; watch -l *(int *) %place; continue; kill",
         &["joined", "Old value = 10\nNew value = 13", "!warning"],
     ),
     (

@@ -199,8 +199,8 @@ pub fn compare(capture: &Arc<Capture>, replayed: &Emulator) -> Result<String> {
         Some(ResultSource::Gpu) => "the GPU's",
         Some(ResultSource::Emulator) => "the captured run's",
         None => {
-            let verdict = "the replay has not faulted. The capture has no results, since its launch \
-                           did not end well or was saved at the prompt";
+            let verdict = "the replay has not faulted. The capture has no results, since its \
+                           launch did not end well or was saved at the prompt";
             return Ok(verdict.into());
         }
     };

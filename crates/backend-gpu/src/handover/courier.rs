@@ -24,6 +24,8 @@ pub struct Courier {
     turn: Mutex<()>,
     /// The process is over, so nobody will answer.
     is_closed: AtomicBool,
+    /// See [`Turn::run_on_gpu`].
+    pub awaits_gpu: AtomicBool,
 }
 
 /// The sole use of the courier, for a few calls and their data.
@@ -55,6 +57,7 @@ impl Courier {
             functions: functions.map(|it| (it.name.clone(), it.address)).collect(),
             turn: Mutex::default(),
             is_closed: false.into(),
+            awaits_gpu: false.into(),
         })
     }
 
@@ -78,6 +81,8 @@ impl Courier {
     }
 
     pub fn pass(&self, verdict: Verdict) {
+        self.awaits_gpu
+            .fetch_and(verdict != Verdict::Pending, Relaxed);
         self.mailbox().verdict.set(verdict as u32);
     }
 
@@ -114,6 +119,21 @@ impl Turn<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Has `launch` put the program's own work into a `stream`, and says whether that has ended
+    /// well. Such work may stop or fault as any other, so the GPU may be suspended meanwhile.
+    pub fn run_on_gpu(
+        &mut self,
+        stream: u64,
+        launch: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<bool> {
+        self.courier.awaits_gpu.store(true, Relaxed);
+        let status = launch(self).and_then(|()| self.try_call("cuStreamSynchronize", &[stream]));
+        let has_ended_well = status.map(|it| it.is_ok());
+        // A fault may still be on its way to the engine.
+        (self.courier.awaits_gpu).store(has_ended_well == Ok(false), Relaxed);
+        has_ended_well
     }
 
     fn scratch_address(&self) -> u64 {

@@ -278,13 +278,11 @@ impl Plan {
                 }
             }
             let instance = self.instance(&stage.courier, index)?;
-            let mut turn = stage.courier.turn(None)?;
-            turn.call("cuGraphLaunch", &[instance, stream])?;
+            let launch = |turn: &mut Turn| turn.call("cuGraphLaunch", &[instance, stream]);
             // The program hears of a fault from its own next call.
-            if turn.try_call("cuStreamSynchronize", &[stream])?.is_err() {
+            if !stage.courier.turn(None)?.run_on_gpu(stream, launch)? {
                 break;
             }
-            drop(turn);
             saved.into_iter().for_each(|it| it.add_results(stage));
         }
         Ok(())

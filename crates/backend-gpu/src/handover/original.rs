@@ -5,6 +5,8 @@ use super::courier::{Courier, Turn};
 use super::stage::{KernelCall, Refusal};
 use shim::recorder::handover::RELAXED_CAPTURE;
 
+const REFUSED: &str = "The driver refuses the launch.";
+
 /// What the driver is given beside a [`KernelCall`].
 pub struct Original {
     pub attributes: Vec<Attribute>,
@@ -50,16 +52,16 @@ impl Original {
         if let Ok([graph]) = turn.try_ask_last("cuStreamEndCapture", &[stream])? {
             turn.call("cuGraphDestroy", &[graph])?;
         }
-        let refusal = || Refusal::Now("The driver refuses the launch.".into());
+        let refusal = || Refusal::Now(REFUSED.into());
         is_taken.then_some(()).ok_or_else(refusal)
     }
 
     /// Runs the launch on the GPU, and says whether it has ended well. `None` if it has not begun.
     pub fn run(&self, courier: &Courier, call: &KernelCall, stream: u64) -> Option<bool> {
-        let mut turn = courier.turn(None).ok()?;
-        self.launch(&mut turn, call, stream).ok()?.then(|| {
-            let status = turn.try_call("cuStreamSynchronize", &[stream]);
-            matches!(status, Ok(Ok(())))
-        })
+        let launch = |turn: &mut Turn| match self.launch(turn, call, stream)? {
+            true => Ok(()),
+            false => Err(target::Error::Failed(REFUSED.into())),
+        };
+        courier.turn(None).ok()?.run_on_gpu(stream, launch).ok()
     }
 }

@@ -11,7 +11,7 @@ fn the_first_cu_init_connects_the_gpu_and_no_other_call_is_slowed() {
     assert!(matches!(events.last(), Some(CudaEvent::DeviceAdded { .. })));
     assert_eq!(
         program.backend.hooks(&program.objects, &program.interests),
-        []
+        [0u64; 0]
     );
 }
 

@@ -52,7 +52,7 @@ impl Scheduler {
         state
     }
 
-    /// Runs a launch to its end. See [`crate::Emulator::run`]. If it is `tentative`, that is updated.
+    /// Runs a launch to its end, and updates `tentative`. See [`crate::Emulator::run`].
     pub fn run(
         &self,
         launch: Launch,

@@ -156,7 +156,8 @@ impl Stacks<'_> {
         let kernel = frames.iter().flatten().find(|frame| frame.is_kernel());
         let name = kernel.and_then(|frame| frame.name()?.split('<').next());
         format!(
-            "After \"set cuda emulate {}\", the next launches of that kernel run on the emulator, which can.",
+            "After \"set cuda emulate {}\", the next launches of that kernel run on the \
+             emulator, which can.",
             name.unwrap_or("KERNEL")
         )
     }

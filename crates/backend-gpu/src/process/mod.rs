@@ -1,29 +1,29 @@
 //! One process on a GPU, which hands each of its hooks to the module that it is for.
 
+mod calls;
+mod requests;
+
 use crate::access::GpuAccess;
 use crate::call::{Alteration, Deferred, HookedCall, OnReturn, has_succeeded};
 use crate::cores;
-use crate::handles::{self, Handles};
+use crate::handles::Handles;
 use crate::handover::Handovers;
-use crate::hooks::{Hook, HookNeeds};
+use crate::hooks::HookNeeds;
 use crate::jit::Compilations;
 use crate::late_join::{Bar, Joiner};
 use crate::recorder::{Orders, Recording, recorder_path};
-use crate::{GpuRun, driver, failures, joining, profiler, sticky_error, tracing};
+use crate::{GpuRun, driver, profiler, sticky_error};
 use backend::{
     CallEnding, CallEvent, CallSite, Compilers, ContextFinder, CudaEvent, CudaProcess, HeldCall,
     HookContext, InitialStack, Interests, NvrtcHooks, Object, Preload, PrivateCaches, StackTop,
 };
-use cuda_api::{EntryPoint, Role};
+use cuda_api::EntryPoint;
 use debuginfo::SourceFile;
-use shim::recorder::Request;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use target::{
-    DeviceObstacle, ExceptionKind, HostRegisters, LaunchId, LendingTerms, Origin, Result, Tid,
-};
+use target::{DeviceObstacle, ExceptionKind, LaunchId, LendingTerms, Origin, Result, Tid};
 
 pub struct GpuProcess {
     shared: Rc<GpuRun>,
@@ -111,211 +111,6 @@ impl GpuProcess {
             recording,
             self.access.link.obstacle != Some(DeviceObstacle::Refused),
         )
-    }
-
-    fn begin_call(
-        &mut self,
-        context: &mut HookContext,
-        call: HookedCall,
-        symbol: &str,
-        hook: Hook,
-    ) -> Result<()> {
-        if self.needs().keeps_code(&context.interests)
-            && let Some(pending) = self.handovers.images.begin(context, call)
-        {
-            self.deferred
-                .on_return(context, call, OnReturn::LearnCode(pending))?;
-        }
-        let mut on_return = None;
-        match hook {
-            Hook::Code => {}
-            Hook::Trace => tracing::begin(context, &mut self.deferred, call, symbol)?,
-            Hook::StickyError(_) if call.role() == Role::EndContext => {
-                self.sticky_error = None;
-                context.report(CudaEvent::HooksChanged);
-                self.begin_unloading(context, call)?;
-            }
-            Hook::StickyError(error) => self.deferred.alter(call, Alteration::Return(error)),
-            Hook::Initialize => {
-                let recording = self.recording.as_mut();
-                let takes_cores = self.access.initialize(context, recording, call.tid)?;
-                on_return = takes_cores.then_some(OnReturn::EnableCores);
-            }
-            Hook::Failure if self.compilations.is_attempting(call.tid) => {}
-            Hook::Failure => {
-                if let Some(failure) = failures::announced(context, call) {
-                    context.report(failure);
-                }
-            }
-            Hook::GraphLaunch => {
-                self.has_launched_graph = true;
-                context.report(CudaEvent::HooksChanged);
-                if let Some(connection) = &self.access.link.connection {
-                    connection.gpu.borrow_mut().expect_graphs()?;
-                }
-            }
-            Hook::Unload => self.begin_unloading(context, call)?,
-            Hook::KernelLookup => {
-                on_return = self
-                    .handles
-                    .begin_kernel_lookup(context, call)
-                    .map(OnReturn::LearnHandle)
-            }
-            Hook::Memory => {
-                on_return = handles::begin_memory_call(context, call).map(OnReturn::LearnHandle)
-            }
-            Hook::Compilation => {
-                let absence = self.access.late.as_mut().and_then(|it| it.absence.as_mut());
-                // With kernels to emulate, that is decided for each of the others.
-                let absence = absence.filter(|_| context.interests.emulated_kernels.is_empty());
-                if let (Some(absence), Role::LoadModule) = (absence, call.role()) {
-                    absence.has_unseen_code |= joining::loads_unseen_code(context, call);
-                }
-                if context.interests.jit_debug {
-                    self.compilations.begin(context, &mut self.deferred, call)?
-                }
-            }
-        }
-        on_return.map_or(Ok(()), |then| self.deferred.on_return(context, call, then))
-    }
-
-    fn end_call(
-        &mut self,
-        context: &mut HookContext,
-        tid: Tid,
-        then: OnReturn,
-        has_succeeded: bool,
-    ) -> Result<()> {
-        match then {
-            OnReturn::EndSpan(span, start) => tracing::end(context, &span, start),
-            OnReturn::Fail(error) => {
-                context.set_registers(tid, [(HostRegisters::RESULT, error.into())])?
-            }
-            OnReturn::EndCompilation(ending) => {
-                self.compilations.end(context, tid, ending, has_succeeded)?
-            }
-            OnReturn::LearnHandle(_) | OnReturn::LearnCode(_) | OnReturn::EnableCores
-                if !has_succeeded => {}
-            OnReturn::LearnCode(pending) => self.handovers.images.end(context, pending),
-            OnReturn::LearnHandle(output) => self.handles.learn(context, output),
-            OnReturn::EnableCores => {
-                let recording = self.recording.as_ref();
-                self.access.enable_cores(context, recording, tid)?
-            }
-            OnReturn::EndCore => {
-                if let (Some(late), Some(recording)) = (&mut self.access.late, &self.recording) {
-                    late.cores.end(context, recording, None)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The call may unload kernels, or end their context.
-    fn begin_unloading(&mut self, context: &mut HookContext, call: HookedCall) -> Result<()> {
-        if let (Role::EndContext, Some(mut joiner)) = (call.role(), self.joiner(context)) {
-            if joiner.late.cores.has_failed_any() {
-                self.deferred.alter(call, Alteration::Return(0));
-                return Ok(());
-            }
-            joiner.before_context_ends(call.tid)?;
-        }
-        self.handovers
-            .forget_handles(call.role() == Role::EndContext);
-        (self.recording.as_mut()).map_or(Ok(()), |it| it.forget_handles(context))
-    }
-
-    /// For a thread whose launch may go to the GPU with code that the engine has not searched.
-    fn before_unseen_launch(
-        &mut self,
-        context: &mut HookContext,
-        tid: Tid,
-        is_unseen: bool,
-    ) -> Result<()> {
-        let Some(mut joiner) = self.joiner(context).filter(|_| is_unseen) else {
-            return Ok(());
-        };
-        joiner.note_unseen_code(true);
-        joiner.before_launch(tid)
-    }
-
-    /// A thread has stopped at the recorder's hook.
-    fn serve_request(&mut self, context: &mut HookContext, tid: Tid) -> Result<()> {
-        let registers = context.host.registers(tid)?;
-        let [number, words @ ..] = [0, 1, 2, 3].map(|index| registers.argument(index));
-        let Some((recording, request)) = self.recording.as_mut().zip(Request::from_number(number))
-        else {
-            return Ok(());
-        };
-        let cores = self.access.late.as_mut().map(|it| &mut it.cores);
-        match (request, cores) {
-            (Request::CoreAnnounced, Some(cores)) => {
-                if let Some(site) = cores.expect(context, recording, tid, registers)? {
-                    let returns = &mut self.deferred.returns;
-                    returns.expect(context, tid, site, OnReturn::EndCore);
-                }
-                Ok(())
-            }
-            (Request::CoreWritten, Some(cores)) => {
-                cores.take(context, recording, words[0], Some(words[1]))
-            }
-            (Request::CoreAbandoned, Some(cores)) => cores.take(context, recording, words[0], None),
-            (Request::CoreFailed, Some(cores)) => {
-                cores.end(context, recording, Some(words[0] as u32))
-            }
-            (Request::Returning, _) => (self.sticky_error).map_or(Ok(()), |error| {
-                context.write(words[0], &error.to_le_bytes())
-            }),
-            (Request::Courier, _) => {
-                context.host.set_free(tid);
-                Ok(())
-            }
-            (Request::Offer, _) => {
-                let needs_debugger = self.handovers.consider(context, recording, tid, words[0])?;
-                self.before_unseen_launch(context, tid, needs_debugger)
-            }
-            // The GPU gives the program its error.
-            (Request::Handover, _) if self.sticky_error.is_some() => Ok(()),
-            (Request::Handover, _) => {
-                self.handovers
-                    .begin(context, recording, tid, words[0] as u32)
-            }
-            (Request::HandedBack, _) => {
-                let needs_debugger = self.handovers.end(context, tid);
-                self.before_unseen_launch(context, tid, needs_debugger)
-            }
-            // The courier waits for the GPU, so it cannot be joined. The fault comes as a core.
-            (Request::Exception, _)
-                if self.handovers.is_busy() && self.access.link.obstacle.is_none() =>
-            {
-                Ok(())
-            }
-            (Request::Exception, _) => {
-                (self.joiner(context)).map_or(Ok(()), |mut it| it.at_fault(words[0]))
-            }
-            _ => {
-                recording.serve(context, tid, request, words)?;
-                let is_unseen = request == Request::Kernel
-                    && recording.latest_kernel().is_some_and(|symbol| {
-                        !self.handovers.selection.includes(symbol)
-                            && self.handovers.images.may_be_unseen(symbol)
-                    });
-                let awaits_launch = self.awaits_launch(&context.interests);
-                match (request, self.joiner(context)) {
-                    (Request::Drain, Some(mut joiner)) => joiner.consider_leaving(tid),
-                    (Request::Kernel, Some(mut joiner)) => {
-                        joiner.note_context(words[1]);
-                        joiner.note_unseen_code(is_unseen);
-                        joiner.before_launch(tid)?
-                    }
-                    (Request::Stack, Some(mut joiner)) if awaits_launch => {
-                        joiner.before_launch(tid)?
-                    }
-                    _ => {}
-                }
-                Ok(())
-            }
-        }
     }
 }
 
@@ -516,7 +311,8 @@ impl CudaProcess for GpuProcess {
     }
 
     fn needs_running_devices(&self) -> bool {
-        self.handovers.is_busy()
+        let has_faulted = (self.access.late.as_ref()).is_some_and(|it| it.cores.has_faulted());
+        self.handovers.borrows_memory() && !has_faulted
     }
 
     fn configure_devices(&mut self, interests: &Interests) -> Result<()> {
