@@ -94,6 +94,10 @@ impl ExceptionWatch {
         exchange.is_ok()
     }
 
+    pub(super) fn has_seen_halt(&self) -> bool {
+        self.holder.load(Relaxed) != 0
+    }
+
     pub(super) fn hold_thread(&self) {
         while match self.holds_calls_until.load(Relaxed) {
             0 => false,

@@ -226,14 +226,16 @@ impl Handover {
         unsafe { self.mailbox.load(Acquire).as_ref() }
     }
 
-    /// Keeps the other threads out of the driver, whose locks they might hold at a stop.
+    /// Keeps the other threads out of the driver, whose locks they might hold at a stop. After
+    /// a fault the courier may wait for the driver's own threads, which make calls too.
     #[inline]
     pub(super) fn hold_thread(&self) {
         while let holder @ 1.. = self.holder.load(Acquire)
             && holder != system::tid()
             && self.pid.load(Relaxed) == system::pid()
+            && !recorder().exceptions.has_seen_halt()
         {
-            system::sleep_while(&self.holder, holder, None);
+            system::sleep_while(&self.holder, holder, Some(1));
         }
     }
 
