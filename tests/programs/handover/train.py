@@ -8,7 +8,7 @@ import triton.language as tl
 from torch.utils.cpp_extension import load
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def rectify(source, out, count, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
     offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     values = tl.load(source + offsets, offsets < count)  # @load
