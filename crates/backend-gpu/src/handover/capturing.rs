@@ -9,7 +9,7 @@ use target::Error;
 /// A launch that has been saved, and is about to run on the GPU.
 pub struct SavedCall {
     pending: PendingCapture,
-    stream: u64,
+    pub stream: u64,
 }
 
 impl SavedCall {
@@ -44,17 +44,17 @@ pub fn refuse_node(stage: &Stage, outcome: &Outcome) {
     }
 }
 
-/// Saves a launch in the context that has been entered, whose `stream` is ours.
+/// Saves a launch in the context that has been entered, given our `stream` or why there is none.
 pub fn save(
     stage: &mut Stage,
     ticket: CaptureTicket,
     call: &KernelCall,
     setting: &Setting,
-    stream: u64,
+    stream: Result<u64, Refusal>,
 ) -> Option<SavedCall> {
-    let launch = stage.launch_for(call, setting);
+    let prepared = stream.and_then(|stream| Ok((stage.launch_for(call, setting)?, stream)));
     let saver = stage.saver.as_ref()?;
-    let launch = launch
+    let (launch, stream) = prepared
         .inspect_err(|it| refuse(saver.plan(), &ticket, it))
         .ok()?;
     let mut description = stage.emulator.describe(&launch, true);

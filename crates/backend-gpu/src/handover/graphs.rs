@@ -266,7 +266,7 @@ impl Plan {
             let call = self.steps[index].kernel.as_ref();
             let saved = call.and_then(|call| {
                 let ticket = capturing::select(stage, &call.symbol)?;
-                capturing::save(stage, ticket, call, setting, stream)
+                capturing::save(stage, ticket, call, setting, Ok(stream))
             });
             if let (Some(call), None) = (call, &saved) {
                 let outcome = stage.emulate(call, setting, stream, &mut output);

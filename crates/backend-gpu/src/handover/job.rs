@@ -76,17 +76,17 @@ impl Job {
             }
             (Task::Capture(call, original, ticket), stream) => {
                 let stream = rehearse(stage, &call, &original, stream);
-                if let (Err(refusal), Some(saver)) = (&stream, &stage.saver) {
-                    capturing::refuse(saver.plan(), &ticket, refusal);
-                }
-                let capture = |stream| {
-                    let saved = capturing::save(stage, ticket, &call, &setting, stream)?;
-                    if original.run(&stage.courier, &call, stream)? {
-                        saved.add_results(stage);
+                let saved = capturing::save(stage, ticket, &call, &setting, stream);
+                let run = |stream| original.run(&stage.courier, &call, stream);
+                match saved.and_then(|saved| Some((run(saved.stream)?, saved))) {
+                    None => Verdict::RunOnGpu,
+                    Some((has_ended_well, saved)) => {
+                        if has_ended_well {
+                            saved.add_results(stage);
+                        }
+                        Verdict::Done
                     }
-                    Some(Verdict::Done)
-                };
-                stream.ok().and_then(capture).unwrap_or(Verdict::RunOnGpu)
+                }
             }
             (Task::Survey(graph, selection), stream) => {
                 match stream.and_then(|_| Plan::make(stage, graph, setting.context, &selection)) {

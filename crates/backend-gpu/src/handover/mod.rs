@@ -169,7 +169,6 @@ impl Handovers {
 
     /// See [`Notices::tell`].
     fn tell(&mut self, context: &mut HookContext, outcome: &Outcome) -> bool {
-        self.note_match(&outcome.symbol);
         (self.notices).tell(context, outcome, self.selection.asks_for(&outcome.symbol))
     }
 
@@ -177,6 +176,23 @@ impl Handovers {
         self.notices
             .matched
             .extend(self.selection.fitting(symbol).cloned());
+    }
+
+    /// Makes the emulator a device of the process, and gives its stage.
+    fn add_stand_in(
+        &mut self,
+        context: &mut HookContext,
+        courier: Arc<Courier>,
+        ordinal: u32,
+    ) -> Stage {
+        let emulator = Emulator::with_ordinal(ordinal);
+        self.stand_in = Some((ordinal, emulator.clone()));
+        let device = Rc::new(RefCell::new(emulator.debugger(self.waker.clone())));
+        context.report(CudaEvent::StandInAdded { ordinal, device });
+        let plan = context.interests.captures.cloned();
+        let (saver, requests) = plan.map(|it| Saver::new(it, self.waker.clone())).unzip();
+        self.context_requests = requests;
+        Stage::new(emulator, courier, self.images.clone(), context.pid, saver)
     }
 
     /// The thread's stream has come to its launch. The process has `gpu_count` GPUs.
@@ -200,35 +216,19 @@ impl Handovers {
         if matches!(task, Task::Kernel(..) | Task::Capture(..)) && accepted.origin.is_some() {
             context.report(CallEvent::Announced { tid, grid: origin });
         }
-        let mut stage = self.stage.take().unwrap_or_else(|| {
-            let emulator = Emulator::with_ordinal(gpu_count);
-            self.stand_in = Some((gpu_count, emulator.clone()));
-            let device = Rc::new(RefCell::new(emulator.debugger(self.waker.clone())));
-            context.report(CudaEvent::StandInAdded {
-                ordinal: gpu_count,
-                device,
-            });
-            let saving =
-                (context.interests.captures).map(|it| Saver::new(it.clone(), self.waker.clone()));
-            let saver;
-            (saver, self.context_requests) = saving.unzip();
-            Stage::new(
-                emulator,
-                courier.clone(),
-                self.images.clone(),
-                context.pid,
-                saver,
-            )
-        });
-        stage.program.note_caller(tid);
-        if std::mem::take(&mut self.has_context_ended) {
-            stage.forget_contexts();
-        }
         let setting = Setting {
             context: accepted.context,
             origin,
             sub_allocations: recording.sub_allocations(),
         };
+        let mut stage = match self.stage.take() {
+            Some(stage) => stage,
+            None => self.add_stand_in(context, courier.clone(), gpu_count),
+        };
+        stage.program.note_caller(tid);
+        if std::mem::take(&mut self.has_context_ended) {
+            stage.forget_contexts();
+        }
         let job = Job {
             task,
             setting,
@@ -263,6 +263,10 @@ impl Handovers {
             .iter()
             .any(|it| self.images.may_be_unseen(it));
         for outcome in &report.outcomes {
+            // A lone kernel's match was noted at its offer.
+            if accepted.is_graph {
+                self.note_match(&outcome.symbol);
+            }
             needs_debugger |= self.tell(context, outcome);
             if let (Err(Refusal::Always(_)), false) = (&outcome.ran, accepted.is_graph) {
                 self.refused.insert(accepted.handle);
